@@ -1,0 +1,112 @@
+"""The configuration file: its keys, their defaults and how it is read."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+Positive = Annotated[int, msgspec.Meta(gt=0)]
+MIB = 1 << 20
+# A Cap'n Proto reader with default options refuses a message over 64 MiB.
+Payload = Annotated[int, msgspec.Meta(gt=0, le=48 * MIB)]
+HOST_MODULE_NAME = re.compile(r"ws:[A-Za-z0-9_][A-Za-z0-9_.\-/]{0,99}\Z")
+
+
+class ConfigError(Exception):
+    """The configuration cannot be used. The message names the key."""
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Limits(Section, frozen=True):
+    timeout_ms: Positive = 30_000
+    max_timeout_ms: Positive = 600_000
+    max_source_bytes: Payload = MIB
+    max_heap_bytes: Positive = 512 * MIB
+    max_log_bytes: Annotated[int, msgspec.Meta(ge=0, le=8 * MIB)] = MIB
+    max_payload_bytes: Payload = 32 * MIB
+    max_request_bytes: Positive = 256 * MIB
+    max_response_bytes: Positive = 256 * MIB
+    max_calls: Positive = 100_000
+    max_concurrent_calls: Positive = 64
+    call_timeout_ms: Positive = 30_000
+    max_queued_evals: Positive = 256
+    max_connections: Positive = 1024
+    max_workspace_bytes: Positive = 16 * 1024 * MIB
+    max_session_cells: Positive = 10_000_000
+    max_session_bytes: Positive = 4 * 1024 * MIB
+    max_attempts: Positive = 1000
+
+
+class Isolates(Section, frozen=True):
+    idle_seconds: Annotated[float, msgspec.Meta(ge=0)] = 900
+    spares: Annotated[int, msgspec.Meta(ge=0)] = 2
+    max_memory_bytes: Positive = 4 * 1024 * MIB
+    max_descriptors: Positive = 16_384
+
+
+class Sandbox(Section, frozen=True):
+    allow_unconfined: bool = False
+
+
+class Access(Section, frozen=True):
+    """Who may connect besides the daemon's own user: names or numeric ids."""
+
+    users: tuple[str | int, ...] = ()
+    groups: tuple[str | int, ...] = ()
+
+
+class Telemetry(Section, frozen=True):
+    log_level: Annotated[str, msgspec.Meta(pattern="^(debug|info|warning|error)$")] = "info"
+    metrics_listen: str | None = None  # "HOST:PORT"
+
+
+class Module(Section, frozen=True):
+    """Exactly one of: Python functions, an MCP server's command, JavaScript text, a JavaScript file."""
+
+    python: str | None = None
+    mcp: tuple[str, ...] | None = None
+    source: str | None = None
+    file: str | None = None
+    env: dict[str, str] = {}  # noqa: RUF012 - msgspec copies it. For the MCP server.
+
+    def __post_init__(self) -> None:
+        if sum(each is not None for each in (self.python, self.mcp, self.source, self.file)) != 1:
+            raise ValueError("give exactly one of `python`, `mcp`, `source` and `file`")
+
+
+class Grants(Section, frozen=True):
+    egress: tuple[str, ...] = ()  # origins that `fetch` may reach
+
+
+class Config(Section, frozen=True):
+    limits: Limits = Limits()
+    isolates: Isolates = Isolates()
+    sandbox: Sandbox = Sandbox()
+    access: Access = Access()
+    telemetry: Telemetry = Telemetry()
+    modules: dict[str, Module] = {}  # noqa: RUF012
+    workspaces: dict[str, Grants] = {}  # noqa: RUF012
+
+    def __post_init__(self) -> None:
+        for name, module in self.modules.items():
+            if (module.python or module.mcp) and not HOST_MODULE_NAME.match(name):
+                raise ValueError(f"the host module `{name}` needs a name like `ws:NAME`")
+
+
+def load(path: Path | None) -> Config:
+    """Read the file. A module's `file`, relative to it, is read too and becomes its `source`."""
+    if path is None:
+        return Config()
+    try:
+        config = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Config)
+        for name, module in config.modules.items():
+            if module.file is not None:
+                config.modules[name] = Module(source=(path.parent / module.file).read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"{path}: {error}") from None
+    return config
