@@ -1,0 +1,25 @@
+"""The shape of a bridge call that is answered from the workspace's file."""
+
+import sqlite3
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(slots=True)
+class OperationContext:
+    db: sqlite3.Connection
+    now_ms: float
+    max_bytes: int  # the largest reply that could be delivered: refuse before building a larger one
+    free_bytes: int  # how much the workspace may still grow
+    source_modules: Mapping[str, str]  # from the configuration: name to text
+    host_modules: Mapping[str, Mapping[str, bool]]  # "ws:NAME" to its functions, and whether each yields
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """`run` gets untrusted arguments on the database's thread. If it raises, it changed nothing."""
+
+    run: Callable[[OperationContext, list[Any]], Any]
+    writes: bool = False
+    grows: bool = False  # refused when the workspace is full
