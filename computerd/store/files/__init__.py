@@ -1,0 +1,1 @@
+"""The filesystem in a workspace's file."""
