@@ -1,0 +1,122 @@
+"""A file's bytes: its full chunks in `extents`, then its tail.
+
+However a file was written, its chunks are those that `chunks.retain` makes of the whole.
+"""
+
+import stat
+
+from computerd.store import chunks
+from computerd.store.chunks import CHUNK_BYTES, HASH_BYTES
+from computerd.store.files import nodes
+from computerd.store.files.nodes import Node, Volume
+
+
+def reference(volume: Volume, file: Node, first: int = 0, end: int | None = None) -> bytes:
+    """Of the chunks from `first` up to `end`, or of all."""
+    full = file.size // CHUNK_BYTES
+    end = full + 1 if end is None else end
+    tail = file.tail if first <= full < end else b""
+    if first >= full:
+        return tail
+    query = "SELECT hash FROM extents WHERE node = ? AND position >= ? AND position < ? ORDER BY position"
+    return b"".join([row[0] for row in volume.db.execute(query, (file.id, first, end))]) + tail
+
+
+def read(volume: Volume, file: Node, first: int = 0, end: int | None = None) -> chunks.Content:
+    ref = reference(volume, file, first, end)
+    data = chunks.Content(chunks.read(volume.db, ref))
+    data.ref = ref
+    return data
+
+
+def create(volume: Volume, directory: str | None, name: str, permissions: int, data: bytes) -> Node:
+    volume.grow(len(data))
+    full, tail = _split(chunks.retain(volume.db, data), len(data))
+    file = nodes.insert(volume, directory, name, stat.S_IFREG | permissions, len(data), tail)
+    _add_extents(volume, file, 0, full)
+    return file
+
+
+def replace(volume: Volume, file: Node, data: bytes) -> Node:
+    volume.grow(len(data))
+    return _splice(volume, file, 0, chunks.retain(volume.db, data), len(data))
+
+
+def append(volume: Volume, file: Node, data: bytes) -> Node:
+    if not data:
+        return file
+    volume.grow(len(data))
+    ref = chunks.retain(volume.db, chunks.read(volume.db, file.tail) + data)
+    return _splice(volume, file, file.size // CHUNK_BYTES, ref, file.size + len(data))
+
+
+def overwrite_start(volume: Volume, file: Node, data: bytes) -> Node:
+    volume.grow(len(data))
+    touched = -(-len(data) // CHUNK_BYTES)
+    start = chunks.retain(volume.db, data + read(volume, file, 0, touched)[len(data) :])
+    rest = reference(volume, file, touched)
+    chunks.share(volume.db, rest)
+    return _splice(volume, file, 0, start + rest, max(file.size, len(data)))
+
+
+def resize(volume: Volume, file: Node, size: int) -> Node:
+    if size <= file.size:
+        kept, rest = divmod(size, CHUNK_BYTES)
+        tail = chunks.retain(volume.db, read(volume, file, kept, kept + 1)[:rest])
+        return _splice(volume, file, kept, tail, size)
+    # Padding is one chunk of zeros, held many times. It must still fit as if it were all stored.
+    file = append(volume, file, bytes(min(size - file.size, -file.size % CHUNK_BYTES)))
+    count = (size - file.size) // CHUNK_BYTES
+    if count:
+        volume.grow(count * CHUNK_BYTES)
+        volume.work(count)
+        zeros = chunks.retain(volume.db, bytes(CHUNK_BYTES))
+        chunks.share(volume.db, zeros, count - 1)
+        file = _splice(volume, file, file.size // CHUNK_BYTES, zeros * count, file.size + count * CHUNK_BYTES)
+    return append(volume, file, bytes(size - file.size))
+
+
+def copy(volume: Volume, source: Node, file: Node) -> Node:
+    """Give `file` the content of `source`, by sharing its chunks."""
+    ref = reference(volume, source)
+    chunks.share(volume.db, ref)
+    return _splice(volume, file, 0, ref, source.size)
+
+
+def delete(volume: Volume, condition: str, *parameters: object) -> None:
+    """Delete the nodes that meet an SQL condition, and let go of their chunks."""
+    in_nodes = f"node IN (SELECT id FROM nodes WHERE {condition})"
+    held = f"""
+        SELECT hash, count(*) AS uses FROM (
+            SELECT hash FROM extents WHERE {in_nodes} UNION ALL SELECT tail FROM nodes WHERE {condition}
+        ) GROUP BY hash"""
+    release = (
+        f"UPDATE chunks SET holders = holders - uses FROM ({held}) AS held WHERE chunks.hash = held.hash"
+    )
+    volume.db.execute(release, parameters * 2)
+    volume.db.execute(f"DELETE FROM extents WHERE {in_nodes}", parameters)
+    volume.db.execute(f"DELETE FROM nodes WHERE {condition}", parameters)
+
+
+def _split(ref: bytes, size: int) -> tuple[bytes, bytes]:
+    """The full chunks and the tail of `ref`, which ends a file of this size."""
+    return (ref[:-HASH_BYTES], ref[-HASH_BYTES:]) if size % CHUNK_BYTES else (ref, b"")
+
+
+def _add_extents(volume: Volume, file: Node, first: int, ref: bytes) -> None:
+    if ref:
+        rows = ((file.id, position, digest) for position, digest in enumerate(chunks.hashes(ref), first))
+        volume.db.executemany("INSERT INTO extents (node, position, hash) VALUES (?, ?, ?)", rows)
+
+
+def _splice(volume: Volume, file: Node, first: int, ref: bytes, size: int) -> Node:
+    """Replace the chunks from `first` on with `ref`, taking over the caller's hold on it."""
+    chunks.release(volume.db, reference(volume, file, first))
+    if first < file.size // CHUNK_BYTES:
+        volume.db.execute("DELETE FROM extents WHERE node = ? AND position >= ?", (file.id, first))
+    full, tail = _split(ref, size)
+    _add_extents(volume, file, first, full)
+    now = volume.now_ms
+    statement = "UPDATE nodes SET size = ?, tail = ?, modified_ms = ?, changed_ms = ? WHERE id = ?"
+    volume.db.execute(statement, (size, tail, now, now, file.id))
+    return file._replace(size=size, tail=tail, modified_ms=now, changed_ms=now)

@@ -1,0 +1,143 @@
+"""Rows of the `nodes` table, and the budgets of one call on them."""
+
+import sqlite3
+import stat
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from computerd.store.files.errors import Errno
+
+MAX_NAME_BYTES = 255
+MAX_PATH_BYTES = 4095
+MAX_STEPS = 500_000  # a step is about one row: this holds the database's thread for seconds at most
+DIRECTORY_SIZE = 4096
+ROW_BYTES = 100  # what a row costs besides its text, roughly
+COLUMNS = "id, directory, name, mode, size, accessed_ms, modified_ms, changed_ms, created_ms, tail, target"
+BELOW = "directory >= ? AND directory < ?"  # takes Node.subtree
+
+
+@dataclass(slots=True)
+class Volume:
+    """The filesystem as one call sees it."""
+
+    db: sqlite3.Connection
+    now_ms: float = 0
+    free_bytes: int = 0
+    steps: int = MAX_STEPS
+
+    def grow(self, size: int) -> None:
+        self.free_bytes -= size
+        if size > 0 and self.free_bytes < 0:
+            raise Errno("ENOSPC")
+
+    def work(self, steps: int = 1) -> None:
+        self.steps -= steps
+        if self.steps < 0:
+            raise Errno("E2BIG")
+
+
+class Node(NamedTuple):
+    id: int
+    directory: str
+    name: str
+    mode: int
+    size: int
+    accessed_ms: float
+    modified_ms: float
+    changed_ms: float
+    created_ms: float
+    tail: bytes
+    target: str
+
+    @property
+    def path(self) -> str:
+        return self.directory + self.name
+
+    @property
+    def prefix(self) -> str:
+        """The `directory` of its children."""
+        return self.path + "/" if self.directory else "/"
+
+    @property
+    def subtree(self) -> tuple[str, str]:
+        return self.prefix, self.prefix[:-1] + "0"  # "0" follows "/"
+
+    @property
+    def is_directory(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+    @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.mode)
+
+    @property
+    def kind(self) -> str:
+        return "directory" if self.is_directory else "symlink" if self.is_link else "file"
+
+
+def key_of(prefix: str) -> tuple[str, str]:
+    """The directory and name of the directory whose children have this prefix."""
+    above, slash, name = prefix[:-1].rpartition("/")
+    return above + slash, name or "/"
+
+
+def _steps_for(directory: str) -> int:
+    return 1 + len(directory) // 256
+
+
+def find(volume: Volume, directory: str | None, name: str) -> Node | None:
+    volume.work(_steps_for(directory or ""))
+    query = f"SELECT {COLUMNS} FROM nodes WHERE directory IS ? AND name = ?"
+    row = volume.db.execute(query, (directory, name)).fetchone()
+    return None if row is None else Node(*row)
+
+
+def children(volume: Volume, parent: Node) -> list[Node]:
+    """In order of name."""
+    each = _steps_for(parent.prefix)
+    query = f"SELECT {COLUMNS} FROM nodes WHERE directory = ? ORDER BY name LIMIT ?"
+    rows = volume.db.execute(query, (parent.prefix, volume.steps // each + 1)).fetchall()
+    volume.work(1 + each * len(rows))
+    return [Node(*row) for row in rows]
+
+
+def has_children(volume: Volume, node: Node) -> bool:
+    query = "SELECT 1 FROM nodes WHERE directory = ? LIMIT 1"
+    return volume.db.execute(query, (node.prefix,)).fetchone() is not None
+
+
+def insert(
+    volume: Volume,
+    directory: str | None,
+    name: str,
+    mode: int,
+    size: int,
+    tail: bytes = b"",
+    target: str = "",
+) -> Node:
+    """With no directory, the node is detached: no path leads to it."""
+    path_bytes = len(f"{directory or ''}{name}".encode())
+    if path_bytes > MAX_PATH_BYTES:
+        raise Errno("ENAMETOOLONG")
+    if directory is not None:
+        volume.grow(ROW_BYTES + 2 * path_bytes + len(target))  # the path is in the index too
+        touch_directory(volume, directory)
+    now = volume.now_ms
+    row = (directory, name, mode, size, now, now, now, now, tail, target)
+    statement = f"INSERT INTO nodes ({COLUMNS}) VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    return Node._make((volume.db.execute(statement, row).lastrowid, *row))
+
+
+def touch_directory(volume: Volume, prefix: str) -> None:
+    statement = "UPDATE nodes SET modified_ms = ?1, changed_ms = ?1 WHERE directory = ?2 AND name = ?3"
+    volume.db.execute(statement, (volume.now_ms, *key_of(prefix)))
+
+
+def set_permissions(volume: Volume, node: Node, mode: int) -> None:
+    change = (stat.S_IFMT(node.mode) | mode & 0o7777, volume.now_ms, node.id)
+    volume.db.execute("UPDATE nodes SET mode = ?, changed_ms = ? WHERE id = ?", change)
+
+
+def set_times(volume: Volume, node: Node, accessed_ms: float, modified_ms: float) -> None:
+    statement = "UPDATE nodes SET accessed_ms = ?, modified_ms = ?, changed_ms = ? WHERE id = ?"
+    volume.db.execute(statement, (accessed_ms, modified_ms, volume.now_ms, node.id))
