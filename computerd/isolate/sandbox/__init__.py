@@ -1,0 +1,69 @@
+"""Confines the zygote, and with it every isolate and checkpoint forked from it. See docs/security.md."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from computerd.confinement import readable_paths, require_unreadable
+from computerd.isolate.sandbox import landlock, policy, privileges, seccomp
+
+__all__ = ["Confinement", "confine"]
+
+
+@dataclass
+class Confinement:
+    """Which layers are on, and why the others are off."""
+
+    layers: dict[str, bool] = field(default_factory=dict)
+    problems: dict[str, str] = field(default_factory=dict)
+    # For the daemon's ForkGate. Whoever holds it can permit forks: close it before the first one.
+    fork_listener: int | None = None
+    _shares_domain_with_zygote: bool = True
+
+    def after_fork(self) -> None:
+        """Call in each child. Without seccomp, only this keeps it from signalling or tracing its siblings."""
+        if self._shares_domain_with_zygote and self.layers["landlock"] and not self.layers["seccomp"]:
+            landlock.enter_nested_domain()
+        self._shares_domain_with_zygote = False  # Once is enough, and domains nest only 16 deep.
+
+    @contextmanager
+    def _layer(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.problems[name] = error.strerror or str(error)
+        self.layers[name] = name not in self.problems
+
+
+def confine(*, max_heap_bytes: int, hidden: Sequence[str]) -> Confinement:
+    """Apply every layer that the kernel offers, for good. The process must have one thread.
+
+    Raises ComputerdError, having changed nothing, if a `hidden` folder would be readable.
+    Send `fork_listener` to the daemon before importing or opening anything: where Landlock is missing,
+    it is the daemon that opens files.
+    """
+    require_unreadable(hidden)
+    readable = readable_paths()
+    sys.dont_write_bytecode = True
+
+    confinement = Confinement()
+    with confinement._layer("no_new_privs"):
+        privileges.forbid_new_privileges()
+    with confinement._layer("rlimits"):
+        privileges.limit_resources(max_heap_bytes)
+    with confinement._layer("capabilities"):
+        privileges.drop_capabilities(readable)
+    with confinement._layer("landlock"):
+        landlock.restrict(readable)
+    has_landlock = confinement.layers["landlock"]
+    with confinement._layer("fork_gate"):
+        confinement.fork_listener = seccomp.install_with_listener(
+            policy.rules(has_landlock=has_landlock, has_listener=True)
+        )
+    with confinement._layer("seccomp"):
+        if confinement.fork_listener is None:
+            seccomp.install(policy.rules(has_landlock=has_landlock, has_listener=False))
+            if not has_landlock:
+                raise OSError("with neither Landlock nor a listener, the filter cannot keep files unread")
+    return confinement
