@@ -1,0 +1,83 @@
+// util.format. Primitives are handled here, so that plain logging never loads `inspect`.
+
+const MAX_JSON_SIZE = 16_000_000;
+
+const inspect = (value, options) => require("inspect").inspect(value, options);
+
+function plain(value, options) {
+  const type = typeof value;
+  if (type === "string") return value;
+  if (options !== undefined || type === "function" || (type === "object" && value !== null)) {
+    return inspect(value, options);
+  }
+  if (type === "bigint") return `${value}n`;
+  return value === 0 && 1 / value < 0 ? "-0" : String(value);
+}
+
+function hasOwnWayToText(object) {
+  const { peek, unwrap } = require("inspect/reflect");
+  return ["toString", Symbol.toPrimitive].some((key) => {
+    const method = peek(object, key);
+    if (typeof method !== "function" || unwrap(method) === null) return false;
+    return !/\{\s+\[native code\]\s+\}$/.test(Function.prototype.toString.call(unwrap(method)));
+  });
+}
+
+function asString(value, options) {
+  if (typeof value === "function") return String(value);
+  if (typeof value !== "object" || value === null) return plain(value, options && { ...options, colors: false });
+  if (hasOwnWayToText(value)) return String(value);
+  return inspect(value, { ...options, depth: 0, colors: false, compact: 3 });
+}
+
+function asJson(value) {
+  try {
+    return String(require("bounded-json").stringify(value, MAX_JSON_SIZE));
+  } catch (error) {
+    if (error instanceof TypeError && /circular/i.test(error.message)) return "[Circular]";
+    if (error?.code === "ERR_JSON_TOO_LARGE") return "[Too large for JSON]";
+    throw error;
+  }
+}
+
+const numeric = (convert, keepsBigInt) => (value, options) => {
+  if (typeof value === "symbol") return "NaN";
+  return asString(keepsBigInt && typeof value === "bigint" ? value : convert(value), options);
+};
+
+const SPECIFIERS = {
+  __proto__: null,
+  s: asString,
+  d: numeric(Number, true),
+  i: numeric(parseInt, true),
+  f: numeric(parseFloat, false),
+  j: asJson,
+  o: (value, options) => inspect(value, { ...options, showHidden: true, showProxy: true, depth: 4 }),
+  O: inspect,
+  c: () => "",
+};
+
+function formatList(values, options) {
+  if (values.length === 0) return "";
+  let text = plain(values[0], options);
+  let used = 1;
+  if (values.length > 1 && typeof values[0] === "string" && text.includes("%")) {
+    text = text.replace(/%([sdifjoOc%])/g, (match, letter) => {
+      if (letter === "%") return "%";
+      return used < values.length ? SPECIFIERS[letter](values[used++], options) : match;
+    });
+  }
+  while (used < values.length) text += ` ${plain(values[used++], options)}`;
+  return text;
+}
+
+function format(...values) {
+  return formatList(values);
+}
+
+function formatWithOptions(options, ...values) {
+  require("errors").expectType("inspectOptions", "object", options);
+  return formatList(values, options);
+}
+
+module.exports = { format, formatList, formatWithOptions };

@@ -1,0 +1,69 @@
+// util.inspect: any value as text, laid out as Node 20 lays it out, in bounded time and size.
+
+const { format, formatWithOptions } = require("format");
+const { CUSTOM, Printer } = require("inspect/printer");
+const { colors, styles } = require("inspect/text");
+
+// Characters. These are constants, not settings, so that replay makes the same text.
+const USUAL_ROOM = 1_000_000;
+const ROOM_ON_REQUEST = 16_000_000;
+
+const STANDARD_OPTIONS = Object.freeze({
+  showHidden: false,
+  depth: 2,
+  colors: false,
+  customInspect: true,
+  showProxy: false,
+  maxArrayLength: 100,
+  maxStringLength: 10_000,
+  breakLength: 80,
+  compact: 3,
+  sorted: false,
+  getters: false,
+  numericSeparator: false,
+});
+const defaults = { ...STANDARD_OPTIONS };
+
+// Set while a value is being printed, so that custom inspect functions cannot multiply the room.
+let activeBudget = null;
+
+function resolveOptions(given, depth, useColors) {
+  const options = { ...defaults };
+  if (depth !== undefined) options.depth = depth;
+  if (useColors !== undefined) options.colors = useColors;
+  if (typeof given === "boolean") options.showHidden = given;
+  else if (given) for (const key of Object.keys(given)) if (given[key] !== undefined) options[key] = given[key];
+  options.depth ??= Infinity;
+  options.maxArrayLength = Math.max(options.maxArrayLength ?? Infinity, 0);
+  options.maxStringLength = Math.max(options.maxStringLength ?? Infinity, 0);
+  return options;
+}
+
+function roomFor({ maxArrayLength, maxStringLength }) {
+  const asksForMore =
+    maxArrayLength > STANDARD_OPTIONS.maxArrayLength || maxStringLength > STANDARD_OPTIONS.maxStringLength;
+  return asksForMore ? ROOM_ON_REQUEST : USUAL_ROOM;
+}
+
+// Also takes the older form, inspect(value, showHidden, depth, colors).
+function inspect(value, given, depth, useColors) {
+  const options = resolveOptions(given, depth, useColors);
+  const outer = activeBudget;
+  activeBudget ??= { room: roomFor(options) };
+  try {
+    return new Printer(options, activeBudget, inspect).print(value);
+  } finally {
+    activeBudget = outer;
+  }
+}
+
+Object.assign(inspect, { custom: CUSTOM, colors, styles });
+Object.defineProperty(inspect, "defaultOptions", {
+  get: () => defaults,
+  set(options) {
+    require("errors").expectType("options", "object", options);
+    Object.assign(defaults, options);
+  },
+});
+
+module.exports = { inspect, format, formatWithOptions, USUAL_ROOM };
