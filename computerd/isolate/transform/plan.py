@@ -1,7 +1,7 @@
 """What the transform hands to the runtime."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 
 class CellSyntaxError(Exception):
@@ -14,10 +14,11 @@ class CellSyntaxError(Exception):
         self.column = column
 
 
-class Check(Protocol):
-    """Compiles text as a strict async script, runs nothing, and returns the engine's objection if any."""
+# Compiles text as a strict async script, runs nothing, and returns the engine's objection if it has one.
+Check = Callable[[str], CellSyntaxError | None]
 
-    def __call__(self, script: str, /) -> CellSyntaxError | None: ...
+# (line, column, delta): from that position of the script on, its line is `delta` bytes further right.
+Shift = tuple[int, int, int]
 
 
 @dataclass(slots=True)
@@ -32,5 +33,5 @@ class Import:
 class Plan:
     script: str  # keeps every line of the source at its own number
     imports: list[Import]  # blanked out of `script`; the runtime performs them first
-    shifts: list[tuple[int, int, int]]  # (line, column, delta): from there on, `script` is `delta` further right
+    shifts: list[Shift]
     declares: bool  # False only if the script surely declares no global

@@ -1,0 +1,60 @@
+"""Replaces spans of a cell so that every line keeps its number and every column can be traced back."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .plan import Shift
+
+_LINE_BREAK = re.compile(r"(\r\n|\r|\n)")
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    text: str  # on one line; spaces and the span's own line breaks follow it
+
+
+class Cursor:
+    """A line and a column, in UTF-8 bytes as QuickJS counts them."""
+
+    def __init__(self) -> None:
+        self.line = 1
+        self.column = 1
+
+    def advance(self, text: str) -> None:
+        last_break = max(text.rfind("\n"), text.rfind("\r"))
+        if last_break >= 0:
+            self.line += text.count("\n") + text.count("\r") - text.count("\r\n")
+            self.column = 1
+        self.column += _width(text[last_break + 1 :])
+
+
+def apply(source: str, edits: Iterable[Edit]) -> tuple[str, list[Shift]]:
+    """Edits must not overlap. Insertions at one place keep their order."""
+    pieces, shifts = [], []
+    cursor, position = Cursor(), 0
+    for start, end, text in sorted(edits, key=lambda edit: (edit.start, edit.end)):
+        first, *rest = _LINE_BREAK.split(source[start:end])
+        rest[1::2] = [" " * _width(line) for line in rest[1::2]]
+        piece = source[position:start] + text + " " * (_width(first) - _width(text)) + "".join(rest)
+        pieces.append(piece)
+        cursor.advance(piece)
+        if not rest and _width(text) > _width(first):
+            shifts.append((cursor.line, cursor.column, _width(text) - _width(first)))
+        position = end
+    pieces.append(source[position:])
+    return "".join(pieces), shifts
+
+
+def original_column(shifts: Iterable[Shift], line: int, column: int) -> int:
+    """Where a position in the edited text is in the source. One inside an insertion moves to its start."""
+    moved = 0
+    for shift_line, end, delta in shifts:
+        if shift_line == line:
+            moved += min(delta, max(0, column - (end - delta)))
+    return column - moved
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))
