@@ -1,9 +1,13 @@
-"""Between bytes and text, for Buffer, TextEncoder and TextDecoder. Functions are named as the guest calls them."""
+"""Between bytes and text, for Buffer, TextEncoder and TextDecoder."""
 
 import codecs
 import functools
+from typing import TYPE_CHECKING
 
 from computerd.errors import GuestError
+
+if TYPE_CHECKING:
+    from webencodings import Encoding
 
 _UNICODE_DECODERS = {
     "utf-8": codecs.utf_8_decode,
@@ -68,6 +72,10 @@ def isUtf8(data: bytes) -> bool:
 
 def encodingName(label: str) -> str:
     """The Encoding Standard's name for a label."""
+    return _lookup(label).name
+
+
+def _lookup(label: str) -> "Encoding":
     import webencodings
 
     encoding = webencodings.lookup(label) if label.isascii() else None
@@ -75,7 +83,7 @@ def encodingName(label: str) -> str:
         raise GuestError(
             f'The "{label}" encoding is not supported', name="RangeError", code="ERR_ENCODING_NOT_SUPPORTED"
         )
-    return str(encoding.name)
+    return encoding
 
 
 def decodeChunk(encoding: str, data: bytes, fatal: bool, last: bool) -> tuple[str, int]:
@@ -83,7 +91,7 @@ def decodeChunk(encoding: str, data: bytes, fatal: bool, last: bool) -> tuple[st
     errors = "strict" if fatal else "replace"
     try:
         if encoding not in _UNICODE_DECODERS:
-            return codecs.charmap_decode(data, errors, _single_byte_table(encoding))  # type: ignore[arg-type]
+            return codecs.charmap_decode(data, errors, _single_byte_table(encoding))
         # Python would hold back the start of an encoded surrogate, which no further byte can make valid.
         hopeless = encoding == "utf-8" and data[-2:-1] == b"\xed" and 0xA0 <= data[-1] <= 0xBF
         return _UNICODE_DECODERS[encoding](data, errors, last or hopeless)
@@ -97,9 +105,7 @@ def decodeChunk(encoding: str, data: bytes, fatal: bool, last: bool) -> tuple[st
 
 @functools.cache
 def _single_byte_table(encoding: str) -> str:
-    import webencodings
-
-    decode = webencodings.lookup(encoding).codec_info.decode
+    decode = _lookup(encoding).codec_info.decode
     table = [
         decode(bytes([byte]), "ignore")[0] or (chr(byte) if byte < 0xA0 else _UNMAPPED) for byte in range(256)
     ]
