@@ -1,0 +1,91 @@
+"""Rewrites the report of a failed cell so that its author can fix it. Never touches the heap."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from .culprit import find_culprit
+from .hints import exception_hint, syntax_hint
+
+_LINE_BREAK = re.compile(rb"\r\n|\r|\n")
+_CONTROL_CHARACTER = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028\u2029]")
+_NATIVE_TOP_FRAME = re.compile(r"[^\n]*\n\s*at [^\n]*\((?:native|<anonymous>)\)")
+_CLEARER = {"unexpected token in expression: ''": "Unexpected end of input"}
+_EXCERPT_CHARACTERS = 120
+
+
+@dataclass(slots=True)
+class Failure:
+    kind: str  # "syntax" or "exception"
+    name: str
+    message: str
+    stack: str
+    file: str | None
+    line: int | None
+    column: int | None  # 1-based: in UTF-8 bytes before `explain`, in characters after
+
+
+def explain(failure: Failure, source_of: Callable[[str], str | None]) -> Failure:
+    """Names the culprit, adds a hint, and puts the source line with a caret before the stack."""
+    source = source_of(failure.file) if failure.file else None
+    if source is None or not failure.line or failure.line < 1:
+        return failure
+    encoded = source.encode("utf-8", "surrogatepass")
+    offset = _offset_of(encoded, failure.line, failure.column or 1)
+    message = failure.message
+    if failure.kind == "syntax":
+        message = _CLEARER.get(message, message)
+    elif failure.name == "TypeError":
+        in_builtin = _NATIVE_TOP_FRAME.match(failure.stack) is not None
+        message, offset = find_culprit(message, encoded, offset, in_builtin=in_builtin) or (message, offset)
+
+    lines_before = _LINE_BREAK.split(encoded[:offset])
+    before, after = _decode(lines_before[-1]), _decode(_LINE_BREAK.split(encoded[offset:], 1)[0])
+    line, column = len(lines_before), len(before) + 1
+    if failure.kind == "syntax":
+        hint = syntax_hint(message, source, before, after)
+    else:
+        hint = exception_hint(failure.name, failure.message, source, after)
+    if hint:
+        message = f"{message}. {hint}"
+
+    stack = failure.stack.replace(failure.message, message, 1) or f"{failure.name}: {message}"
+    old_position = re.escape(f"{failure.file}:{failure.line}:{failure.column}") + r"(?!\d)"
+    stack = re.sub(old_position, lambda _: f"{failure.file}:{line}:{column}", stack, count=1)
+    stack = f"{failure.file}:{line}\n{_excerpt(before, after)}\n\n{stack}"
+    return replace(failure, message=message, stack=stack, line=line, column=column)
+
+
+def _offset_of(source: bytes, line: int, column: int) -> int:
+    """The nearest offset that is in the source and starts a character."""
+    *earlier, rest = _LINE_BREAK.split(source, line - 1) if line > 1 else [source]
+    if len(earlier) < line - 1:
+        return len(source.rstrip())
+    length = len(_LINE_BREAK.split(rest, 1)[0])
+    offset = len(source) - len(rest) + max(0, min(column - 1, length))
+    while offset < len(source) and source[offset] & 0xC0 == 0x80:
+        offset -= 1
+    return offset
+
+
+def _decode(text: bytes) -> str:
+    return text.decode("utf-8", "surrogatepass")
+
+
+def _excerpt(before: str, after: str) -> str:
+    room_before = max(_EXCERPT_CHARACTERS // 2, _EXCERPT_CHARACTERS - len(after))
+    if len(before) > room_before:
+        before = "…" + before[-room_before:]
+    room_after = max(_EXCERPT_CHARACTERS // 2, _EXCERPT_CHARACTERS - len(before))
+    if len(after) > room_after:
+        after = after[:room_after] + "…"
+    return f"{_CONTROL_CHARACTER.sub(' ', before + after)}\n{''.join(map(_space_for, before))}^"
+
+
+def _space_for(character: str) -> str:
+    if character == "\t":
+        return character
+    if unicodedata.category(character) in ("Mn", "Me", "Cf"):
+        return ""
+    return "  " if unicodedata.east_asian_width(character) in "WF" else " "

@@ -1,0 +1,94 @@
+"""Plain advice for the mistakes that come from writing for another language or another platform."""
+
+import re
+
+_MARKDOWN = "Send the code alone, without the Markdown fence (```)."
+_TYPESCRIPT = "This looks like TypeScript: cells are plain JavaScript, so remove the type syntax."
+_PYTHON = "This looks like Python: cells are JavaScript."
+_JSX = "This looks like JSX or HTML: cells are plain JavaScript, so put markup in a string."
+
+_FENCE = re.compile(r"\s*+```")
+_CONTEXT_CHARACTERS = 200
+
+# Searched for, in order, in the failing line with \0 where the engine stopped.
+_BY_LINE = [
+    (re.compile(pattern), hint)
+    for pattern, hint in [
+        (r"^[\s\0]*`\0?`\0?`", _MARKDOWN),
+        (r"\0[“”‘’]", "Use straight quotes, not typographic ones."),
+        (
+            r"^\s*import \0?type \0?[{*\w](?!rom\b)|^[\s\0]*(?:export \0?)?(?:interface|enum|declare) ",
+            _TYPESCRIPT,
+        ),
+        (r"\b(?:type|namespace|declare|abstract|private|public|protected|readonly) +\0\w", _TYPESCRIPT),
+        (r"\0(?:as|satisfies|implements) +[\w{\[]|[\w)\]]\0!(?!=)|\w\0\?\s*[:,)]|\w\0<\w", _TYPESCRIPT),
+        (r"\0(?:private|public|protected|readonly) +\w|\w<[\w\s,.|\[\]<>\0]+>\0?\(", _TYPESCRIPT),
+        (r"^[\s\0]*(?:def|elif|except|class|if|else|for|while|with|try)\b[^{};]*:\s*$", _PYTHON),
+        (r"^\s*(?:def \0|from \0[\w.]+ import |import \0[\w.]+(?: as \w+|(?:, *\w+)*)\s*$)", _PYTHON),
+        (r"\0#(?: |$)|\blambda \0|\0for \w[\w, ]* in |\bf\0[\"']|\0(?:and|or|is) |\bnot \0", _PYTHON),
+        (r"\0<(?:[A-Za-z][\w.-]*[\s/>]|[A-Za-z][\w.-]*$|>|!)", _JSX),
+        (
+            r"^\s*\{\s*[\"'\w]+\0?:[^;]*\0|^\s*\{\s*[\"'][^\"']*[\"']\0:",
+            "To end with an object, put it in parentheses.",
+        ),
+        (
+            r"(?:\b(?:const|let|var) +|[(,{]\s*|^\s*)(?:\.\.\.)?[\w$]+\s*\0:|[)}\]]\s*\0: *[\w{\[]",
+            _TYPESCRIPT,
+        ),
+        (r"\bawait +\0|\bfor +\0await\b", "Inside a function, `await` needs that function to be `async`."),
+        (
+            r"\bimport +\0.*[\"']",
+            "Write import at the top level, or use `await import()`.",
+        ),
+    ]
+]
+
+_BY_SYNTAX_MESSAGE = {
+    "import.meta only valid in module code": "A cell is no file, and its working directory is /workspace.",
+    "using declaration is not allowed at the top level of a script": (
+        "A top-level name lasts as long as the session and would never be disposed: use a { block }, or const."
+    ),
+}
+
+_BY_MISSING_NAME = {
+    name: hint
+    for names, hint in {
+        "__dirname __filename": "A cell is no file: use process.cwd(), which is /workspace.",
+        "module exports": "A cell exports nothing: its top-level names stay for later cells.",
+        "window document localStorage sessionStorage navigator location alert DOMParser XMLHttpRequest": (
+            "This is not a browser: there is no DOM, and the global object is globalThis."
+        ),
+        "Deno Bun": 'Use Node\'s modules instead, such as "node:fs".',
+        "WeakRef FinalizationRegistry": "It is left out, since garbage collection cannot be replayed.",
+        "print": "Use console.log().",
+        "True False None len range": _PYTHON,
+        "string number boolean any unknown": _TYPESCRIPT,
+    }.items()
+    for name in names.split()
+}
+_IMPORTABLE = frozenset({"assert", "fs", "path", "util", "zlib"})
+_NOT_DEFINED = re.compile(r"'?([^\s']+)'? is not defined")
+
+
+def syntax_hint(message: str, source: str, before: str, after: str) -> str | None:
+    """`before` and `after` are the failing line, split where the engine stopped."""
+    if _FENCE.match(source):
+        return _MARKDOWN
+    line = f"{before[-_CONTEXT_CHARACTERS:]}\0{after[:_CONTEXT_CHARACTERS]}"
+    return _BY_SYNTAX_MESSAGE.get(message) or next(
+        (hint for sign, hint in _BY_LINE if sign.search(line)), None
+    )
+
+
+def exception_hint(name: str, message: str, source: str, after: str) -> str | None:
+    if _FENCE.match(source):  # valid JavaScript, as it happens: an empty template used as a tag
+        return _MARKDOWN
+    missing = _NOT_DEFINED.fullmatch(message) if name == "ReferenceError" else None
+    if not missing:
+        return None
+    variable = missing[1]
+    if re.match(rf"{re.escape(variable)}\s*=(?![=>])", after):
+        return "Cells are strict: declare it with let or const."
+    if variable in _IMPORTABLE:
+        return f'If you mean the module: import {variable} from "node:{variable}".'
+    return _BY_MISSING_NAME.get(variable)
