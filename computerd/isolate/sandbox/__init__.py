@@ -22,8 +22,8 @@ class Confinement:
     _shares_domain_with_zygote: bool = True
 
     def after_fork(self) -> None:
-        """Call in each child. Without seccomp, only this keeps it from signalling or tracing its siblings."""
-        if self._shares_domain_with_zygote and self.layers["landlock"] and not self.layers["seccomp"]:
+        """Call in each child. It has Landlock keep the zygote's children, and their lineages, apart."""
+        if self._shares_domain_with_zygote and self.layers["landlock"]:
             landlock.enter_nested_domain()
         self._shares_domain_with_zygote = False  # Once is enough, and domains nest only 16 deep.
 

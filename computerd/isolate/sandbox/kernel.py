@@ -42,6 +42,9 @@ NUMBERS: dict[str, tuple[int | None, int | None]] = {
     "gettimeofday": (96, 169),
     "getuid": (102, 174),
     "ioctl": (16, 29),
+    "landlock_add_rule": (445, 445),
+    "landlock_create_ruleset": (444, 444),
+    "landlock_restrict_self": (446, 446),
     "lseek": (8, 62),
     "lstat": (6, None),
     "madvise": (28, 233),
@@ -83,8 +86,6 @@ NUMBERS: dict[str, tuple[int | None, int | None]] = {
     "write": (1, 64),
     "writev": (20, 66),
 }
-# Newer calls have one number everywhere.
-LANDLOCK_NUMBERS = {"landlock_create_ruleset": 444, "landlock_add_rule": 445, "landlock_restrict_self": 446}
 
 _ffi = cffi.FFI()
 _ffi.cdef("""
@@ -114,7 +115,7 @@ def libc(function: str, *arguments: int | bytes | bytearray) -> int:
 
 def syscall(name: str, *arguments: int | bytes | bytearray) -> int:
     """The same for a call that the C library does not wrap either."""
-    number = LANDLOCK_NUMBERS.get(name) or NUMBERS[name][column()]
+    number = NUMBERS[name][column()]
     assert number is not None
     return _call(name, "syscall", (number, *arguments))
 

@@ -26,6 +26,8 @@ UNCONDITIONAL = {
     "itself": "getpid getppid gettid getuid geteuid getgid getegid exit exit_group",
     "finding a module": "stat lstat newfstatat statx access faccessat faccessat2 getcwd uname sysinfo",
 }
+# It is Landlock that hides the links in /proc/PID/fd, which name the daemon's open workspaces.
+WITH_LANDLOCK = ("readlink", "readlinkat", "landlock_create_ruleset", "landlock_restrict_self")
 # Left out above all: F_SETOWN and FIOSETOWN, which would send SIGIO to any process.
 FCNTL_COMMANDS = (
     fcntl.F_GETFD,
@@ -54,6 +56,5 @@ def rules(*, has_landlock: bool, has_listener: bool) -> list[Rule]:
         Rule("clone", (Argument(0, CLONE_PARENT | signal.SIGCHLD),), ask_daemon),
         Rule("open", (Argument(1, 0, NOT_JUST_READING),), opening),
         Rule("openat", (Argument(2, 0, NOT_JUST_READING),), opening),
-        # It is Landlock that hides the links in /proc/PID/fd, which name the daemon's open workspaces.
-        *(Rule(call) for call in ("readlink", "readlinkat") if has_landlock),
+        *(Rule(call) for call in WITH_LANDLOCK if has_landlock),
     ]
