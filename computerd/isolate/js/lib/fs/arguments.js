@@ -1,0 +1,70 @@
+// Checks of the arguments that operations share. Each returns what the bridge call takes.
+
+const errors = require("errors");
+
+const isUtf8 = (encoding) => encoding === "utf8" || encoding === "utf-8";
+
+function toPath(value, name = "path") {
+  let path = value;
+  if (value instanceof Uint8Array) {
+    path = host.native("text.decodeUtf8", value);
+    if (path.includes("\ufffd") && !require("buffer").isUtf8(value)) {
+      throw errors.unsupported("A file name that is not UTF-8");
+    }
+  } else if (typeof value !== "string") {
+    if (!value?.href || !value.protocol) {
+      throw errors.invalidArgType(name, "of type string or an instance of Buffer or URL", value);
+    }
+    path = require("url").fileURLToPath(value);
+  }
+  if (path.includes("\0")) {
+    throw errors.invalidArgValue(name, path, "must be a string, Uint8Array, or URL without null bytes");
+  }
+  return path.toWellFormed();
+}
+
+// For the operations that take an encoding in place of their options.
+function toOptions(value) {
+  if (value === undefined || value === null || typeof value === "function") return {};
+  const options = typeof value === "string" ? { encoding: value } : value;
+  if (typeof options !== "object") throw errors.invalidArgType("options", "one of type string or object", value);
+  const { encoding } = options;
+  if (encoding && !isUtf8(encoding) && encoding !== "buffer" && !require("buffer").Buffer.isEncoding(encoding)) {
+    throw errors.invalidArgValue("encoding", encoding, "is invalid encoding");
+  }
+  return options;
+}
+
+function toBoolean(options, name, fallback = false) {
+  const { [name]: value = fallback } = options;
+  errors.expectType(`options.${name}`, "boolean", value);
+  return value;
+}
+
+function toInteger(value, name, min, max) {
+  errors.expectType(name, "number", value);
+  if (!Number.isInteger(value)) throw errors.outOfRange(name, "an integer", value);
+  if (value < min || value > max) throw errors.outOfRange(name, `>= ${min} && <= ${max}`, value);
+  return value;
+}
+
+function toMode(value) {
+  if (typeof value === "string" && !/^[0-7]+$/.test(value)) {
+    throw errors.invalidArgValue("mode", value, "must be a 32-bit unsigned integer or an octal string");
+  }
+  return toInteger(typeof value === "string" ? parseInt(value, 8) : value, "mode", 0, 0xffffffff);
+}
+
+// The `mode` of access and copyFile: three bits.
+const toModeBits = (value) => toInteger(typeof value === "number" ? Math.trunc(value) : (value ?? 0), "mode", 0, 7);
+
+const toBuffer = (bytes) => require("buffer").Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+
+// A name or path, in the encoding that the caller asked for.
+function encodeName(name, { encoding }) {
+  if (!encoding || isUtf8(encoding)) return name;
+  const bytes = require("buffer").Buffer.from(name);
+  return encoding === "buffer" ? bytes : bytes.toString(encoding);
+}
+
+module.exports = { isUtf8, toPath, toOptions, toBoolean, toInteger, toMode, toModeBits, toBuffer, encodeName };

@@ -1,0 +1,190 @@
+"""Making, removing, moving and listing names. Checks come in Linux's order, so codes match Node's."""
+
+import posixpath
+import re
+import secrets
+import stat
+import string
+from collections import deque
+from collections.abc import Iterator
+
+from computerd.store.files import content, nodes
+from computerd.store.files.errors import Errno, during, failure, refusal
+from computerd.store.files.io import UMASK
+from computerd.store.files.nodes import BELOW, DIRECTORY_SIZE, MAX_PATH_BYTES, Node, Volume
+from computerd.store.files.paths import CWD, check_length, locate, lookup, probe
+
+PERMANENT = ("/", CWD)  # like mount points
+
+
+def add_directory(volume: Volume, path: str, permissions: int) -> Node:
+    place = locate(volume, path, follow=False)
+    if place.node is not None:
+        raise Errno("EEXIST")
+    return nodes.insert(volume, place.directory, place.name, stat.S_IFDIR | permissions, DIRECTORY_SIZE)
+
+
+def make_directory(volume: Volume, path: str, mode: int = 0o777) -> None:
+    with during("mkdir", path):
+        add_directory(volume, path, mode & 0o1777 & ~UMASK)
+
+
+def make_directories(volume: Volume, path: str, mode: int = 0o777) -> str | None:
+    """Returns the first that it had to make."""
+    first = None
+    with during("mkdir", path):
+        check_length(path)
+        if (found := probe(volume, path)) is not None and found.is_directory:
+            return None
+        above = [path[: slash.start()] for slash in re.finditer(r"(?<!/)/+(?=[^/])", path) if slash.start()]
+        for each in (*above, path):
+            if locate(volume, each, follow=False).node is None:
+                add_directory(volume, each, mode & 0o1777 & ~UMASK)
+                first = first or each
+            elif not lookup(volume, each).is_directory:
+                raise Errno("EEXIST" if each == path else "ENOTDIR")
+    return first
+
+
+def make_temporary_directory(volume: Volume, prefix: str) -> str:
+    path = prefix + "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(6))
+    with during("mkdtemp", path):
+        add_directory(volume, path, 0o700)
+    return path
+
+
+def make_link(volume: Volume, target: str, path: str) -> None:
+    with during("symlink", target, path):
+        check_length(target)
+        place = locate(volume, path, follow=False)
+        if place.node is not None:
+            raise Errno("EEXIST")
+        if place.slash:
+            raise Errno("ENOENT")
+        size = len(target.encode())
+        nodes.insert(volume, place.directory, place.name, stat.S_IFLNK | 0o777, size, target=target)
+
+
+def read_link(volume: Volume, path: str) -> str:
+    with during("readlink", path):
+        node = lookup(volume, path, follow=False)
+        if not node.is_link:
+            raise Errno("EINVAL")
+        return node.target
+
+
+def delete(volume: Volume, node: Node) -> None:
+    """With everything below it."""
+    if node.path in PERMANENT:
+        raise Errno("EBUSY")
+    if node.is_directory:
+        content.delete(volume, BELOW, *node.subtree)
+    content.delete(volume, "id = ?", node.id)
+    nodes.touch_directory(volume, node.directory)
+
+
+def unlink(volume: Volume, path: str) -> None:
+    with during("unlink", path):
+        node = locate(volume, path, follow=False).existing()
+        if node.is_directory:
+            raise Errno("EISDIR")
+        delete(volume, node)
+
+
+def remove_directory(volume: Volume, path: str, *, recursive: bool = False) -> None:
+    with during("rmdir", path):
+        place = locate(volume, path, follow=False)
+        if place.dots:
+            raise Errno({".": "EINVAL", "..": "ENOTEMPTY", "/": "EBUSY"}[place.dots])
+        node = place.existing()
+        if not node.is_directory:
+            raise Errno("ENOTDIR")
+        if not recursive and nodes.has_children(volume, node):
+            raise Errno("ENOTEMPTY")
+        delete(volume, node)
+
+
+def remove(volume: Volume, path: str, *, recursive: bool, force: bool) -> None:
+    try:
+        node = lookup(volume, path, follow=False)
+    except Errno as error:
+        if force and error.code == "ENOENT":
+            return
+        raise failure(error.code, "lstat", path) from None
+    if not node.is_directory:
+        unlink(volume, path)
+    elif recursive:
+        remove_directory(volume, path, recursive=True)
+    else:
+        raise refusal("ERR_FS_EISDIR", "Path is a directory", "rm", "EISDIR", "is a directory", path)
+
+
+def rename(volume: Volume, path: str, dest: str) -> None:
+    with during("rename", path, dest):
+        old, new = locate(volume, path, follow=False), locate(volume, dest, follow=False)
+        if old.dots or new.dots:
+            raise Errno("EBUSY")
+        node = old.existing()
+        if new.slash and not node.is_directory:
+            raise Errno("ENOTDIR")
+        if new.path == node.path:
+            return
+        if new.directory.startswith(node.prefix):
+            raise Errno("EINVAL")
+        if new.node is not None:
+            _check_replaceable(volume, node, new.node)
+            delete(volume, new.node)
+        if node.path in PERMANENT:
+            raise Errno("EBUSY")
+        move(volume, node, new.directory, new.name)
+        nodes.touch_directory(volume, node.directory)
+
+
+def _check_replaceable(volume: Volume, node: Node, replaced: Node) -> None:
+    if node.directory.startswith(replaced.prefix):
+        raise Errno("ENOTEMPTY")
+    if node.is_directory != replaced.is_directory:
+        raise Errno("ENOTDIR" if node.is_directory else "EISDIR")
+    if nodes.has_children(volume, replaced):
+        raise Errno("ENOTEMPTY")
+
+
+def move(volume: Volume, node: Node, directory: str, name: str) -> None:
+    """To a name that is free."""
+    path, count, longest = directory + name, 0, 0
+    if node.is_directory:
+        path_bytes = "length(CAST(directory || name AS BLOB))"
+        query = f"SELECT count(*), ifnull(max({path_bytes}), 0) FROM nodes WHERE {BELOW}"
+        count, longest = volume.db.execute(query, node.subtree).fetchone()
+    old_bytes, new_bytes = len(node.prefix.encode()) - 1, len(path.encode())
+    if max(new_bytes, longest - old_bytes + new_bytes) > MAX_PATH_BYTES:
+        raise Errno("ENAMETOOLONG")
+    if count:
+        volume.grow(2 * count * (new_bytes - old_bytes))
+        statement = f"UPDATE nodes SET directory = ? || substr(directory, ?) WHERE {BELOW}"
+        volume.db.execute(statement, (path, len(node.prefix), *node.subtree))
+    statement = "UPDATE nodes SET directory = ?, name = ?, changed_ms = ? WHERE id = ?"
+    volume.db.execute(statement, (directory, name, volume.now_ms, node.id))
+    nodes.touch_directory(volume, directory)
+
+
+def directory_at(volume: Volume, path: str) -> Node:
+    node = lookup(volume, path)
+    if not node.is_directory:
+        raise Errno("ENOTDIR")
+    return node
+
+
+def walk(volume: Volume, path: str, *, recursive: bool, follow: bool) -> Iterator[tuple[str, Node]]:
+    """What is below `path`, a level at a time, each with its path from there."""
+    pending = deque([("", directory_at(volume, path))])
+    while pending:
+        above, directory = pending.popleft()
+        for child in nodes.children(volume, directory):
+            relative = above + child.name
+            yield relative, child
+            if recursive:
+                # By the whole path, so that a cycle of links ends where resolving it would.
+                inner = probe(volume, posixpath.join(path, relative)) if follow and child.is_link else child
+                if inner is not None and inner.is_directory:
+                    pending.append((relative + "/", inner))
