@@ -50,7 +50,8 @@ function createMethods(sink, inspectOptions) {
     debug: (...values) => print("debug", values),
     dirxml: (...values) => print("log", values),
     dir(value, options) {
-      write("log", require("inspect").inspect(value, { customInspect: false, ...inspectOptions, ...options }));
+      const { inspectWithin } = require("inspect");
+      write("log", inspectWithin(value, { customInspect: false, ...inspectOptions, ...options }));
     },
     table(data, columns) {
       const table = require("console/table").renderTable(data, columns);

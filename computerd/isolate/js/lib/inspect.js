@@ -45,17 +45,24 @@ function roomFor({ maxArrayLength, maxStringLength }) {
   return asksForMore ? ROOM_ON_REQUEST : USUAL_ROOM;
 }
 
-// Also takes the older form, inspect(value, showHidden, depth, colors).
-function inspect(value, given, depth, useColors) {
-  const options = resolveOptions(given, depth, useColors);
+function print(value, options, room) {
   const outer = activeBudget;
-  activeBudget ??= { room: roomFor(options) };
+  activeBudget ??= { room };
   try {
     return new Printer(options, activeBudget, inspect).print(value);
   } finally {
     activeBudget = outer;
   }
 }
+
+// Also takes the older form, inspect(value, showHidden, depth, colors).
+function inspect(value, given, depth, useColors) {
+  const options = resolveOptions(given, depth, useColors);
+  return print(value, options, roomFor(options));
+}
+
+// Keeps to the usual room whatever the options ask for.
+const inspectWithin = (value, given) => print(value, resolveOptions(given), USUAL_ROOM);
 
 Object.assign(inspect, { custom: CUSTOM, colors, styles });
 Object.defineProperty(inspect, "defaultOptions", {
@@ -66,4 +73,4 @@ Object.defineProperty(inspect, "defaultOptions", {
   },
 });
 
-module.exports = { inspect, format, formatWithOptions, USUAL_ROOM };
+module.exports = { inspect, inspectWithin, format, formatWithOptions, USUAL_ROOM };

@@ -20,7 +20,6 @@ const HARMLESS_GETTERS = new Set([
 const isObject = (value) => (typeof value === "object" ? value !== null : typeof value === "function");
 const isIndex = (key) => typeof key === "string" && String(key >>> 0) === key && key !== "4294967295";
 const isTypedArrayClass = (className) => /^(Big|Int|Uint|Float).*Array$/.test(className);
-const isErrorClass = (className) => className === "Error" || className === "DOMException";
 
 // The object behind any number of proxies; null if one of them is revoked.
 function unwrap(object) {
@@ -126,7 +125,6 @@ module.exports = {
   countIndices,
   enumerableKeys,
   functionName,
-  isErrorClass,
   isIndex,
   isObject,
   isTypedArrayClass,

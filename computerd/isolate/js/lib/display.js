@@ -1,0 +1,149 @@
+// display(): adds a MIME bundle to the cell's results.
+//   display(value)                 as text; as JSON too if it is plain data; as an image if it is one
+//   display(value, "text/html")    as that type
+//   display({ "text/html": ... })  as several types at once
+
+const { expectType, invalidArgType, invalidArgValue, nodeError } = require("errors");
+const { isObject } = require("inspect/reflect");
+
+const TEXT = "text/plain";
+const JSON_TYPE = "application/json";
+const SHORT_NAMES = {
+  __proto__: null,
+  text: TEXT,
+  markdown: "text/markdown",
+  html: "text/html",
+  svg: "image/svg+xml",
+  png: "image/png",
+  jpeg: "image/jpeg",
+  json: JSON_TYPE,
+};
+const SIGNATURES = {
+  "image/png": [0x89, 0x50, 0x4e, 0x47, 0x0d, 0x0a, 0x1a, 0x0a],
+  "image/jpeg": [0xff, 0xd8, 0xff],
+};
+const MIME_TYPE = /^(?:application|audio|image|text|video)\/[\w.+-]{1,100}$/;
+// A value whose JSON is larger shows as text alone, unless JSON was asked for.
+const MAX_UNASKED_JSON_SIZE = 1_000_000;
+const MAX_UNASKED_JSON_DEPTH = 100;
+
+const inspect = (value) => require("inspect").inspect(value);
+const isJsonType = (type) => type === JSON_TYPE || type.endsWith("+json");
+const isTextType = (type) => type.startsWith("text/") || /[+/](?:xml|javascript)$/.test(type);
+const hasSignature = (bytes, type) => SIGNATURES[type].every((byte, i) => bytes[i] === byte);
+
+function bytesOf(value) {
+  if (ArrayBuffer.isView(value)) return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
+  return isObject(value) && host.classOf(value) === "ArrayBuffer" ? new Uint8Array(value) : undefined;
+}
+
+// The entries of an array without holes or of a plain object, read without running code; else undefined.
+function plainEntries(value, maxCount) {
+  const className = isObject(value) ? host.classOf(value) : "";
+  if (className !== "Object" && (className !== "Array" || value.length > maxCount)) return undefined;
+  const prototype = Object.getPrototypeOf(value);
+  if (prototype !== null && prototype !== (className === "Array" ? Array : Object).prototype) return undefined;
+  const keys = Object.keys(value);
+  if (keys.length > maxCount || (className === "Array" && keys.length !== value.length)) return undefined;
+  return keys.map((key) => [key, Object.getOwnPropertyDescriptor(value, key).value]);
+}
+
+// Whether JSON would keep all of the value, and it is small. A cycle runs into the depth limit.
+function isPlainData(root) {
+  let room = MAX_UNASKED_JSON_SIZE;
+  function check(value, depth) {
+    room -= typeof value === "string" ? value.length + 3 : 5;
+    if (room < 0 || depth > MAX_UNASKED_JSON_DEPTH) return false;
+    if (value === null || typeof value === "string" || typeof value === "boolean") return true;
+    if (typeof value === "number") return Number.isFinite(value);
+    const isMember = ([key, member]) => (Array.isArray(value) || check(key, depth)) && check(member, depth + 1);
+    return plainEntries(value, room / 5)?.every(isMember) ?? false;
+  }
+  return check(root, 0);
+}
+
+function jsonContent(value, type) {
+  if (typeof value === "string") {
+    try {
+      JSON.parse(value);
+      return value;
+    } catch {
+      // Not JSON text, so it is a string to be encoded.
+    }
+  }
+  const text = require("bounded-json").stringify(value, host.limits.maxPayloadBytes);
+  if (text === undefined) throw invalidArgValue(type, value, "has no JSON form");
+  return text;
+}
+
+function binaryContent(value, type) {
+  let bytes = bytesOf(value);
+  if (typeof value === "string") {
+    try {
+      bytes = Uint8Array.fromBase64(value.replace(/^data:[\w/.+-]*;base64,/, ""));
+    } catch {
+      throw invalidArgValue(type, value, "must be bytes or base64 text");
+    }
+  }
+  if (bytes === undefined) throw invalidArgType(type, ["Uint8Array", "ArrayBuffer", "base64 text"], value);
+  if (type in SIGNATURES && !hasSignature(bytes, type)) {
+    throw nodeError(TypeError, "ERR_INVALID_ARG_VALUE", `These bytes do not start as ${type} data does`);
+  }
+  return bytes;
+}
+
+function contentOf(value, type) {
+  if (isJsonType(type)) return jsonContent(value, type);
+  if (!isTextType(type)) return binaryContent(value, type);
+  if (typeof value === "string") return value;
+  const bytes = bytesOf(value);
+  if (bytes !== undefined) return new (require("encoding").TextDecoder)("utf-8", { fatal: true }).decode(bytes);
+  if (type === TEXT) return inspect(value);
+  throw invalidArgType(type, "string", value);
+}
+
+// What a reader without a renderer sees: the text itself where there is some, otherwise a note.
+function plainTextOf(bundle) {
+  const contents = Object.entries(bundle);
+  const readable = contents.find(([type, content]) => typeof content === "string" && !type.startsWith("image/"));
+  const [type, content] = contents[0];
+  const unit = typeof content === "string" ? "characters" : "bytes";
+  return bundle[TEXT] ?? readable?.[1] ?? `[${type}, ${content.length} ${unit}]`;
+}
+
+function show(entries) {
+  const bundle = Object.fromEntries(entries.map(([type, value]) => [type, contentOf(value, type)]));
+  bundle[TEXT] = plainTextOf(bundle);
+  host.display(bundle[TEXT], bundle);
+}
+
+function guessEntries(value) {
+  const bytes = bytesOf(value);
+  const imageType = bytes && Object.keys(SIGNATURES).find((type) => hasSignature(bytes, type));
+  if (imageType) return [[imageType, bytes]];
+  const entries = plainEntries(value, Object.keys(SHORT_NAMES).length * 2);
+  if (entries?.length > 0 && entries.every(isBundleEntry)) return entries;
+  const text = [TEXT, typeof value === "string" ? value : inspect(value)];
+  return isObject(value) && isPlainData(value) ? [text, [JSON_TYPE, value]] : [text];
+}
+
+// A tally such as { "text/html": 12 } is data, not a bundle.
+function isBundleEntry([type, value]) {
+  return MIME_TYPE.test(type) && (typeof value === "string" || isObject(value));
+}
+
+function display(value, type, ...extra) {
+  if (arguments.length === 0) throw require("web-class").missingArguments("value");
+  // `rows.forEach(display)` passes an index and the array as well.
+  if (type === undefined || (typeof type === "number" && Array.isArray(extra[0]))) return show(guessEntries(value));
+  expectType("type", "string", type);
+  if (!(type in SHORT_NAMES) && !MIME_TYPE.test(type)) {
+    const names = Object.keys(SHORT_NAMES).join(", ");
+    throw invalidArgValue("type", type, `must be a MIME type or one of ${names} (display shows one value)`);
+  }
+  return show([[SHORT_NAMES[type] ?? type, value]]);
+}
+
+for (const name of Object.keys(SHORT_NAMES)) display[name] = (value) => display(value, name);
+
+module.exports = { display };

@@ -1,0 +1,122 @@
+// The global process. Every fact in it is fixed: none comes from the host.
+
+const { expectType, invalidArgType, nodeError, unsupportedMembers } = require("errors");
+const EventEmitter = require("events");
+
+// The release whose behaviour the libraries follow; packages choose code paths by it.
+const NODE_VERSION = "20.19.0";
+const NANOSECONDS_PER_SECOND = 1_000_000_000n;
+
+function nextTick(callback, ...args) {
+  expectType("callback", "function", callback);
+  queueMicrotask(() => {
+    try {
+      callback(...args);
+    } catch (error) {
+      host.reportUncaught(error);
+    }
+  });
+}
+
+// Each write is one log entry. An entry is a line, so a final newline is dropped.
+function outputStream(fd, level) {
+  let decoder;
+  function decode(chunk) {
+    if (!ArrayBuffer.isView(chunk)) throw invalidArgType("chunk", ["string", "Buffer", "Uint8Array"], chunk);
+    decoder ??= new (require("encoding").TextDecoder)();
+    return decoder.decode(chunk, { stream: true });
+  }
+  function write(chunk, encoding, callback = encoding) {
+    if (typeof chunk === "string" && typeof encoding === "string") {
+      chunk = require("buffer").Buffer.from(chunk, encoding);
+    }
+    const text = typeof chunk === "string" ? chunk : decode(chunk);
+    if (text !== "") host.log(level, text.endsWith("\n") ? text.slice(0, -1) : text);
+    if (typeof callback === "function") nextTick(callback, null);
+    return true;
+  }
+  return Object.assign(new EventEmitter(), { fd, isTTY: false, writable: true, write });
+}
+
+const nanoseconds = () => BigInt(Math.round(host.performance.now() * 1e6));
+
+function hrtime(since = [0, 0]) {
+  if (!Array.isArray(since) || since.length !== 2) throw invalidArgType("time", "an array of two numbers", since);
+  const elapsed = nanoseconds() - BigInt(since[0]) * NANOSECONDS_PER_SECOND - BigInt(since[1]);
+  return [Number(elapsed / NANOSECONDS_PER_SECOND), Number(elapsed % NANOSECONDS_PER_SECOND)];
+}
+hrtime.bigint = nanoseconds;
+
+function emitWarning(warning, typeOrOptions, code) {
+  const options = typeof typeOrOptions === "string" ? { type: typeOrOptions, code } : { ...typeOrOptions };
+  if (typeof warning === "string") {
+    warning = Object.assign(new Error(warning), { name: options.type || "Warning" });
+    if (typeof options.code === "string") warning.code = options.code;
+    if (typeof options.detail === "string") warning.detail = options.detail;
+  }
+  if (!(warning instanceof Error)) throw invalidArgType("warning", ["string", "Error"], warning);
+  if (warning.name === "DeprecationWarning" && process.noDeprecation) return;
+  const detail = warning.detail ? `\n${warning.detail}` : "";
+  host.log("warn", `${warning.code ? `[${warning.code}] ` : ""}${warning.name}: ${warning.message}${detail}`);
+  nextTick(() => process.emit("warning", warning));
+}
+
+function exit(code = process.exitCode ?? 0) {
+  const message = `process.exit(${code}) is not supported in computerd: end a cell with return, or fail it with throw`;
+  throw nodeError(Error, "ERR_NOT_SUPPORTED", message);
+}
+
+function getBuiltinModule(id) {
+  expectType("id", "string", id);
+  const name = id.replace(/^node:/, "");
+  return Object.hasOwn(host.builtinModules, name) ? require(host.builtinModules[name]) : undefined;
+}
+
+const process = Object.assign(new EventEmitter(), {
+  title: "computerd",
+  version: `v${NODE_VERSION}`,
+  versions: { node: NODE_VERSION },
+  release: { name: "node" },
+  platform: "linux",
+  arch: "x64",
+  pid: 1,
+  ppid: 0,
+  argv: ["computerd"],
+  argv0: "computerd",
+  execArgv: [],
+  execPath: "computerd",
+  env: {},
+  features: {},
+  config: { variables: {} },
+  exitCode: undefined,
+  stdout: outputStream(1, "log"),
+  stderr: outputStream(2, "error"),
+  stdin: { fd: 0, isTTY: false },
+  cwd: () => require("path").resolve(),
+  emitWarning,
+  exit,
+  getBuiltinModule,
+  hrtime,
+  nextTick,
+  uptime: () => host.performance.now() / 1000,
+});
+unsupportedMembers(process.stdin, "process.stdin", ["on", "once", "pipe", "read", "resume", "setEncoding"]);
+Object.defineProperty(process, Symbol.toStringTag, { value: "process", configurable: true });
+
+// There is no getuid and the like: packages test for those, as Windows lacks them too.
+module.exports = unsupportedMembers(process, "process", [
+  "abort",
+  "availableMemory",
+  "binding",
+  "chdir",
+  "constrainedMemory",
+  "cpuUsage",
+  "dlopen",
+  "getActiveResourcesInfo",
+  "kill",
+  "loadEnvFile",
+  "memoryUsage",
+  "resourceUsage",
+  "setUncaughtExceptionCaptureCallback",
+  "umask",
+]);
