@@ -1,28 +1,25 @@
-// The module loader: what `import` and `require` mean.
+// What `import` and `require` mean. Builtin modules are answered here; the rest loads on first use.
 
-const builtinName = (specifier) => specifier.replace(/^node:/, "");
+const { builtinName, loadBuiltin, namespaceOf } = require("loader/builtins");
+const { CELL, createRequire } = require("loader/require");
 
-function load(specifier) {
-  const name = builtinName(specifier);
-  if (Object.hasOwn(host.builtinModules, name)) return require(host.builtinModules[name]);
-  throw Object.assign(new Error(`Cannot find module '${specifier}'`), { code: "ERR_MODULE_NOT_FOUND" });
+const modules = () => require("loader/modules");
+
+// {exports} at once, or for an ES module {namespace}, a promise.
+function importForCell(specifier) {
+  const builtin = builtinName(specifier);
+  if (builtin) return { exports: loadBuiltin(builtin) };
+  const record = require("loader/registry").find(CELL, specifier, "import");
+  return record.format === "module" ? { namespace: modules().evaluate(record) } : { exports: record.exports() };
 }
 
-exports.require = load;
-exports.importForCell = (specifier) => ({ exports: load(specifier) });
-exports.sourceOf = () => undefined;
-exports.meta = (key) => ({ values: load(key) });
-
-exports.resolve = (referrer, specifier) => {
-  load(specifier);
-  return `node:${builtinName(specifier)}`;
-};
-
-exports.source = (key) => {
-  const names = Object.keys(load(key)).filter((name) => name !== "default");
-  const lines = names.map((name, index) => {
-    const quoted = JSON.stringify(name);
-    return `const $${index} = import.meta.values[${quoted}]; export { $${index} as ${quoted} };`;
-  });
-  return `export default import.meta.values;\n${lines.join("\n")}`;
+module.exports = {
+  require: createRequire(CELL),
+  importForCell,
+  namespaceOf,
+  importSource: (text, name) => modules().importSource(text, name),
+  resolve: (referrer, specifier) => modules().resolve(referrer, specifier),
+  source: (key) => modules().source(key),
+  meta: (key) => modules().meta(key),
+  ...require("loader/sources").lookups,
 };

@@ -1,0 +1,40 @@
+// Node's own modules, and how any value that is not an ES module looks to `import`.
+
+const { builtinModules } = host;
+
+// The name without "node:" if the guest has this module.
+function builtinName(specifier) {
+  const name = specifier.startsWith("node:") ? specifier.slice("node:".length) : specifier;
+  return Object.hasOwn(builtinModules, name) ? name : undefined;
+}
+
+const loadBuiltin = (name) => require(builtinModules[name]);
+
+function lackingBuiltin(specifier) {
+  const reason = /^(node:)?(https?|http2|net|tls|dns|dgram)\b/.test(specifier)
+    ? "use fetch(), which needs an egress grant"
+    : /^(node:)?(child_process|cluster|worker_threads)$/.test(specifier)
+      ? "code cannot start processes or threads; a host module (ws:NAME) can do that for it"
+      : `it has ${Object.keys(builtinModules).sort().join(", ")}`;
+  const message = `The Node module '${specifier}' is not available in computerd: ${reason}`;
+  return require("errors").nodeError(Error, "ERR_UNKNOWN_BUILTIN_MODULE", message);
+}
+
+// The named exports. A list's items are not among them.
+function exportNames(value) {
+  if (Object(value) !== value || Array.isArray(value) || ArrayBuffer.isView(value)) return [];
+  return Object.keys(value).filter((name) => name !== "default" && name.isWellFormed());
+}
+
+// Stands in for a module namespace, and runs no getter until it is read.
+function namespaceOf(value) {
+  const namespace = Object.create(null, { [Symbol.toStringTag]: { value: "Module" } });
+  for (const name of [...exportNames(value), "default"].sort()) {
+    const found = name === "default" ? { value } : Object.getOwnPropertyDescriptor(value, name);
+    const access = found.get ? { get: () => value[name] } : { value: found.value };
+    Object.defineProperty(namespace, name, { ...access, enumerable: true });
+  }
+  return Object.preventExtensions(namespace);
+}
+
+module.exports = { builtinName, loadBuiltin, lackingBuiltin, exportNames, namespaceOf };

@@ -1,0 +1,85 @@
+// CommonJS and JSON files. Each function returns the fields that such a record adds.
+
+const { cache, createRequire } = require("loader/require");
+const { remember, uniqueName } = require("loader/sources");
+
+// A cell's top-level names are global lexical bindings. The two `with`s answer before those are reached.
+const HEAD =
+  "(function () { with (arguments[0]) with (arguments[1]) return ((undefined) => " +
+  "function (exports, require, module, __filename, __dirname) {";
+const TAIL = "\n})(); })";
+
+const hiddenNames = new Proxy(Object.create(null), {
+  has: (_, name) => host.userNames().includes(name),
+  set: (_, name, value) => Reflect.set(globalThis, name, value),
+});
+
+const MODULE_SYNTAX = new RegExp(
+  [
+    /(?:^|[;}]|\*\/)[ \t]*(?:import(?:\s+[\w$]|\s*[{*"'])|export(?:\s+\w|\s*[{*]))/,
+    /\bimport\.meta\b|\bawait\b/,
+    /^(?:const|let|class)\s+(?:exports|require|module|__filename|__dirname)\b/,
+  ]
+    .map((pattern) => pattern.source)
+    .join("|"),
+  "m",
+);
+
+// `run(module)` fills in the exports, once. If it throws, the next request runs it again.
+function instantiate(record, run) {
+  function exports(importer) {
+    if (record.module) return record.module.exports;
+    const { path, directory } = record;
+    const parent = importer?.module ?? null;
+    const module = { id: path, path: directory, exports: {}, filename: path, loaded: false, children: [] };
+    Object.defineProperties(module, {
+      parent: { value: parent, writable: true, configurable: true },
+      require: { value: createRequire(record), writable: true, configurable: true },
+    });
+    record.module = cache[path] = module;
+    try {
+      run(module);
+      module.loaded = true;
+    } finally {
+      if (!module.loaded) {
+        record.module = undefined;
+        delete cache[path];
+      }
+    }
+    parent?.children.push(module);
+    return module.exports;
+  }
+  return { exports };
+}
+
+function compile(record) {
+  const fileName = uniqueName(record.path);
+  remember(fileName, record, [[1, HEAD.length + 1, HEAD.length]]);
+  const body = host.evalScript(HEAD + record.text.replace(/^#!/, "//") + TAIL, fileName)(hiddenNames, globalThis);
+  return instantiate(record, (module) => {
+    const { exports, filename, path } = module;
+    Reflect.apply(body, exports, [exports, module.require, module, filename, path]);
+  });
+}
+
+// What does not compile as CommonJS, and may have failed for being an ES module, is one.
+function detect(record) {
+  try {
+    return { ...compile(record), format: "commonjs" };
+  } catch (error) {
+    if (error instanceof SyntaxError && MODULE_SYNTAX.test(record.text)) return { format: "module" };
+    throw error;
+  }
+}
+
+function json(record) {
+  return instantiate(record, (module) => {
+    try {
+      module.exports = JSON.parse(record.text);
+    } catch (error) {
+      throw error instanceof SyntaxError ? new SyntaxError(`${record.path}: ${error.message}`) : error;
+    }
+  });
+}
+
+module.exports = { compile, detect, json };

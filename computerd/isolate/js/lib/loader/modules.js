@@ -1,0 +1,221 @@
+// Drives the engine's module loader.
+//
+// The engine keeps a module for ever under its key, failures included, and after a failed load its modules
+// may point at freed ones. So every load starts in `run`, and no key that a failed load left is used again.
+// A unit is one engine module: an ES module's text, or a facade that exports some other kind of value.
+
+const { builtinName, exportNames, loadBuiltin } = require("loader/builtins");
+const { CELL, createRequire } = require("loader/require");
+const { createRecord, find, locate, reachable, retire } = require("loader/registry");
+const { recordOf, remember, uniqueName } = require("loader/sources");
+
+const HOOKS = "computerd:hooks";
+const quote = JSON.stringify;
+const nodeError = (...args) => require("errors").nodeError(...args);
+
+const units = new Map(); // by key
+const builtinRecords = new Map();
+const running = []; // the loads on the stack, each a list of its new units
+const receivers = new Map(); // of namespaces, by the name of the module that started the load
+let hasCells = true; // the script runner has none, so nothing can shadow a global
+
+const hooks = {
+  finish: (key) => void (units.get(key).finished = true),
+  deliver: (name, namespace) => receivers.get(name)(namespace),
+};
+units.set(HOOKS, { source: () => "export const { finish, deliver } = import.meta;", meta: () => hooks });
+
+function addUnit(key, parts) {
+  const unit = { key, load: running.at(-1), finished: false, ...parts };
+  units.set(key, unit);
+  unit.load.push(unit);
+  return unit;
+}
+
+const fileUrl = (path) => `file://${encodeURI(path).replace(/[?#]/g, encodeURIComponent)}`;
+
+function metaOf(record) {
+  const { directory: dirname, path, suffix } = record;
+  const filename = path.startsWith("/") ? path : `${dirname}/${path}`;
+  const url = fileUrl(filename) + suffix;
+  function resolve(given) {
+    const specifier = String(given);
+    if (builtinName(specifier)) return `node:${builtinName(specifier)}`;
+    if (/^(\.{0,2}\/|file:)/.test(specifier)) return new (require("url").URL)(specifier, url).href;
+    const found = locate(dirname, specifier, "import");
+    return found.startsWith("/") ? fileUrl(found) : found;
+  }
+  return { dirname, filename, require: createRequire(record), resolve, url };
+}
+
+function moduleUnit(record) {
+  const key = record.key ?? uniqueName(record.path);
+  let compiled = false;
+  function source() {
+    // The engine asks again for a module that is imported with other attributes.
+    if (compiled) throw badAttributes(record);
+    compiled = true;
+    const text = record.text.replace(/^#!/, "//");
+    const globals = hasCells ? Object.getOwnPropertyNames(globalThis).sort().join(" ") : "";
+    const worthReading = hasCells || /\b(import|from|require)\b/.test(text);
+    const prepared = worthReading ? host.native("modules.prepare", text, globals) : null;
+    remember(key, record, prepared?.shifts);
+    if (!prepared) return text;
+    record.unit.imports = Map.groupBy(prepared.imports, ([specifier]) => specifier);
+    return `${prepared.text ?? text}\n;import { finish as $finish$ } from "${HOOKS}"; $finish$(${quote(key)});`;
+  }
+  return addUnit(key, { record, source, meta: () => metaOf(record), discard: () => retire(record) });
+}
+
+function badAttributes({ path }) {
+  const message = `Cannot import ${path}: the only import attribute is { type: "json" }, for a JSON file`;
+  return nodeError(TypeError, "ERR_IMPORT_ATTRIBUTE_UNSUPPORTED", message);
+}
+
+// Without `wanted`, it exports every name, and to learn those a CommonJS module has to run at once.
+function facadeUnit(record, wanted) {
+  const all = () => (record.format === "json" ? [] : exportNames(record.exports()));
+  const names = [...new Set(wanted ?? all())].filter((name) => name !== "default").sort();
+  const signature = quote(names);
+  record.facades ??= new Map();
+  const known = record.facades.get(signature);
+  if (known && (known.finished || known.load === running.at(-1))) return known;
+
+  function values() {
+    const exports = record.exports();
+    const missing = wanted && names.find((name) => !(name in Object(exports)));
+    if (missing !== undefined) {
+      throw new SyntaxError(`The requested module '${record.path}' does not provide an export named '${missing}'`);
+    }
+    const result = [exports, ...names.map((name) => exports[name])];
+    unit.finished = true;
+    return result;
+  }
+  const exported = ["default", ...names].map((name, index) => `$${index} as ${quote(name)}`);
+  const locals = exported.map((_, index) => `$${index}`);
+  const unit = addUnit(uniqueName(`computerd:${record.path}`), {
+    source: () => `const [${locals}] = import.meta.values(); export { ${exported} };`,
+    meta: () => ({ values }),
+  });
+  record.facades.set(signature, unit);
+  return unit;
+}
+
+function unitOf(record, wanted) {
+  if (record.format !== "module") return facadeUnit(record, wanted);
+  record.unit ??= moduleUnit(record);
+  if (record.unit.load !== running.at(-1) && running.includes(record.unit.load)) {
+    // The engine cannot enter a module that it is in the middle of.
+    const involved = [record, ...reachable(record.uses).map((link) => link.record)];
+    if (involved.some(({ unit }) => unit && !unit.finished && running.includes(unit.load))) {
+      const message = `Cannot require() ${record.path} while an import of it is under way`;
+      throw nodeError(Error, "ERR_REQUIRE_CYCLE_MODULE", message);
+    }
+  }
+  return record.unit;
+}
+
+// Loads and evaluates a record. Returns {unit, done, namespace}; the last is there once `done` has settled.
+// Throws whatever fails before the first top-level await.
+function run(record, unitFor = unitOf) {
+  const load = [];
+  const name = uniqueName("computerd:import");
+  const outcome = {};
+  function end(succeeded) {
+    receivers.delete(name);
+    for (const unit of load) {
+      if (succeeded) unit.finished = true;
+      else if (!unit.finished) unit.discard?.();
+    }
+  }
+  receivers.set(name, (namespace) => (outcome.namespace = namespace));
+  running.push(load);
+  try {
+    outcome.unit = unitFor(record);
+    outcome.done = host.evalModule(
+      `import { deliver } from "${HOOKS}"; import * as all from ${quote(outcome.unit.key)};` +
+        `deliver(${quote(name)}, all);`,
+      name,
+    );
+  } catch (error) {
+    end(false);
+    throw error;
+  } finally {
+    running.pop();
+  }
+  const [state, reason] = host.promiseState(outcome.done);
+  if (state !== "pending") end(state === "fulfilled");
+  outcome.done.then(
+    () => end(true),
+    () => end(false),
+  );
+  if (state === "rejected") throw reason;
+  return outcome;
+}
+
+// An ES module is run once. Any other is looked at again, as it may have gained exports.
+function start(record) {
+  if (record.format === "module") return (record.outcome ??= run(record));
+  return run(record);
+}
+
+async function evaluate(record) {
+  const outcome = start(record);
+  await outcome.done;
+  return outcome.namespace;
+}
+
+// For require(). Code compiled from `import x from` looks for `__esModule` before it takes `default`.
+function evaluateNow(record) {
+  const { unit, namespace } = start(record);
+  if (!namespace) {
+    const message = `Cannot require() ${record.path}, which uses top-level await. Use import() instead`;
+    throw nodeError(Error, "ERR_REQUIRE_ASYNC_MODULE", message);
+  }
+  if ("module.exports" in namespace) return namespace["module.exports"];
+  if (!("default" in namespace) || "__esModule" in namespace) return namespace;
+  const from = quote(unit.key);
+  const source = () => `export * from ${from}; export { default } from ${from}; export const __esModule = true;`;
+  record.flagged ??= run(record, () => addUnit(uniqueName("computerd:flagged"), { source, meta: () => ({}) }));
+  return record.flagged.namespace;
+}
+
+function importSource(text, name) {
+  hasCells = false;
+  return evaluate(Object.assign(createRecord({ path: name, format: "module", text }), { key: name }));
+}
+
+function recordFor(importer, specifier) {
+  const name = builtinName(specifier);
+  if (!name) return find(importer, specifier, "import");
+  if (!builtinRecords.has(name)) builtinRecords.set(name, { path: `node:${name}`, exports: () => loadBuiltin(name) });
+  return builtinRecords.get(name);
+}
+
+function resolveStatic(importer, specifier) {
+  const record = recordFor(importer, specifier);
+  const statements = importer.unit.imports?.get(specifier);
+  const allowed = ["", record.format === "json" && "type:json"];
+  if (statements?.some(([, , attributes]) => !allowed.includes(attributes))) throw badAttributes(record);
+  const listed = statements?.every(([, names]) => names !== null);
+  return unitOf(record, listed ? statements.flatMap(([, names]) => names) : undefined).key;
+}
+
+// The engine resolves import() from its job queue, so never during a load.
+function resolve(referrer, specifier) {
+  if (running.length === 0) {
+    const { directory, path } = recordOf(referrer) ?? CELL;
+    return start(recordFor({ directory, path }, specifier)).unit.key;
+  }
+  if (specifier === HOOKS || !units.get(referrer)?.record) return specifier;
+  return resolveStatic(units.get(referrer).record, specifier);
+}
+
+module.exports = {
+  evaluate,
+  evaluateNow,
+  importSource,
+  resolve,
+  source: (key) => units.get(key).source(),
+  meta: (key) => units.get(key)?.meta() ?? {},
+};

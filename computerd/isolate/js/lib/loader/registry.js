@@ -1,0 +1,166 @@
+// Which instance of a module a request gets.
+//
+// A record is one instance of one version of a module. A link is a request with the record it led to.
+// When a link leads elsewhere or to other content, every record that relied on it is retired: it keeps
+// working for those who hold it, and the next request makes a new one.
+
+const { builtinName, loadBuiltin, lackingBuiltin } = require("loader/builtins");
+const { CELL, cache } = require("loader/require");
+
+const PATH = /^(\/|\.\.?(\/|$))/;
+const LINKS_PER_CALL = 1000;
+
+const records = new Map(); // the current one for each path and suffix
+const links = new Map();
+let round = 0; // each link is checked at most once in a round
+
+// What a record of each format needs beyond the common fields.
+const FORMATS = {
+  builtin({ path }) {
+    const name = builtinName(path);
+    if (!name) throw lackingBuiltin(path);
+    return { exports: () => loadBuiltin(name) };
+  },
+  host({ path }, { functions }) {
+    const exports = require("loader/host-modules").create(path, functions);
+    return { exports: () => exports };
+  },
+  json: (record) => require("loader/commonjs").json(record),
+  commonjs: (record) => require("loader/commonjs").compile(record),
+  script: (record) => require("loader/commonjs").detect(record),
+  module: () => ({}),
+};
+
+// `answer` is what import.load gives, with `text` in place of `source`.
+function createRecord(answer) {
+  const { path, format, stamp, suffix = "", text } = answer;
+  const record = {
+    id: path + suffix,
+    path,
+    suffix,
+    format,
+    stamp,
+    text: text?.replace(/^\uFEFF/, ""),
+    directory: path.startsWith("/") ? path.slice(0, path.lastIndexOf("/")) || "/" : CELL.directory,
+    found: new Map(), // by kind and specifier: an instance keeps the dependencies it once had
+    uses: new Set(), // links
+    reachedBy: new Set(), // links
+    retired: false,
+  };
+  return Object.assign(record, FORMATS[format](record, answer));
+}
+
+function retire(record) {
+  const pending = new Set([record]);
+  for (const each of pending) {
+    if (each.retired) continue;
+    each.retired = true;
+    if (records.get(each.id) === each) records.delete(each.id);
+    for (const link of each.reachedBy) for (const user of cut(link)) pending.add(user);
+  }
+}
+
+// Returns the records that relied on the link.
+function cut(link) {
+  if (links.get(link.id) === link) links.delete(link.id);
+  return link.users;
+}
+
+// These links, and all that lie behind them, as far as `follow` allows.
+function reachable(start, follow = () => true) {
+  const all = new Set([...start].filter(follow));
+  for (const link of all) for (const next of link.record.uses) if (follow(next)) all.add(next);
+  return [...all];
+}
+
+function check(start) {
+  const due = reachable(start, (link) => link.checked !== round);
+  for (let first = 0; first < due.length; first += LINKS_PER_CALL) {
+    const batch = due.slice(first, first + LINKS_PER_CALL);
+    const requests = batch.map((link) => [...link.request, link.record.stamp]);
+    for (const index of host.callSync("import.changed", requests)) cut(batch[index]).forEach(retire);
+    for (const link of batch) link.checked = round;
+  }
+}
+
+const evicted = (record) => record.module !== undefined && !(record.path in cache);
+
+function ask(operation, request, importer) {
+  try {
+    return host.callSync(`import.${operation}`, request);
+  } catch (error) {
+    if (!importer?.path || !error.code?.endsWith("MODULE_NOT_FOUND")) throw error;
+    const message = error.message.replace(/'(?=$|[.:] | in )/, () => `' (needed by ${importer.path})`);
+    throw require("errors").nodeError(Error, error.code, message);
+  }
+}
+
+function currentRecord({ path, suffix = "", stamp }) {
+  const record = records.get(path + suffix);
+  if (!record) return undefined;
+  if (record.stamp === stamp && !evicted(record)) check(record.uses);
+  else retire(record);
+  return record.retired ? undefined : record;
+}
+
+function fetchRecord(request, importer) {
+  // A package is often asked for from many directories: its source should cross once.
+  const isPackage = !PATH.test(request[1]) && !request[1].startsWith("ws:");
+  const known = isPackage && currentRecord(ask("resolve", request, importer));
+  if (known) return known;
+  const answer = ask("load", request, importer);
+  let record = currentRecord(answer);
+  if (!record) {
+    record = createRecord({ ...answer, text: answer.source && host.native("text.decodeUtf8", answer.source) });
+    records.set(record.id, record);
+  }
+  return record;
+}
+
+// Equal for requests that must have the same answer.
+function linkId([directory, specifier, kind]) {
+  if (!PATH.test(specifier)) return `${kind}\0${directory}\0${specifier}`;
+  const names = specifier.startsWith("/") ? [] : directory.split("/").filter(Boolean);
+  for (const name of specifier.split("/")) {
+    if (name === "..") names.pop();
+    else if (name && name !== ".") names.push(name);
+  }
+  return `${kind}\0${names.join("/")}${/(^|\/)\.{0,2}$/.test(specifier) ? "/" : ""}`;
+}
+
+function follow(request, importer) {
+  const id = linkId(request);
+  const known = links.get(id);
+  if (known && evicted(known.record)) retire(known.record);
+  else if (known) check([known]);
+  if (links.has(id)) return known;
+  const link = { id, request, record: fetchRecord(request, importer), users: new Set(), checked: round };
+  link.record.reachedBy.add(link);
+  links.set(id, link);
+  return link;
+}
+
+// The record that `specifier` means to `importer`. A record that asks comes to depend on the answer.
+function find(importer, specifier, kind) {
+  const request = [importer.directory, specifier, kind];
+  if (!importer.uses) {
+    round++;
+    return follow(request, importer).record;
+  }
+  const known = importer.found.get(`${kind} ${specifier}`);
+  if (known && !evicted(known)) return known;
+  const link = follow(request, importer);
+  link.users.add(importer);
+  importer.uses.add(link);
+  importer.found.set(`${kind} ${specifier}`, link.record);
+  return link.record;
+}
+
+// The path alone; nothing is loaded.
+function locate(directory, specifier, kind) {
+  const { path, format } = ask("resolve", [directory, specifier, kind]);
+  if (format === "builtin" && !builtinName(path)) throw lackingBuiltin(path);
+  return path;
+}
+
+module.exports = { createRecord, find, locate, reachable, retire, recordAt: (path) => records.get(path) };
