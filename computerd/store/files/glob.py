@@ -33,6 +33,9 @@ class Patterns:
 
     def add(self, segments: list[str], end: Mark, below: Sequence[str] = ()) -> None:
         """`below` are names that come first, and are not patterns."""
+        if segments[-1:] == ["**"]:  # a directory and all in it, but not a file of that name
+            self.add(segments[:-1], Mark.END_IF_DIRECTORY, below)
+            segments = [*segments, "*"]
         first = len(self.slots)
         self._volume.work(len(below))
         self.slots += [Wildcard(name, self._volume.work, literal=True) for name in below]

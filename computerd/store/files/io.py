@@ -17,7 +17,7 @@ def open_place(volume: Volume, path: str, flags: int) -> Place:
     """Every check of open(2). If the place is empty, the caller creates the file."""
     exclusive = flags & O_CREAT and flags & O_EXCL
     if flags & O_CREAT:
-        place = locate(volume, path, follow=not (exclusive or flags & O_NOFOLLOW or path.endswith("/")))
+        place = locate(volume, path, follow=not (exclusive or flags & O_NOFOLLOW), creating=True)
         if place.slash and not place.dots:
             raise Errno("EISDIR")
         if place.node is None:

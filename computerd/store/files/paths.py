@@ -42,8 +42,11 @@ def check_length(path: str) -> None:
         raise Errno("ENAMETOOLONG")
 
 
-def locate(volume: Volume, path: str, *, follow: bool) -> Place:
-    """`follow` says whether to go through a link that is the path's last name."""
+def locate(volume: Volume, path: str, *, follow: bool, creating: bool = False) -> Place:
+    """`follow` says whether to go through a link that is the last name.
+
+    `creating` a file stops at a last name with a slash after it, since that cannot be one.
+    """
     check_length(path)
     if path[0] != "/":
         path = f"{CWD}/{path.removeprefix('./')}"
@@ -58,7 +61,7 @@ def locate(volume: Volume, path: str, *, follow: bool) -> Place:
             parent = find(volume, *key_of(directory))
             if parent is not None and parent.is_directory:
                 return Place(directory, name, None, slash=False)
-    return _walk(volume, path, follow)
+    return _walk(volume, path, follow, creating)
 
 
 def lookup(volume: Volume, path: str, *, follow: bool = True) -> Node:
@@ -79,7 +82,7 @@ def _names_reversed(path: str) -> list[str]:
     return [name for name in reversed(path.split("/")) if name]
 
 
-def _walk(volume: Volume, path: str, follow: bool) -> Place:
+def _walk(volume: Volume, path: str, follow: bool, creating: bool) -> Place:
     directory, name, links, slash = "/", "/", 0, path.endswith("/")
     pending = _names_reversed(path)
     while pending:
@@ -92,7 +95,7 @@ def _walk(volume: Volume, path: str, follow: bool) -> Place:
         if len(name.encode()) > MAX_NAME_BYTES:
             raise Errno("ENAMETOOLONG")
         node = find(volume, directory, name)
-        if node is not None and node.is_link and (pending or follow):
+        if node is not None and node.is_link and (pending or (follow and not (creating and slash))):
             links += 1
             if links > MAX_LINKS:
                 raise Errno("ELOOP")

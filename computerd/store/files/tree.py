@@ -36,14 +36,24 @@ def make_directories(volume: Volume, path: str, mode: int = 0o777) -> str | None
         check_length(path)
         if (found := probe(volume, path)) is not None and found.is_directory:
             return None
-        above = [path[: slash.start()] for slash in re.finditer(r"(?<!/)/+(?=[^/])", path) if slash.start()]
+        above = [path[: slash.start()] for slash in re.finditer(r"/(?=[^/])", path) if slash.start()]
         for each in (*above, path):
             if locate(volume, each, follow=False).node is None:
                 add_directory(volume, each, mode & 0o1777 & ~UMASK)
                 first = first or each
+            elif each != path and _dangles(volume, each):
+                raise failure("ENOTDIR", "mkdir", each)
             elif not lookup(volume, each).is_directory:
                 raise Errno("EEXIST" if each == path else "ENOTDIR")
     return first
+
+
+def _dangles(volume: Volume, path: str) -> bool:
+    try:
+        lookup(volume, path)
+    except Errno as error:
+        return error.code == "ENOENT"
+    return False
 
 
 def make_temporary_directory(volume: Volume, prefix: str) -> str:
@@ -125,6 +135,8 @@ def rename(volume: Volume, path: str, dest: str) -> None:
         if old.dots or new.dots:
             raise Errno("EBUSY")
         node = old.existing()
+        if new.node is not None and node.directory.startswith(new.node.prefix):
+            raise Errno("ENOTEMPTY")
         if new.slash and not node.is_directory:
             raise Errno("ENOTDIR")
         if new.path == node.path:
@@ -141,8 +153,6 @@ def rename(volume: Volume, path: str, dest: str) -> None:
 
 
 def _check_replaceable(volume: Volume, node: Node, replaced: Node) -> None:
-    if node.directory.startswith(replaced.prefix):
-        raise Errno("ENOTEMPTY")
     if node.is_directory != replaced.is_directory:
         raise Errno("ENOTDIR" if node.is_directory else "EISDIR")
     if nodes.has_children(volume, replaced):
