@@ -25,7 +25,7 @@ ANSWERS = {
     f"{DAY}.toLocaleDateString('default', {{ month: 'long' }})": "March",
     f"{DAY}.toLocaleTimeString('en-US', {{ hour12: false }})": "00:07:09",
     f"{DAY}.toLocaleTimeString('en-GB', {{ hour12: true }})": "12:07:09 am",
-    f"{DAY}.toLocaleTimeString('en', {{ timeZone: 'America/New_York', timeStyle: 'long' }})": "7:07:09 PM EST",
+    f"{DAY}.toLocaleTimeString('en', {{ timeZone: 'US/Eastern', timeStyle: 'long' }})": "7:07:09 PM EST",
     f"{DAY}.toLocaleTimeString('en', {{ timeZone: '+05:30', timeStyle: 'long' }})": "5:37:09 AM GMT+5:30",
     f"{DAY}.toLocaleTimeString('en', {{ timeZone: '-00:30' }})": "11:37:09 PM",
     "new Date('1500-03-05').toLocaleDateString()": "3/5/1500",
@@ -51,7 +51,8 @@ ANSWERS = {
     ],
     "['é'.repeat(5000).localeCompare('f'), 'ﷺ'.repeat(999).localeCompare('ﷺ'.repeat(998))]": [-1, 1],
     "'i'.repeat(300).toLocaleUpperCase('tr')": "İ" * 300,
-    "[1234, null, [5000]].toLocaleString('de') + new Uint16Array([1000]).toLocaleString()": "1.234,,5.0001,000",
+    "[1234, null, [5000]].toLocaleString('de')": "1.234,,5.000",
+    "new Uint16Array([1000, 2]).toLocaleString()": "1,000,2",
     "[1, 2, 3, 11].map((n) => new Intl.PluralRules('en', { type: 'ordinal' }).select(n)).join()": (
         "one,two,few,other"
     ),
@@ -119,13 +120,13 @@ async def test_order_survives_dropping_the_sort_keys(js):
     """) == [0, 1]
 
 
-@pytest.mark.parametrize("name", [None, "longOffset"])
+@pytest.mark.parametrize("name", ["undefined", "'longOffset'"])
 async def test_every_zone_follows_the_tzdata_package(js, name):
     root = files("tzdata")
     zones = [zone for zone in root.joinpath("zones").read_text().split() if zone != "Factory"]
     seconds = [-1_000_000_000, 1_720_000_000, 1_830_000_000]
     shown = await js(f"""{json.dumps(zones)}.map((timeZone) => {seconds}.map((time) => new Date(time * 1000)
-        .toLocaleString("sv", {{ timeZone, timeZoneName: {json.dumps(name)} ?? undefined }}).slice(0, 19)))""")
+        .toLocaleString("sv", {{ timeZone, timeZoneName: {name} }}).slice(0, 19)))""")
     for zone, times in zip(zones, shown, strict=True):
         with root.joinpath("zoneinfo", zone).open("rb") as file:
             rules = ZoneInfo.from_file(file)
@@ -140,7 +141,8 @@ async def test_the_host_does_not_show_and_a_restart_changes_nothing(start_daemon
             .repl("s")
             .eval(f"""
             const clock = Intl.DateTimeFormat("xx", {{ second: "numeric", fractionalSecondDigits: 3 }});
-            const seen = [{DAY}.toLocaleString("xx"), (1e4).toLocaleString(), "ä".localeCompare("z"), clock.format()];
+            const seen = [{DAY}.toLocaleString("xx"), (1e4).toLocaleString(), "ä".localeCompare("z")];
+            seen.push(clock.format());
             seen""")
         )
     assert first.value[:3] == ["3/5/2024, 12:07:09 AM", "10,000", -1]

@@ -6,10 +6,11 @@ import random
 import pytest
 from node_agreement import assert_agrees
 
-LOCALES = """en-US en-GB en-IN en-AU en-CA de-DE de-CH fr-FR fr-CA es-ES es-MX it pt-BR pt-PT nl sv-SE da nb fi pl cs
-ru uk tr el he ar ar-EG fa hi bn th vi id ja-JP zh-CN zh-TW xx de-u-co-phonebk en-u-nu-deva""".split()
-ZONES = """UTC America/New_York america/los_angeles Europe/London Europe/Berlin Asia/Kolkata Asia/Tokyo Etc/GMT+5
-Australia/Lord_Howe Asia/Kathmandu America/Sao_Paulo Pacific/Auckland US/Central Europe/Dublin GMT""".split()
+LOCALES = """en-US en-GB en-IN en-AU en-CA de-DE de-CH fr-FR fr-CA es-ES es-MX it pt-BR pt-PT nl sv-SE da nb
+fi pl cs ru uk tr el he ar ar-EG fa hi bn th vi id ja-JP zh-CN zh-TW xx de-u-co-phonebk en-u-nu-deva"""
+ZONES = """UTC America/New_York america/los_angeles Europe/London Europe/Berlin Asia/Kolkata Asia/Tokyo
+Etc/GMT+5 Australia/Lord_Howe Asia/Kathmandu America/Sao_Paulo Pacific/Auckland US/Central Europe/Dublin
+GMT"""
 WIDTHS = ["long", "short", "narrow"]
 DIGITS = ["numeric", "2-digit"]
 STYLES = ["full", "long", "medium", "short"]
@@ -26,13 +27,28 @@ def some(rng, chance, **choices):
 
 
 def arguments(rng, options):
-    return f"{json.dumps(rng.choice(LOCALES))}, {json.dumps(options)}"
+    return f"{json.dumps(rng.choice(LOCALES.split()))}, {json.dumps(options)}"
 
 
 def number(rng):
     if rng.random() < 0.2:
         return rng.choice(
-            "0 -0 1 2 NaN Infinity -Infinity 0.5 2.5 1.005 999999.5 1e21 5e-324 1.7e308".split()
+            [
+                "0",
+                "-0",
+                "1",
+                "2",
+                "NaN",
+                "Infinity",
+                "-Infinity",
+                "0.5",
+                "2.5",
+                "1.005",
+                "999999.5",
+                "1e21",
+                "5e-324",
+                "1.7e308",
+            ]
         )
     return repr(round(rng.uniform(-1, 3) * 10 ** rng.randint(-3, 13), rng.randint(0, 6)))
 
@@ -42,9 +58,18 @@ def text(rng):
 
 
 def number_options(rng):
-    units = "byte celsius kilometer-per-hour liter day percent megabit-per-second foot-per-acre".split()
+    units = [
+        "byte",
+        "celsius",
+        "kilometer-per-hour",
+        "liter",
+        "day",
+        "percent",
+        "megabit-per-second",
+        "foot-per-acre",
+    ]
     return {
-        "currency": rng.choice("USD EUR JPY GBP inr KWD CHF BRL XYZ".split()),
+        "currency": rng.choice(["USD", "EUR", "JPY", "GBP", "inr", "KWD", "CHF", "BRL", "XYZ"]),
         "unit": rng.choice(units),
         **some(rng, 0.7, style=["decimal", "percent", "currency", "currency", "unit"]),
         **some(
@@ -59,7 +84,16 @@ def number_options(rng):
             useGrouping=[True, False, "min2", "always", "auto"],
             minimumFractionDigits=range(4),
             maximumFractionDigits=range(7),
-            roundingMode="ceil floor expand trunc halfCeil halfFloor halfTrunc halfEven".split(),
+            roundingMode=[
+                "ceil",
+                "floor",
+                "expand",
+                "trunc",
+                "halfCeil",
+                "halfFloor",
+                "halfTrunc",
+                "halfEven",
+            ],
         ),
         **some(
             rng,
@@ -91,17 +125,17 @@ def number_ranges(rng):
 
 
 def date_options(rng):
-    options = some(rng, 0.8, timeZone=ZONES) | some(rng, 0.2, hourCycle=["h11", "h12", "h23", "h24"])
+    options = some(rng, 0.8, timeZone=ZONES.split()) | some(rng, 0.2, hourCycle=["h11", "h12", "h23", "h24"])
     options |= some(
         rng,
         0.06,
-        calendar="gregory japanese buddhist persian hebrew islamic-umalqura roc".split(),
+        calendar=["gregory", "japanese", "buddhist", "persian", "hebrew", "islamic-umalqura", "roc"],
         numberingSystem=["arab", "latn"],
     )
     if rng.random() < 0.3:
         return options | some(rng, 0.7, dateStyle=STYLES, timeStyle=STYLES)
     chance = rng.choice([0.1, 0.5, 0.9])
-    zone_names = "short long shortOffset longOffset shortGeneric longGeneric".split()
+    zone_names = ["short", "long", "shortOffset", "longOffset", "shortGeneric", "longGeneric"]
     options |= some(rng, chance, weekday=WIDTHS, year=DIGITS, month=DIGITS + WIDTHS, day=DIGITS)
     options |= some(rng, rng.choice([0, chance]), hour=DIGITS, minute=DIGITS, second=DIGITS)
     options |= some(rng, 0.08, era=WIDTHS, dayPeriod=WIDTHS, fractionalSecondDigits=[1, 2, 3])
@@ -159,7 +193,7 @@ def phrases(rng):
     yield f"new Intl.ListFormat({given}).{method}({json.dumps(items)})"
     given = arguments(rng, some(rng, 0.6, numeric=["auto"], style=WIDTHS))
     amount = rng.choice([rng.randint(-3, 3), number(rng)])
-    unit = rng.choice("year quarters month week day days hour minute seconds".split())
+    unit = rng.choice(["year", "quarters", "month", "week", "day", "days", "hour", "minute", "seconds"])
     yield f"new Intl.RelativeTimeFormat({given}).{method}({amount}, '{unit}')"
 
 

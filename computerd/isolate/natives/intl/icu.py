@@ -20,7 +20,7 @@ _BUFFER_OVERFLOW = 15
 _OUT_OF_MEMORY = 7
 _NO_DATA_FILES = 3
 _BUFFER_LENGTH = 256
-_CACHED_OBJECTS = 64
+_CACHED_OBJECTS = 512  # room for a loop over every currency or time zone
 
 ffi = cffi.FFI()
 NULL = ffi.NULL

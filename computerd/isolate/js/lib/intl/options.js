@@ -1,6 +1,6 @@
 // Reads options as ECMA-402 does, and remembers what was built from them.
 
-const MAX_REMEMBERED = 100;
+const MAX_REMEMBERED = 512;
 const NONE = Object.freeze(Object.create(null));
 
 class Options {
