@@ -29,10 +29,10 @@ class Failure:
 def explain(failure: Failure, source_of: Callable[[str], str | None]) -> Failure:
     """Names the culprit, adds a hint, and puts the source line with a caret before the stack."""
     source = source_of(failure.file) if failure.file else None
-    if source is None or not failure.line or failure.line < 1:
+    if source is None or failure.line is None:
         return failure
     encoded = source.encode("utf-8", "surrogatepass")
-    offset = _offset_of(encoded, failure.line, failure.column or 1)
+    offset = _offset_of(encoded, failure.line, failure.column or 1) if failure.line > 0 else 0
     message = failure.message
     if failure.kind == "syntax":
         message = _CLEARER.get(message, message)

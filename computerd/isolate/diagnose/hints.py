@@ -46,7 +46,7 @@ _BY_LINE = [
 _BY_SYNTAX_MESSAGE = {
     "import.meta only valid in module code": "A cell is no file, and its working directory is /workspace.",
     "using declaration is not allowed at the top level of a script": (
-        "A top-level name lasts as long as the session and would never be disposed: use a { block }, or const."
+        "It would never be disposed, as the session's scope never ends: put it in a { block }, or use const."
     ),
 }
 
