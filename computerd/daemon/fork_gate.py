@@ -10,6 +10,7 @@ import fcntl
 import os
 import select
 import struct
+from collections import Counter
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -30,7 +31,7 @@ class ForkGate:
 
     def __init__(self, listener: int | None) -> None:
         self._listener = listener
-        self._permitted: set[int] = set()
+        self._permitted: Counter[int] = Counter()
         if listener is not None:
             column = architecture()
             assert column is not None
@@ -44,11 +45,11 @@ class ForkGate:
     def permit(self, pid: int) -> None:
         """Let that process fork once."""
         if self._listener is not None:
-            self._permitted.add(pid)
+            self._permitted[pid] += 1
 
     def revoke(self, pid: int) -> None:
         """Withdraw an unused permit. Call it before reaping the process, whose id may then be reused."""
-        self._permitted.discard(pid)
+        del self._permitted[pid]
 
     def close(self) -> None:
         """From now on every fork fails."""
@@ -75,9 +76,9 @@ class ForkGate:
         if call != "clone":
             result, error = self._open_for(listener, request, pid, arguments[0 if call == "open" else 1])
             fcntl.ioctl(listener, SEND, RESPONSE.pack(request, result, -error, 0))
-        elif pid in self._permitted:
+        elif self._permitted[pid]:
             fcntl.ioctl(listener, SEND, RESPONSE.pack(request, 0, 0, FLAG_CONTINUE))
-            self._permitted.remove(pid)
+            self._permitted[pid] -= 1
         else:
             fcntl.ioctl(listener, SEND, RESPONSE.pack(request, 0, -errno.EPERM, 0))
 
