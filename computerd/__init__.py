@@ -1,0 +1,37 @@
+"""A durable JavaScript REPL for AI agents. This is its client: start with `connect`."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from computerd.client import Client as Client
+    from computerd.client import connect as connect
+    from computerd.client.repl import Repl as Repl
+    from computerd.client.results import CellError as CellError
+    from computerd.client.results import Result as Result
+    from computerd.client.workspace import Workspace as Workspace
+    from computerd.errors import ComputerdError as ComputerdError
+    from computerd.errors import Disconnected as Disconnected
+    from computerd.errors import GuestError as GuestError
+    from computerd.wire.host import current_call as current_call
+
+# Imported on first use: isolates and the command line import this package too, and need little of it.
+_HOMES = {
+    "connect": "client",
+    "Client": "client",
+    "Workspace": "client.workspace",
+    "Repl": "client.repl",
+    "Result": "client.results",
+    "CellError": "client.results",
+    "ComputerdError": "errors",
+    "Disconnected": "errors",
+    "GuestError": "errors",
+    "current_call": "wire.host",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'computerd' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"computerd.{_HOMES[name]}"), name)

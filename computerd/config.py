@@ -9,8 +9,8 @@ import msgspec
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 MIB = 1 << 20
-# A Cap'n Proto reader with default options refuses a message over 64 MiB.
-Payload = Annotated[int, msgspec.Meta(gt=0, le=48 * MIB)]
+# Kept well below the 512 MiB that one Cap'n Proto field can hold.
+Payload = Annotated[int, msgspec.Meta(gt=0, le=128 * MIB)]
 HOST_MODULE_NAME = re.compile(r"ws:[A-Za-z0-9_][A-Za-z0-9_.\-/]{0,99}\Z")
 
 
@@ -34,6 +34,7 @@ class Limits(Section, frozen=True):
     max_calls: Positive = 100_000
     max_concurrent_calls: Positive = 64
     call_timeout_ms: Positive = 30_000
+    max_effect_bytes: Payload = 64 * MIB
     max_queued_evals: Positive = 256
     max_connections: Positive = 1024
     max_workspace_bytes: Positive = 16 * 1024 * MIB
@@ -72,7 +73,7 @@ class Module(Section, frozen=True):
     mcp: tuple[str, ...] | None = None
     source: str | None = None
     file: str | None = None
-    env: dict[str, str] = {}  # noqa: RUF012 - msgspec copies it. For the MCP server.
+    env: dict[str, str] = {}
 
     def __post_init__(self) -> None:
         if sum(each is not None for each in (self.python, self.mcp, self.source, self.file)) != 1:
@@ -89,8 +90,8 @@ class Config(Section, frozen=True):
     sandbox: Sandbox = Sandbox()
     access: Access = Access()
     telemetry: Telemetry = Telemetry()
-    modules: dict[str, Module] = {}  # noqa: RUF012
-    workspaces: dict[str, Grants] = {}  # noqa: RUF012
+    modules: dict[str, Module] = {}
+    workspaces: dict[str, Grants] = {}
 
     def __post_init__(self) -> None:
         for name, module in self.modules.items():

@@ -1,0 +1,1 @@
+"""The daemon: one actor for each workspace, between clients, isolates and the store."""

@@ -1,0 +1,1 @@
+"""One SQLite file for each workspace: its sessions, attempts and files."""

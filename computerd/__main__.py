@@ -1,0 +1,3 @@
+from computerd.cli import main
+
+main(prog_name="computerd")

@@ -1,0 +1,91 @@
+"""How many calls one execution may make, and how many bytes it may send and receive."""
+
+from typing import Any
+
+from computerd.config import Limits
+from computerd.errors import GuestError
+from computerd.wire import plain, records, values
+from computerd.wire.records import CallError
+
+
+def _exceeded(target: str, what: str, key: str, limit: int) -> GuestError:
+    return GuestError(f"{target}: {what} {key} ({limit})", code=f"ERR_{key.upper()}")
+
+
+class Budget:
+    """`admit` and `answer` raise GuestError for what does not fit."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._calls = self._request_bytes = self._response_bytes = 0
+
+    def admit(self, call: records.Call, in_flight: int) -> list[Any]:
+        """The call's arguments."""
+        limits, target = self._limits, call.target
+        if in_flight >= limits.max_concurrent_calls:
+            raise _exceeded(
+                target, "more calls at once than", "max_concurrent_calls", limits.max_concurrent_calls
+            )
+        self._calls += 1
+        if self._calls > limits.max_calls:
+            raise _exceeded(target, "this cell made more calls than", "max_calls", limits.max_calls)
+        if len(call.args) > records.most_packed_bytes(limits.max_payload_bytes):
+            raise self._too_large(target, "request")
+        try:
+            unpacked = values.unpack(call.args)
+        except ValueError:
+            unpacked = None
+        if type(unpacked) is not list:
+            raise GuestError(f"{target}: the arguments are malformed", name="TypeError")
+        args: list[Any]
+        args, walk = self._walk(target, "request", unpacked)
+        if self._request_bytes + walk.size > limits.max_request_bytes:
+            raise _exceeded(
+                target, "this cell's requests exceed", "max_request_bytes", limits.max_request_bytes
+            )
+        self._request_bytes += walk.size
+        return args
+
+    def answer(self, target: str, value: Any) -> tuple[bytes, list[bytes]]:
+        """The packed value, and the byte arrays in it."""
+        value, walk = self._walk(target, "response", value)
+        self._spend(target, walk.size)
+        return values.pack(value), walk.blobs
+
+    def refusal(self, target: str, error: GuestError) -> CallError:
+        """The error, cut down to what may be sent."""
+        limit = self._limits.max_payload_bytes
+        message, code, path = (
+            text and records.well_formed(text) for text in (error.message, error.code, error.path)
+        )
+        size = sum(plain.text_bytes(text) for text in (message, code, path) if text)
+        if size > limit:
+            message, code, path = (message or "").encode()[:limit].decode(errors="ignore"), None, None
+            size = plain.text_bytes(message)
+        try:
+            self._spend(target, size or 1)
+        except GuestError as exhausted:
+            return CallError(exhausted.message, code=exhausted.code)
+        return CallError(message or "", error.name, code, path)
+
+    def _spend(self, target: str, size: int) -> None:
+        limit = self._limits.max_response_bytes
+        if self._response_bytes + size > limit:
+            raise _exceeded(target, "this cell's responses exceed", "max_response_bytes", limit)
+        self._response_bytes += size
+
+    def _walk(self, target: str, what: str, value: Any) -> tuple[Any, plain.Walk]:
+        walk = plain.Walk(self._limits.max_payload_bytes)
+        try:
+            return walk.normalize(value), walk
+        except plain.TooLarge:
+            raise self._too_large(target, what) from None
+        except plain.NotPlain as error:
+            raise GuestError(
+                f"{target}: in the {what}, {error}", name="TypeError", code="ERR_NOT_PLAIN_DATA"
+            ) from None
+
+    def _too_large(self, target: str, what: str) -> GuestError:
+        return _exceeded(
+            target, f"the {what} is larger than", "max_payload_bytes", self._limits.max_payload_bytes
+        )

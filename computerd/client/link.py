@@ -1,0 +1,80 @@
+"""A client's connection, and the only holder of its capabilities.
+
+The host program's collector may run on any thread, and a pycapnp object freed off the loop's thread
+aborts the process. So no such object is ever reachable from one of ours that a user can hold, or
+from a traceback: they name a capability by its route, and get plain data back.
+"""
+
+import socket
+from typing import Any
+
+from computerd.errors import ComputerdError, Disconnected
+from computerd.wire import rpc
+from computerd.wire.host import current_call
+
+MAX_MESSAGE_BYTES = 1 << 30
+MAX_CACHED = 4096
+# Calls that each return a capability, from the bootstrap on: (method, result field, name or None).
+Route = tuple[tuple[str, str, str | None], ...]
+
+_open: dict["Link", tuple[rpc.Connection, dict[Route, rpc.Capability]]] = {}
+
+
+class Link:
+    def __init__(self, sock: socket.socket) -> None:
+        connection = rpc.Connection(sock, max_message_bytes=MAX_MESSAGE_BYTES)
+        _open[self] = connection, {(): connection.remote("computer.Computer")}
+
+    @property
+    def closed(self) -> bool:
+        return self not in _open or _open[self][0].closed
+
+    def close(self) -> None:
+        if self in _open:
+            _open.pop(self)[0].close()
+
+    async def call(self, route: Route, method: str, **params: Any) -> rpc.Fields:
+        """The results. Raises ComputerdError for a `failure`, and Disconnected."""
+        if self.closed:
+            raise Disconnected("the connection to the daemon is closed")
+        for name, value in params.items():
+            if type(value) is str and not value.isascii():
+                require_text(value, name)
+        try:
+            results = await rpc.ask(self._capability(route), route[-1][1] if route else "", method, params)
+        except rpc.RpcError as error:
+            error.__traceback__ = None
+            if self.closed or getattr(error, "type", "") == "DISCONNECTED":
+                raise Disconnected("the daemon went away; the request's outcome is unknown") from None
+            raise ComputerdError("internal", str(error)) from None
+        if "failure" in results:
+            raise ComputerdError(results["failure"]["code"], results["failure"]["message"])
+        return results
+
+    def _capability(self, route: Route) -> rpc.Capability:
+        """Pipelined, so even a new one costs no round trip."""
+        cache = _open[self][1]
+        caller = current_call() if route else None
+        if caller is None and route in cache:
+            return cache[route]
+        method, result, name = route[-1]
+        params = {} if name is None else {"name": name}
+        if caller and method == "workspace":
+            params["caller"] = caller.id
+        capability = getattr(rpc.send(self._capability(route[:-1]), method, params), result)
+        if caller is None:
+            if len(cache) > MAX_CACHED:
+                del cache[next(each for each in cache if each)]
+            cache[route] = capability
+        return capability
+
+
+def require_text(text: str, what: str) -> str:
+    if not isinstance(text, str):
+        raise TypeError(f"the {what} must be a str, not {type(text).__name__}")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        escape = f"\\u{ord(text[error.start]):x}"
+        raise ComputerdError("invalid", f"the {what} holds a lone surrogate; write it as {escape}") from None
+    return text

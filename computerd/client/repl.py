@@ -1,0 +1,125 @@
+"""A session, as a client sees it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from computerd.client.callbacks import Watcher
+from computerd.client.link import Link, Route, require_text
+from computerd.client.results import CellError, HistoryEntry, HistoryPage, LogEntry, Logs, Result, Variable
+
+MAX_SOURCE_CHARACTERS = 15 << 20  # whatever they are, they fit in a message
+
+
+async def evaluate(
+    link: Link,
+    route: Route,
+    method: str,
+    source: str,
+    timeout_ms: int | None,
+    request_id: str | bytes | None,
+    on_log: Callable[[LogEntry], object] | None,
+    on_replay: Callable[[int, int], object] | None = None,
+    **params: Any,
+) -> Result:
+    if len(require_text(source, "source")) > MAX_SOURCE_CHARACTERS:
+        error = CellError(
+            "limit", "The cell was not run: its source exceeds max_source_bytes.", code="max_source_bytes"
+        )
+        return Result(None, error, Logs(), [], 0)
+    if timeout_ms is not None:
+        if timeout_ms <= 0:
+            raise ValueError("timeout_ms must be positive, or None for the daemon's default")
+        params["timeoutMs"] = min(max(int(timeout_ms), 1), 0xFFFFFFFF)
+    if request_id is not None:
+        params["requestId"] = (
+            request_id if isinstance(request_id, bytes) else require_text(request_id, "request id").encode()
+        )
+    if on_log or on_replay:
+        params["watcher"] = Watcher(on_log, on_replay)
+    result = Result.read((await link.call(route, method, source=source, packed=True, **params))["outcome"])
+    if "watcher" in params:
+        params["watcher"].finish(result.logs.entries)
+    return result
+
+
+class Repl:
+    def __init__(self, link: Link, workspace: Route, name: str) -> None:
+        self.name = require_text(name, "session name")
+        self._link = link
+        self._workspace = workspace
+        self._route: Route = (*workspace, ("repl", "repl", name))
+
+    async def eval(
+        self,
+        code: str,
+        timeout_ms: int | None = None,
+        request_id: str | bytes | None = None,
+        *,
+        on_log: Callable[[LogEntry], object] | None = None,
+        on_replay: Callable[[int, int], object] | None = None,
+    ) -> Result:
+        """Run a cell. One that fails does not raise: see `Result.error`. Cancelling this cancels the cell.
+
+        Repeating a `request_id` returns the stored result and runs nothing. `on_log` gets each log entry
+        once, as it is written; `on_replay` gets the cells done and the total during a replay.
+        """
+        return await evaluate(
+            self._link, self._route, "eval", code, timeout_ms, request_id, on_log, on_replay
+        )
+
+    async def cancel(self) -> None:
+        """End this session's running and waiting evals, each with the error `cancelled`."""
+        await self._link.call(self._route, "cancel")
+
+    async def history(self) -> list[HistoryEntry]:
+        """Every cell, and the failed attempts among them, oldest first."""
+        page = await self.history_page()
+        entries = page.entries
+        while page.next:
+            page = await self.history_page(page.next, 1000)
+            entries += page.entries
+        return entries
+
+    async def history_page(self, start: int = 1, limit: int = 100) -> HistoryPage:
+        """At most `limit` cells from position `start`, and the failed attempts among them."""
+        params = {"start": _count(start, "start"), "limit": min(_count(limit, "limit"), 0xFFFFFFFF)}
+        page = (await self._link.call(self._route, "history", packed=True, **params))["page"]
+        return HistoryPage([HistoryEntry.read(entry) for entry in page["entries"]], page["next"] or None)
+
+    async def fork(self, name: str, at: int | None = None) -> "Repl":
+        """A new session with the first `at` cells, or all. Files are shared, not forked."""
+        other = Repl(self._link, self._workspace, name)
+        await self._link.call(self._route, "fork", name=name, at=-1 if at is None else _count(at, "at"))
+        return other
+
+    async def rewind(self, count: int) -> str | None:
+        """Keep the first `count` cells, and return the backup that `restore` brings back. Files stay."""
+        return (await self._link.call(self._route, "rewind", count=_count(count, "count"))).get(
+            "backup"
+        ) or None
+
+    async def reset(self) -> str | None:
+        """The same as `rewind(0)`."""
+        return (await self._link.call(self._route, "reset")).get("backup") or None
+
+    async def restore(self, backup: str | None = None) -> str | None:
+        """Undo a rewind, by default the last. Returns the backup of the log that this replaces."""
+        return (await self._link.call(self._route, "restore", **{"from": backup or ""})).get("backup") or None
+
+    async def delete(self) -> None:
+        """Delete the session, its backups and its attempts for good."""
+        await self._link.call(self._route, "delete")
+
+    async def variables(self) -> list[Variable]:
+        """The top-level names. This leaves no trace in the log or the heap."""
+        return [Variable(**each) for each in (await self._link.call(self._route, "variables"))["variables"]]
+
+    async def complete(self, expression: str) -> list[str]:
+        """The names that could end a dotted path such as `rows.fil`. This leaves no trace."""
+        return list((await self._link.call(self._route, "complete", expression=expression))["names"])
+
+
+def _count(number: int, what: str) -> int:
+    if not isinstance(number, int) or not 0 <= number < 1 << 63:
+        raise ValueError(f"{what} must be a count of cells, not {number!r}")
+    return number

@@ -1,0 +1,180 @@
+"""What the daemon answers, as plain Python objects. `schemas/computer.capnp` explains each field."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from computerd.wire import values
+
+Fields = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class CellError:
+    kind: str
+    message: str = ""
+    name: str = ""
+    stack: str = ""
+    line: int | None = None
+    column: int | None = None
+    code: str | None = None
+
+    @classmethod
+    def read(cls, fields: Fields | None) -> "CellError | None":
+        return cls(**{name: value for name, value in fields.items() if value}) if fields else None
+
+
+@dataclass(frozen=True, slots=True)
+class LogEntry:
+    level: str
+    text: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Logs:
+    entries: list[LogEntry] = field(default_factory=list)
+    dropped: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Display:
+    text: str
+    data: dict[str, str | bytes]  # by MIME type
+
+
+@dataclass(slots=True)
+class Result:
+    value: Any
+    error: CellError | None
+    logs: Logs
+    results: list[Display]
+    execution_count: int
+    # The value with nothing lost, such as undefined against null. Empty if there is none.
+    packed: bytes = field(default=b"", repr=False, compare=False)
+
+    @classmethod
+    def read(cls, outcome: Fields) -> "Result":
+        packed = outcome["value"]["packed"] if "value" in outcome else b""
+        logs = outcome.get("logs")
+        return cls(
+            values.to_python(packed) if packed else None,
+            CellError.read(outcome.get("error")),
+            Logs([LogEntry(**entry) for entry in logs["entries"]], logs["dropped"]) if logs else Logs(),
+            [
+                Display(
+                    each["text"],
+                    {item["mimeType"]: item.get("text", item.get("bytes")) for item in each["data"]},
+                )
+                for each in outcome.get("results", ())
+            ],
+            outcome["executionCount"],
+            packed,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Effect:
+    kind: str
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryEntry:
+    """A cell or, if its result has an error, a failed attempt."""
+
+    position: int
+    source: str
+    result: Result
+    effects: list[Effect]
+    started_at: float
+    duration_ms: float
+
+    @classmethod
+    def read(cls, entry: Fields) -> "HistoryEntry":
+        effects = [Effect(**effect) for effect in entry["effects"]]
+        result = Result.read(entry["outcome"])
+        return cls(
+            entry["position"], entry["source"], result, effects, entry["startedAt"], entry["durationMs"]
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryPage:
+    entries: list[HistoryEntry]
+    next: int | None  # the next page's start
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    name: str
+    type: str
+    preview: str
+
+
+@dataclass(frozen=True, slots=True)
+class SessionInfo:
+    name: str
+    cells: int
+    backup_of: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class WorkspaceInfo:
+    name: str
+    bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    session: str
+    cells: int
+    error: CellError | None
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionInfo:
+    name: str
+    signature: str
+    doc: str
+    yields: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    host_modules: dict[str, list[FunctionInfo]]
+    source_modules: list[str]
+    builtin_modules: list[str]
+    egress: list[str]
+    timeout_ms: int
+    max_timeout_ms: int
+
+    @classmethod
+    def read(cls, offer: Fields) -> "Offer":
+        modules = {
+            each["name"]: [FunctionInfo(**info) for info in each["functions"]]
+            for each in offer["hostModules"]
+        }
+        names = "sourceModules", "builtinModules", "egress", "timeoutMs", "maxTimeoutMs"
+        return cls(modules, *(offer[name] for name in names))
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    version: str
+    pid: int
+    state_dir: str
+    runtime: str
+    sandbox: dict[str, bool]
+    sandbox_problems: dict[str, str]
+    connections: int
+    open_workspaces: int
+    isolates: int
+
+    @classmethod
+    def read(cls, status: Fields) -> "Status":
+        layers = status["sandbox"]
+        return cls(
+            *(status[name] for name in ("version", "pid", "stateDir", "runtime")),
+            {layer["name"]: layer["on"] for layer in layers},
+            {layer["name"]: layer["problem"] for layer in layers if not layer["on"]},
+            *(status[name] for name in ("connections", "openWorkspaces", "isolates")),
+        )

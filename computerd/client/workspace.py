@@ -1,0 +1,92 @@
+"""A workspace, as a client sees it."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, BinaryIO
+
+from computerd.client.callbacks import MAX_REPLY_BYTES, FileStream, HostModuleServer
+from computerd.client.files import Files
+from computerd.client.link import Link, Route
+from computerd.client.repl import Repl, evaluate
+from computerd.client.results import CellError, LogEntry, Offer, Result, SessionInfo, Verdict
+from computerd.errors import ComputerdError
+from computerd.wire import plain, values
+from computerd.wire.host import PythonModule
+
+
+class Workspace:
+    def __init__(self, link: Link, route: Route, name: str) -> None:
+        self.name = name
+        self.fs = Files(link, (*route, ("files", "files", None)))
+        self._link = link
+        self._route = route
+
+    def repl(self, name: str = "main") -> Repl:
+        """A session, created by its first cell."""
+        return Repl(self._link, self._route, name)
+
+    def read_only(self) -> "Workspace":
+        """This workspace, narrowed so that it changes no file and no log."""
+        return Workspace(self._link, (*self._route, ("readOnly", "workspace", None)), self.name)
+
+    async def exec(
+        self,
+        source: str,
+        input: Any = None,
+        *,
+        timeout_ms: int | None = None,
+        request_id: str | bytes | None = None,
+        on_log: Callable[[LogEntry], object] | None = None,
+    ) -> Result:
+        """Run an ES module in a fresh isolate with no session, and call its default export with `input`."""
+        try:
+            params = (
+                {}
+                if input is None
+                else {"input": {"packed": values.pack(plain.Walk(MAX_REPLY_BYTES).normalize(input))}}
+            )
+        except plain.TooLarge:
+            raise ComputerdError("invalid", "the input is larger than max_payload_bytes") from None
+        return await evaluate(
+            self._link, self._route, "exec", source, timeout_ms, request_id, on_log, None, **params
+        )
+
+    async def provide(self, name: str, functions: Mapping[str, Callable[..., Any]]) -> None:
+        """Let cells import `functions` as `name` ("ws:NAME"), for as long as this connection lasts."""
+        module = PythonModule(functions)
+        described = [dataclasses.asdict(function) for function in module.functions.values()]
+        await self._link.call(
+            self._route,
+            "provide",
+            name=name,
+            functions=described,
+            module=HostModuleServer(module),
+            packed=True,
+        )
+
+    async def sessions(self) -> list[SessionInfo]:
+        listing = (await self._link.call(self._route, "sessions"))["sessions"]
+        return [SessionInfo(each["name"], each["cells"], each["backupOf"] or None) for each in listing]
+
+    async def describe(self) -> Offer:
+        """What cells can use here."""
+        return Offer.read((await self._link.call(self._route, "describe"))["offer"])
+
+    async def delete(self) -> None:
+        """Delete the workspace for good."""
+        await self._link.call(self._route, "delete")
+
+    async def export_to(self, file: BinaryIO) -> None:
+        """Write a consistent copy of the workspace, while it stays in use."""
+        await self._link.call(self._route, "export", sink=FileStream(file, "computer.ByteSink"))
+
+    async def import_from(self, file: BinaryIO) -> None:
+        """Create this workspace from an export."""
+        await self._link.call(self._route, "import", source=FileStream(file, "computer.ByteSource"))
+
+    async def verify(self) -> list[Verdict]:
+        """Replay every session from its source, firing nothing."""
+        verdicts = (await self._link.call(self._route, "verify"))["verdicts"]
+        return [
+            Verdict(each["session"], each["cells"], CellError.read(each.get("error"))) for each in verdicts
+        ]

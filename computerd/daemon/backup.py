@@ -1,0 +1,99 @@
+"""A workspace over time: copying it out, restoring a copy, and checking that it still replays."""
+
+import asyncio
+import functools
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from computerd.daemon import fields
+from computerd.daemon.heap import Heap
+from computerd.daemon.isolate import IsolateGone
+from computerd.daemon.scope import Scope
+from computerd.daemon.workspace import Workspace
+from computerd.errors import ComputerdError
+from computerd.store import copies, format, log, sessions
+from computerd.store.database import explained
+from computerd.wire import records, rpc
+
+PIECE_BYTES = 1 << 20
+
+
+def _existing(scope: Scope) -> Path:
+    path = scope.workspaces.folder.claim(scope.name)
+    if not path.exists():
+        raise ComputerdError("notFound", f"there is no workspace {scope.name!r}")
+    return path
+
+
+async def _ask(capability: rpc.Capability, method: str, **params: Any) -> rpc.Fields:
+    try:
+        answer = await rpc.ask(capability, "bytes", method, params)
+    except (rpc.RpcError, AttributeError):
+        raise ComputerdError("invalid", "the client's end of the copy failed") from None
+    if "failure" in answer:
+        raise ComputerdError("invalid", answer["failure"].get("message", ""))
+    return answer
+
+
+async def export(scope: Scope, sink: rpc.Capability) -> None:
+    path = _existing(scope)
+    try:
+        with tempfile.NamedTemporaryFile(dir=path.parent, suffix=format.SCRATCH_SUFFIX) as copy:
+            with scope.workspaces.holding(scope.name) as workspace:
+                await workspace.database.run(lambda _: None)  # checks the file, and commits what is open
+                await asyncio.to_thread(copies.copy_out, path, Path(copy.name))
+            while piece := await asyncio.to_thread(copy.read, PIECE_BYTES):
+                await _ask(sink, "write", data=piece)
+    except copies.FAILURES as error:
+        raise explained(error) from None
+
+
+async def restore(scope: Scope, source: rpc.Capability) -> None:
+    scope.require_writable()
+    workspaces = scope.workspaces
+    path, limit = workspaces.folder.claim(scope.name), workspaces.config.limits.max_workspace_bytes
+    taken = ComputerdError(
+        "exists", f"the workspace {scope.name!r} already exists: delete it, or use another name"
+    )
+    if path.exists():
+        raise taken
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, suffix=format.SCRATCH_SUFFIX) as folder:
+            received, checked = Path(folder, "received"), Path(folder, "checked")
+            with received.open("wb") as file:
+                while piece := (await _ask(source, "read")).get("data"):
+                    await asyncio.to_thread(file.write, piece)
+                    if file.tell() > 2 * limit:
+                        raise ComputerdError(
+                            "full", f"the copy is far larger than max_workspace_bytes ({limit})"
+                        )
+            await asyncio.to_thread(copies.copy_in, received, checked)
+            await workspaces.close(scope.name, lambda: asyncio.to_thread(format.install, checked, path))
+    except FileExistsError:
+        raise taken from None
+    except copies.FAILURES as error:
+        raise explained(error) from None
+
+
+async def verify(scope: Scope) -> list[rpc.Fields]:
+    """A session at a time, in the actor's turn, so that none is rewound under the replay."""
+    _existing(scope)
+
+    async def check(workspace: Workspace, name: str) -> rpc.Fields:
+        cells = (await workspace.database.run(lambda db: log.tip(db, name))).cells
+        verdict: rpc.Fields = {"session": name, "cells": cells}
+        heap = Heap(name, workspace.database, workspace.nursery, from_source=True)
+        try:
+            await heap.at(cells)
+        except IsolateGone as gone:
+            verdict["error"] = fields.error(gone.error)
+        except ComputerdError as error:
+            verdict["error"] = fields.error(records.CellError("crashed", error.message, code=error.code))
+        finally:
+            heap.drop()
+        return verdict
+
+    listing = await scope.open().database.run(sessions.listing)
+    return [await scope.in_turn(functools.partial(check, name=name)) for name, _, _ in listing]

@@ -1,0 +1,271 @@
+"""One eval or script, from the actor's queue to the commit that lets its outcome leave."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from computerd.bridge.bridge import Bridge, storage_failure
+from computerd.bridge.ledger import Ledger
+from computerd.bridge.routes import Grants
+from computerd.daemon import telemetry
+from computerd.daemon.isolate import GARBAGE, Isolate, IsolateGone
+from computerd.daemon.transcript import Transcript, Watcher
+from computerd.daemon.workspace import Session, Workspace
+from computerd.errors import ComputerdError
+from computerd.store import attempts, log, payloads
+from computerd.store.database import Work
+from computerd.wire import records, rpc
+from computerd.wire.records import CellError, Outcome, Report
+
+CANCELLED = CellError("cancelled", "The cell was cancelled. The session is as it was before it.")
+MIN_LEFTOVER_SECONDS = 1.0  # a cell's short timeout must not condemn an earlier cell's timer
+MAX_DROPPED_SINGLY = 2
+
+
+@dataclass(slots=True)
+class Request:
+    session: str  # empty for a script
+    source: str
+    timeout_ms: int
+    key: bytes | None  # session name, NUL, request id
+    watcher: Watcher | None
+    caller: str  # the token of the evaluation whose host function asks
+    input: bytes = b""
+
+
+class Evaluation:
+    def __init__(
+        self, workspace: Workspace, request: Request, grants: Grants, answer: Callable[[Outcome], None]
+    ) -> None:
+        self.request = request
+        self.token = os.urandom(16).hex()
+        self._workspace = workspace
+        self._limits = workspace.config.limits
+        self._grants = grants
+        self._answer = answer
+        self._session: Session | None = None
+        self._isolate: Isolate | None = None
+        self._watchdog: asyncio.TimerHandle | None = None
+        self._stopped: CellError | None = None
+        self._count = 0
+        self._received = time.monotonic()
+        self._answered = False
+
+    def stop(self, why: CellError) -> None:
+        """End it with this error, unless its code has already finished."""
+        self._stopped = self._stopped or why
+        isolate = self._isolate or (self._session and self._session.heap.isolate)
+        if isolate:
+            isolate.kill(why)
+
+    async def run(self) -> None:
+        try:
+            await self._run()
+        except IsolateGone as gone:
+            self._refuse(gone.error)
+        except ComputerdError as error:
+            self._refuse(storage_failure(error))
+        except Exception as error:
+            rpc.log_fault(error)
+            self._workspace.forget(self.request.session)
+            self._refuse(
+                CellError("crashed", "The daemon met a fault, which it has logged.", code="internal")
+            )
+        finally:
+            self._session = None
+            self._tidy()
+
+    def _tidy(self) -> None:
+        workspace = self._workspace
+        session = workspace.sessions.get(self.request.session)
+        if session and not workspace.nursery.keeps_isolates:
+            session.heap.drop()
+
+    async def _run(self) -> None:
+        workspace, request = self._workspace, self.request
+        if key := request.key:
+            # Durable, so that an outcome still on its way to the disk is not given early.
+            if stored := await workspace.database.run(lambda db: log.find_outcome(db, key)):
+                self._finish(stored)
+                return
+        session = await workspace.session(request.session)
+        self._count = session.tip.cells
+        if refusal := self._stopped or self._refusal(session.tip):
+            self._refuse(refusal)
+            return
+
+        attempt = attempts.Attempt(
+            self.token,
+            request.session,
+            self._count + 1 if request.session else 0,
+            request.source,
+            request.key,
+            0,
+        )
+        ledger = Ledger(workspace.database, attempt)
+        ledger.epoch = session.epoch
+        self._session = session
+        report, transcript, bridge = await self._execute(session, ledger)
+        self._session = None
+        outcome = Outcome(
+            report.value, report.error, transcript.logs, transcript.dropped, transcript.results, self._count
+        )
+        if request.session and not report.error:
+            self._commit_cell(session, ledger, report, outcome, bridge.long_replies)
+            return
+        if not report.untouched:
+            session.heap.discard()
+        self._record_attempt(ledger, outcome)
+        if request.session and workspace.nursery.keeps_isolates:
+            with contextlib.suppress(IsolateGone, ComputerdError):  # the next eval would say why
+                await session.heap.at(self._count)
+
+    def _refusal(self, tip: log.Tip) -> CellError | None:
+        limits = self._limits
+        if not self.request.session:
+            return None  # a script is a way to clean a full workspace
+        if self._workspace.free_bytes <= 0:
+            key, advice = "max_workspace_bytes", "The workspace is full: delete files or sessions"
+        elif tip.cells >= limits.max_session_cells or tip.log_bytes >= limits.max_session_bytes:
+            key = "max_session_cells" if tip.cells >= limits.max_session_cells else "max_session_bytes"
+            advice = "The session's log is full: rewind or reset it, or use another session"
+        else:
+            return None
+        return CellError("limit", f"{advice}. {key} is {getattr(limits, key)}.", code=key)
+
+    async def _execute(self, session: Session, ledger: Ledger) -> tuple[Report, Transcript, Bridge]:
+        """Run the cell. It is run again only if none of its own code can have run."""
+        request, attempt = self.request, ledger.attempt
+        drop: list[int] | Literal["all"] = session.drop_timers
+        for retries_left in range(MAX_DROPPED_SINGLY + 3, -1, -1):
+            isolate = await session.heap.at(self._count, request.watcher and request.watcher.replaying)
+            if self._stopped:
+                raise IsolateGone(self._stopped)
+            transcript = Transcript(self._limits.max_log_bytes, request.watcher)
+            bridge = Bridge(self._grants, self._limits, ledger, self.stop)
+            job = records.Job(request.source, attempt.position, request.input, drop)
+            attempt.started_at, started = time.time(), time.monotonic()
+            never_began = False
+            try:
+                report = await self._run_in(isolate, job, bridge, transcript)
+            except IsolateGone as gone:
+                report = Report(gone.error)
+                never_began = gone.unread and bridge.last_seq < 0
+            attempt.duration_ms = (time.monotonic() - started) * 1000
+            await bridge.drain()
+            timer = transcript.leftover_timer
+            if not report.error or self._stopped or not retries_left or not (never_began or timer):
+                break
+            session.heap.discard()
+            if timer:
+                session.drop_timers.append(timer)
+                drop = "all" if len(session.drop_timers) > MAX_DROPPED_SINGLY else session.drop_timers
+        return report, transcript, bridge
+
+    async def _run_in(
+        self, isolate: Isolate, job: records.Job, bridge: Bridge, transcript: Transcript
+    ) -> Report:
+        seconds = self.request.timeout_ms / 1000
+        phases: set[bool] = set()
+
+        def on_leftover() -> None:  # leftover timers get a clock of their own
+            if (running := bool(transcript.leftover_timer)) not in phases:
+                phases.add(running)
+                self._arm(isolate, max(seconds, MIN_LEFTOVER_SECONDS) if running else seconds)
+
+        isolate.transcript, isolate.on_leftover = transcript, on_leftover
+        self._isolate = isolate
+        self._arm(isolate, seconds)
+        try:
+            report = records.decode_report(
+                await isolate.ask("run", "report", job=records.encode(job), bridge=bridge)
+            )
+            if report.said:
+                isolate.read_output(everything=True)
+            return report
+        except records.Malformed:
+            isolate.kill(GARBAGE)
+            raise IsolateGone(GARBAGE) from None
+        finally:
+            assert self._watchdog
+            self._watchdog.cancel()
+            self._isolate = isolate.transcript = isolate.on_leftover = None
+
+    def _arm(self, isolate: Isolate, seconds: float) -> None:
+        if self._watchdog:
+            self._watchdog.cancel()
+        self._watchdog = asyncio.get_running_loop().call_later(seconds, self._time_out, isolate)
+
+    def _time_out(self, isolate: Isolate) -> None:
+        message = (
+            f"The cell did not finish in {self.request.timeout_ms} ms. The session is as it was before it."
+        )
+        isolate.kill(CellError("timeout", message))
+
+    def _commit_cell(
+        self,
+        session: Session,
+        ledger: Ledger,
+        report: Report,
+        outcome: Outcome,
+        long_values: dict[int, payloads.Parts],
+    ) -> None:
+        """The actor moves on at once, so that the commits of pipelined evals share a sync."""
+        tip, attempt = session.tip, ledger.attempt
+        outcome.execution_count = tip.cells = attempt.position
+        if len(report.value) >= payloads.MIN_CHUNKED_BYTES:
+            long_values[payloads.VALUE] = payloads.split(report.value)
+            outcome.value = b""
+        stored = records.encode(outcome)
+        outcome.value = report.value
+        tip.log_bytes += len(attempt.source) + len(report.effects) + len(report.compiled) + len(stored)
+        tip.log_bytes += sum(len(part) for parts in long_values.values() for part in parts)
+        runtime, log_bytes = self._workspace.nursery.runtime, tip.log_bytes
+        self._commit(
+            ledger,
+            lambda db: log.append(db, attempt, runtime, report, stored, long_values, log_bytes),
+            outcome,
+        )
+        session.drop_timers.clear()
+        session.heap.advance(report.replay_seconds)
+
+    def _record_attempt(self, ledger: Ledger, outcome: Outcome) -> None:
+        attempt, keep = ledger.attempt, self._limits.max_attempts
+        if attempt.session or attempt.marked or attempt.request:
+            effects, stored = ledger.take_unrecorded(), records.encode(outcome)
+            self._commit(ledger, lambda db: attempts.finish(db, attempt, effects, stored, keep), outcome)
+        else:
+            self._commit(ledger, None, outcome)
+
+    def _commit(self, ledger: Ledger, work: Work[None] | None, outcome: Outcome) -> None:
+        committed = ledger.database.run(work or (lambda _: None), writes=bool(work), epoch=ledger.epoch)
+        committed.add_done_callback(functools.partial(self._on_commit, outcome))
+
+    def _on_commit(self, outcome: Outcome, committed: "asyncio.Future[None]") -> None:
+        if error := committed.exception():
+            if not isinstance(error, ComputerdError):
+                rpc.log_fault(error)
+                error = ComputerdError("storage", "the commit met a fault, which has been logged")
+            outcome = Outcome(b"", storage_failure(error), outcome.logs, outcome.dropped, [], self._count)
+        self._finish(outcome)
+
+    def _refuse(self, error: CellError) -> None:
+        """None of the cell ran, so nothing is stored and its request id stays free."""
+        self._finish(Outcome(error=error, execution_count=self._count))
+
+    def _finish(self, outcome: Outcome) -> None:
+        if self._answered:
+            return
+        self._answered = True
+        if self.request.watcher:
+            self.request.watcher.close()
+        self._answer(outcome)
+        self._workspace.nursery.refill()
+        telemetry.evaluated(
+            self._workspace.name, self.request.session, outcome, time.monotonic() - self._received
+        )

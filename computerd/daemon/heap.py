@@ -1,0 +1,171 @@
+"""A session's heap: a cache of its log, held by a warm isolate and a checkpoint.
+
+The checkpoint is a parked fork from a little earlier. After a failure the isolate is killed, the
+checkpoint is forked, and only the cells since are replayed.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+
+from computerd.daemon.isolate import Isolate, IsolateGone
+from computerd.daemon.nursery import Nursery
+from computerd.store import log
+from computerd.store.database import Database
+from computerd.wire import records
+
+MIN_CHECKPOINT_SECONDS = 0.003  # below this, replay is quicker than a fork
+MAX_CHECKPOINT_SECONDS = 0.05
+TRIES = 3
+Progress = Callable[[int, int], None]
+
+
+class Heap:
+    def __init__(
+        self, session: str, database: Database, nursery: Nursery, *, from_source: bool = False
+    ) -> None:
+        self.session = session
+        self._database = database
+        self._nursery = nursery
+        self._from_source = from_source
+        self.isolate: Isolate | None = None
+        self._cells = 0  # how many the isolate has run
+        self._checkpoint: asyncio.Task[Isolate] | None = None
+        self._checkpoint_cells = 0
+        self._replay_seconds = 0.0  # from the checkpoint to the isolate
+        self._fork_seconds = 0.0
+        self.last_used = time.monotonic()
+        self.measured_at = self.memory = 0.0
+
+    def processes(self) -> list[Isolate]:
+        return [each for each in (self.isolate, _finished(self._checkpoint)) if each and each.alive]
+
+    async def at(self, cells: int, progress: Progress | None = None) -> Isolate:
+        """An isolate that has run exactly the first `cells`. Raises IsolateGone if replay fails."""
+        self.last_used = time.monotonic()
+        tries = TRIES
+        while True:
+            try:
+                if self.isolate is None or not self.isolate.alive or self._cells > cells:
+                    self.discard()
+                    await self._restart(cells)
+                assert self.isolate
+                if self._cells < cells:
+                    await self._replay(self.isolate, cells, progress)
+                return self.isolate
+            except IsolateGone as gone:
+                self.discard()
+                tries -= 1
+                if gone.error.kind != "crashed" or not tries:
+                    raise
+
+    async def _restart(self, cells: int) -> None:
+        self._replay_seconds = 0
+        if self._checkpoint and self._checkpoint_cells <= cells:
+            with contextlib.suppress(IsolateGone):
+                checkpoint = await self._checkpoint
+                started = time.monotonic()
+                self.isolate, self._cells = await self._nursery.fork(checkpoint), self._checkpoint_cells
+                self._fork_seconds = time.monotonic() - started
+                return
+        self._drop_checkpoint()
+        self.isolate, self._cells = await self._nursery.fresh(), 0
+
+    async def _replay(self, isolate: Isolate, cells: int, progress: Progress | None) -> None:
+        fingerprint = None if self._from_source else self._nursery.runtime.fingerprint
+        loop = asyncio.get_running_loop()
+
+        def read(first: int, pace: int) -> "asyncio.Future[tuple[bytes, int, float]]":
+            last = min(cells, first + pace - 1)
+            return self._database.run(
+                lambda db: log.read_page(db, self.session, first, last, fingerprint), durable=False
+            )
+
+        # The next page is read while this one runs. Pages start small so that the isolate starts soon.
+        pace = log.PAGE_CELLS // 16
+        reading = read(self._cells + 1, pace)
+        try:
+            while self._cells < cells:
+                if progress:
+                    progress(self._cells, cells)
+                page, count, seconds = await reading
+                if self._cells + count < cells:
+                    reading = read(self._cells + count + 1, pace := min(4 * pace, log.PAGE_CELLS))
+                message = f"Replay from cell {self._cells + 1} took far longer than those cells first did."
+                watchdog = loop.call_later(
+                    60 + 20 * seconds, isolate.kill, records.CellError("diverged", message)
+                )
+                try:
+                    self._replay_seconds += await isolate.ask("replay", "seconds", page=page)
+                finally:
+                    watchdog.cancel()
+                self._cells += count
+        finally:
+            reading.cancel()
+        self._checkpoint_if_worthwhile()
+
+    def advance(self, replay_seconds: float) -> None:
+        """The isolate has run one more cell."""
+        self._cells += 1
+        self._replay_seconds += replay_seconds
+        self.last_used = time.monotonic()
+        self._checkpoint_if_worthwhile()
+
+    def _checkpoint_if_worthwhile(self) -> None:
+        worthwhile = max(MIN_CHECKPOINT_SECONDS, min(2 * self._fork_seconds, MAX_CHECKPOINT_SECONDS))
+        if self._replay_seconds > worthwhile and self.isolate and self.keeps_checkpoints:
+            started = time.monotonic()
+            self._set_checkpoint(self._nursery.fork(self.isolate, parked=True), self._cells)
+            assert self._checkpoint
+            self._checkpoint.add_done_callback(
+                lambda _: setattr(self, "_fork_seconds", time.monotonic() - started)
+            )
+
+    @property
+    def keeps_checkpoints(self) -> bool:
+        return self._nursery.keeps_isolates and not self._from_source
+
+    def _set_checkpoint(self, checkpoint: "asyncio.Task[Isolate]", cells: int) -> None:
+        self._drop_checkpoint()
+        self._checkpoint, self._checkpoint_cells, self._replay_seconds = checkpoint, cells, 0
+        checkpoint.add_done_callback(_finished)
+
+    def branch_from(self, origin: "Heap", cells: int) -> None:
+        """Start from a copy of the other heap, if it has one that is not past `cells`."""
+        checkpoint = _finished(origin._checkpoint)
+        if origin.isolate and origin.isolate.alive and origin._cells <= cells:
+            self._set_checkpoint(self._nursery.fork(origin.isolate, parked=True), origin._cells)
+        elif checkpoint and origin._checkpoint_cells <= cells:
+            self._set_checkpoint(self._nursery.fork(checkpoint, parked=True), origin._checkpoint_cells)
+
+    async def settled(self) -> None:
+        """Wait until the checkpoint being made exists."""
+        if self._checkpoint:
+            await asyncio.wait([self._checkpoint])
+
+    def cut(self, cells: int) -> None:
+        """The log has been rewound to `cells`."""
+        if self._cells > cells:
+            self.discard()
+        if self._checkpoint_cells > cells:
+            self._drop_checkpoint()
+
+    def discard(self) -> None:
+        """The isolate no longer matches the log."""
+        if self.isolate:
+            self.isolate.kill()
+            self.isolate = None
+
+    def drop(self) -> None:
+        self.discard()
+        self._drop_checkpoint()
+
+    def _drop_checkpoint(self) -> None:
+        if self._checkpoint:
+            self._checkpoint.add_done_callback(lambda task: (parked := _finished(task)) and parked.kill())
+            self._checkpoint = None
+
+
+def _finished(task: "asyncio.Task[Isolate] | None") -> Isolate | None:
+    return task.result() if task and task.done() and not task.exception() else None

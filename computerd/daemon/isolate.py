@@ -1,0 +1,149 @@
+"""The daemon's handle on one isolate process."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+from collections.abc import Callable
+from typing import Any
+
+from computerd.daemon.fork_gate import ForkGate
+from computerd.daemon.transcript import Transcript
+from computerd.wire import control, records, rpc
+from computerd.wire.records import CellError
+
+MAX_FRAME_BYTES = control.MAX_DISPLAY_BYTES + control.MAX_RENDERED_BYTES
+CRASHED = CellError("crashed", "The isolate died. The session is as it was before this cell.")
+GARBAGE = CellError("crashed", "The isolate sent something that makes no sense, and was stopped.")
+
+
+class IsolateGone(Exception):
+    def __init__(self, error: CellError, *, unread: bool = False) -> None:
+        self.error = error
+        self.unread = unread  # it was dead before the request reached it
+
+
+class Isolate:
+    """It owns the process, which is our child: it is killed and reaped through its pidfd."""
+
+    def __init__(
+        self, pid: int, pidfd: int, sock: socket.socket, gate: ForkGate, on_exit: Callable[["Isolate"], None]
+    ) -> None:
+        self.pid = pid
+        self.gate = gate
+        self.control = sock
+        self.transcript: Transcript | None = None
+        self.on_leftover: Callable[[], None] | None = None
+        self.last_words: CellError | None = None
+        self.alive = True
+        self.remote: rpc.Capability = None
+        self._pidfd = pidfd
+        self._on_exit = on_exit
+        self._connection: rpc.Connection | None = None
+        self._unparsed = bytearray()
+        self._loop = asyncio.get_running_loop()
+        self._loop.add_reader(pidfd, self._reap)
+        self._loop.add_reader(sock.fileno(), self.read_output)
+
+    def connect(self, sock: socket.socket, max_message_bytes: int) -> None:
+        self._connection = rpc.Connection(
+            sock, max_message_bytes=max_message_bytes, max_unsent=max_message_bytes
+        )
+        self.remote = self._connection.remote("isolate.Isolate")
+
+    @property
+    def descriptors(self) -> int:
+        return 3 if self._connection else 2
+
+    async def ask(self, method: str, result: str, **params: Any) -> Any:
+        """Call the isolate, and return one field of its answer. Raises IsolateGone."""
+        connection = self._connection
+        if not self.alive or connection is None:
+            raise IsolateGone(self.last_words or CRASHED, unread=self.last_words is None)
+        try:
+            answer = getattr(await rpc.send(self.remote, method, params), result)
+        except rpc.RpcError:
+            self.kill()
+            unread = self.last_words is None and connection.transport.undelivered
+            raise IsolateGone(self.last_words or CRASHED, unread=unread) from None
+        if self.last_words:  # stopped just as it finished
+            raise IsolateGone(self.last_words)
+        return answer
+
+    def kill(self, why: CellError | None = None) -> None:
+        """The first reason given, by us or by the isolate, is the one that `ask` reports."""
+        if not self.alive:
+            self.last_words = self.last_words or why
+            return
+        self.alive = False
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(self._pidfd, signal.SIGKILL)
+        self.read_output()
+        self.last_words = self.last_words or why
+        self._loop.remove_reader(self.control.fileno())
+        self.control.close()
+        if self._connection:
+            self._connection.transport.abort()
+            self._loop.call_soon(self._disconnect)  # after pycapnp has failed the pending calls
+
+    def _disconnect(self) -> None:
+        assert self._connection
+        self.remote = None
+        self._connection.close()
+
+    def _reap(self) -> None:
+        self.kill()
+        self.gate.revoke(self.pid)
+        self._loop.remove_reader(self._pidfd)
+        with contextlib.suppress(ChildProcessError):
+            os.waitid(os.P_PIDFD, self._pidfd, os.WEXITED)
+        os.close(self._pidfd)
+        self._on_exit(self)
+
+    def read_output(self, *, everything: bool = False) -> None:
+        """Take what the control socket holds."""
+        if self.control.fileno() < 0:
+            return
+        while True:
+            try:
+                data = self.control.recv(1 << 18)
+            except BlockingIOError:
+                return
+            except OSError:
+                data = b""
+            try:
+                self._parse(data)
+            except (ValueError, records.Malformed):
+                self._unparsed.clear()
+                self.last_words = self.last_words or GARBAGE
+                data = b""
+            if not data:
+                self.kill()
+                return
+            if self.alive and not everything:
+                return
+
+    def _parse(self, data: bytes) -> None:
+        unparsed, at = self._unparsed, 0
+        unparsed += data
+        while len(unparsed) - at >= control.HEADER.size:
+            kind, size = control.HEADER.unpack_from(unparsed, at)
+            if size > MAX_FRAME_BYTES:
+                raise ValueError("the frame is too long")
+            start = at + control.HEADER.size
+            if len(unparsed) < start + size:
+                break
+            at = start + size
+            self._on_frame(kind, bytes(unparsed[start:at]))
+        del unparsed[:at]
+
+    def _on_frame(self, kind: int, payload: bytes) -> None:
+        if kind == control.ABORT:
+            self.last_words = self.last_words or records.decode(payload, type=CellError)
+        elif self.transcript is None:
+            raise ValueError("output outside an execution")
+        else:
+            self.transcript.add(kind, payload)
+            if kind == control.LEFTOVER and self.on_leftover:
+                self.on_leftover()

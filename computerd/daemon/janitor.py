@@ -1,0 +1,115 @@
+"""Keeps the daemon within its budgets: idle time, isolates' memory, and descriptors."""
+
+import asyncio
+import contextlib
+import gc
+import resource
+import time
+from pathlib import Path
+
+from computerd.daemon.heap import Heap
+from computerd.daemon.workspace import Workspace
+from computerd.daemon.workspaces import Workspaces
+
+TICK_SECONDS = 0.25
+MIN_OPEN_SECONDS = 30  # for a database, even if isolates are not kept
+DATABASE_DESCRIPTORS = 3  # the file, its log and its index
+ISOLATE_DESCRIPTORS = 3
+RESERVED_DESCRIPTORS = 64
+MEASURED_PER_TICK = 32
+TICKS_PER_FULL_COLLECTION = 240
+
+
+class Janitor:
+    def __init__(self, workspaces: Workspaces) -> None:
+        self._workspaces = workspaces
+        self._settings = workspaces.config.isolates
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        reserved = RESERVED_DESCRIPTORS + min(workspaces.config.limits.max_connections, most // 4)
+        self._max_descriptors = min(self._settings.max_descriptors, most - reserved)
+        self.memory = 0.0
+        workspaces.make_room = self._fit_descriptors
+
+    async def run(self) -> None:
+        ticks = 0
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            ticks += 1
+            # The collector is off, since on another thread it could free a capability and abort us.
+            gc.collect(1 if ticks % TICKS_PER_FULL_COLLECTION else 2)
+            self._evict_idle()
+            self._fit_descriptors()
+            await self._fit_memory()
+            if ticks % 4 == 0:
+                self._workspaces.nursery.sweep()
+
+    def _resting_heaps(self) -> list[tuple[Workspace, Heap]]:
+        """Those that no job may be using, least recently used first."""
+        heaps = []
+        for workspace in self._workspaces.open.values():
+            request = getattr(workspace.jobs[0], "request", None) if workspace.jobs else None
+            if request or not workspace.jobs:
+                busy = request and request.session
+                heaps += [(workspace, each.heap) for name, each in workspace.sessions.items() if name != busy]
+        return sorted(heaps, key=lambda pair: pair[1].last_used)
+
+    def _evict_idle(self) -> None:
+        now = time.monotonic()
+        for workspace, heap in self._resting_heaps():
+            if now - heap.last_used <= (self._settings.idle_seconds or MIN_OPEN_SECONDS):
+                break
+            workspace.forget(heap.session)
+        for workspace in list(self._workspaces.open.values()):
+            if workspace.idle and now - workspace.last_used > (
+                self._settings.idle_seconds or MIN_OPEN_SECONDS
+            ):
+                self._workspaces.close(workspace.name)
+
+    def _fit_descriptors(self) -> None:
+        workspaces = self._workspaces
+        excess = (
+            DATABASE_DESCRIPTORS * (len(workspaces.open) + 1)
+            + ISOLATE_DESCRIPTORS * (workspaces.nursery.living() + 1)
+            - self._max_descriptors
+        )
+        if excess <= 0:
+            return
+        for workspace in list(workspaces.open.values()):
+            if excess > 0 and workspace.idle and workspace is not next(reversed(workspaces.open.values())):
+                processes = sum(len(session.heap.processes()) for session in workspace.sessions.values())
+                excess -= DATABASE_DESCRIPTORS + ISOLATE_DESCRIPTORS * processes
+                for name in list(workspace.sessions):
+                    workspace.forget(name)
+                workspaces.close(workspace.name)
+        for workspace, heap in self._resting_heaps() if excess > 0 else ():
+            if excess > 0:
+                excess -= ISOLATE_DESCRIPTORS * len(heap.processes())
+                workspace.forget(heap.session)
+
+    async def _fit_memory(self) -> None:
+        heaps = [
+            session.heap for each in self._workspaces.open.values() for session in each.sessions.values()
+        ]
+        stale = sorted(
+            (heap for heap in heaps if heap.measured_at <= heap.last_used), key=lambda heap: heap.measured_at
+        )
+        if stale := stale[:MEASURED_PER_TICK]:
+            pids = [[process.pid for process in heap.processes()] for heap in stale]
+            now = time.monotonic()
+            sizes = await asyncio.to_thread(lambda: [sum(map(_memory_of, group)) for group in pids])
+            for heap, size in zip(stale, sizes, strict=True):
+                heap.measured_at, heap.memory = now, size
+        self.memory = sum(heap.memory for heap in heaps)
+        excess = self.memory - self._settings.max_memory_bytes
+        for workspace, heap in self._resting_heaps()[:-1] if excess > 0 else ():
+            if excess > 0:
+                excess -= heap.memory
+                workspace.forget(heap.session)
+
+
+def _memory_of(pid: int) -> int:
+    """Its proportional share of what it maps."""
+    with contextlib.suppress(OSError, IndexError):
+        return int(Path(f"/proc/{pid}/smaps_rollup").read_text().partition("\nPss:")[2].split()[0]) * 1024
+    return 0

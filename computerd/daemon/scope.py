@@ -1,0 +1,109 @@
+"""What one `Workspace` capability stands for, and the requests that can be made under it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from computerd.daemon import fields
+from computerd.daemon.evaluation import CANCELLED, Evaluation, Request
+from computerd.daemon.listener import Peer
+from computerd.daemon.transcript import Watcher
+from computerd.daemon.workspace import Workspace
+from computerd.daemon.workspaces import Workspaces
+from computerd.errors import ComputerdError
+from computerd.wire import plain, rpc
+from computerd.wire.records import CellError, Outcome
+
+T = TypeVar("T")
+MAX_REQUEST_ID_BYTES = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    workspaces: Workspaces
+    peer: Peer
+    name: str
+    caller: str  # the token of the evaluation whose host function holds the capability
+    read_only: bool = False
+
+    def open(self) -> Workspace:
+        """Give it work before the next `await`. To keep it longer, use `workspaces.holding`."""
+        return self.workspaces.get(self.name)
+
+    def require_writable(self) -> None:
+        if self.read_only:
+            raise ComputerdError("readOnly", "this workspace capability is read-only")
+
+    def in_turn(self, work: Callable[[Workspace], Awaitable[T]]) -> "asyncio.Future[T]":
+        """Let the workspace's actor do `work`, between evals."""
+        self.workspaces.admit(self.name, self.caller)
+        workspace = self.open()
+        return workspace.in_turn(lambda: work(workspace))
+
+    def evaluate(
+        self,
+        session: str,
+        *,
+        timeoutMs: int,
+        packed: bool,
+        source: str = "",
+        requestId: bytes = b"",
+        watcher: rpc.Capability = None,
+        input: bytes = b"",
+    ) -> "asyncio.Future[rpc.Fields] | rpc.Fields":
+        """Queue an eval, or a script if `session` is empty. Cancelling the future cancels it."""
+        if len(requestId) > MAX_REQUEST_ID_BYTES:
+            raise ComputerdError("invalid", f"a request id has at most {MAX_REQUEST_ID_BYTES} bytes")
+        answer: asyncio.Future[rpc.Fields] = asyncio.get_running_loop().create_future()
+
+        def reply(outcome: Outcome) -> None:
+            if answer.done():
+                return
+            try:
+                answer.set_result({"outcome": fields.outcome(outcome, packed)})
+            except ComputerdError as error:
+                answer.set_exception(error)
+
+        limits = self.workspaces.config.limits
+        key = session.encode() + b"\0" + requestId if requestId else None
+        timeout_ms = timeoutMs or limits.timeout_ms
+        request = Request(
+            session,
+            source,
+            timeout_ms,
+            key,
+            Watcher(watcher) if watcher is not None else None,
+            self.caller,
+            input,
+        )
+        try:
+            workspace = self.open()
+            self.workspaces.admit(self.name, self.caller)
+            refusal = _beyond("source", plain.text_bytes(source), "max_source_bytes", limits.max_source_bytes)
+            refusal = refusal or _beyond("timeout", timeoutMs, "max_timeout_ms", limits.max_timeout_ms)
+            if refusal is None:
+                evaluation = Evaluation(
+                    workspace, request, self.workspaces.grants(self.name, self.read_only), reply
+                )
+                workspace.submit(evaluation)
+                peer = self.peer
+                answer.add_done_callback(
+                    lambda done: done.cancelled() and not peer.gone and evaluation.stop(CANCELLED)
+                )
+                return answer
+        except ComputerdError as error:
+            if error.code != "busy":
+                raise
+            refusal = CellError("busy", f"The cell was not run: {error.message}.")
+        known = self.workspaces.open.get(self.name)
+        count = known.sessions[session].tip.cells if known and session in known.sessions else 0
+        return {"outcome": fields.outcome(Outcome(error=refusal, execution_count=count), packed)}
+
+
+def _beyond(what: str, asked: int, key: str, limit: int) -> CellError | None:
+    if asked <= limit:
+        return None
+    return CellError(
+        "limit", f"The cell was not run: its {what} of {asked} exceeds {key} ({limit}).", code=key
+    )

@@ -1,0 +1,123 @@
+"""The daemon's life: start-up, serving, and a shutdown that drains."""
+
+import asyncio
+import contextlib
+import gc
+import signal
+import sys
+from pathlib import Path
+
+import uvloop
+
+from computerd import confinement, paths
+from computerd.bridge import egress
+from computerd.config import Config, ConfigError
+from computerd.daemon import listener, modules, systemd, telemetry
+from computerd.daemon.isolate import IsolateGone
+from computerd.daemon.janitor import Janitor
+from computerd.daemon.nursery import Nursery
+from computerd.daemon.service import ComputerService
+from computerd.daemon.workspaces import Workspaces
+from computerd.errors import ComputerdError
+from computerd.store.folder import StateFolder
+from computerd.wire import records, rpc
+
+DRAIN_SECONDS = 60
+STOPPED = records.CellError("cancelled", "The daemon stopped before the cell finished.")
+SWITCH_SECONDS = 0.0002  # a database thread needs the interpreter for an instant after each statement
+
+
+def serve(state_dir: Path, socket_path: Path, config: Config) -> None:
+    """Returns after SIGTERM, SIGINT or `stop`. Raises ComputerdError, ConfigError or OSError at start."""
+    gc.disable()  # the janitor collects, on the loop's thread
+    sys.setswitchinterval(SWITCH_SECONDS)
+    for name, grants in config.workspaces.items():
+        for origin in grants.egress:
+            try:
+                egress.check_grant(origin)
+            except ValueError as error:
+                raise ConfigError(f"workspaces.{name}.egress: {error}") from None
+    confinement.require_unreadable([state_dir])
+    uvloop.run(_serve(StateFolder(state_dir.absolute()), socket_path.absolute(), config))
+
+
+async def _serve(folder: StateFolder, socket_path: Path, config: Config) -> None:
+    stop = asyncio.Event()
+    for number in signal.SIGTERM, signal.SIGINT:
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+    async with contextlib.AsyncExitStack() as cleanup:
+        await cleanup.enter_async_context(rpc.running())
+        nursery = Nursery(config, folder.path)
+        cleanup.push_async_callback(nursery.close)
+        try:
+            await nursery.zygote()
+        except IsolateGone:
+            raise ComputerdError("internal", "the isolates' zygote did not start") from None
+        workspaces = Workspaces(folder, config, nursery, await modules.configured(config, cleanup))
+        janitor = Janitor(workspaces)
+
+        sock = systemd.inherited_socket()
+        if sock is None:
+            sock = listener.bind(socket_path, config.access)
+            cleanup.callback(socket_path.unlink, missing_ok=True)
+            _leave_pointer(folder.path / paths.SOCKET_NAME, socket_path)
+        door: listener.Listener = listener.Listener(
+            sock,
+            config,
+            lambda peer: ComputerService(workspaces, peer, lambda: len(door.connections), stop.set),
+        )
+        gauges = {
+            "connections": ("Connected clients", lambda: len(door.connections)),
+            "open_workspaces": ("Workspaces whose file is open", lambda: len(workspaces.open)),
+            "isolates": ("Isolate processes, with the zygote and checkpoints", lambda: len(nursery.isolates)),
+            "isolate_memory_bytes": ("Proportional memory of sessions' isolates", lambda: janitor.memory),
+        }
+        telemetry.start(config.telemetry, gauges)  # type: ignore[arg-type]
+        nursery.refill()
+        gc.collect()
+        gc.freeze()
+        door.start()
+        telemetry.log.info(
+            "serving",
+            socket=str(sock.getsockname()),
+            state_dir=str(folder.path),
+            sandbox=nursery.ready.layers,
+        )
+        systemd.notify("READY=1")
+
+        async with asyncio.TaskGroup() as chores:
+            running = [chores.create_task(janitor.run()), chores.create_task(_feed_watchdog())]
+            await stop.wait()
+            systemd.notify("STOPPING=1")
+            telemetry.log.info("stopping")
+            door.stop_accepting()
+            await _drain(workspaces)
+            await door.close()
+            for chore in running:
+                chore.cancel()
+
+
+def _leave_pointer(pointer: Path, socket_path: Path) -> None:
+    if pointer != socket_path:
+        pointer.unlink(missing_ok=True)
+        pointer.symlink_to(socket_path)
+
+
+async def _feed_watchdog() -> None:
+    if seconds := systemd.watchdog_seconds():
+        while True:
+            systemd.notify("WATCHDOG=1")
+            await asyncio.sleep(seconds / 3)
+
+
+async def _drain(workspaces: Workspaces) -> None:
+    """Accepted evals finish and are answered. Host functions may still use the daemon meanwhile."""
+    workspaces.draining = True
+    deadline = asyncio.get_running_loop().time() + DRAIN_SECONDS
+    while any(workspace.jobs for workspace in workspaces.open.values()):
+        if asyncio.get_running_loop().time() > deadline:
+            for _, evaluation in workspaces.running().values():
+                evaluation.stop(STOPPED)
+        await asyncio.sleep(0.01)
+    await workspaces.close_all()

@@ -1,0 +1,215 @@
+"""The `Computer` and `Workspace` capabilities. The schema specifies what each method means."""
+
+import asyncio
+import dataclasses
+import os
+from collections.abc import Callable
+from importlib import metadata
+from typing import Any
+
+from computerd.config import HOST_MODULE_NAME
+from computerd.daemon import backup
+from computerd.daemon.files_service import FilesService
+from computerd.daemon.listener import Peer
+from computerd.daemon.modules import ProvidedModule
+from computerd.daemon.repl_service import ReplService
+from computerd.daemon.scope import Scope
+from computerd.daemon.workspaces import Workspaces
+from computerd.errors import ComputerdError
+from computerd.store import format, sessions
+from computerd.wire import nodes, plain, rpc, values
+from computerd.wire.host import HostFunction
+from computerd.wire.rpc import Capability, Fields
+
+MAX_PROVIDED_MODULES = 1000  # for one connection
+
+
+class ComputerService(rpc.Server):
+    interface = "computer.Computer"
+
+    def __init__(
+        self, workspaces: Workspaces, peer: Peer, connections: Callable[[], int], stop: Callable[[], None]
+    ) -> None:
+        self._workspaces = workspaces
+        self._peer = peer
+        self._connections = connections
+        self._stop = stop
+
+    def _admit(self) -> None:
+        if refusal := self._peer.refusal:
+            raise ComputerdError(refusal.code, refusal.message)
+
+    @rpc.method
+    def workspace_context(self, name: str = "", caller: str = "") -> Fields:
+        if refusal := self._peer.refusal:
+            return {"workspace": Refusing(refusal)}
+        return {
+            "workspace": WorkspaceService(Scope(self._workspaces, self._peer, name, caller.partition(":")[0]))
+        }
+
+    @rpc.method
+    async def workspaces_context(self) -> Fields:
+        self._admit()
+        sizes = await asyncio.to_thread(self._workspaces.folder.sizes)
+        return {"workspaces": [{"name": name, "bytes": size} for name, size in sizes.items()]}
+
+    @rpc.method
+    def status_context(self) -> Fields:
+        self._admit()
+        nursery = self._workspaces.nursery
+        ready = nursery.ready
+        status = {
+            "version": metadata.version("computerd"),
+            "pid": os.getpid(),
+            "stateDir": os.fsencode(self._workspaces.folder.path).decode(errors="replace"),
+            "runtime": ready.fingerprint,
+            "sandbox": [
+                {"name": name, "on": on, "problem": ready.problems.get(name, "")}
+                for name, on in ready.layers.items()
+            ],
+            "connections": self._connections(),
+            "openWorkspaces": len(self._workspaces.open),
+            "isolates": max(nursery.living() - 1, 0),
+        }
+        return {"status": status}
+
+    @rpc.method
+    def stop_context(self) -> None:
+        self._admit()
+        if not self._peer.is_operator:
+            raise ComputerdError("denied", "only the daemon's own user and root may stop it")
+        self._stop()
+
+
+class Refusing(rpc.Server):
+    """Stands for any capability of a connection that was turned away, so that pipelined calls learn why."""
+
+    def __init__(self, refusal: ComputerdError, what: str = "workspace") -> None:
+        self.interface = f"computer.{what.title()}"
+        self._refusal = refusal
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.endswith("_context"):
+            raise AttributeError(name)
+        narrowed = {"repl_context": "repl", "files_context": "files", "readOnly_context": "workspace"}.get(
+            name
+        )
+
+        def answer(_: object, **params: object) -> Fields:
+            if narrowed:
+                return {narrowed: Refusing(self._refusal, narrowed)}
+            raise ComputerdError(self._refusal.code, self._refusal.message)
+
+        return rpc.method(answer).__get__(self)
+
+
+class WorkspaceService(rpc.Server):
+    interface = "computer.Workspace"
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    @rpc.method
+    def repl_context(self, name: str = "") -> Fields:
+        return {"repl": ReplService(self._scope, name)}
+
+    @rpc.method
+    def files_context(self) -> Fields:
+        return {"files": FilesService(self._scope)}
+
+    @rpc.method
+    def readOnly_context(self) -> Fields:
+        return {"workspace": WorkspaceService(dataclasses.replace(self._scope, read_only=True))}
+
+    @rpc.method
+    def exec_context(self, input: Fields | None = None, **params: Any) -> "asyncio.Future[Fields] | Fields":
+        limit = self._scope.workspaces.config.limits.max_payload_bytes
+        try:
+            packed = nodes.from_field(input)
+            absent = packed == values.PACKED_UNDEFINED
+            packed = b"" if absent else values.pack(plain.Walk(limit).normalize(values.unpack(packed)))
+        except plain.TooLarge:
+            raise ComputerdError("invalid", f"the input is larger than max_payload_bytes ({limit})") from None
+        except (ValueError, TypeError) as error:
+            raise ComputerdError("invalid", f"in the input, {error}") from None
+        if self._scope.read_only and params.get("requestId"):
+            raise ComputerdError("readOnly", "a read-only workspace cannot store a request id")
+        return self._scope.evaluate("", input=packed, **params)
+
+    @rpc.method
+    def provide_context(
+        self, packed: bool, name: str = "", functions: list[Fields] | None = None, module: Capability = None
+    ) -> None:
+        scope = self._scope
+        scope.require_writable()
+        scope.workspaces.folder.claim(scope.name)
+        if not HOST_MODULE_NAME.match(name) or module is None:
+            raise ComputerdError(
+                "invalid", f"a host module needs a capability and a name like ws:NAME, not {name[:80]!r}"
+            )
+        if name in scope.workspaces.config.modules:
+            raise ComputerdError("exists", f"{name} is defined in the daemon's configuration")
+        if len(scope.peer.on_close) >= MAX_PROVIDED_MODULES:
+            raise ComputerdError("busy", f"a connection may provide {MAX_PROVIDED_MODULES} modules")
+        described = [HostFunction(**{"name": "", **function}) for function in functions or []]
+        provided = ProvidedModule(name, described, module, packed)
+        everywhere = scope.workspaces.provided
+        everywhere.setdefault(scope.name, {})[name] = provided
+
+        def withdraw() -> None:
+            if everywhere.get(scope.name, {}).get(name) is provided:
+                del everywhere[scope.name][name]
+                if not everywhere[scope.name]:
+                    del everywhere[scope.name]
+
+        scope.peer.on_close[scope.name, name] = withdraw
+
+    @rpc.method
+    async def sessions_context(self) -> Fields:
+        listing = await self._scope.open().database.run(sessions.listing)
+        return {"sessions": [{"name": name, "cells": cells, "backupOf": of} for name, cells, of in listing]}
+
+    @rpc.method
+    def describe_context(self) -> Fields:
+        workspaces = self._scope.workspaces
+        workspaces.folder.claim(self._scope.name)
+        grants = workspaces.grants(self._scope.name, self._scope.read_only)
+        offer = {
+            "hostModules": [
+                {"name": name, "functions": [dataclasses.asdict(each) for each in module.functions.values()]}
+                for name, module in sorted(grants.host_modules.items())
+            ],
+            "sourceModules": sorted(grants.source_modules),
+            "builtinModules": sorted(workspaces.nursery.ready.builtin_modules),
+            "egress": list(grants.egress),
+            "timeoutMs": workspaces.config.limits.timeout_ms,
+            "maxTimeoutMs": workspaces.config.limits.max_timeout_ms,
+        }
+        return {"offer": offer}
+
+    @rpc.method
+    async def delete_context(self) -> None:
+        scope = self._scope
+        scope.require_writable()
+        scope.workspaces.admit(scope.name, scope.caller)
+        path = scope.workspaces.folder.claim(scope.name)
+
+        def remove() -> None:
+            if not path.exists():
+                raise ComputerdError("notFound", f"there is no workspace {scope.name!r}")
+            format.remove(path)
+            format.sync(path.parent)
+
+        await scope.workspaces.close(scope.name, lambda: asyncio.to_thread(remove))
+
+    @rpc.method
+    async def export_context(self, sink: Capability = None) -> None:
+        await backup.export(self._scope, sink)
+
+    @rpc.method
+    async def import_context(self, source: Capability = None) -> None:
+        await backup.restore(self._scope, source)
+
+    @rpc.method
+    async def verify_context(self) -> Fields:
+        return {"verdicts": await backup.verify(self._scope)}

@@ -1,0 +1,125 @@
+"""An open workspace: its database, its sessions' heaps, and the actor that takes their work in turn."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from computerd.config import Config
+from computerd.daemon.heap import Heap
+from computerd.daemon.nursery import Nursery
+from computerd.errors import ComputerdError
+from computerd.store import log
+from computerd.store.database import Database
+from computerd.store.files import transfers
+from computerd.wire import rpc
+
+T = TypeVar("T")
+
+
+class Job(Protocol):
+    async def run(self) -> None:
+        """Raises nothing. The next job starts when this returns."""
+
+
+@dataclass(slots=True)
+class Session:
+    tip: log.Tip
+    heap: Heap
+    epoch: int
+    drop_timers: list[int]  # leftover timers that stopped a cell; the next cell to commit cancels them
+
+
+class Workspace:
+    def __init__(
+        self, name: str, path: Path, config: Config, nursery: Nursery, after: Awaitable[object] | None
+    ) -> None:
+        self.name = name
+        self.config = config
+        self.nursery = nursery
+        self.database = Database(path, after, transfers.sweep)
+        self.sessions: dict[str, Session] = {}
+        self.jobs: list[Job] = []  # the running one, then those that wait
+        self.users = 0  # whoever must find it still open later
+        self.last_used = time.monotonic()
+        self._queue: asyncio.Queue[Job] = asyncio.Queue(config.limits.max_queued_evals)
+        self._actor = asyncio.create_task(self._act())
+
+    @property
+    def idle(self) -> bool:
+        return not self.jobs and not self.users and self.database.idle
+
+    @property
+    def free_bytes(self) -> int:
+        return self.config.limits.max_workspace_bytes - self.database.used_bytes
+
+    def require_room(self) -> None:
+        if self.free_bytes <= 0:
+            limit = f"max_workspace_bytes is {self.config.limits.max_workspace_bytes}"
+            raise ComputerdError("full", f"the workspace is full ({limit}): delete files or sessions")
+
+    def submit(self, job: Job) -> None:
+        try:
+            self._queue.put_nowait(job)
+        except asyncio.QueueFull:
+            waiting = f"{self._queue.maxsize} requests are already waiting (max_queued_evals)"
+            raise ComputerdError("busy", f"the workspace is busy: {waiting}") from None
+        self.jobs.append(job)
+
+    def in_turn(self, work: Callable[[], Awaitable[T]]) -> "asyncio.Future[T]":
+        """Let the actor do `work`, between evals. It happens even if the future is cancelled."""
+        job = _Errand(work, asyncio.get_running_loop().create_future())
+        self.submit(job)
+        return job.result
+
+    async def _act(self) -> None:
+        while True:
+            job = await self._queue.get()
+            try:
+                await job.run()
+            except Exception as error:
+                rpc.log_fault(error)
+            del self.jobs[0], job
+            self.last_used = time.monotonic()
+
+    async def session(self, name: str) -> Session:
+        """For the actor only. A heap that ran ahead of a failed commit is dropped here."""
+        session = self.sessions.get(name)
+        if session is None or session.epoch != self.database.epoch:
+            self.forget(name)
+            tip = await self.database.run(lambda db: log.tip(db, name), durable=False)
+            heap = Heap(name, self.database, self.nursery)
+            session = self.sessions[name] = Session(tip, heap, self.database.epoch, [])
+        return session
+
+    def forget(self, name: str) -> None:
+        """Drop what is cached of a session. Its log stays."""
+        if session := self.sessions.pop(name, None):
+            session.heap.drop()
+
+    async def close(self) -> None:
+        """Finish what has been accepted, then let go of the file and the isolates."""
+        while self.jobs:
+            await asyncio.sleep(0.005)
+        self._actor.cancel()
+        for name in list(self.sessions):
+            self.forget(name)
+        await self.database.close()
+
+
+class _Errand:
+    def __init__(self, work: Callable[[], Awaitable[T]], result: "asyncio.Future[T]") -> None:
+        self._work = work
+        self.result = result
+
+    async def run(self) -> None:
+        try:
+            value = await self._work()
+        except Exception as error:
+            if not self.result.cancelled():
+                self.result.set_exception(error)
+        else:
+            if not self.result.cancelled():
+                self.result.set_result(value)

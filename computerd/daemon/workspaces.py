@@ -1,0 +1,115 @@
+"""Which workspaces are open, and what each has been granted."""
+
+import asyncio
+import contextlib
+import time
+from collections import ChainMap, OrderedDict
+from collections.abc import Awaitable, Callable, Iterator
+
+from computerd.bridge.routes import Grants
+from computerd.config import Config
+from computerd.daemon.evaluation import Evaluation
+from computerd.daemon.nursery import Nursery
+from computerd.daemon.workspace import Workspace
+from computerd.errors import ComputerdError
+from computerd.store.folder import StateFolder
+from computerd.wire import rpc
+from computerd.wire.host import HostModule
+
+
+class Workspaces:
+    def __init__(
+        self, folder: StateFolder, config: Config, nursery: Nursery, modules: dict[str, HostModule]
+    ) -> None:
+        self.folder = folder
+        self.config = config
+        self.nursery = nursery
+        self.configured_modules = modules
+        self.source_modules = {
+            name: each.source for name, each in config.modules.items() if each.source is not None
+        }
+        self.provided: dict[str, dict[str, HostModule]] = {}  # by workspace
+        self.open: OrderedDict[str, Workspace] = OrderedDict()  # least recently used first
+        self.draining = False  # no new work for the actors
+        self._stopped = False
+        self.make_room: Callable[[], None] = lambda: None
+        self._closing: dict[str, asyncio.Task[None]] = {}
+
+    def get(self, name: str) -> Workspace:
+        """Give it work before the next `await`, or use `holding`: an idle one may be closed."""
+        if self._stopped:
+            raise ComputerdError("busy", "the daemon is stopping")
+        workspace = self.open.get(name)
+        if workspace is None:
+            path = self.folder.claim(name)
+            self.make_room()
+            workspace = self.open[name] = Workspace(
+                name, path, self.config, self.nursery, self._closing.get(name)
+            )
+        else:
+            self.open.move_to_end(name)
+            workspace.last_used = time.monotonic()
+        return workspace
+
+    @contextlib.contextmanager
+    def holding(self, name: str) -> Iterator[Workspace]:
+        workspace = self.get(name)
+        workspace.users += 1
+        try:
+            yield workspace
+        finally:
+            workspace.users -= 1
+            workspace.last_used = time.monotonic()
+
+    def close(self, name: str, then: Callable[[], Awaitable[None]] | None = None) -> "asyncio.Task[None]":
+        """Close it and do `then` with its file. Whoever opens it meanwhile waits for both."""
+        workspace, earlier = self.open.pop(name, None), self._closing.get(name)
+
+        async def close() -> None:
+            try:
+                if earlier:
+                    await earlier
+                if workspace:
+                    await workspace.close()
+                if then:
+                    await then()
+            finally:
+                if self._closing.get(name) is over:
+                    del self._closing[name]
+
+        closing = rpc.spawn(close())
+        over = self._closing[name] = asyncio.create_task(_ignoring_failure(closing))
+        return closing
+
+    async def close_all(self) -> None:
+        self._stopped = True
+        for name in list(self.open):
+            self.close(name)
+        await asyncio.gather(*self._closing.values())
+
+    def grants(self, name: str, read_only: bool) -> Grants:
+        provided = self.provided.get(name)
+        modules = ChainMap(self.configured_modules, provided) if provided else self.configured_modules
+        everywhere, here = (self.config.workspaces.get(key) for key in ("*", name))
+        egress = (everywhere.egress if everywhere else ()) + (here.egress if here else ())
+        return Grants(name, read_only, modules, self.source_modules, egress)
+
+    def running(self) -> dict[str, tuple[Workspace, Evaluation]]:
+        """The evaluations under way, by token."""
+        heads = ((workspace, workspace.jobs[0]) for workspace in self.open.values() if workspace.jobs)
+        return {job.token: (workspace, job) for workspace, job in heads if isinstance(job, Evaluation)}
+
+    def admit(self, name: str, caller: str) -> None:
+        """Refuse work that the actor must not take. `caller`'s evaluation, if any, waits for that work."""
+        if self.draining and not caller:
+            raise ComputerdError("busy", "the daemon is stopping")
+        running = self.running() if caller else {}
+        while waiting := running.pop(caller, None):
+            if waiting[0].name == name:
+                why = "it would wait for the cell that called it"
+                raise ComputerdError("busy", f"a host function cannot do this in its own workspace: {why}")
+            caller = waiting[1].request.caller
+
+
+async def _ignoring_failure(task: "asyncio.Task[None]") -> None:
+    await asyncio.wait([task])

@@ -1,0 +1,153 @@
+"""Drives one cell from start to end. It is the same for a live run and a replay: only the tape differs."""
+
+from typing import Any
+
+from computerd.isolate import engine as quickjs
+from computerd.isolate import values as prepared
+from computerd.isolate.compiler import Compiled, CompiledImport, file_name
+from computerd.isolate.engine import Handle, Thrown, undefined
+from computerd.isolate.guest import Guest, answer
+from computerd.isolate.recorder import refusal
+from computerd.wire import control, records, values
+from computerd.wire.records import Dropped, Fired, Leftover, Reply
+
+MAX_RENDERED_CHARACTERS = control.MAX_RENDERED_BYTES // 10  # it is sent twice, at up to 4 bytes each
+
+
+class Stalled(Exception):
+    """The cell awaits what nothing can settle."""
+
+
+class ImportFailed(Thrown):
+    def __init__(self, value: Any, statement: CompiledImport) -> None:
+        self.value = value
+        self.statement = statement
+
+
+class Execution:
+    """Its methods raise Thrown or Stalled for a cell that fails."""
+
+    def __init__(self, guest: Guest) -> None:
+        self._guest = guest
+        self._engine = guest.engine
+        self._js = guest.js
+
+    def run_cell(self, cell: Compiled, position: int) -> bytes:
+        """Returns the packed value, which is empty if there is none to give."""
+        guest, engine = self._guest, self._engine
+        engine.measure_stack_from_here()
+        guest.display_bytes = 0
+        if guest.timers.pending:
+            self._fire_leftovers()
+        if cell.shifts:
+            engine.call(self._js.setShifts, file_name(position), cell.shifts)
+        for statement in cell.imports:
+            try:
+                self._await(engine.call(self._js.importInto, statement.specifier, statement.bindings))
+            except Thrown as error:
+                raise ImportFailed(error.value, statement) from None
+        if cell.declares:
+            guest.divert_scopes()
+            try:
+                promise = engine.run(cell.bytecode)
+            finally:
+                guest.restore_scopes()
+        else:
+            promise = engine.run(cell.bytecode)
+        try:
+            value = engine.get(self._await(promise), b"value")
+            if type(value) is Handle:
+                value = self._value_of(engine.call(self._js.awaitValue, value))
+        except Thrown as error:
+            value = self._value_of(engine.call(self._js.recover, error.value))
+        return self._finish(value)
+
+    def run_script(self, source: str, argument: Any) -> bytes:
+        self._engine.measure_stack_from_here()
+        return self._finish(self._value_of(self._engine.call(self._js.runScript, source, argument)))
+
+    def _fire_leftovers(self) -> None:
+        guest = self._guest
+        while event := guest.tape.next_leftover(guest.timers):
+            if isinstance(event, Dropped):
+                self._engine.call(self._js.dropTimer, event.timer)
+                guest.output.log("error", f"Timer #{event.timer} was cancelled: it kept cells from running.")
+            else:
+                self._handle(event)
+                self._settle_calls()
+
+    def _value_of(self, promise: Handle) -> Any:
+        return self._engine.get(self._await(promise), b"value")
+
+    def _await(self, promise: Handle) -> Handle:
+        guest, engine = self._guest, self._engine
+        engine.run_jobs(self._report)
+        while (state := engine.promise_state(promise)) == quickjs.PENDING:
+            event = guest.tape.next_event(guest.timers)
+            if event is None:
+                raise Stalled
+            self._handle(event)
+        result = engine.promise_result(promise)
+        if state == quickjs.REJECTED:
+            guest.rejections.pop(promise.identity, None)
+            raise Thrown(result)
+        return result
+
+    def _handle(self, event: Reply | Fired | Leftover) -> None:
+        engine = self._engine
+        if not isinstance(event, Reply):
+            self._guest.timers.clear(event.timer)
+            try:
+                engine.call(self._js.fire, event.timer)
+            except Thrown as error:
+                self._report(error.value)
+        elif event.error:
+            engine.call(self._js.rejectCall, event.seq, self._guest.make_error(refusal(event.error)))
+        else:
+            engine.call(self._js.resolveCall, event.seq, answer(event))
+        engine.run_jobs(self._report)
+
+    def _report(self, error: Any) -> None:
+        self._engine.call(self._js.reportUncaught, error)
+
+    def _settle_calls(self) -> None:
+        tape = self._guest.tape
+        while tape.unanswered and (event := tape.next_event(None)):
+            self._handle(event)
+
+    def report_rejections(self) -> None:
+        rejections = self._guest.rejections
+        unhandled = list(rejections.values())
+        rejections.clear()
+        for promise in unhandled:
+            reason = self._engine.promise_result(promise)
+            self._engine.call(self._js.reportUncaught, reason, "Unhandled rejection:")
+
+    def _finish(self, value: Any) -> bytes:
+        guest, tape = self._guest, self._guest.tape
+        if tape.unanswered:
+            self._settle_calls()
+        packed = b"" if value is undefined else self._pack(value)
+        # Reading the value and showing a rejection can run the user's code, which may do anything.
+        more = type(value) is Handle
+        while more or guest.rejections:
+            more = False
+            self.report_rejections()
+            self._engine.run_jobs(self._report)
+            self._settle_calls()
+        if tape.runs:
+            for kind, reads in enumerate(self._engine.call(self._js.finishRuns)):
+                if reads:
+                    tape.close_run(kind, reads)
+        return packed
+
+    def _pack(self, value: Any) -> bytes:
+        limit = min(self._guest.settings.max_payload_bytes, control.MAX_VALUE_BYTES)
+        encoded = self._engine.call(self._js.encodeResult, value, limit) if type(value) is Handle else [value]
+        if encoded:
+            packed = values.pack(prepared.read(encoded[0]))
+            if len(packed) <= limit + records.MAX_HEADER_BYTES:
+                return packed
+        text = records.well_formed(self._engine.call(self._js.render, value)[:MAX_RENDERED_CHARACTERS])
+        self._guest.output.display(records.encode(records.Display(text, {"text/plain": text}, {})))
+        return b""

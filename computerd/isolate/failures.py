@@ -1,0 +1,56 @@
+"""Turns what a cell threw into the error that its author sees."""
+
+import re
+from collections.abc import Callable
+
+from computerd.isolate.compiler import file_name
+from computerd.isolate.diagnose import Failure, explain
+from computerd.isolate.engine import Thrown
+from computerd.isolate.execution import ImportFailed
+from computerd.isolate.guest import Guest
+from computerd.isolate.transform import CellSyntaxError
+from computerd.wire import control, records
+
+STALLED = records.CellError(
+    "stalled", "The cell awaits a promise that nothing can settle: no timer or call is pending."
+)
+_FRAME = re.compile(r"^    at (?:.*? \()?(.+):(\d+):(\d+)\)?$", re.MULTILINE)
+SourceOf = Callable[[str], str | None]
+
+
+def syntax_error(error: CellSyntaxError, position: int, source_of: SourceOf) -> records.CellError:
+    file = file_name(position)
+    stack = f"SyntaxError: {error.message}\n    at {file}:{error.line}:{error.column}"
+    failure = Failure("syntax", "SyntaxError", error.message, stack, file, error.line, error.column)
+    return _report(explain(failure, source_of), "")
+
+
+def thrown(guest: Guest, error: Thrown, position: int, source_of: SourceOf) -> records.CellError:
+    name, message, stack, code = guest.engine.call(guest.js.describeError, error.value)
+    if isinstance(error, ImportFailed):
+        stack += f"\n    at {file_name(position)}:{error.statement.line}:{error.statement.column}"
+    failure = Failure("exception", name, message, stack, None, None, None)
+    # The message may itself quote a stack.
+    after_message = max(stack.find(message), 0) + (len(message) if message in stack else 0)
+    if frame := _FRAME.search(stack, after_message):
+        failure.file, failure.line, failure.column = frame[1], int(frame[2]), int(frame[3])
+    return _report(explain(failure, source_of), code)
+
+
+def _report(failure: Failure, code: str) -> records.CellError:
+    def text(value: str) -> str:
+        cut = len(value) > control.MAX_ERROR_CHARACTERS
+        return records.well_formed(value[: control.MAX_ERROR_CHARACTERS] + "…" * cut)
+
+    def count(value: int | None) -> int:
+        return value if value and 0 < value < 1 << 32 else 0
+
+    return records.CellError(
+        "syntax" if failure.kind == "syntax" else "limit" if code.startswith("ERR_MAX_") else "exception",
+        text(failure.message),
+        text(failure.name),
+        text(failure.stack),
+        count(failure.line),
+        count(failure.column),
+        text(code),
+    )

@@ -1,0 +1,115 @@
+// The entry points that Python calls to run a cell.
+const { RESULT, Refusal, prepare } = require("core/values");
+const { makeError, resolveCall, rejectCall } = require("core/calls");
+const { setReplaying, finishRuns } = require("core/nondeterminism");
+const scope = require("core/scope");
+const stacks = require("core/stacks");
+const timers = require("core/timers");
+
+const { isError } = Error;
+const { hasOwn } = Object;
+const RETURN = "\0return"; // the transform throws {[RETURN]: value} for a top-level `return`
+
+const show = (value) => require("inspect").inspect(value);
+
+function bind(specifier, bindings, exports, isNamespace) {
+  for (let i = 0; i < bindings.length; i++) {
+    const name = bindings[i][0];
+    const local = bindings[i][1];
+    if (name === "*" && isNamespace) scope.bindConstant(local, exports);
+    else if (name === "*") scope.bindConstant(local, require("loader").namespaceOf(exports));
+    else if (name === "default" && !isNamespace) scope.bindConstant(local, exports);
+    else if (!(name in Object(exports))) {
+      throw new SyntaxError(`The module '${specifier}' does not provide an export named '${name}'`);
+    } else if (isNamespace) scope.bindLive(local, exports, name);
+    else scope.bindConstant(local, exports[name]);
+  }
+}
+
+function text(read) {
+  try {
+    const value = read();
+    return typeof value === "string" || typeof value === "number" ? `${value}` : "";
+  } catch {
+    return "";
+  }
+}
+
+module.exports = {
+  makeError,
+  resolveCall,
+  rejectCall,
+  setReplaying,
+  finishRuns,
+  fire: timers.fire,
+  dropTimer: timers.api.clearTimeout,
+  reportUncaught: host.reportUncaught,
+  hoistingPrototype: scope.hoistingPrototype,
+  builtinModules: () => Object.keys(host.builtinModules),
+  exampleProxy: new Proxy({}, {}),
+
+  setLimits(maxPayloadBytes, maxLogBytes) {
+    host.limits.maxPayloadBytes = maxPayloadBytes;
+    host.limits.maxLogBytes = maxLogBytes;
+  },
+
+  setShifts(file, shifts) {
+    stacks.shifts[file] = shifts;
+  },
+
+  async importInto(specifier, bindings) {
+    const { exports, namespace } = require("loader").importForCell(specifier);
+    bind(specifier, bindings, namespace ? await namespace : exports, namespace !== undefined);
+  },
+
+  // These three give a promise of {value}, as the engine does for a cell.
+  async awaitValue(value) {
+    return { __proto__: null, value: await value };
+  },
+
+  async recover(thrown) {
+    if (typeof thrown !== "object" || thrown === null || !hasOwn(thrown, RETURN)) throw thrown;
+    scope.undoUnreached();
+    return { __proto__: null, value: await thrown[RETURN] };
+  },
+
+  async runScript(source, input) {
+    const { default: main } = await require("loader").importSource(source, "exec");
+    return { __proto__: null, value: await (typeof main === "function" ? main(input) : main) };
+  },
+
+  // [prepared value], or [] if it cannot be cloned.
+  encodeResult(value, limit) {
+    try {
+      return [prepare(value, RESULT, limit)];
+    } catch (error) {
+      if (!(error instanceof Refusal)) host.reportUncaught(error, "Reading the cell's value threw");
+      return [];
+    }
+  },
+
+  render: (value) => text(() => show(value)) || "[a value that cannot be shown]",
+
+  // [name, message, stack, code]
+  describeError(error) {
+    if (!isError(error) && !text(() => (error instanceof Error ? "yes" : ""))) {
+      return ["", text(() => (typeof error === "string" ? error : show(error))), "", ""];
+    }
+    const causes = text(() => {
+      let lines = "";
+      for (let cause = error.cause, n = 0; cause !== undefined && n < 5; cause = cause?.cause, n++) {
+        lines += `\nCaused by: ${isError(cause) ? cause.stack : show(cause)}`;
+      }
+      return lines;
+    });
+    const stack = text(() => error.stack) + causes;
+    return [text(() => error.name), text(() => error.message), stack, text(() => error.code)];
+  },
+
+  resolveModule: (referrer, specifier) => require("loader").resolve(referrer, specifier),
+  moduleSource: (key) => require("loader").source(key),
+  fillMeta: (key, meta) => void Object.assign(meta, require("loader").meta(key)),
+  sourceOf: (file) => require("loader").sourceOf(file),
+  variables: () => require("core/look").variables(),
+  complete: (expression) => require("core/look").complete(expression),
+};

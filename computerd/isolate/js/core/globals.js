@@ -1,0 +1,101 @@
+// All that guest code can see beyond the language. Each library loads when it is first touched.
+const { defineProperty, getPrototypeOf } = Reflect;
+
+// Global name: [library, export]; without an export, the library itself.
+const LAZY_GLOBALS = {
+  console: ["console"],
+  display: ["display", "display"],
+  require: ["loader", "require"],
+  process: ["process"],
+  crypto: ["webcrypto"],
+  performance: ["perf_hooks", "performance"],
+  Intl: ["intl"],
+  Buffer: ["buffer", "Buffer"],
+  Blob: ["buffer/blob", "Blob"],
+  File: ["buffer/blob", "File"],
+  TextEncoder: ["encoding", "TextEncoder"],
+  TextDecoder: ["encoding", "TextDecoder"],
+  URL: ["url", "URL"],
+  URLSearchParams: ["url", "URLSearchParams"],
+  structuredClone: ["structured-clone", "structuredClone"],
+  Event: ["event-target", "Event"],
+  CustomEvent: ["event-target", "CustomEvent"],
+  EventTarget: ["event-target", "EventTarget"],
+  AbortController: ["abort", "AbortController"],
+  AbortSignal: ["abort", "AbortSignal"],
+  Headers: ["http/headers", "Headers"],
+  Request: ["http/request", "Request"],
+  Response: ["http/response", "Response"],
+  fetch: ["http/fetch", "fetch"],
+};
+
+// Node's name: library.
+host.builtinModules = { __proto__: null, "path/posix": "path" };
+for (const name of [
+  "assert",
+  "assert/strict",
+  "buffer",
+  "console",
+  "crypto",
+  "events",
+  "fs",
+  "fs/promises",
+  "module",
+  "path",
+  "perf_hooks",
+  "process",
+  "querystring",
+  "string_decoder",
+  "timers",
+  "timers/promises",
+  "url",
+  "util",
+  "util/types",
+  "zlib",
+]) {
+  host.builtinModules[name] = name;
+}
+
+// [holder, method, its length, export of intl/methods]
+const LOCALE_METHODS = [
+  [Number.prototype, "toLocaleString", 0, "numberToLocaleString"],
+  [BigInt.prototype, "toLocaleString", 0, "numberToLocaleString"],
+  [Date.prototype, "toLocaleString", 0, "dateToLocaleString"],
+  [Date.prototype, "toLocaleDateString", 0, "dateToLocaleDateString"],
+  [Date.prototype, "toLocaleTimeString", 0, "dateToLocaleTimeString"],
+  [Array.prototype, "toLocaleString", 0, "arrayToLocaleString"],
+  [getPrototypeOf(Uint8Array.prototype), "toLocaleString", 0, "arrayToLocaleString"],
+  [String.prototype, "toLocaleUpperCase", 0, "toLocaleUpperCase"],
+  [String.prototype, "toLocaleLowerCase", 0, "toLocaleLowerCase"],
+  [String.prototype, "localeCompare", 1, "localeCompare"],
+];
+
+function define(holder, name, value) {
+  defineProperty(holder, name, { __proto__: null, value, writable: true, configurable: true });
+  return value;
+}
+
+for (const [name, [library, member]] of Object.entries(LAZY_GLOBALS)) {
+  defineProperty(globalThis, name, {
+    configurable: true,
+    get: () => define(globalThis, name, member ? require(library)[member] : require(library)),
+    set(value) {
+      define(globalThis, name, value);
+    },
+  });
+}
+
+for (const [holder, name, length, member] of LOCALE_METHODS) {
+  let implementation;
+  const { [name]: method } = {
+    [name](first, second, third) {
+      return (implementation ??= require("intl/methods")[member])(this, first, second, third);
+    },
+  };
+  defineProperty(method, "length", { value: length });
+  define(holder, name, method);
+}
+
+for (const [name, value] of Object.entries({ ...host.timers, global: globalThis, self: globalThis })) {
+  define(globalThis, name, value);
+}

@@ -1,0 +1,57 @@
+// Fills in `host`: all that a library may ask of the runtime.
+const { NATIVE, Refusal, prepare } = require("core/values");
+const { call, callSync, callsMade, cancel } = require("core/calls");
+
+const { apply } = Reflect;
+const PROMISE_STATES = ["pending", "fulfilled", "rejected"];
+
+function prepareAll(args) {
+  try {
+    for (let i = 0; i < args.length; i++) {
+      const kind = typeof args[i];
+      if (kind !== "string" && kind !== "number") args[i] = prepare(args[i], NATIVE, Infinity);
+    }
+  } catch (error) {
+    throw error instanceof Refusal ? new TypeError(`Expected plain data, not ${error.reason}`) : error;
+  }
+  return args;
+}
+
+Object.assign(host, {
+  call,
+  callSync,
+  callsMade,
+  cancel,
+  native: (...args) => apply(engine.native, undefined, prepareAll(args)),
+  log: engine.log,
+  display: (...args) => apply(engine.display, undefined, prepareAll(args)),
+  reportUncaught(error, prefix = "Uncaught") {
+    let text;
+    try {
+      text = require("inspect").inspect(error);
+    } catch {
+      text = "a value that cannot be shown";
+    }
+    engine.log("error", `${prefix} ${text}`);
+  },
+  randomBytes: engine.randomBytes,
+  performance: require("core/nondeterminism").performance,
+  timers: require("core/timers").api,
+  classOf: engine.classOf,
+  promiseState(promise) {
+    const state = PROMISE_STATES[engine.promiseState(promise)];
+    return state === "pending" ? [state] : [state, engine.promiseResult(promise)];
+  },
+  proxyParts(value) {
+    if (engine.classOf(value) !== "Proxy") return undefined;
+    try {
+      return engine.proxyParts(value);
+    } catch {
+      return [null, null]; // revoked
+    }
+  },
+  limits: { maxPayloadBytes: 0, maxLogBytes: 0 },
+  evalScript: engine.evalScript,
+  evalModule: engine.evalModule,
+  userNames: require("core/scope").userNames,
+});

@@ -1,0 +1,123 @@
+// Clocks and randomness. Reads are counted here and only a change goes to Python, so a hot loop
+// neither leaves the engine nor grows the log.
+const { construct, defineProperty } = Reflect;
+const { floor, max } = Math;
+const RealDate = Date;
+const realNow = Date.now;
+const realPerformanceNow = globalThis.performance.now;
+
+const CLOCK = 0;
+const PERFORMANCE = 1;
+const RANDOM = 2;
+let replaying = false;
+
+// A run is a number of reads in a row that gave one value.
+function recordedClock(kind, read) {
+  let value = 0;
+  let count = 0;
+  let recorded = 0;
+  return {
+    now() {
+      if (replaying) {
+        if (count === recorded) {
+          const run = engine.nextRun(kind, count);
+          value = run[0];
+          recorded = run[1];
+          count = 0;
+        }
+      } else {
+        const time = read(value);
+        if (time !== value || count === 0) {
+          engine.startRun(kind, count, time);
+          value = time;
+          count = 0;
+        }
+      }
+      count++;
+      return value;
+    },
+    finish() {
+      const reads = count;
+      count = recorded = 0;
+      return reads;
+    },
+  };
+}
+
+const clock = recordedClock(CLOCK, realNow);
+const { now } = clock;
+
+// The time origin is the moment of first use. Steps of 0.1 ms keep a spinning loop's log small.
+let origin;
+let offset;
+const timeOrigin = () => (origin ??= now());
+const elapsed = recordedClock(PERFORMANCE, (last) => {
+  offset ??= realNow() - origin - realPerformanceNow();
+  return max(last, floor((offset + realPerformanceNow()) * 10) / 10);
+});
+
+const performance = {
+  now() {
+    if (origin === undefined) timeOrigin();
+    return elapsed.now();
+  },
+  get timeOrigin() {
+    return timeOrigin();
+  },
+};
+
+// sfc32, seeded anew in each cell. Logs hold only the seed, so this function may never change.
+let a, b, c, d;
+let draws = 0;
+Math.random = {
+  random() {
+    if (draws === 0) {
+      const seed = new Int32Array(engine.seed(RANDOM).buffer);
+      a = seed[0];
+      b = seed[1];
+      c = seed[2];
+      d = seed[3];
+    }
+    draws++;
+    const high = (a + b + d) | 0;
+    const a1 = b ^ (b >>> 9);
+    const b1 = (c + (c << 3)) | 0;
+    const c1 = (((c << 21) | (c >>> 11)) + high) | 0;
+    const low = (a1 + b1 + d + 1) | 0;
+    a = b1 ^ (b1 >>> 9);
+    b = (c1 + (c1 << 3)) | 0;
+    c = (((c1 << 21) | (c1 >>> 11)) + low) | 0;
+    d = (d + 2) | 0;
+    return ((high >>> 5) * 67108864 + (low >>> 6)) / 9007199254740992;
+  },
+}.random;
+
+const { toString } = RealDate.prototype;
+const RecordedDate = function Date(...args) {
+  if (new.target === undefined) return Reflect.apply(toString, new RealDate(now()), args);
+  return construct(RealDate, args.length === 0 ? [now()] : args, new.target);
+};
+const hidden = (value) => ({ value, writable: true, configurable: true });
+defineProperty(RecordedDate, "length", { value: 7 });
+defineProperty(RecordedDate, "prototype", { value: RealDate.prototype, writable: false });
+defineProperty(RecordedDate, "now", hidden(now));
+defineProperty(RecordedDate, "parse", hidden(RealDate.parse));
+defineProperty(RecordedDate, "UTC", hidden(RealDate.UTC));
+RealDate.prototype.constructor = RecordedDate;
+globalThis.Date = RecordedDate;
+delete globalThis.performance;
+
+module.exports = {
+  now,
+  performance,
+  setReplaying(value) {
+    replaying = value;
+  },
+  // The length of each open run, by kind.
+  finishRuns() {
+    const counts = [clock.finish(), elapsed.finish(), draws];
+    draws = 0;
+    offset = undefined;
+    return counts;
+  },
+};

@@ -1,0 +1,153 @@
+"""The life of an isolate process.
+
+The zygote, checkpoints and working isolates are all this one program, waiting for a request or for
+the order to fork. A checkpoint is just a fork that was given no RPC socket.
+"""
+
+import asyncio
+import ctypes
+import gc
+import os
+import platform
+import select
+import signal
+import socket
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from computerd.isolate.fingerprint import fingerprint
+from computerd.isolate.loop import PumpedLoop
+from computerd.isolate.output import Output
+from computerd.isolate.sandbox import confine
+from computerd.isolate.session import Session
+from computerd.wire import control, records, rpc
+
+CLONE = {"x86_64": 56, "aarch64": 220}[platform.machine()]
+CLONE_PARENT = 0x8000
+PR_SET_PDEATHSIG = 1
+MAX_MESSAGE_BYTES = 1 << 40  # the daemon is trusted
+
+_libc = ctypes.PyDLL(None)
+_syscall, _prctl = _libc.syscall, _libc.prctl
+_syscall.argtypes = _prctl.argtypes = [ctypes.c_long] * 6
+
+
+class Process(rpc.Server):
+    """Also the `Isolate` server. A method only leaves its request for `serve` to carry out."""
+
+    interface = "isolate.Isolate"
+
+    def __init__(self, sock: socket.socket, boot: records.Boot) -> None:
+        self._daemon = os.getppid()
+        self._die_with_daemon()
+        self._loop = PumpedLoop()
+        self._loop.install()
+        self._kj_loop = rpc.running()
+        self._loop.create_task(self._kj_loop.__aenter__())
+        self._loop.settle()
+        assert self.schema  # loaded now, while the file can still be read
+        self._output = Output(sock, boot.settings.max_log_bytes)
+        self._session = Session(self._loop, self._output, boot)
+        self._connection: rpc.Connection | None = None
+        self._request: tuple[Callable[..., rpc.Fields], rpc.Fields, asyncio.Future[rpc.Fields]] | None = None
+        self._forks: list[list[int]] = []
+        self._listen()
+        self._confine(boot)
+
+    def _confine(self, boot: records.Boot) -> None:
+        guest = self._session.guest
+        runtime, builtins = fingerprint(), guest.engine.call(guest.js.builtinModules)
+        with open(os.devnull, "r+b") as nothing:
+            for fd in range(3):
+                os.dup2(nothing.fileno(), fd)
+        gc.collect()
+        gc.freeze()  # a collection would otherwise write to every page shared with the zygote
+        self._confinement = sandbox = confine(max_heap_bytes=boot.max_heap_bytes, hidden=[boot.state_dir])
+        ready = records.encode(records.Ready(runtime, sandbox.layers, sandbox.problems, builtins))
+        listener = [] if sandbox.fork_listener is None else [sandbox.fork_listener]
+        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, fd.to_bytes(4, "little")) for fd in listener]
+        self._output.sock.sendmsg([control.frame(control.READY, ready)], rights)
+        for fd in listener:
+            os.close(fd)
+
+    def serve(self) -> NoReturn:
+        try:
+            while True:
+                self._loop.pump(None)
+                if self._request:
+                    self._read_orders()  # a checkpoint ordered before the request must not include it
+                while self._forks:
+                    self._fork(self._forks.pop(0))
+                if self._request:
+                    self._answer()
+        except BaseException as error:
+            self._session.guest.on_fault(error)
+
+    def _answer(self) -> None:
+        assert self._request
+        (work, params, result), self._request = self._request, None
+        result.set_result(work(**params))
+
+    def _defer(self, work: Callable[..., rpc.Fields], params: rpc.Fields) -> "asyncio.Future[rpc.Fields]":
+        result = self._loop.create_future()
+        self._request = work, params, result
+        return result
+
+    @rpc.method
+    def run_context(self, **params: Any) -> "asyncio.Future[rpc.Fields]":
+        return self._defer(self._session.run, params)
+
+    @rpc.method
+    def replay_context(self, **params: Any) -> "asyncio.Future[rpc.Fields]":
+        return self._defer(self._session.replay, params)
+
+    @rpc.method
+    def look_context(self, **params: Any) -> "asyncio.Future[rpc.Fields]":
+        return self._defer(self._session.look, params)
+
+    def _listen(self) -> None:
+        self._loop.add_reader(self._output.sock.fileno(), self._read_orders)
+        self._orders = select.poll()
+        self._orders.register(self._output.sock, select.POLLIN)
+
+    def _read_orders(self) -> None:
+        while self._orders.poll(0):
+            order, rights, _, _ = self._output.sock.recvmsg(1, socket.CMSG_SPACE(8))
+            if not order:
+                os._exit(0)
+            self._forks.append(list(memoryview(rights[0][2]).cast("i")))
+
+    def _fork(self, descriptors: list[int]) -> None:
+        # Not os.fork: every isolate is the daemon's own child, which it reaps and takes down with it.
+        if _syscall(CLONE, CLONE_PARENT | signal.SIGCHLD, 0, 0, 0, 0) != 0:
+            for fd in descriptors:
+                os.close(fd)
+            return
+        self._die_with_daemon()
+        self._confinement.after_fork()
+        self._loop.install()
+        self._leave_parent()
+        sockets = [socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, fd) for fd in descriptors]
+        self._output.sock = sockets[0]
+        self._listen()
+        self._output.send(control.HELLO)
+        if len(sockets) > 1:
+            self._connection = rpc.Connection(sockets[1], bootstrap=self, max_message_bytes=MAX_MESSAGE_BYTES)
+
+    def _leave_parent(self) -> None:
+        self._loop.remove_reader(self._output.sock.fileno())
+        self._output.sock.close()
+        while self._forks:
+            for fd in self._forks.pop():
+                os.close(fd)
+        if self._connection:
+            self._connection.transport.abort()
+            self._connection.close()
+            self._connection = None
+            self._loop.settle()
+        self._request = None
+
+    def _die_with_daemon(self) -> None:
+        _prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0, 0)
+        if os.getppid() != self._daemon:
+            os._exit(0)

@@ -1,0 +1,61 @@
+// The part of the engine's C API that engine.py uses. A JSValue is a payload and a tag.
+typedef struct { int64_t u; int64_t tag; } JSValue;
+typedef JSValue JSCFunction(void *, JSValue, int, JSValue *);
+typedef char *JSNormalize(void *, const char *, const char *, void *);
+typedef void *JSLoad(void *, const char *, void *);
+typedef void JSTrackRejection(void *, JSValue, JSValue, bool, void *);
+
+const char *JS_GetVersion(void);
+void *JS_NewRuntime(void);
+void *JS_NewContext(void *);
+void JS_SetMemoryLimit(void *, size_t);
+void JS_SetMaxStackSize(void *, size_t);
+void JS_UpdateStackTop(void *);
+size_t JS_GetGCThreshold(void *);
+void JS_SetGCThreshold(void *, size_t);
+void JS_RunGC(void *);
+void JS_ComputeMemoryUsage(void *, int64_t *);
+void JS_SetModuleLoaderFunc(void *, JSNormalize *, JSLoad *, void *);
+void JS_SetHostPromiseRejectionTracker(void *, JSTrackRejection *, void *);
+
+JSValue JS_Eval(void *, const char *, size_t, const char *, int);
+JSValue JS_EvalFunction(void *, JSValue);
+JSValue JS_Call(void *, JSValue, JSValue, int, JSValue *);
+JSValue JS_GetImportMeta(void *, void *);
+int JS_ExecutePendingJob(void *, void **);
+uint8_t *JS_WriteObject(void *, size_t *, JSValue, int);
+JSValue JS_ReadObject(void *, const char *, size_t, int);
+JSValue JS_Throw(void *, JSValue);
+JSValue JS_GetException(void *);
+
+JSValue JS_DupValue(void *, JSValue);
+void JS_FreeValue(void *, JSValue);
+void JS_FreeCString(void *, const char *);
+void js_free(void *, void *);
+char *js_strdup(void *, const char *);
+
+JSValue JS_GetGlobalObject(void *);
+JSValue JS_NewObjectProto(void *, JSValue);
+JSValue JS_NewObject(void *);
+JSValue JS_NewArray(void *);
+JSValue JS_NewNumber(void *, double);
+JSValue JS_NewStringLen(void *, const char *, size_t);
+JSValue JS_NewUint8ArrayCopy(void *, const char *, size_t);
+JSValue JS_NewCFunction2(void *, JSCFunction *, const char *, int, int, int);
+JSValue JS_ParseJSON(void *, const char *, size_t, const char *);
+JSValue JS_GetPropertyStr(void *, JSValue, const char *);
+JSValue JS_GetPropertyUint32(void *, JSValue, uint32_t);
+int JS_DefinePropertyValueValue(void *, JSValue, JSValue, JSValue, int);
+int JS_GetLength(void *, JSValue, int64_t *);
+bool JS_IsArray(JSValue);
+const char *JS_ToCStringLen2(void *, size_t *, JSValue, bool);
+uint8_t *JS_GetUint8Array(void *, size_t *, JSValue);
+
+uint32_t JS_GetClassID(JSValue);
+uint32_t JS_GetClassName(void *, uint32_t);
+JSValue JS_AtomToString(void *, uint32_t);
+void JS_FreeAtom(void *, uint32_t);
+int JS_PromiseState(void *, JSValue);
+JSValue JS_PromiseResult(void *, JSValue);
+JSValue JS_GetProxyTarget(void *, JSValue);
+JSValue JS_GetProxyHandler(void *, JSValue);

@@ -1,0 +1,39 @@
+"""Reads the values that js/core/values.js prepared."""
+
+import json
+from typing import Any
+
+from computerd.wire import values
+from computerd.wire.values import ExtType
+
+TAG = "\0"
+_CONTAINERS = {"date": values.DATE, "map": values.MAP, "set": values.SET}
+
+
+def read(prepared: Any) -> Any:
+    if type(prepared) is not list:
+        return prepared
+    text, has_tags = prepared[:2]
+    if not has_tags:
+        return json.loads(text)
+
+    def revive(fields: dict[str, Any]) -> Any:
+        if TAG not in fields:
+            return fields
+        tag, content = fields[TAG]
+        match tag:
+            case "bytes":
+                return prepared[content]
+            case "undefined":
+                return ExtType(values.UNDEFINED, b"")
+            case "number":
+                return float(content)
+            case "integer":
+                return int(content, 16)
+            case "bigint":
+                return ExtType(values.BIGINT, content.encode())
+            case "object":
+                return dict(content)
+        return ExtType(_CONTAINERS[tag], values.pack(content))
+
+    return json.loads(text, object_hook=revive)

@@ -1,0 +1,47 @@
+"""Consistent copies of a workspace's file. These block, and use connections of their own."""
+
+import contextlib
+import sqlite3
+from pathlib import Path
+
+from computerd.errors import ComputerdError
+from computerd.store import format
+
+FAILURES = sqlite3.Error, OSError
+
+
+def copy_out(path: Path, copy: Path) -> None:
+    """Read-only, so the workspace's own connection stays the only one that writes or checkpoints."""
+    with contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+        db.execute("VACUUM INTO ?", (str(copy),))
+
+
+def copy_in(received: Path, checked: Path) -> None:
+    """Make a workspace of a copy that came from elsewhere.
+
+    Only its rows are taken. Its own triggers would run in the daemon, and its bytecode in an isolate.
+    """
+    try:
+        with contextlib.closing(format.connect(received)) as db:
+            if db.execute("PRAGMA integrity_check").fetchone() != ("ok",):
+                raise sqlite3.DatabaseError("it fails SQLite's integrity check")
+            theirs = set(db.execute(_TABLES))
+        with contextlib.closing(format.connect(checked)) as db:
+            ours = db.execute(_TABLES).fetchall()
+            if not theirs.issuperset(ours):
+                raise sqlite3.DatabaseError("it lacks some tables")
+            db.execute("ATTACH ? AS received", (str(received),))
+            db.execute("BEGIN")
+            for (table,) in ours:
+                names = db.execute("SELECT name FROM pragma_table_info(?, 'main')", (table,))
+                columns = ", ".join(name for (name,) in names if (table, name) != ("cells", "compiled"))
+                db.execute(f"DELETE FROM main.{table}")
+                db.execute(f"INSERT INTO main.{table} ({columns}) SELECT {columns} FROM received.{table}")
+            db.execute("COMMIT")
+    except sqlite3.DatabaseError as error:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+            raise
+        raise ComputerdError("invalid", f"this is not a whole computerd export: {error}") from None
+
+
+_TABLES = "SELECT name FROM main.sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND rootpage"

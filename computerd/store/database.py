@@ -1,0 +1,173 @@
+"""A workspace's one connection.
+
+Work runs in order on aiosqlite's thread, in one transaction that stays open until some work asks to
+be durable. Work that queues up meanwhile goes as one batch, and so shares one sync.
+"""
+
+import asyncio
+import errno
+import sqlite3
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import aiosqlite
+
+from computerd.errors import ComputerdError
+from computerd.store import format
+
+T = TypeVar("T")
+Work = Callable[[sqlite3.Connection], T]
+
+
+@dataclass(slots=True)
+class _Job:
+    work: Work[Any]
+    writes: bool
+    durable: bool
+    epoch: int | None
+    future: "asyncio.Future[Any]"
+    result: Any = None
+    error: Exception | None = None
+
+
+class Database:
+    def __init__(self, path: Path, after: Awaitable[object] | None, on_open: Work[None]) -> None:
+        """The file is opened by the first work, once `after` is done."""
+        self.path = path
+        self.epoch = 0  # how often uncommitted work has been lost; what was built on it is then void
+        self.used_bytes = 0  # as of the last write
+        self._thread_epoch = 0
+        self._after = after
+        self._on_open = on_open
+        self._connection: aiosqlite.Connection | None = None
+        self._db: sqlite3.Connection
+        self._jobs: list[_Job] = []
+        self._pump: asyncio.Task[None] | None = None
+
+    def run(
+        self, work: Work[T], *, writes: bool = False, durable: bool = True, epoch: int | None = None
+    ) -> "asyncio.Future[T]":
+        """Queue `work`. It happens even if the future is cancelled, and not at all if it raises.
+
+        With `durable`, the future waits until all that the work wrote or could see is on disk. With
+        `epoch`, the work is refused if anything has been lost since that epoch.
+        """
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._jobs.append(_Job(work, writes, durable, epoch, future))
+        if self._pump is None:
+            self._pump = asyncio.create_task(self._drain())
+        return future
+
+    @property
+    def idle(self) -> bool:
+        return self._pump is None
+
+    async def close(self) -> None:
+        while self._pump:
+            await asyncio.shield(self._pump)
+        if self._after:
+            await self._after
+        if self._connection:
+            connection, self._connection = self._connection, None
+            await connection.close()
+
+    async def _drain(self) -> None:
+        while self._jobs:
+            batch, self._jobs = self._jobs, []
+            try:
+                connection = self._connection or await self._open()
+                await connection._execute(self._run_batch, batch)  # type: ignore[no-untyped-call]
+            except Exception as error:
+                for job in batch:
+                    job.error = explained(error)
+            self.epoch = self._thread_epoch
+            for job in batch:
+                if job.future.cancelled():
+                    continue
+                if job.error is None:
+                    job.future.set_result(job.result)
+                else:
+                    job.future.set_exception(job.error)
+        self._pump = None
+
+    async def _open(self) -> aiosqlite.Connection:
+        if self._after:
+            await self._after
+            self._after = None
+
+        def connect() -> sqlite3.Connection:
+            self._db = format.connect(self.path)
+            try:
+                self._on_open(self._db)
+                self._measure()
+            except BaseException:
+                self._db.close()
+                raise
+            return self._db
+
+        self._connection = await aiosqlite.Connection(connect, iter_chunk_size=64)
+        return self._connection
+
+    # On the database's thread
+
+    def _run_batch(self, batch: list[_Job]) -> None:
+        db = self._db
+        try:
+            for job in batch:
+                try:
+                    job.result = self._run_job(job)
+                except sqlite3.Error:
+                    raise
+                except Exception as error:
+                    job.error = error
+            if db.in_transaction:
+                self._measure()
+                if any(job.durable for job in batch):
+                    self._commit()
+        except BaseException:
+            self._thread_epoch += 1
+            if db.in_transaction:
+                db.execute("ROLLBACK")
+            raise
+
+    def _run_job(self, job: _Job) -> Any:
+        db = self._db
+        if job.epoch is not None and job.epoch != self._thread_epoch:
+            raise ComputerdError("storage", "an earlier write that this depends on could not be committed")
+        if not job.writes:
+            return job.work(db)
+        nested = db.in_transaction
+        db.execute("SAVEPOINT work" if nested else "BEGIN IMMEDIATE")
+        try:
+            result = job.work(db)
+        except sqlite3.Error:
+            raise
+        except Exception:
+            for statement in ("ROLLBACK TO work", "RELEASE work") if nested else ("ROLLBACK",):
+                db.execute(statement)
+            raise
+        if nested:
+            db.execute("RELEASE work")
+        return result
+
+    def _commit(self) -> None:
+        """The one place where work becomes durable. Every reply waits for it to return."""
+        self._db.execute("COMMIT")
+
+    def _measure(self) -> None:
+        pages, free = (
+            self._db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count")
+        )
+        self.used_bytes = (pages - free) * format.PAGE_BYTES
+
+
+def explained(error: Exception) -> Exception:
+    if not isinstance(error, sqlite3.Error | OSError):
+        return error
+    code = getattr(error, "sqlite_errorcode", None)
+    if code == sqlite3.SQLITE_FULL or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        return ComputerdError("full", "the daemon's disk is full")
+    reason = error.strerror if isinstance(error, OSError) else error
+    return ComputerdError("storage", f"the workspace's file is damaged or could not be written: {reason}")

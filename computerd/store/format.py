@@ -1,0 +1,101 @@
+"""The format of a workspace's file: creating one, recognising one, and bringing an old one up to date."""
+
+import contextlib
+import os
+import sqlite3
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from computerd.errors import ComputerdError
+
+APPLICATION_ID = 0x636D7064  # "cmpd"
+# MIGRATIONS[n] turns format n + 1 into format n + 2. Never edit one that has been released.
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = []
+PRAGMAS = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;
+    PRAGMA secure_delete = FAST;
+    PRAGMA temp_store = MEMORY;
+    PRAGMA trusted_schema = OFF;
+    PRAGMA journal_size_limit = 8388608;
+"""
+PAGE_BYTES = 4096
+SCRATCH_SUFFIX = ".part"
+_SCHEMAS = [(Path(__file__).parent / name).read_text() for name in ("schema.sql", "files/schema.sql")]
+_WAL_VERSIONS = slice(18, 20)  # in the file's header
+
+
+def version() -> int:
+    return len(MIGRATIONS) + 1
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """Open the file, creating it if need be. One that is not ours to use is left untouched."""
+    if not path.exists():
+        _create(path)
+    db = sqlite3.connect(path, isolation_level=None, cached_statements=256)
+    try:
+        found = _stored_version(db)
+        db.executescript(PRAGMAS)
+        for number, migrate in enumerate(MIGRATIONS[found - 1 :], found + 1):
+            db.execute("BEGIN IMMEDIATE")
+            migrate(db)
+            db.execute(f"PRAGMA user_version = {number}")
+            db.execute("COMMIT")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _stored_version(db: sqlite3.Connection) -> int:
+    application, found = db.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
+    if application != APPLICATION_ID or found < 1:
+        raise ComputerdError("storage", "the file is damaged, or is not a computerd workspace")
+    if found > version():
+        message = f"the workspace has format {found}, and this computerd reads up to {version()}: upgrade it"
+        raise ComputerdError("storage", message)
+    return int(found)
+
+
+def blank() -> sqlite3.Connection:
+    """A new workspace, in memory."""
+    db = sqlite3.connect(":memory:", isolation_level=None)
+    db.executescript(f"PRAGMA page_size = {PAGE_BYTES};" + "".join(_SCHEMAS))
+    db.executescript(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {version()}")
+    return db
+
+
+def _create(path: Path) -> None:
+    """A workspace's file appears whole, so an empty one is damage and never a new workspace."""
+    with contextlib.closing(blank()) as db:
+        image = bytearray(db.serialize())
+    image[_WAL_VERSIONS] = b"\2\2"  # switching to WAL later would cost three more syncs
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=SCRATCH_SUFFIX) as scratch:
+        scratch.write(image)
+        scratch.flush()
+        install(Path(scratch.name), path)
+
+
+def install(finished: Path, path: Path) -> None:
+    """Give a finished file its name, durably. Raises FileExistsError if that is taken."""
+    sync(finished)
+    if not path.exists():
+        remove(path)  # a log that outlived its file must not be applied to this one
+    os.link(finished, path)
+    sync(path.parent)
+
+
+def remove(path: Path) -> None:
+    for suffix in "", "-wal", "-shm":
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,60 @@
+"""Long packed values in the log.
+
+A payload is a list of parts that join to the packed value. Cutting it around each run of bytes gives
+that run the same chunks as a file with that content, so the two are stored once.
+"""
+
+import sqlite3
+from collections.abc import Iterable
+
+import msgspec
+
+from computerd.store import chunks
+from computerd.wire import records
+
+VALUE = -1  # the key of the cell's own value; the others are calls
+MIN_CHUNKED_BYTES = 1024
+Parts = list[bytes]
+_HEADER_BYTES = {0xC5: 3, 0xC6: 5, 0xDA: 3, 0xDB: 5}  # MessagePack's longer bytes and strings
+_decode = msgspec.msgpack.Decoder(dict[int, list[tuple[bool, bytes]]]).decode
+
+
+def split(packed: bytes, blobs: Iterable[bytes] = ()) -> Parts:
+    """`blobs` are the byte arrays inside the value, in order."""
+    parts: Parts = []
+    at = 0
+    for blob in blobs:
+        if len(blob) >= MIN_CHUNKED_BYTES:
+            start = len(packed) - len(blob) if packed.endswith(blob) else packed.index(blob, at)
+            if start >= at:
+                parts += packed[at:start], blob
+                at = start + len(blob)
+    if not parts:
+        at = _HEADER_BYTES.get(packed[0], 0)
+        parts.append(packed[:at])
+    return [part for part in (*parts, packed[at:]) if part]
+
+
+def store(db: sqlite3.Connection, payloads: dict[int, Parts]) -> bytes:
+    def stored(part: bytes) -> tuple[bool, bytes]:
+        return (True, chunks.retain(db, part)) if len(part) >= MIN_CHUNKED_BYTES else (False, bytes(part))
+
+    return records.encode({key: [stored(part) for part in parts] for key, parts in payloads.items()})
+
+
+def _join(db: sqlite3.Connection, parts: list[tuple[bool, bytes]]) -> bytes:
+    return b"".join([chunks.read(db, part) if is_reference else part for is_reference, part in parts])
+
+
+def replies(db: sqlite3.Connection, stored: bytes) -> dict[int, bytes]:
+    return {key: _join(db, parts) for key, parts in _decode(stored).items() if key != VALUE}
+
+
+def value(db: sqlite3.Connection, stored: bytes) -> bytes:
+    return _join(db, _decode(stored).get(VALUE, []))
+
+
+def references(stored: bytes) -> bytes:
+    return b"".join(
+        [part for parts in _decode(stored).values() for is_reference, part in parts if is_reference]
+    )

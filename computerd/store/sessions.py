@@ -1,0 +1,90 @@
+"""Whole sessions: listing, forking, rewinding and deleting them. No cell is ever changed."""
+
+import itertools
+import sqlite3
+
+from computerd.errors import ComputerdError
+from computerd.store import attempts, chunks, log, payloads
+from computerd.store.folder import MAX_NAME_BYTES
+
+
+def listing(db: sqlite3.Connection) -> list[tuple[str, int, str]]:
+    """Name, cells, and the session that it is a backup of."""
+    rows = db.execute("SELECT name, ifnull(backup_of, '') FROM sessions ORDER BY name").fetchall()
+    return [(name, log.tip(db, name).cells, backup_of) for name, backup_of in rows]
+
+
+def _require_cells(db: sqlite3.Connection, session: str, count: int) -> int:
+    cells = log.tip(db, session).cells
+    if count > cells:
+        raise ComputerdError("invalid", f"the session {session!r} has {cells} cells, not {count}")
+    return cells
+
+
+def _chunks_in(db: sqlite3.Connection, first: int, count: int) -> list[bytes]:
+    query = "SELECT payloads FROM cells WHERE id BETWEEN ? AND ? AND payloads IS NOT NULL"
+    return [payloads.references(stored) for (stored,) in db.execute(query, (first, first + count))]
+
+
+def fork(db: sqlite3.Connection, session: str, name: str, count: int) -> None:
+    if log.first_id(db, name) is not None:
+        raise ComputerdError("exists", f"the session {name!r} already exists")
+    _require_cells(db, session, count)
+    origin, copy = log.first_id(db, session) or 0, log.create(db, name)
+    db.execute(
+        """INSERT INTO cells SELECT ? + position, runtime, log_bytes, started_at, duration_ms, NULL, digest,
+               payloads, effects, compiled, source, outcome FROM cells WHERE id BETWEEN ? AND ?""",
+        (copy, origin, origin + count),
+    )
+    for references in _chunks_in(db, copy, count):
+        chunks.share(db, references)
+
+
+def _set_aside(db: sqlite3.Connection, session: str) -> str:
+    """Rename the session to a free backup name."""
+    stem = session.encode()[: MAX_NAME_BYTES - 10].decode(errors="ignore")
+    [(taken,)] = db.execute("SELECT count(*) FROM sessions WHERE backup_of = ?", (session,))
+    names = (f"{stem}~{number}" for number in itertools.count(taken + 1))
+    backup = next(name for name in names if log.first_id(db, name) is None)
+    db.execute(
+        """UPDATE sessions SET name = ?, backup_of = ?2,
+               set_aside = (SELECT ifnull(max(set_aside), 0) + 1 FROM sessions) WHERE name = ?2""",
+        (backup, session),
+    )
+    return backup
+
+
+def rewind(db: sqlite3.Connection, session: str, count: int) -> str:
+    """Returns the backup's name, or nothing if no cell was cut."""
+    if count == _require_cells(db, session, count):
+        return ""
+    backup = _set_aside(db, session)
+    fork(db, backup, session, count)
+    return backup
+
+
+def restore(db: sqlite3.Connection, session: str, backup: str) -> tuple[str, str]:
+    """Returns the session that was restored, and the new backup."""
+    query = "SELECT name FROM sessions WHERE backup_of = ? AND ?2 IN ('', name) ORDER BY set_aside DESC"
+    row = db.execute(query, (session, backup)).fetchone()
+    if row is None:
+        named = f" named {backup!r}" if backup else ""
+        raise ComputerdError("notFound", f"the session {session!r} has no backup{named}")
+    replaced = _set_aside(db, session) if log.first_id(db, session) is not None else ""
+    db.execute("UPDATE sessions SET name = ?, backup_of = NULL WHERE name = ?", (session, row[0]))
+    return row[0], replaced
+
+
+def delete(db: sqlite3.Connection, session: str) -> list[str]:
+    """Returns the names of the session and its backups."""
+    rows = db.execute("SELECT id, name FROM sessions WHERE ? IN (name, backup_of)", (session,)).fetchall()
+    for key, _ in rows:
+        first = key * log.POSITIONS
+        for references in _chunks_in(db, first, log.POSITIONS - 1):
+            chunks.release(db, references)
+        db.execute("DELETE FROM cells WHERE id BETWEEN ? AND ?", (first, first + log.POSITIONS - 1))
+        db.execute("DELETE FROM sessions WHERE id = ?", (key,))
+    names = [session, *(name for _, name in rows)]
+    for name in names:
+        attempts.delete_session(db, name)
+    return names

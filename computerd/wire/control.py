@@ -1,0 +1,31 @@
+"""The control socket of an isolate.
+
+The daemon sends one byte to ask for a fork, with the child's sockets attached: its control socket,
+and its RPC socket unless it is to be a checkpoint. The isolate sends frames. A frame is in the
+kernel once it is written, so output survives the SIGKILL that ends a timeout.
+"""
+
+import struct
+
+HEADER = struct.Struct("<BI")  # kind, length
+NUMBER = struct.Struct("<Q")
+FORK = b"F"
+
+LEVELS = ("log", "info", "warn", "error", "debug")  # frame kinds 0 to 4 carry a line of UTF-8
+HELLO = 5  # a child's first frame; the kernel attaches its pid
+DROPPED = 6  # NUMBER: log entries cut so far
+DISPLAY = 7  # a Display
+LEFTOVER = 8  # NUMBER: the leftover timer that now runs, or 0 as the cell's own code begins
+ABORT = 9  # a CellError; the isolate exits
+READY = 10  # a Ready, from the zygote
+
+MIN_ENTRY_BYTES = 16  # what a log entry counts for at least, so that empty lines are bounded too
+MIN_DISPLAY_BYTES = 1024
+MAX_DISPLAY_BYTES = 10 << 20  # with the value and the logs, an outcome stays below 64 MiB
+MAX_RENDERED_BYTES = 1 << 20
+MAX_VALUE_BYTES = 40 << 20
+MAX_ERROR_CHARACTERS = 1 << 16
+
+
+def frame(kind: int, payload: bytes = b"") -> bytes:
+    return HEADER.pack(kind, len(payload)) + payload

@@ -1,0 +1,198 @@
+"""The one module that imports pycapnp, and so the one that knows how it can kill a process.
+
+1. Its objects must be freed on the loop's thread, so they stay out of reference cycles wherever the
+   collector may run on another thread.
+2. A server method must not outlive its cancellation: `method` runs the work elsewhere.
+3. A call's parameters are freed when it ends: `method` copies them on entry.
+"""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import socket
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Coroutine
+from pathlib import Path
+from typing import Any
+
+import capnp
+
+from computerd.errors import ComputerdError
+from computerd.wire import structs
+from computerd.wire.transport import Transport
+
+SCHEMAS = Path(__file__).parent.parent / "schemas"
+Capability = Any
+Fields = dict[str, Any]
+RpcError: type[Exception] = capnp.KjException
+
+_log = logging.getLogger(__name__)
+_owned_tasks: set[asyncio.Task[Any]] = set()
+_readers: defaultdict[tuple[str, str], structs.Reader] = defaultdict(structs.Reader)
+_loop_users: dict[asyncio.AbstractEventLoop, tuple[int, Any]] = {}
+
+
+@functools.cache
+def schema(name: str) -> Any:
+    # A parser of our own: the global one refuses a schema that the host program has loaded too.
+    return capnp.SchemaParser().load(str((SCHEMAS / f"{name}.capnp").resolve()))
+
+
+@contextlib.asynccontextmanager
+async def running() -> AsyncIterator[None]:
+    """Keep the KJ loop running. Users on one asyncio loop share it, and may leave in any order."""
+    loop = asyncio.get_running_loop()
+    users, kj_loop = _loop_users.get(loop, (0, None))
+    if not users and not hasattr(loop, "_kj_loop"):  # else the host program runs its own
+        kj_loop = capnp.kj_loop()
+        await kj_loop.__aenter__()
+    _loop_users[loop] = users + 1, kj_loop
+    try:
+        yield
+    finally:
+        users, kj_loop = _loop_users.pop(loop)
+        if users > 1:
+            _loop_users[loop] = users - 1, kj_loop
+        elif kj_loop is not None:
+            await kj_loop.__aexit__(None, None, None)
+
+
+def send(capability: Capability, method: str, params: Fields) -> Any:
+    """Start a call. Unlike an attribute call, this allows a parameter called `name`."""
+    return capability._send_helper(method, None, None, params)
+
+
+async def ask(capability: Capability, interface: str, method: str, params: Fields) -> Fields:
+    """Make a call, and copy its results. Raises RpcError. `interface` tells like-named methods apart."""
+    promise = send(capability, method, params)
+    del capability
+    try:
+        return _readers[interface, method].read(await promise)
+    except UnicodeDecodeError as error:
+        raise RpcError(f"the answer is malformed: {error}") from None
+    finally:
+        del promise  # a traceback may keep this frame
+
+
+class Server(capnp.lib.capnp._DynamicCapabilityServer):  # type: ignore[misc]
+    interface: str  # such as "computer.Repl"
+
+    @property
+    def schema(self) -> Any:
+        return _interface(self.interface)
+
+
+@functools.cache
+def _interface(name: str) -> Any:
+    file, *path = name.split(".")
+    return functools.reduce(getattr, path, schema(file)).schema
+
+
+def spawn(work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+    """Run `work` in a task that outlives whoever waits for it."""
+    task = asyncio.create_task(work)
+    _owned_tasks.add(task)
+    task.add_done_callback(_owned_tasks.discard)
+    return task
+
+
+async def finish_spawned() -> None:
+    while _owned_tasks:
+        await asyncio.wait(list(_owned_tasks))
+
+
+def method(handler: Callable[..., Any]) -> Any:
+    """Serve `handler` as the RPC method `NAME`, when it is defined as `NAME_context`.
+
+    It gets a copy of the parameters as keywords; absent text, data, structs and capabilities are
+    left out. It returns the result fields, or a future or a coroutine for them. A coroutine runs to
+    its end even if the call is cancelled; a future is cancelled with it. A ComputerdError becomes
+    the `failure` result.
+    """
+    reader = structs.Reader()
+
+    async def serve(self: object, context: Any) -> None:
+        try:
+            fields = handler(self, **_copy(reader, context.params))
+            if asyncio.iscoroutine(fields):
+                fields = await asyncio.shield(spawn(fields))
+            elif isinstance(fields, asyncio.Future):
+                fields = await fields
+            if fields:
+                structs.fill(context.results, fields)
+        except Exception as error:
+            _fail(context, error)
+        finally:
+            context = None  # a traceback may keep this frame
+
+    return functools.wraps(handler)(serve)
+
+
+def _copy(reader: structs.Reader, params: Any) -> Fields:
+    try:
+        return reader.read(params)
+    except (UnicodeDecodeError, RpcError) as error:
+        raise ComputerdError("invalid", f"the request is malformed: {error}") from None
+
+
+def log_fault(error: BaseException) -> None:
+    _log.error("internal fault", exc_info=error)
+
+
+def _fail(context: Any, error: Exception) -> None:
+    if not isinstance(error, ComputerdError):
+        log_fault(error)
+        error = ComputerdError("internal", "the request met a fault, which has been logged")
+    # A lone surrogate in the text would leave the call unanswered.
+    message = error.message.encode(errors="replace").decode()
+    if "failure" not in context.results.schema.fieldnames:
+        raise RuntimeError(message) from None
+    context.results.failure = {"code": error.code, "message": message}
+
+
+class Connection:
+    """One socket. It serves `bootstrap` if given; else `remote` gives the other end's."""
+
+    def __init__(
+        self,
+        sock: socket.socket,
+        *,
+        max_message_bytes: int,
+        bootstrap: Server | None = None,
+        on_close: Callable[[], None] = lambda: None,
+        max_unsent: int | None = None,
+    ) -> None:
+        streams: list[Any] = []
+        # The public constructors insist on one of asyncio's own transports.
+        protocol = capnp.AsyncIoStream._connect(streams.append)
+        self.transport = Transport(sock, protocol, on_close, max_unsent)
+        protocol.connection_made(self.transport)
+        options = {"traversal_limit_in_words": max_message_bytes // 8}
+        if bootstrap is None:
+            self._system = capnp.TwoPartyClient(streams.pop(), **options)
+        else:
+            self._system = capnp.TwoPartyServer(streams.pop(), bootstrap=bootstrap, **options)
+        # After a protocol error pycapnp stops reading, but leaves the socket open.
+        self._ended = asyncio.ensure_future(self._system.on_disconnect())
+        self._ended.add_done_callback(self._on_end)
+
+    def _on_end(self, ended: "asyncio.Future[None]") -> None:
+        if not ended.cancelled():
+            ended.exception()
+            self.close()
+
+    def remote(self, interface: str) -> Capability:
+        return self._system.bootstrap().cast_as(_interface(interface))
+
+    @property
+    def closed(self) -> bool:
+        return self.transport.is_closing()
+
+    def close(self) -> None:
+        self.transport.close()
+        if self._system is not None:
+            system, self._system = self._system, None
+            self._ended.kjpromise.cancel()  # type: ignore[attr-defined]
+            self._ended.cancel()
+            system.close()

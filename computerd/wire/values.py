@@ -1,0 +1,71 @@
+"""JavaScript values as MessagePack: their form between processes and in the log.
+
+The extension types are specified with `Value.packed` in the schema. `unpack` leaves them as they
+are, which loses nothing; `to_python` gives what a Python program expects.
+"""
+
+import datetime
+from typing import Any
+
+import msgpack
+
+ExtType = msgpack.ExtType
+UNDEFINED, DATE, BIGINT, MAP, SET = range(5)
+MAX_DEPTH = 200
+MAX_SAFE_INTEGER = 2**53 - 1
+PACKED_UNDEFINED: bytes = msgpack.packb(ExtType(UNDEFINED, b""))
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+
+
+def pack(value: object) -> bytes:
+    packed: bytes = msgpack.Packer(unicode_errors="surrogatepass", buf_size=256).pack(value)
+    return packed
+
+
+def unpack(packed: bytes) -> Any:
+    """Raises ValueError for anything but one well-formed value."""
+    return msgpack.unpackb(packed, unicode_errors="surrogatepass")
+
+
+def bigint(number: int) -> Any:
+    return ExtType(BIGINT, f"{number:x}".encode())
+
+
+class Map(dict[Any, Any]):
+    """A JavaScript Map."""
+
+
+class Pairs(list[tuple[Any, Any]]):
+    """A JavaScript Map whose keys a dict cannot hold apart."""
+
+
+class Members(list[Any]):
+    """A JavaScript Set whose members a set cannot hold apart."""
+
+
+def to_python(packed: bytes) -> Any:
+    return msgpack.unpackb(packed, unicode_errors="surrogatepass", ext_hook=_extension)
+
+
+def _extension(code: int, data: bytes) -> Any:
+    if code == UNDEFINED:
+        return None
+    if code == BIGINT:
+        return int(data, 16)
+    content = to_python(data)
+    if code == DATE:
+        try:
+            return _EPOCH + datetime.timedelta(milliseconds=content)
+        except (OverflowError, ValueError):
+            return float(content)  # invalid, or outside the years 1 to 9999
+    if code == MAP:
+        return _hashed(Map, Pairs(zip(content[::2], content[1::2], strict=True)))
+    return _hashed(set, Members(content))
+
+
+def _hashed(kind: type, items: list[Any]) -> Any:
+    try:
+        hashed = kind(items)
+    except TypeError:
+        return items
+    return hashed if len(hashed) == len(items) else items  # Python takes true for 1

@@ -1,0 +1,347 @@
+@0xd6c1f0a7b3e94c52;
+# The public interface of computerd.
+#
+# Connect to the daemon's Unix socket with two-party Cap'n Proto RPC; the bootstrap capability is a
+# `Computer`. Default reader options are enough.
+#
+# A *workspace* is one SQLite file: its files and its sessions. A *session* is a named log of
+# *cells*. A cell is source that ran to completion, plus its *effects*: all it learned from outside.
+#
+# Three rules hold for every method:
+#
+# - No reply leaves before its cause is on disk.
+# - Expected failures are results. A cell that fails is an `Outcome` with an `error`. A request that
+#   is refused has its `failure` set, changed nothing, and has no other result.
+# - An RPC exception means that the outcome is unknown: reconnect, and ask again.
+
+interface Computer {
+  workspace @0 (name :Text, caller :Text) -> (workspace :Workspace);
+  # Created on first use. A name is any text of 1 to 200 UTF-8 bytes without control characters,
+  # and case matters. This call always succeeds, so that it can be pipelined: with a bad name, calls
+  # on the workspace fail.
+  #
+  # A host function passes its `callId` as `caller`. A request that would wait for the very cell that
+  # made the call is then `busy` at once, instead of hanging until the call's deadline.
+
+  workspaces @1 () -> (failure :Failure, workspaces :List(WorkspaceInfo));
+
+  status @2 () -> (failure :Failure, status :Status);
+
+  stop @3 () -> (failure :Failure);
+  # Starts the shutdown: accepted evals finish, then connections close. Only for the daemon's own
+  # user and root.
+}
+
+interface Workspace {
+  # Holding this capability is the permission to use the workspace. It leads to no other.
+
+  repl @0 (name :Text) -> (repl :Repl);
+  # A session, created by its first cell. Names follow the rule for workspaces.
+
+  files @1 () -> (files :Files);
+
+  exec @2 (source :Text, input :Value, timeoutMs :UInt32, requestId :Data, watcher :Watcher,
+           packed :Bool) -> (failure :Failure, outcome :Outcome);
+  # Runs an ES module in a fresh isolate with no session, and calls its default export with `input`.
+  # The other parameters are those of `Repl.eval`.
+
+  provide @3 (name :Text, functions :List(HostFunction), module :HostModule, packed :Bool)
+      -> (failure :Failure);
+  # Makes `module` importable as `name` ("ws:NAME") in this workspace until the connection ends or
+  # another provider takes the name. With `packed`, arguments arrive as `Value.packed`.
+
+  readOnly @4 () -> (workspace :Workspace);
+  # The same workspace, narrowed: it changes no file and no log. It reads files, history and
+  # variables, and runs `exec` without writes, host modules or network. Anything else is `readOnly`.
+
+  sessions @5 () -> (failure :Failure, sessions :List(SessionInfo));
+
+  describe @6 () -> (failure :Failure, offer :Offer);
+  # What cells can use here, for writing a prompt.
+
+  delete @7 () -> (failure :Failure);
+  # Deletes the file for good, once accepted evals have finished.
+
+  export @8 (sink :ByteSink) -> (failure :Failure);
+  # Writes a consistent copy of the workspace, a SQLite file, to `sink`. Evals go on meanwhile.
+
+  import @9 (source :ByteSource) -> (failure :Failure);
+  # Creates this workspace from an export, wholly or not at all. `exists` if it already does.
+
+  verify @10 () -> (failure :Failure, verdicts :List(Verdict));
+  # Replays every session from its source in fresh isolates. Fires nothing and changes nothing.
+}
+
+interface Repl {
+  eval @0 (source :Text, timeoutMs :UInt32, requestId :Data, watcher :Watcher, packed :Bool)
+      -> (failure :Failure, outcome :Outcome);
+  # Runs one cell. The evals of a workspace run one at a time, in the order they arrive.
+  #
+  # timeoutMs: 0 for the configured default. Waiting and replay do not count against it.
+  # requestId: optional, at most 256 bytes. Repeating one in a session returns the stored outcome and
+  #   runs nothing; if a crash cut the cell off after an effect, that outcome is `interrupted`.
+  # watcher: optional; it gets output while the cell runs.
+  # packed: answer with `Value.packed` instead of `Value.nodes`.
+  #
+  # Cancelling the call cancels the cell. Disconnecting does not: ask again by `requestId`.
+
+  cancel @1 () -> (failure :Failure);
+  # Ends this session's running and waiting evals with `cancelled`.
+
+  history @2 (start :UInt64, limit :UInt32, packed :Bool) -> (failure :Failure, page :HistoryPage);
+  # Cells from position `start` (the first is 1), and the failed attempts made among them, oldest
+  # first. A page holds at most `limit` cells (0 for 100), and fewer if they are large.
+
+  fork @3 (name :Text, at :Int64 = -1) -> (failure :Failure);
+  # Creates the session `name` from the first `at` cells, or all if negative. Files are not forked.
+
+  rewind @4 (count :UInt64) -> (failure :Failure, backup :Text);
+  # Keeps the first `count` cells. The whole old log is kept as the session `backup`, which is empty
+  # text if nothing was cut. Files belong to the workspace and are not rewound.
+
+  reset @5 () -> (failure :Failure, backup :Text);
+  # The same as `rewind(0)`.
+
+  restore @6 (from :Text) -> (failure :Failure, backup :Text);
+  # Undoes a rewind: the session `from` (empty for this one's newest backup) takes this one's name.
+  # The log that it replaces is kept as `backup`.
+
+  delete @7 () -> (failure :Failure);
+  # Deletes the session, its backups and its attempts for good.
+
+  variables @8 () -> (failure :Failure, variables :List(Variable));
+  complete @9 (expression :Text) -> (failure :Failure, names :List(Text));
+  # The top-level names, and the names that could end a dotted path such as "rows.fil". Both look at
+  # a throwaway copy of the heap, and so leave no trace.
+}
+
+struct Failure {
+  code @0 :Text;
+  # invalid      A bad name or argument.
+  # notFound, exists
+  # readOnly     The capability does not allow it.
+  # denied       The connection's user may not do this.
+  # busy         A queue is full or the daemon is stopping. Try again later.
+  # full         The workspace or the disk is full.
+  # storage      The file is damaged, of a newer format, or could not be written.
+  # diverged     The session could not be replayed.
+  # internal     A fault in the daemon, which has logged it.
+  # For files, the POSIX name, such as ENOENT.
+
+  message @1 :Text;
+}
+
+struct Outcome {
+  value @0 :Value;  # Absent if the value is undefined or could not be cloned, or the cell failed.
+  error @1 :Error;  # Absent on success.
+  logs @2 :Logs;
+  results @3 :List(Result);  # `display()` calls, then a value that could not be cloned.
+  executionCount @4 :UInt64;  # Cells in the log.
+}
+
+struct Value {
+  # A JavaScript value. Absent means undefined.
+
+  union {
+    nodes @0 :List(Node);
+    # The value's tree in prefix order: each container is followed by its contents. Being flat, it
+    # passes any nesting limit. `{a: [1, 2]}` is object=1, text="a", array=2, number=1, number=2.
+
+    packed @1 :Data;
+    # The same tree as MessagePack, which is quicker in dynamic languages. It is sent on request,
+    # and for a value of over 500,000 nodes. Strings may hold lone surrogates (WTF-8). Extension
+    # types: 0 undefined; 1 date, a packed number; 2 bigint, in hexadecimal ASCII; 3 map, a packed
+    # array of keys and values in turn; 4 set, a packed array.
+  }
+
+  struct Node {
+    union {
+      undefined @0 :Void;
+      null @1 :Void;
+      boolean @2 :Bool;
+      number @3 :Float64;
+      text @4 :Text;
+      utf16 @5 :Data;    # A string with a lone surrogate, as little-endian code units.
+      bytes @6 :Data;
+      bigint @7 :Text;   # Hexadecimal, with "-" if negative.
+      date @8 :Float64;  # Milliseconds since 1970; NaN if invalid.
+      array @9 :UInt32;  # So many values follow.
+      object @10 :UInt32;  # So many pairs of a string and a value follow.
+      map @11 :UInt32;   # So many pairs of values follow.
+      set @12 :UInt32;   # So many values follow.
+    }
+  }
+}
+
+struct Error {
+  kind @0 :Kind;
+  name @1 :Text;     # The JavaScript error's name, if there was one.
+  message @2 :Text;
+  stack @3 :Text;    # With the source line and a caret.
+  line @4 :UInt32;   # In the cell that `stack` names first, from 1; 0 if unknown.
+  column @5 :UInt32;
+  code @6 :Text;     # The JavaScript error's `code`, or which limit was met.
+
+  enum Kind {
+    exception @0;    # The cell threw.
+    syntax @1;       # It did not compile; nothing ran.
+    timeout @2;
+    limit @3;
+    stalled @4;      # It awaited what nothing can settle.
+    cancelled @5;
+    diverged @6;     # Replay did not match the log. `Repl.rewind` is the way out.
+    interrupted @7;  # A crash cut it off after an effect. The message lists the known calls.
+    crashed @8;      # Its isolate died, or (code "storage") the workspace's file failed.
+    busy @9;         # It was not run; try again later.
+  }
+}
+
+struct Logs {
+  entries @0 :List(Entry);
+  dropped @1 :UInt64;  # How many entries the log budget cut.
+
+  struct Entry {
+    level @0 :Level;
+    text @1 :Text;
+  }
+
+  enum Level { log @0; info @1; warn @2; error @3; debug @4; }
+}
+
+struct Result {
+  text @0 :Text;
+  data @1 :List(Item);
+
+  struct Item {
+    mimeType @0 :Text;
+    union {
+      text @1 :Text;
+      bytes @2 :Data;
+    }
+  }
+}
+
+interface Watcher {
+  # One call is outstanding at a time, so a slow watcher gets larger batches and delays no cell.
+  # What it has not been sent when the cell ends is only in the outcome, which holds everything.
+
+  logs @0 (entries :List(Logs.Entry));
+  replaying @1 (done :UInt64, total :UInt64);  # Progress of a long replay, in cells.
+}
+
+struct HostFunction {
+  name @0 :Text;
+  signature @1 :Text;  # For prompts, such as "(city, days = 3)".
+  doc @2 :Text;
+  yields @3 :Bool;     # It answers with a `stream`, which the guest sees as an async iterator.
+}
+
+interface HostModule {
+  call @0 (function :Text, args :Value, callId :Text, deadline :Float64) -> Reply;
+  # `args` is an array. `callId` names this one call for ever, so it can serve as an idempotency
+  # key. At `deadline` (seconds since 1970), or when its cell is stopped, the call is cancelled.
+
+  struct Reply {
+    union {
+      value @0 :Value;  # Plain data and bytes: no date, bigint, map or set.
+      error @1 :HostError;
+      stream @2 :Stream;
+      done @3 :Void;    # Only from `Stream.next`.
+    }
+  }
+
+  struct HostError {
+    message @0 :Text;
+    code @1 :Text;
+    path @2 :Text;
+  }
+
+  interface Stream {
+    next @0 (callId :Text, deadline :Float64) -> Reply;  # Once for each item that the guest asks for.
+    close @1 ();  # The guest left early, or its cell ended.
+  }
+}
+
+struct HistoryPage {
+  entries @0 :List(Entry);
+  next @1 :UInt64;  # The `start` of the next page; 0 after the last.
+
+  struct Entry {
+    position @0 :UInt64;  # For an attempt, the position that it would have had.
+    source @1 :Text;
+    outcome @2 :Outcome;  # An attempt has an `error`.
+    effects @3 :List(Effect);  # For an attempt, the writes and host calls that it made.
+    startedAt @4 :Float64;  # Seconds since 1970.
+    durationMs @5 :Float64;
+  }
+
+  struct Effect {
+    kind @0 :Text;  # clock, performance, random, bytes, timer, leftover, drop, call or reply
+    detail @1 :Text;  # For people; long payloads are cut.
+  }
+}
+
+struct Variable {
+  name @0 :Text;
+  type @1 :Text;
+  preview @2 :Text;
+}
+
+struct SessionInfo {
+  name @0 :Text;
+  cells @1 :UInt64;
+  backupOf @2 :Text;  # For a backup, the session that was rewound.
+}
+
+struct WorkspaceInfo {
+  name @0 :Text;
+  bytes @1 :UInt64;
+}
+
+struct Verdict {
+  session @0 :Text;
+  cells @1 :UInt64;
+  error @2 :Error;  # Absent if the replay matched.
+}
+
+struct Offer {
+  hostModules @0 :List(Module);
+  sourceModules @1 :List(Text);
+  builtinModules @2 :List(Text);
+  egress @3 :List(Text);  # The origins that `fetch` may reach.
+  timeoutMs @4 :UInt32;
+  maxTimeoutMs @5 :UInt32;
+
+  struct Module {
+    name @0 :Text;
+    functions @1 :List(HostFunction);
+  }
+}
+
+struct Status {
+  version @0 :Text;
+  pid @1 :UInt32;
+  stateDir @2 :Text;
+  runtime @3 :Text;  # The fingerprint recorded with new cells.
+  sandbox @4 :List(Layer);
+  connections @5 :UInt32;
+  openWorkspaces @6 :UInt32;
+  isolates @7 :UInt32;  # Checkpoints and spares included.
+
+  struct Layer {
+    name @0 :Text;
+    on @1 :Bool;
+    problem @2 :Text;  # Why it is off.
+  }
+}
+
+interface ByteSink {
+  write @0 (data :Data) -> (failure :Failure);
+}
+
+interface ByteSource {
+  read @0 () -> (failure :Failure, data :Data);  # Empty at the end.
+}
+
+interface Files {
+}

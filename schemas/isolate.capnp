@@ -1,0 +1,31 @@
+@0xb84e2d19c7a5f063;
+# Between the daemon and an isolate. Private: both ends come from one release.
+#
+# The daemon trusts nothing that arrives here. `Data` fields marked with a type hold that record of
+# `computerd/wire/records.py` as MessagePack, the form in which the log stores them.
+#
+# Each isolate also has a plain control socket, for what RPC cannot carry: the descriptors for a
+# fork, and output, which has to outlive a SIGKILL. See `computerd/wire/control.py`.
+
+interface Isolate {
+  run @0 (job :Data, bridge :Bridge) -> (report :Data);
+  # Runs a new cell or a script: Job -> Report.
+
+  replay @1 (page :Data) -> (seconds :Float64);
+  # Runs recorded cells: Page. It gets no bridge, so it can fire nothing. At a divergence the isolate
+  # says why on its control socket and exits, which no guest code can catch.
+
+  look @2 (expression :Text, variables :Bool) -> (answer :Data);
+  # Lists variables or completions. It may disturb the heap, so the daemon asks a throwaway fork.
+}
+
+interface Bridge {
+  # The only door out of an isolate, good for one execution.
+
+  exchange @0 (calls :Data) -> (replies :Data);
+  # Starts the calls of one turn (a list of Call), and returns once there are replies to any calls
+  # (a list of Reply). An earlier exchange that is still waiting returns none.
+
+  source @1 (position :UInt64) -> (source :Text);
+  # An earlier cell of this session, to quote in an error.
+}
