@@ -89,8 +89,6 @@ class Cloner {
         return Object(unbox(source, className));
       case "ArrayBuffer":
         return copyBuffer(source);
-      case "SharedArrayBuffer":
-        return source;
       case "DataView":
         return this.view(source, DataView, DataView.prototype, "byteLength");
       default:

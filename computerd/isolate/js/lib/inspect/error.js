@@ -3,6 +3,8 @@
 const { isObject, lookUp } = require("inspect/reflect");
 const { label } = require("inspect/shapes");
 
+const FRAME = "\n    at ";
+
 function textProperty(chain, key, otherwise) {
   const value = lookUp(chain, key);
   return value === undefined || isObject(value) ? otherwise : String(value);
@@ -16,11 +18,20 @@ function withClassName(stack, name, identity) {
   return (className.includes(name) ? className : `${className} [${name}]`) + stack.slice(name.length);
 }
 
+// The engine heads a stack when the error is made, before `this.name = ...` or a longer message is set.
+function withHeading(stack, heading, message, isAssigned) {
+  if (stack.startsWith(heading) || (isAssigned && !stack.startsWith(`Error: ${message}\n`))) return stack;
+  const frames = stack.indexOf(FRAME, stack.startsWith(`Error: ${message}`) ? message.length : 0);
+  return frames < 0 ? heading : heading + stack.slice(frames);
+}
+
 function describeError(printer, error, identity) {
   const { chain } = identity;
   const name = textProperty(chain, "name", "Error");
   const message = textProperty(chain, "message", "");
-  const stack = textProperty(chain, "stack", "") || [name, message].filter(Boolean).join(": ");
+  const heading = [name, message].filter(Boolean).join(": ");
+  const stored = textProperty(chain, "stack", "");
+  const stack = withHeading(stored, heading, message, Object.hasOwn(error, "stack")) || heading;
 
   const told = { __proto__: null, name, message, stack };
   const isRepetition = (key) => key in told && lookUp(chain, key) === told[key] && stack.includes(told[key]);
@@ -31,7 +42,7 @@ function describeError(printer, error, identity) {
 
   const text = withClassName(stack, name, identity).trimEnd();
   const messageEnd = Math.max(text.indexOf(message), 0) + message.length;
-  return { text: text.includes("\n    at", messageEnd) ? text : `[${text}]`, keys };
+  return { text: text.includes(FRAME, messageEnd) ? text : `[${text}]`, keys };
 }
 
 module.exports = { describeError };

@@ -135,12 +135,9 @@ function opaqueShape(printer, object, identity) {
 }
 
 function bufferShape(printer, buffer, identity) {
-  const { prototype } = identity.className === "ArrayBuffer" ? ArrayBuffer : SharedArrayBuffer;
-  const length = slot(prototype, "byteLength", buffer);
+  const length = slot(ArrayBuffer.prototype, "byteLength", buffer);
   const contents = () => {
-    if (prototype === ArrayBuffer.prototype && slot(prototype, "detached", buffer)) {
-      return printer.token("(detached)", "special");
-    }
+    if (slot(ArrayBuffer.prototype, "detached", buffer)) return printer.token("(detached)", "special");
     const shown = Math.min(length, printer.options.maxArrayLength, Math.ceil(printer.room / 3));
     const hex = Array.from(new Uint8Array(buffer, 0, shown), (byte) => byte.toString(16).padStart(2, "0"));
     if (shown < length) hex.push(more(length - shown, "byte"));
@@ -173,11 +170,6 @@ function promiseShape(printer, promise, identity) {
     return [(state === "rejected" ? `${printer.token("<rejected>", "special")} ` : "") + printer.child(value)];
   };
   return braces(label(identity, "Promise"), printer.keysOf(promise), items);
-}
-
-function weakRefShape(printer, reference, identity) {
-  // The target stays hidden: whether it is still there is up to the collector.
-  return braces(label(identity, "WeakRef"), printer.keysOf(reference), () => ["<target unknown>"]);
 }
 
 function dateShape(printer, date, identity) {
@@ -259,9 +251,7 @@ const SHAPES = {
   WeakSet: opaqueShape,
   "Map Iterator": opaqueShape,
   "Set Iterator": opaqueShape,
-  WeakRef: weakRefShape,
   ArrayBuffer: bufferShape,
-  SharedArrayBuffer: bufferShape,
   DataView: dataViewShape,
   Promise: promiseShape,
   Date: dateShape,

@@ -135,7 +135,6 @@ class Comparison {
       case "RegExp":
         return a.lastIndex === b.lastIndex && sameElements(regExpParts(a), regExpParts(b));
       case "ArrayBuffer":
-      case "SharedArrayBuffer":
         return sameBytes(a, b);
       case "Map":
       case "Set":
