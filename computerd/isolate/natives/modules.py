@@ -17,6 +17,15 @@ from computerd.isolate.transform.edits import Edit, apply
 
 _PARSER = Parser(Language(tree_sitter_javascript.language()))
 
+# The grammar has no reserved word in `export { a as null }` or `import { null as a }`.
+_RESERVED = (
+    "break|case|catch|class|const|continue|debugger|delete|do|else|export|extends|false|finally|for|function"
+    "|if|import|in|instanceof|new|null|return|super|switch|this|throw|true|try|typeof|var|void|while|with"
+)
+_RESERVED_LABEL = re.compile(
+    rf"[ {{,](?:(?<=\bas )(?:{_RESERVED})(?=\s*[,}}])|(?:{_RESERVED})(?= as [\w$]+\s*[,}}]))".encode()
+)
+
 # Not globals here, but packages tell where they run by asking for their type.
 _PROBED = frozenset(
     {"window", "document", "navigator", "location", "define", "module", "exports", "browser", "chrome"}
@@ -51,6 +60,7 @@ def prepare(text: str, global_names: str) -> dict[str, Any] | None:
     """
     # One byte for each character, so that the tree's offsets are the text's.
     outline = re.sub(r"[^\x01-\x7f]", lambda each: " " if each[0].isspace() else "_", text).encode()
+    outline = _RESERVED_LABEL.sub(lambda word: word[0].upper(), outline)
     program = _PARSER.parse(outline).root_node
     if program.has_error:
         return None

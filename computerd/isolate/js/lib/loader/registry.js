@@ -13,6 +13,7 @@ const LINKS_PER_CALL = 1000;
 const records = new Map(); // the current one for each path and suffix
 const links = new Map();
 let round = 0; // each link is checked at most once in a round
+let quietAt; // the count of calls when the last request ended, until the guest next waits
 
 // What a record of each format needs beyond the common fields.
 const FORMATS = {
@@ -140,13 +141,19 @@ function follow(request, importer) {
   return link;
 }
 
+// Until the guest waits or makes a call, it cannot tell that a file has changed: require() in a loop is free.
+function followLatest(request, importer) {
+  if (quietAt === undefined) queueMicrotask(() => (quietAt = undefined));
+  if (quietAt !== host.callsMade()) round++;
+  const link = follow(request, importer);
+  quietAt = host.callsMade();
+  return link;
+}
+
 // The record that `specifier` means to `importer`. A record that asks comes to depend on the answer.
 function find(importer, specifier, kind) {
   const request = [importer.directory, specifier, kind];
-  if (!importer.uses) {
-    round++;
-    return follow(request, importer).record;
-  }
+  if (!importer.uses) return followLatest(request, importer).record;
   const known = importer.found.get(`${kind} ${specifier}`);
   if (known && !evicted(known)) return known;
   const link = follow(request, importer);

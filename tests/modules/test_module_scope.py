@@ -1,0 +1,129 @@
+"""What a module sees, how it may be named, and what it says when it fails."""
+
+import pytest
+
+from computerd.isolate.natives.modules import prepare
+
+USES_GLOBALS = """() => [new Map([[1, 2]]).size, typeof process.cwd, ({ URL }).URL.canParse('a:b'),
+    typeof window, typeof define, ((Map) => Map)('local')]"""
+SHADOWS = "const Map = 3, URL = 'text', window = 7; function process() {} function define() {}"
+
+
+@pytest.mark.parametrize("declared_first", [True, False])
+@pytest.mark.parametrize("head", ["export default ", "module.exports = "])
+async def test_a_cells_names_do_not_reach_modules(head, declared_first, write, js):
+    await write({"uses.js": head + USES_GLOBALS})
+    for cell in [SHADOWS, "import uses from './uses.js'"][:: 1 if declared_first else -1]:
+        await js(cell)
+    assert await js("uses()") == [1, "function", True, "undefined", "undefined", "local"]
+
+
+async def test_an_implicit_global_does_not_overwrite_a_cells_name(write, js):
+    await write({"sloppy.js": "total = 5; module.exports = total"})
+    assert await js("let total = 1; [require('./sloppy'), total]") == [5, 1]
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "'é'; new @URL(@URL.x); a.URL; ({ URL: 1, URL() {} }); 'URL'; `URL ${@URL}`; /URL/; // URL",
+        "URL; var URL",
+        "URL; { { var URL } }",
+        "@URL; { let URL; URL } @URL; function f() { URL; { var URL } }",
+        "@URL; (URL) => URL; URL => URL; (a = @URL) => a; ({ a: [...URL] }) => URL; ({ URL = 1 }) => URL",
+        "const { URL: a, [@URL]: b = @URL } = c; [@URL] = d; @URL++",
+        "try { @URL } catch (URL) { URL } for (const URL of a) URL; for (@URL in a); for (let URL; ; ) URL",
+        "(function URL() { URL }); (class URL { a = URL }); class A extends @URL { static { var URL } } @URL",
+        "switch (@URL) { case 1: class URL {} default: URL } { function URL() {} }",
+        "import { URL } from 'url'; URL; export { URL }",
+        "import { URL as a } from 'url'; export { a as URL }; export * as URL from 'b'; export default @URL",
+        "import * as URL from 'url'; URL",
+        "import { null as a } from 'b'; export { a as void, a as catch }; @URL",
+        "typeof @window; window.a",
+        "const globalThis = {}; URL",
+    ],
+)
+def test_only_free_mentions_are_respelled(marked):
+    text = marked.replace("@", "")
+    assert (prepare(text, "URL")["text"] or text) == marked.replace("@", "globalThis.")
+
+
+async def test_lenient_forms(write, js):
+    await write(
+        {
+            "package.json": {"type": "commonjs"},
+            "lib/index.js": """import { made } from './dynamic'; import data, { n } from './data.json';
+                export default [made, data, n, require('./dynamic').made]""",
+            "lib/dynamic.js": "exports['ma' + 'de'] = 1",
+            "lib/data.json": {"n": 2},
+            "lib/nothing.cjs": "module.exports = undefined",
+        }
+    )
+    assert await js("import v from './lib'; v") == [1, {"n": 2}, 2, 1]
+    assert await js("import { made } from '/workspace/lib/dynamic'; made") == 1
+    assert await js("import none from 'file:///workspace/lib/nothing.cjs'; typeof none") == "undefined"
+
+
+@pytest.mark.parametrize(
+    ("code", "parts"),
+    [
+        ("import 'left-pad'", ["'left-pad'", "npm install left-pad", "computerd fs put"]),
+        ("require('@a/b/c')", ["npm install @a/b`"]),
+        ("import 'child_process'", ["'child_process' is not available", "host module"]),
+        ("require('node:https')", ["'node:https' is not available", "fetch()"]),
+        ("await import('vm')", ["'vm' is not available", "fs/promises"]),
+        ("import 'needs.js'", ["Did you mean './needs.js'?"]),
+        ("import './needs.js'", ["'./absent.js' (needed by /workspace/needs.js)"]),
+        ("import './typed.ts'", ["compile it to JavaScript"]),
+        ("require('./bad.json')", ["/workspace/bad.json"]),
+        ("import './attribute.js'", ["only import attribute"]),
+        ("import { absent } from './bad.cjs'", ["export named 'absent'"]),
+        ("require('a\\0b')", ["null byte"]),
+        ("require('./\\ud800')", ["Cannot find module"]),
+        ("require('x'.repeat(1e5))", ["at most 4095"]),
+        ("require(1)", ["must be of type string"]),
+        ("import 'loop'", ["Cannot find package 'loop'"]),
+        ("import 'deep'", ["nested too deeply", "deep/package.json"]),
+    ],
+)
+async def test_a_failure_says_what_to_do(code, parts, write, repl):
+    await write(
+        {
+            "needs.js": "import './absent.js'",
+            "typed.ts": "let a: number",
+            "bad.json": "{",
+            "bad.cjs": "module.exports = 5",
+            "attribute.js": "import a from './bad.cjs' with { type: 'text' }",
+            "node_modules/loop": "-> loop",
+            "node_modules/deep/package.json": '{"exports":' + "[" * 99 + '"./a.js"' + "]" * 99 + "}",
+        }
+    )
+    message = (await repl.eval(code)).error.message
+    assert [part for part in parts if part not in message] == [], message
+
+
+@pytest.mark.parametrize("head", ["export const a = 1;", "exports.a = 1;     "])
+async def test_stacks_hold_the_files_own_positions(head, write, repl):
+    await write({"fails.js": head + " Math.abs(JSON); absent();"})
+    assert "/workspace/fails.js:1:37" in (await repl.eval("import './fails.js'")).error.stack
+
+
+async def test_a_syntax_error_names_its_file_and_line(write, repl):
+    await write({"a.js": "exports.a = 1;\nlet b = ;", "b.js": "export const a = 1;\nlet b = ;"})
+    for name in ("a.js", "b.js"):
+        error = (await repl.eval(f"import './{name}'")).error
+        assert error.name == "SyntaxError"
+        assert f"/workspace/{name}:2:" in error.stack
+
+
+async def test_configured_source_modules(start_daemon):
+    daemon = start_daemon("""
+        [modules]
+        "ws:math" = { source = "import { one } from 'base'; export const two = one + 1" }
+        base = { source = "exports.one = require('./one.json')" }
+    """)
+    async with daemon.connect() as client:
+        ws = client.workspace("w")
+        await ws.fs.write_file("/workspace/one.json", b"1")
+        assert (await ws.repl("main").eval("import { two } from 'ws:math'; two")).value == 2
+        assert (await ws.exec("import { two } from 'ws:math'; export default (n) => n * two", input=4)).value == 8
