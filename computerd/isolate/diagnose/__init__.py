@@ -1,5 +1,6 @@
 """Rewrites the report of a failed cell so that its author can fix it. Never touches the heap."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Callable
@@ -12,6 +13,12 @@ _LINE_BREAK = re.compile(rb"\r\n|\r|\n")
 _CONTROL_CHARACTER = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028\u2029]")
 _NATIVE_TOP_FRAME = re.compile(r"[^\n]*\n\s*at [^\n]*\((?:native|<anonymous>)\)")
 _CLEARER = {"unexpected token in expression: ''": "Unexpected end of input"}
+_FRAME = re.compile(
+    r"^(?P<start>    at (?:[^(\n]{1,200} \()?(?P<file>.{1,4096}):)(?P<line>\d{1,9}):(?P<column>\d{1,9})",
+    re.MULTILINE,
+)
+_JSON_TEXT = "<input>"  # the file that QuickJS blames when JSON.parse fails
+_MAX_FRAMES = 60
 _EXCERPT_CHARACTERS = 120
 
 
@@ -28,11 +35,14 @@ class Failure:
 
 def explain(failure: Failure, source_of: Callable[[str], str | None]) -> Failure:
     """Names the culprit, adds a hint, and puts the source line with a caret before the stack."""
+    source_of = functools.cache(source_of)
+    if failure.file == _JSON_TEXT:
+        failure = _at_caller(failure)
     source = source_of(failure.file) if failure.file else None
     if source is None or failure.line is None:
         return failure
     encoded = source.encode("utf-8", "surrogatepass")
-    offset = _offset_of(encoded, failure.line, failure.column or 1) if failure.line > 0 else 0
+    offset = _offset_of(encoded, failure.line, failure.column or 1)
     message = failure.message
     if failure.kind == "syntax":
         message = _CLEARER.get(message, message)
@@ -50,15 +60,42 @@ def explain(failure: Failure, source_of: Callable[[str], str | None]) -> Failure
     if hint:
         message = f"{message}. {hint}"
 
-    stack = failure.stack.replace(failure.message, message, 1) or f"{failure.name}: {message}"
-    old_position = re.escape(f"{failure.file}:{failure.line}:{failure.column}") + r"(?!\d)"
-    stack = re.sub(old_position, lambda _: f"{failure.file}:{line}:{column}", stack, count=1)
-    stack = f"{failure.file}:{line}\n{_excerpt(before, after)}\n\n{stack}"
+    def restate(frame: re.Match[str]) -> str:
+        place = frame["file"], int(frame["line"]), int(frame["column"])
+        if place == (failure.file, failure.line, failure.column):
+            return f"{frame['start']}{line}:{column}"
+        text = source_of(frame["file"])
+        if text is None or text.isascii():
+            return frame[0]
+        data = text.encode("utf-8", "surrogatepass")
+        before = _LINE_BREAK.split(data[: _offset_of(data, *place[1:])])[-1]
+        return f"{frame['start']}{frame['line']}:{len(_decode(before)) + 1}"
+
+    heading, frames = _split_stack(failure)
+    heading = heading.removesuffix(failure.message) + message if heading else ""
+    frames = _FRAME.sub(restate, frames, _MAX_FRAMES)
+    stack = f"{failure.file}:{line}\n{_excerpt(before, after)}\n\n{heading}{frames}"
     return replace(failure, message=message, stack=stack, line=line, column=column)
+
+
+def _split_stack(failure: Failure) -> tuple[str, str]:
+    """The heading, which ends in the message, and the frames. A message may itself quote frames."""
+    start = failure.stack.find(f": {failure.message}")
+    end = start + len(f": {failure.message}") if start >= 0 else 0
+    return failure.stack[:end], failure.stack[end:]
+
+
+def _at_caller(failure: Failure) -> Failure:
+    for frame in _FRAME.finditer(_split_stack(failure)[1]):
+        if frame["file"] != failure.file:
+            return replace(failure, file=frame["file"], line=int(frame["line"]), column=int(frame["column"]))
+    return replace(failure, file=None, line=None, column=None)
 
 
 def _offset_of(source: bytes, line: int, column: int) -> int:
     """The nearest offset that is in the source and starts a character."""
+    if line < 1:
+        return 0
     *earlier, rest = _LINE_BREAK.split(source, line - 1) if line > 1 else [source]
     if len(earlier) < line - 1:
         return len(source.rstrip())

@@ -44,7 +44,7 @@ _BY_LINE = [
 ]
 
 _BY_SYNTAX_MESSAGE = {
-    "import.meta only valid in module code": "A cell is no file, and its working directory is /workspace.",
+    "import.meta only valid in module code": "A cell is no file: use process.cwd() and the global require().",
     "using declaration is not allowed at the top level of a script": (
         "It would never be disposed, as the session's scope never ends: put it in a { block }, or use const."
     ),
@@ -83,6 +83,8 @@ def syntax_hint(message: str, source: str, before: str, after: str) -> str | Non
 def exception_hint(name: str, message: str, source: str, after: str) -> str | None:
     if _FENCE.match(source):  # valid JavaScript, as it happens: an empty template used as a tag
         return _MARKDOWN
+    if name == "ReferenceError" and message.endswith(" is not initialized"):
+        return "It is used before its declaration, which also hides an earlier cell's value."
     missing = _NOT_DEFINED.fullmatch(message) if name == "ReferenceError" else None
     if not missing:
         return None

@@ -1,0 +1,87 @@
+"""No source makes the transform or the diagnosis raise, lose a line, or change what is valid."""
+
+import random
+import re
+
+import pytest
+
+from computerd.isolate.diagnose import Failure, explain
+from computerd.isolate.engine import ASYNC, COMPILE_ONLY, STRICT, Engine, Thrown
+from computerd.isolate.transform import CellSyntaxError, transform
+
+PIECES = [
+    *"(){}[];;,.:?=*/+-<>`'\"\\#@\n\n\n\r\0\ud800\u2028\ufeffé📦",
+    *re.split(
+        " ", "a a b 1 1. => ++ ... ${ /* */ // #! <!-- --> \\u{61} () {} {} 'm' f(a) if(a) for(;;) a=1"
+    ),
+    *re.split(
+        " ", "return return await let const var function class async else do while try finally using in"
+    ),
+]
+MODULE_PIECES = ["import", "export", "default", "from", "as", "with", "import a from 'm'", "export default"]
+
+
+@pytest.fixture(scope="module")
+def check():
+    engine = Engine(on_fault=pytest.fail)
+
+    def compile_error(script):
+        try:
+            engine.evaluate(script, "cell", STRICT | ASYNC | COMPILE_ONLY, keep=True)
+        except Thrown as thrown:
+            return CellSyntaxError(engine.get(thrown.value, b"message"), 1, 1)
+        return None
+
+    return compile_error
+
+
+def soups(pieces, count):
+    rng = random.Random(11)
+    for _ in range(count):
+        yield rng.choice([" ", " ", ""]).join(rng.choices(pieces, k=rng.randint(1, 7)))
+
+
+def script_of(source, check):
+    try:
+        return transform(source, check).script
+    except CellSyntaxError:
+        return None
+
+
+def test_any_text_gives_a_script_with_the_same_lines_or_a_syntax_error(check):
+    for source in soups(PIECES + MODULE_PIECES * 3, 8000):
+        if script := script_of(source, check):
+            assert re.findall("[\r\n]", script.removesuffix("\n;void 0")) == re.findall("[\r\n]", source)
+
+
+def test_a_cell_is_valid_just_if_it_is_a_script_a_function_body_or_an_object(check):
+    for source in soups(PIECES, 10_000):
+        script = script_of(source, check)
+        body = re.sub("^\ufeff?#!", "//", source)
+        readings = [body]
+        if "return" in source:
+            readings.append(f"async function f() {{\n{body}\n}}")
+        if script and script != source and re.search(r"\(\{", script):
+            readings.append(f"({source.replace(';', '')}\n)")
+        is_valid = script is not None and check(script) is None
+        assert is_valid == any(check(reading) is None for reading in readings), source
+
+
+def test_any_position_in_any_text_is_explained():
+    rng = random.Random(5)
+    messages = ["not a function", "value is not iterable", "cannot read property 'a' of null"]
+    for source in soups(PIECES, 3000):
+        kind, message = rng.choice(["syntax", "exception"]), rng.choice(messages)
+        failure = Failure(kind, "TypeError", message, "", "cell-1", rng.randint(0, 3), rng.randint(0, 20))
+        explained = explain(failure, {"cell-1": source}.get)
+        assert 1 <= explained.column <= len(re.split("\r\n|\r|\n", source)[explained.line - 1]) + 1
+
+
+@pytest.mark.parametrize("unit", ["/* ", "{", "(", "`${", ";", "\n", "/[", "import ", "return;", ",a\n[1]"])
+async def test_a_long_repetition_is_answered_within_the_timeout(repl, unit):
+    result = await repl.eval("if (0) var a" + unit * (50_000 // len(unit)))
+    assert result.error is None or result.error.kind in ("syntax", "exception")
+
+
+async def test_a_cell_can_be_one_large_literal(js):
+    assert await js(f"const big = [{'1,' * 500_000}]\nif (big) return big.length") == 500_000
