@@ -43,12 +43,12 @@ class ForkGate:
             self._loop.add_reader(listener, self._answer, listener)
 
     def permit(self, pid: int) -> None:
-        """Let that process fork once."""
+        """Let that process fork once more."""
         if self._listener is not None:
             self._permitted[pid] += 1
 
     def revoke(self, pid: int) -> None:
-        """Withdraw an unused permit. Call it before reaping the process, whose id may then be reused."""
+        """Withdraw its unused permits. Call it before reaping the process, whose id may then be reused."""
         del self._permitted[pid]
 
     def close(self) -> None:

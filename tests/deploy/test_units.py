@@ -6,7 +6,8 @@ import msgspec
 
 from computerd import config
 from computerd.isolate.sandbox import kernel
-from tests.deploy.units import ROOT, SERVICE, analyze, permitted_calls
+from tests.daemons import ROOT
+from tests.deploy.units import SERVICE, analyze, permitted_calls
 
 EXAMPLE = ROOT / "deploy" / "config.toml"
 
@@ -27,7 +28,7 @@ def test_the_example_configuration_states_the_true_defaults(tmp_path):
     uncommented = tmp_path / "config.toml"
     uncommented.write_text(re.sub(r"(?m)^# (\w+ = )", r"\1", EXAMPLE.read_text()))
     assert uncommented.read_text() != EXAMPLE.read_text()
-    expected = msgspec.structs.replace(config.Config(), access=config.Access(("root",), ("computerd",)))
+    expected = msgspec.structs.replace(config.Config(), access=config.Access(groups=("computerd",)))
     assert config.load(EXAMPLE) == config.load(uncommented) == expected
 
 

@@ -2,11 +2,11 @@
 
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests.daemons import ROOT
+
 SERVICE = ROOT / "deploy" / "computerd.service"
 
 

@@ -33,18 +33,16 @@ def clone(flags=0x8000 | signal.SIGCHLD):
     return kernel.syscall("clone", flags, 0, 0, 0, 0) or os._exit(0)
 
 
-def run_snippets(channel):
-    while message := channel.recv(65536):
-        source, names = json.loads(message)
-        scope = {**MODULES, **names, "c": c, "clone": clone, "channel": channel}
-        try:
-            exec(source, scope)
-            outcome = {"result": scope.get("result")}
-        except OSError as error:
-            outcome = {"error": errno.errorcode[error.errno]}
-        except Exception as error:
-            outcome = {"error": repr(error)}
-        channel.send(json.dumps(outcome).encode())
+def run_snippet(message, channel):
+    source, names = json.loads(message)
+    scope = {**MODULES, **names, "c": c, "clone": clone, "channel": channel}
+    try:
+        exec(source, scope)
+        return json.dumps({"result": scope.get("result")})
+    except OSError as error:
+        return json.dumps({"error": errno.errorcode[error.errno]})
+    except Exception as error:
+        return json.dumps({"error": repr(error)})
 
 
 def main():
@@ -63,7 +61,8 @@ def main():
             c("prctl", 1, signal.SIGKILL)
             confinement.after_fork()
             control.close()
-            run_snippets(channel)
+            while message := channel.recv(65536):
+                channel.send(run_snippet(message, channel).encode())
             os._exit(0)
 
 

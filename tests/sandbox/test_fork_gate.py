@@ -24,6 +24,16 @@ async def test_a_permit_is_for_one_process_and_one_fork():
         assert await asked.attempt(FORK) == REFUSED
 
 
+async def test_permits_add_up():
+    async with confined_zygote() as zygote:
+        probe = await zygote.fork()
+        for _ in range(3):
+            zygote.gate.permit(probe.pid)
+        for _ in range(3):
+            os.waitpid(await probe.result(FORK), 0)
+        assert await probe.attempt(FORK) == REFUSED
+
+
 async def test_a_revoked_permit_and_a_closed_gate_allow_nothing():
     async with confined_zygote() as zygote:
         probe = await zygote.fork()

@@ -1,5 +1,6 @@
 """What a process that a cell has taken over cannot do, with both layers and with each alone."""
 
+import json
 import os
 import socket
 import sys
@@ -11,7 +12,9 @@ import pytest
 
 import computerd
 from computerd.isolate.sandbox import kernel
+from tests.daemons import ROOT
 from tests.sandbox.probing import confined_zygote
+from tests.sandbox.restricted import restricted
 
 REFUSED = ({"error": "EPERM"}, {"error": "EACCES"})
 YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
@@ -118,6 +121,11 @@ def not_refused(outcomes):
     return {name: outcome for name, outcome in outcomes.items() if outcome not in REFUSED}
 
 
+def refused_by_landlock():
+    abi = kernel.syscall("landlock_create_ruleset", 0, 0, 1)
+    return [name for name, each in ATTEMPTS.items() if each.landlock_abi and each.landlock_abi <= abi]
+
+
 @pytest.mark.parametrize("restrictions", [[], ["not_root"], ["no_listener"]], ids=str)
 async def test_both_layers_refuse_everything(restrictions, targets):
     layers, outcomes = await attempt_each(restrictions, ATTEMPTS, targets)
@@ -133,9 +141,7 @@ async def test_seccomp_alone_refuses_everything(restrictions, targets):
 
 
 async def test_landlock_alone_refuses_what_this_kernel_can(targets):
-    abi = kernel.syscall("landlock_create_ruleset", 0, 0, 1)
-    names = [name for name, each in ATTEMPTS.items() if each.landlock_abi and each.landlock_abi <= abi]
-    layers, outcomes = await attempt_each(["no_seccomp"], names, targets)
+    layers, outcomes = await attempt_each(["no_seccomp"], refused_by_landlock(), targets)
     assert layers["landlock"] and not layers["seccomp"]
     assert not_refused(outcomes) == {}
 
@@ -147,3 +153,27 @@ async def test_every_attempt_succeeds_without_the_layers(targets):
     layers, outcomes = await attempt_each(["no_landlock", "no_seccomp", "not_root"], names, targets)
     assert not layers["landlock"] and not layers["seccomp"]
     assert {name: outcome for name, outcome in outcomes.items() if "error" in outcome} == {}
+
+
+@pytest.mark.parametrize("restrictions", [[], ["no_landlock", "not_root"], ["no_seccomp"]], ids=str)
+async def test_a_real_isolate_that_was_taken_over_is_refused_too(restrictions, targets, start_daemon):
+    takeover = os.pathsep.join([str(Path(__file__).with_name("takeover")), str(ROOT)])
+    daemon = start_daemon(env={"PYTHONPATH": takeover}, prefix=restricted(restrictions))
+    async with daemon.connect() as client:
+
+        async def attempt(workspace, source, **names):
+            cell = "//python " + json.dumps([source, names], default=str)
+            return (await client.workspace(workspace).repl("main").eval(cell)).value
+
+        targets |= {
+            "state": daemon.file_of("workspace").parent,
+            "unix": daemon.socket,
+            "zygote": daemon.isolates()[0].pid,
+            "sibling": (await attempt("workspace", "result = os.getpid()"))["result"],
+        }
+        assert await attempt("taken", "result = dict(os.environ)") == {"result": {"TZ": "UTC0"}}
+        names = refused_by_landlock() if "no_seccomp" in restrictions else ATTEMPTS
+        outcomes = {name: await attempt("taken", ATTEMPTS[name].source, **targets) for name in names}
+        assert not_refused(outcomes) == {}
+        if "no_seccomp" not in restrictions:
+            assert await attempt("taken", "clone()") == {"error": "EPERM"}

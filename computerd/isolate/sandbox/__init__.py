@@ -47,6 +47,7 @@ def confine(*, max_heap_bytes: int, hidden: Sequence[str]) -> Confinement:
     readable = readable_paths()
     sys.dont_write_bytecode = True
 
+    privileges.let_go_of_files()
     confinement = Confinement()
     with confinement._layer("no_new_privs"):
         privileges.forbid_new_privileges()

@@ -1,4 +1,4 @@
-"""The layers that every Linux has: no_new_privs, resource limits and capabilities."""
+"""What every Linux can take from a process: open files, new privileges, resources and capabilities."""
 
 import os
 import resource
@@ -19,6 +19,19 @@ CAP_DAC_READ_SEARCH = 1 << 2
 CAPABILITY_VERSION_3 = 0x20080522
 # Effective, permitted and inheritable sets: their low words, then their high words.
 CAPABILITY_SETS = struct.Struct("6I")
+
+
+def let_go_of_files() -> None:
+    """No layer checks a file that is open already, and the schema parser keeps / and the working folder.
+
+    They are overwritten, not closed, as their owners may still close them.
+    """
+    os.chdir("/")
+    with open(os.devnull, "rb") as nothing:
+        for descriptor in map(int, os.listdir("/proc/self/fd")):
+            link = f"/proc/self/fd/{descriptor}"
+            if descriptor > 2 and (os.path.isdir(link) or os.path.isfile(link)):
+                os.dup2(nothing.fileno(), descriptor, inheritable=False)
 
 
 def forbid_new_privileges() -> None:
