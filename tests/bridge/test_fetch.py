@@ -3,7 +3,9 @@
 import asyncio
 import gzip
 import json
+import shutil
 import socket
+import ssl
 import subprocess
 import sys
 from contextlib import AsyncExitStack
@@ -62,11 +64,13 @@ class Site:
 async def start_site():
     async with AsyncExitStack() as stack:
 
-        async def start():
+        async def start(tls=None):
             site = Site()
-            site.server = await stack.enter_async_context(RawTestServer(site.handle, host="127.0.0.1"))
-            site.port = site.server.port
-            site.origin = f"http://127.0.0.1:{site.port}"
+            server = RawTestServer(site.handle, host="127.0.0.1")
+            await server.start_server(ssl=tls)
+            stack.push_async_callback(server.close)
+            site.port = server.port
+            site.origin = f"{server.scheme}://127.0.0.1:{site.port}"
             return site
 
         yield start
@@ -286,3 +290,74 @@ async def test_cancelling_closes_the_connection(site):
 def test_aiohttp_is_not_imported_at_start_up():
     code = "import sys, computerd.bridge.fetch; sys.exit('aiohttp' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def granting(site, workspace="demo", limits=""):
+    return f'[limits]\n{limits}\n[workspaces."{workspace}"]\negress = ["{site.origin}"]'
+
+
+async def test_a_cell_is_told_how_to_get_a_grant(repl, site):
+    error = (await repl.eval(f"await fetch('{site.origin}')")).error
+    assert (error.name, error.code, site.seen) == ("TypeError", "ERR_EGRESS_DENIED", [])
+    assert f'add "{site.origin}" to `egress`' in error.message
+
+
+async def test_a_cell_fetches_once_and_replays_from_the_log(start_daemon, site):
+    daemon = start_daemon(granting(site))
+    cell = f"""
+        const sent = await fetch("{site.origin}/redirect?status=307&to=/mirror",
+                                 {{method: "POST", body: Uint8Array.of(0, 255)}});
+        const asked = await fetch(new URL("{site.origin}"),
+                                  {{method: "PUT", body: new URLSearchParams("a=1")}});
+        const cause = await fetch("{site.origin}/raw?bytes=").catch(error => error.cause.code);
+    """
+    async with daemon.connect() as client:
+        assert (await client.workspace("demo").repl("s").eval(cell)).error is None
+        assert (await client.workspace("other").repl("s").eval(cell)).error.code == "ERR_EGRESS_DENIED"
+    daemon.restart()
+    async with daemon.connect() as client:
+        check = """[sent.status, sent.ok, sent.redirected, sent.headers.getSetCookie(), await sent.bytes(),
+                    (await asked.json()).body, cause]"""
+        result = await client.workspace("demo").repl("s").eval(check)
+    assert result.value == [418, False, True, ["a=1", "b=2"], b"\0\xff", "a=1", "ECONNRESET"]
+    assert len(site.seen) == 4
+
+
+async def test_an_abort_ends_the_request_and_frees_the_cell(start_daemon, site):
+    daemon = start_daemon(granting(site, "*", "call_timeout_ms = 600_000"))
+    cell = f"""
+        const never = await fetch("{site.origin}/never", {{signal: AbortSignal.abort("no")}}).catch(String);
+        const controller = new AbortController();
+        const hung = fetch("{site.origin}/hang", {{signal: controller.signal}}).catch(error => error.name);
+        await (await import("ws:test")).hanging();
+        controller.abort();
+        const outcomes = [never, await hung];
+    """
+    async with daemon.connect() as client:
+        await client.workspace("demo").provide("ws:test", {"hanging": site.hanging.wait})
+        assert (await client.workspace("demo").repl("s").eval(cell)).error is None
+    await site.hung_up.wait()
+    daemon.restart()
+    async with daemon.connect() as client:
+        assert (await client.workspace("demo").repl("s").eval("outcomes")).value == ["no", "AbortError"]
+    assert site.seen == ["/hang"]
+
+
+async def test_a_silent_server_meets_the_call_deadline(start_daemon, site):
+    async with start_daemon(granting(site, limits="call_timeout_ms = 100")).connect() as client:
+        result = await client.workspace("demo").repl("s").eval(f"await fetch('{site.origin}/hang')")
+    assert "call_timeout_ms" in result.error.message
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+async def test_https_needs_a_trusted_certificate(start_daemon, start_site, tmp_path):
+    make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    site = await start_site(tls)
+    assert ((await failed(site.origin, [site.origin])).code, site.seen) == ("ERR_TLS", [])
+    async with start_daemon(granting(site), {"SSL_CERT_FILE": str(certificate)}).connect() as client:
+        result = await client.workspace("demo").repl("s").eval(f"(await fetch('{site.origin}')).status")
+    assert result.value == 200

@@ -3,7 +3,14 @@
 const { isArrayBuffer, window, concat, compare, find } = require("buffer/bytes");
 const { checkInteger, checkUint8Array, checkBinary, checkData, outOfBounds } = require("buffer/checks");
 const { utf8, utf16le, findCodec, codecFor } = require("buffer/codecs");
-const { nodeError, invalidArgType, invalidArgValue, outOfRange, expectType, unsupportedMembers } = require("errors");
+const {
+  nodeError,
+  invalidArgType,
+  invalidArgValue,
+  outOfRange,
+  expectType,
+  unsupportedMembers,
+} = require("errors");
 
 const MAX_LENGTH = 2 ** 31 - 1;
 const MAX_STRING_LENGTH = 2 ** 30 - 1;
@@ -122,7 +129,8 @@ function search(buffer, value, byteOffset, encoding, backwards) {
   if (from < 0) from += buffer.length;
   if (needle.length === 0) return clamp(from, buffer.length);
   if (!backwards) from = Math.max(from, 0);
-  if (typeof value === "number" || findCodec(encoding) !== utf16le) return find(buffer, needle, from, backwards);
+  if (typeof value === "number" || findCodec(encoding) !== utf16le)
+    return find(buffer, needle, from, backwards);
 
   // UTF-16 matches whole code units only.
   let found = find(buffer, needle, from - (from & 1), backwards);
@@ -172,9 +180,11 @@ const methods = {
   },
 
   write(string, offset, length, encoding) {
-    if (typeof offset === "string" && length === undefined) [offset, encoding] = [0, offset];
+    // As in Node, without an offset the arguments after it do not count.
+    if (offset === undefined) [offset, length, encoding] = [0];
+    else if (typeof offset === "string" && length === undefined) [offset, encoding] = [0, offset];
     else if (typeof length === "string") [length, encoding] = [undefined, length];
-    const start = offset === undefined ? 0 : checkInteger(offset, "offset", 0, this.length);
+    const start = checkInteger(offset, "offset", 0, this.length);
     const wanted = length === undefined ? this.length : checkInteger(length, "length", 0, this.length);
     const room = Math.min(wanted, this.length - start);
     const codec = codecFor(encoding || undefined);
@@ -187,10 +197,11 @@ const methods = {
 
   fill(value, offset, end, encoding) {
     if (typeof value === "string") {
-      if (typeof offset === "string") [offset, end, encoding] = [undefined, undefined, offset];
+      if (offset === undefined || typeof offset === "string") [offset, encoding] = [undefined, offset];
       else if (typeof end === "string") [end, encoding] = [undefined, end];
     }
-    const first = offset === undefined ? 0 : checkInteger(offset, "offset", 0, MAX_LENGTH);
+    if (offset === undefined) [offset, end] = [0];
+    const first = checkInteger(offset, "offset", 0, MAX_LENGTH);
     const last = end === undefined ? this.length : checkInteger(end, "end", 0, this.length);
     if (first >= last) return this;
     const pattern = fillPattern(value, encoding);
@@ -205,7 +216,10 @@ const methods = {
     checkUint8Array(target, "target");
     const at = copyIndex(targetStart, "targetStart");
     const first = copyIndex(sourceStart, "sourceStart", this.length);
-    const count = Math.min(Math.min(copyIndex(sourceEnd, "sourceEnd"), this.length) - first, target.length - at);
+    const count = Math.min(
+      Math.min(copyIndex(sourceEnd, "sourceEnd"), this.length) - first,
+      target.length - at,
+    );
     if (count <= 0) return 0;
     target.set(window(this, first, first + count), at);
     return count;
@@ -251,7 +265,10 @@ const methods = {
 
   [Symbol.for("nodejs.util.inspect.custom")]() {
     const shown = Math.min(this.length, module.exports.INSPECT_MAX_BYTES);
-    const pairs = codecFor("hex").decode(window(this, 0, shown)).match(/../g) ?? [];
+    const pairs =
+      codecFor("hex")
+        .decode(window(this, 0, shown))
+        .match(/../g) ?? [];
     const hidden = this.length - shown;
     if (hidden > 0) pairs.push(`... ${hidden} more byte${hidden === 1 ? "" : "s"}`);
     return `<Buffer ${pairs.join(" ")}>`;

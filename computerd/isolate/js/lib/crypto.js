@@ -29,7 +29,8 @@ function randomFillSync(buffer, offset = 0, size = undefined) {
   const start = checkInteger(offset, "offset", 0, bytes.length / width) * width;
   const room = (bytes.length - start) / width;
   // The bytes are recorded, so they count as a payload.
-  const count = checkInteger(size ?? room, "size", 0, Math.min(room, host.limits.maxPayloadBytes / width)) * width;
+  const count =
+    checkInteger(size ?? room, "size", 0, Math.min(room, host.limits.maxPayloadBytes / width)) * width;
   window(bytes, start, start + count).set(host.randomBytes(count));
   return buffer;
 }
@@ -58,7 +59,11 @@ function timingSafeEqual(a, b) {
   const left = checkBinary(a, "buf1");
   const right = checkBinary(b, "buf2");
   if (left.length === right.length) return host.native("hashes.equal", left, right);
-  throw nodeError(RangeError, "ERR_CRYPTO_TIMING_SAFE_EQUAL_LENGTH", "Input buffers must have the same byte length");
+  throw nodeError(
+    RangeError,
+    "ERR_CRYPTO_TIMING_SAFE_EQUAL_LENGTH",
+    "Input buffers must have the same byte length",
+  );
 }
 
 module.exports = {

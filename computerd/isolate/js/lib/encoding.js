@@ -38,7 +38,8 @@ class TextDecoder {
   constructor(label = "utf-8", options = undefined) {
     expectType("options", "object", options ?? {});
     label = `${label}`;
-    this.#encoding = label === "utf-8" || label === "utf8" ? "utf-8" : host.native("text.encodingName", label);
+    this.#encoding =
+      label === "utf-8" || label === "utf8" ? "utf-8" : host.native("text.encodingName", label);
     this.#fatal = Boolean(options?.fatal);
     this.#ignoreBOM = Boolean(options?.ignoreBOM);
   }

@@ -7,12 +7,21 @@ const { URL } = require("url/url");
 function fileURLToPath(url) {
   if (typeof url === "string") url = new URL(url);
   if (!(url instanceof URL)) throw invalidArgType("path", ["string", "URL"], url);
-  if (url.protocol !== "file:") throw nodeError(TypeError, "ERR_INVALID_URL_SCHEME", "The URL must be of scheme file");
+  if (url.protocol !== "file:")
+    throw nodeError(TypeError, "ERR_INVALID_URL_SCHEME", "The URL must be of scheme file");
   if (url.hostname !== "") {
-    throw nodeError(TypeError, "ERR_INVALID_FILE_URL_HOST", 'File URL host must be "localhost" or empty on linux');
+    throw nodeError(
+      TypeError,
+      "ERR_INVALID_FILE_URL_HOST",
+      'File URL host must be "localhost" or empty on linux',
+    );
   }
   if (/%2f/i.test(url.pathname)) {
-    throw nodeError(TypeError, "ERR_INVALID_FILE_URL_PATH", "File URL path must not include encoded / characters");
+    throw nodeError(
+      TypeError,
+      "ERR_INVALID_FILE_URL_PATH",
+      "File URL path must not include encoded / characters",
+    );
   }
   return decodeURIComponent(url.pathname);
 }
@@ -21,7 +30,10 @@ function pathToFileURL(path) {
   expectType("path", "string", path);
   const absolute = require("path").resolve(path);
   const slash = path.endsWith("/") && absolute !== "/" ? "/" : "";
-  const escaped = encodeURI(toText(absolute)).replaceAll("?", "%3F").replaceAll("#", "%23").replaceAll("~", "%7E");
+  const escaped = encodeURI(toText(absolute))
+    .replaceAll("?", "%3F")
+    .replaceAll("#", "%23")
+    .replaceAll("~", "%7E");
   return new URL(`file://${escaped}${slash}`);
 }
 
@@ -45,5 +57,13 @@ function format(url, { auth = true, fragment = true, search = true, unicode = fa
   return copy.href.slice(0, start) + rest;
 }
 
-module.exports = { URL, URLSearchParams, fileURLToPath, pathToFileURL, domainToASCII, domainToUnicode, format };
+module.exports = {
+  URL,
+  URLSearchParams,
+  fileURLToPath,
+  pathToFileURL,
+  domainToASCII,
+  domainToUnicode,
+  format,
+};
 unsupportedMembers(module.exports, "url", ["parse", "resolve", "resolveObject", "Url", "urlToHttpOptions"]);

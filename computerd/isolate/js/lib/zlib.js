@@ -93,5 +93,8 @@ exports.crc32 = (data, value = 0) =>
 const STREAMS = ["Deflate", "DeflateRaw", "Gzip", "Inflate", "InflateRaw", "Gunzip", "Unzip"];
 unsupportedMembers(exports, "zlib", [
   ...[...STREAMS, "BrotliCompress", "BrotliDecompress"].flatMap((name) => [name, `create${name}`]),
-  ...["brotliCompress", "brotliDecompress", "zstdCompress", "zstdDecompress"].flatMap((name) => [name, `${name}Sync`]),
+  ...["brotliCompress", "brotliDecompress", "zstdCompress", "zstdDecompress"].flatMap((name) => [
+    name,
+    `${name}Sync`,
+  ]),
 ]);

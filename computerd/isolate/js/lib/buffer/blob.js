@@ -23,7 +23,8 @@ class Blob {
   }
 
   constructor(parts = [], options = undefined) {
-    if (typeof parts !== "object" || !parts?.[Symbol.iterator]) throw invalidArgType("sources", "a sequence", parts);
+    if (typeof parts !== "object" || !parts?.[Symbol.iterator])
+      throw invalidArgType("sources", "a sequence", parts);
     const toBytes = (part) => (part instanceof Blob ? part.#bytes : (viewOf(part) ?? utf8.encode(`${part}`)));
     this.#bytes = concat(Array.from(parts, toBytes));
     const type = `${options?.type ?? ""}`;

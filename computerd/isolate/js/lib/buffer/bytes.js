@@ -48,13 +48,19 @@ function compare(left, right) {
  * Windows double, so a search costs the distance to its match and not the size of the haystack.
  */
 function find(haystack, needle, from, backwards) {
-  if (needle.length === 1) return from < 0 ? -1 : (backwards ? lastIndexOf : indexOf).call(haystack, needle[0], from);
+  if (needle.length === 1)
+    return from < 0 ? -1 : (backwards ? lastIndexOf : indexOf).call(haystack, needle[0], from);
   const lastStart = haystack.length - needle.length;
   let next = backwards ? Math.min(from, lastStart) : from;
   for (let size = FIRST_WINDOW + needle.length; next >= 0 && next <= lastStart; size *= 2) {
     const first = backwards ? Math.max(next - size, 0) : next;
     const last = backwards ? next : Math.min(next + size, lastStart);
-    const found = host.native("binary.find", window(haystack, first, last + needle.length), needle, backwards);
+    const found = host.native(
+      "binary.find",
+      window(haystack, first, last + needle.length),
+      needle,
+      backwards,
+    );
     if (found >= 0) return first + found;
     next = backwards ? first - 1 : last + 1;
   }

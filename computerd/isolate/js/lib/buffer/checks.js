@@ -31,7 +31,9 @@ function checkData(value, name, encoding) {
 }
 
 function outOfBounds(name) {
-  const message = name ? `"${name}" is outside of buffer bounds` : "Attempt to access memory outside buffer bounds";
+  const message = name
+    ? `"${name}" is outside of buffer bounds`
+    : "Attempt to access memory outside buffer bounds";
   return nodeError(RangeError, "ERR_BUFFER_OUT_OF_BOUNDS", message);
 }
 

@@ -4,21 +4,25 @@ const { SHORT } = require("buffer/bytes");
 
 const NOT_ASCII = /[^\0-\x7f]/;
 
+// Short text stays in the engine, whose URI functions convert between UTF-8 and a string of bytes.
 const utf8 = {
   name: "utf8",
   encode(text) {
-    const { length } = text;
-    if (length > SHORT) return host.native("text.encodeUtf8", text);
+    if (text.length > SHORT) return host.native("text.encodeUtf8", text);
+    const units = NOT_ASCII.test(text) ? unescape(encodeURIComponent(text.toWellFormed())) : text;
+    const { length } = units;
     const bytes = new Uint8Array(length);
-    for (let i = 0; i < length; i++) {
-      if ((bytes[i] = text.charCodeAt(i)) > 0x7f) return host.native("text.encodeUtf8", text);
-    }
+    for (let i = 0; i < length; i++) bytes[i] = units.charCodeAt(i);
     return bytes;
   },
   decode(bytes) {
     if (bytes.length <= 4 * SHORT) {
-      const text = String.fromCharCode.apply(null, bytes);
-      if (!NOT_ASCII.test(text)) return text;
+      const units = String.fromCharCode.apply(null, bytes);
+      try {
+        return NOT_ASCII.test(units) ? decodeURIComponent(escape(units)) : units;
+      } catch {
+        // Malformed: Python places the replacement characters.
+      }
     }
     return host.native("text.decodeUtf8", bytes);
   },
@@ -42,7 +46,11 @@ const latin1 = {
   decode: (bytes) => host.native("text.decodeLatin1", bytes),
 };
 
-const ascii = { name: "ascii", encode: latin1.encode, decode: (bytes) => host.native("text.decodeAscii", bytes) };
+const ascii = {
+  name: "ascii",
+  encode: latin1.encode,
+  decode: (bytes) => host.native("text.decodeAscii", bytes),
+};
 
 /** Node reads only the low byte of each character of hex and base64. */
 const lowBytes = (text) => latin1.decode(latin1.encode(text));

@@ -13,7 +13,8 @@ function checkOffset(bytes, offset, width) {
 }
 
 function checkValue(value, min, max) {
-  if (value < min || value > max) throw require("errors").outOfRange("value", `>= ${min} and <= ${max}`, value);
+  if (value < min || value > max)
+    throw require("errors").outOfRange("value", `>= ${min} and <= ${max}`, value);
   return value;
 }
 
@@ -30,7 +31,9 @@ function integer(signed, littleEndian) {
     },
     write(bytes, value, offset, width) {
       const span = 256 ** width;
-      let rest = Math.trunc(signed ? checkValue(+value, -span / 2, span / 2 - 1) : checkValue(+value, 0, span - 1));
+      let rest = Math.trunc(
+        signed ? checkValue(+value, -span / 2, span / 2 - 1) : checkValue(+value, 0, span - 1),
+      );
       checkOffset(bytes, offset, width);
       for (let i = 0; i < width; i++) {
         bytes[offset + (littleEndian ? i : width - 1 - i)] = rest;

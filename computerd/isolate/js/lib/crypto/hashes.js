@@ -85,7 +85,11 @@ class Hash {
     if (this.#length !== undefined) {
       this.#length = options.outputLength;
     } else if (options.outputLength !== hash(algorithm, "", "buffer").length) {
-      throw nodeError(Error, "ERR_OSSL_EVP_NOT_XOF_OR_INVALID_LENGTH", `${algorithm} has a fixed output length`);
+      throw nodeError(
+        Error,
+        "ERR_OSSL_EVP_NOT_XOF_OR_INVALID_LENGTH",
+        `${algorithm} has a fixed output length`,
+      );
     }
   }
 
@@ -99,7 +103,10 @@ class Hash {
   }
 
   digest(encoding) {
-    return output(host.native("hashes.digest", this.#algorithm, this.#input.finish(), this.#length), encoding);
+    return output(
+      host.native("hashes.digest", this.#algorithm, this.#input.finish(), this.#length),
+      encoding,
+    );
   }
 }
 
@@ -125,7 +132,8 @@ class Hmac {
 }
 
 function hash(algorithm, data, encoding = "hex") {
-  if (encoding !== "buffer" && !findCodec(encoding)) throw require("errors").invalidArgValue("outputEncoding", encoding);
+  if (encoding !== "buffer" && !findCodec(encoding))
+    throw require("errors").invalidArgValue("outputEncoding", encoding);
   const name = algorithmFor(algorithm);
   return output(host.native("hashes.digest", name, checkData(data, "data"), SHAKE_LENGTHS[name]), encoding);
 }

@@ -10,7 +10,8 @@ class SubtleCrypto {
     const name = `${algorithm?.name ?? algorithm}`;
     const bytes = checkBinary(data, "data");
     const digest = DIGESTS.get(name.toUpperCase());
-    if (digest === undefined) throw new DOMException(`Unrecognized algorithm name: ${name}`, "NotSupportedError");
+    if (digest === undefined)
+      throw new DOMException(`Unrecognized algorithm name: ${name}`, "NotSupportedError");
     return host.native("hashes.digest", digest, bytes, null).buffer;
   }
 

@@ -9,7 +9,7 @@ function unlessAborted(call, signal) {
     function abort() {
       reject(signal.reason);
       // Otherwise the cell would wait for an answer that nobody wants.
-      host.cancel?.(call);
+      host.cancel(call);
     }
     signal.addEventListener("abort", abort, { once: true });
     call.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
@@ -21,7 +21,9 @@ async function fetch(input, init = undefined) {
   const signal = signalOf(request);
   if (signal?.aborted) throw signal.reason;
   const { url, method, redirect } = request;
-  const call = host.call("fetch.request", [{ url, method, headers: [...request.headers], body: take(request), redirect }]);
+  const call = host.call("fetch.request", [
+    { url, method, headers: [...request.headers], body: take(request), redirect },
+  ]);
   try {
     return received({ ...(await (signal ? unlessAborted(call, signal) : call)), type: "basic" });
   } catch (error) {

@@ -21,7 +21,9 @@ function checkValue(name, value) {
   while (start < end && BLANKS.includes(value[end - 1])) end--;
   value = value.slice(start, end);
   if (/[\0\r\n\u0100-\uffff]/.test(value)) {
-    throw new TypeError(`The value of the header "${name}" holds a line break, NUL or a character above U+00FF`);
+    throw new TypeError(
+      `The value of the header "${name}" holds a line break, NUL or a character above U+00FF`,
+    );
   }
   return value;
 }
@@ -89,6 +91,8 @@ class Headers {
 }
 
 iterateEntries(Headers);
-printAs(Headers, (headers, show) => show(Object.fromEntries(headers.keys().map((name) => [name, headers.get(name)]))));
+printAs(Headers, (headers, show) =>
+  show(Object.fromEntries(headers.keys().map((name) => [name, headers.get(name)]))),
+);
 
 module.exports = { Headers, lock, TOKEN };

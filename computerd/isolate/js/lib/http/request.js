@@ -60,7 +60,8 @@ class Request extends Body {
       throw invalidArgType("init.signal", "AbortSignal", signal);
     }
     // Ignoring either would skip a check or a proxy that the caller counts on.
-    for (const name of ["integrity", "dispatcher"]) if (init[name]) throw unsupported(`The ${name} option of fetch`);
+    for (const name of ["integrity", "dispatcher"])
+      if (init[name]) throw unsupported(`The ${name} option of fetch`);
     const bytes = peek(body === null && base ? base : this);
     if (bytes !== null && (this.#method === "GET" || this.#method === "HEAD")) {
       throw new TypeError("Request with GET/HEAD method cannot have body.");

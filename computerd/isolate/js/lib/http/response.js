@@ -102,7 +102,15 @@ class Response extends Body {
 
   clone() {
     const { type, status, statusText, headers, url, redirected } = this;
-    const copy = Response.#from({ type, status, statusText, headers, url, redirected, body: peek(this)?.slice() });
+    const copy = Response.#from({
+      type,
+      status,
+      statusText,
+      headers,
+      url,
+      redirected,
+      body: peek(this)?.slice(),
+    });
     if (this.#locked) copy.#lock();
     return copy;
   }

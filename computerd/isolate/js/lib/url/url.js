@@ -4,10 +4,12 @@ const { URLSearchParams, link, toText } = require("url/search-params");
 const { printFields, missingArguments } = require("web-class");
 
 // In order: protocol, username, password, hostname, port, pathname, search, hash.
-const CANONICAL = /^([^:]+:)(?:\/\/(?:([^:@/?#]*):?([^@/?#]*)@)?(\[[^\]]*\]|[^:/?#]*):?(\d*))?([^?#]*)([^#]*)(.*)/;
+const CANONICAL =
+  /^([^:]+:)(?:\/\/(?:([^:@/?#]*):?([^@/?#]*)@)?(\[[^\]]*\]|[^:/?#]*):?(\d*))?([^?#]*)([^#]*)(.*)/;
 const HAS_ORIGIN = new Set(["http:", "https:", "ws:", "wss:", "ftp:"]);
 
-const parse = (input, base) => host.native("url.parse", toText(input), base === undefined ? null : toText(base));
+const parse = (input, base) =>
+  host.native("url.parse", toText(input), base === undefined ? null : toText(base));
 
 function parseOrThrow(input, base) {
   const href = parse(input, base);
