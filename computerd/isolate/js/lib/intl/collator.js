@@ -34,6 +34,7 @@ function comparator(spec) {
   const dropKeys = () => (keys = Object.create(null));
 
   function addKey(text) {
+    if (keyBytes === 0) queueMicrotask(dropAllKeys); // a sort is synchronous, and the session lives long
     if (keyBytes > MAX_KEY_CACHE_BYTES) dropAllKeys();
     const key = host.native("intl.collation.sort_key", spec, text);
     keyHolders.add(dropKeys);
