@@ -283,8 +283,8 @@ module.exports = {
   kMaxLength: MAX_LENGTH,
   kStringMaxLength: MAX_STRING_LENGTH,
   constants: { MAX_LENGTH, MAX_STRING_LENGTH },
-  atob,
-  btoa,
+  atob: globalThis.atob,
+  btoa: globalThis.btoa,
   isAscii: (input) => host.native("text.isAscii", checkBinary(input, "input")),
   isUtf8: (input) => host.native("text.isUtf8", checkBinary(input, "input")),
   get Blob() {

@@ -3,7 +3,7 @@
 const { Blob, bytesOfBlob, decodeText } = require("buffer/blob");
 const { viewOf } = require("buffer/bytes");
 const { utf8 } = require("buffer/codecs");
-const { unsupported } = require("errors");
+const { nodeError, unsupported } = require("errors");
 const { URLSearchParams } = require("url/search-params");
 
 /** A copy of the bytes of anything that may be a body, and the media type it implies. */
@@ -66,9 +66,8 @@ class Body {
 
   get body() {
     if (this.#bytes === null && !this.#used) return null;
-    const error = unsupported(`${this[Symbol.toStringTag]}.body, a ReadableStream,`);
-    error.message += ". Use text(), json(), bytes(), arrayBuffer() or blob()";
-    throw error;
+    const { code, message } = unsupported(`${this[Symbol.toStringTag]}.body, a ReadableStream,`);
+    throw nodeError(Error, code, `${message}. Use text(), json(), bytes(), arrayBuffer() or blob()`);
   }
 
   get bodyUsed() {

@@ -29,7 +29,7 @@ async function fetch(input, init = undefined) {
   } catch (error) {
     // Code written for Node looks for the reason in `error.cause`.
     if (error !== signal?.reason && error.code !== undefined) {
-      const cause = { code: error.code, message: error.message };
+      const cause = { code: error.code };
       Object.defineProperty(error, "cause", { value: cause, configurable: true, writable: true });
     }
     throw error;
