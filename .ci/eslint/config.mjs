@@ -4,6 +4,7 @@ import globals from "globals";
 
 const GUEST = "computerd/isolate/js";
 const readonly = (...names) => Object.fromEntries(names.map((name) => [name, "readonly"]));
+const ENGINE_GLOBALS = readonly("atob", "btoa", "DOMException", "InternalError", "queueMicrotask");
 
 export default [
   { ignores: ["**/.venv/", "build/", "dist/"] },
@@ -18,7 +19,7 @@ export default [
     languageOptions: {
       sourceType: "commonjs",
       parserOptions: { ecmaFeatures: { impliedStrict: true } },
-      globals: { ...globals.builtin, global: "off", ...readonly("host", "DOMException", "queueMicrotask") },
+      globals: { ...globals.builtin, ...ENGINE_GLOBALS, ...readonly("host"), global: "off" },
     },
   },
   { files: [`${GUEST}/core/**/*.js`], languageOptions: { globals: readonly("engine") } },
