@@ -42,10 +42,15 @@ function matching(operator, shouldMatch) {
   return (actual, expected, message) => {
     if (!isRegExp(expected)) throw invalidArgType("regexp", "RegExp", expected);
     const fields = { actual, expected, operator };
-    if (typeof actual !== "string") raise(fields, message, invalidArgType("string", "string", actual).message);
+    if (typeof actual !== "string")
+      raise(fields, message, invalidArgType("string", "string", actual).message);
     if (expected.test(actual) === shouldMatch) return;
     const verb = shouldMatch ? "did not match" : "was expected to not match";
-    raise(fields, message, `The input ${verb} the regular expression ${expected}. Input:\n\n${brief(actual)}\n`);
+    raise(
+      fields,
+      message,
+      `The input ${verb} the regular expression ${expected}. Input:\n\n${brief(actual)}\n`,
+    );
   };
 }
 
@@ -59,7 +64,8 @@ function propertyMismatch(error, expected) {
     (key in error && isDeepStrictEqual(error[key], expected[key]));
   const wrong = keys.filter((key) => !matches(key));
   if (wrong.length === 0) return undefined;
-  const pick = (source) => Object.fromEntries(wrong.filter((key) => key in source).map((k) => [k, source[k]]));
+  const pick = (source) =>
+    Object.fromEntries(wrong.filter((key) => key in source).map((k) => [k, source[k]]));
   const lines = diff(show(pick(error)), show(pick(expected)));
   return `The error's properties are not as expected:\n+ actual - expected\n\n${lines}`;
 }
@@ -79,15 +85,17 @@ function mismatch(error, expected) {
   }
   const verdict = expected.call({}, error);
   if (verdict === true) return undefined;
-  const lead = `The ${expected.name ? `"${expected.name}" ` : ""}validation function is expected to return "true".`;
+  const name = expected.name ? `"${expected.name}" ` : "";
+  const lead = `The ${name}validation function is expected to return "true".`;
   return `${lead} Received ${brief(verdict)}${error instanceof Error ? `\n\nCaught error:\n\n${error}` : ""}`;
 }
 
 function expectFailure(operator, noun, actual, expected, message) {
   if (typeof expected === "string") {
-    if (message !== undefined) throw invalidArgType("error", ["Object", "Error", "Function", "RegExp"], expected);
+    if (message !== undefined)
+      throw invalidArgType("error", ["Object", "Error", "Function", "RegExp"], expected);
     if (actual === expected || actual?.message === expected) {
-      const text = `The second argument is the assertion's own message, yet it equals the error's: "${expected}"`;
+      const text = `A string here is the assertion's message, yet it equals the error's: "${expected}"`;
       throw nodeError(TypeError, "ERR_AMBIGUOUS_ARGUMENT", text);
     }
     [expected, message] = [undefined, expected];

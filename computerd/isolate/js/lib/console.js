@@ -4,7 +4,7 @@ const { formatList } = require("format");
 
 const GROUP_INDENT = "  ";
 const MAX_INDENT_LENGTH = 200;
-const MAX_INDENTED_LENGTH = 1_000_000;
+const MAX_ENTRY_LENGTH = 1_000_000;
 
 function formatDuration(ms) {
   if (ms < 1000) return `${Number(ms.toFixed(3))}ms`;
@@ -18,7 +18,7 @@ function formatDuration(ms) {
 function indent(text, groupDepth) {
   const { clip } = require("inspect/text");
   const margin = GROUP_INDENT.repeat(Math.min(groupDepth, MAX_INDENT_LENGTH / GROUP_INDENT.length));
-  const lines = text.slice(0, MAX_INDENTED_LENGTH).split("\n", Math.ceil(MAX_INDENTED_LENGTH / margin.length));
+  const lines = text.slice(0, MAX_ENTRY_LENGTH).split("\n", Math.ceil(MAX_ENTRY_LENGTH / margin.length));
   const kept = lines.reduce((length, line) => length + line.length + 1, -1);
   return margin + lines.join(`\n${margin}`) + clip(text, kept).slice(kept);
 }
@@ -30,11 +30,17 @@ function createMethods(sink, inspectOptions) {
   let groupDepth = 0;
 
   const write = (level, text) => void sink(level, groupDepth === 0 ? text : indent(text, groupDepth));
-  const print = (level, values) => write(level, formatList(values, inspectOptions));
+  const print = (level, values) => write(level, formatList(values, inspectOptions, MAX_ENTRY_LENGTH));
 
   function printElapsed(method, label, values) {
-    if (!startTimes.has(label)) return write("warn", `Warning: No such label '${label}' for console.${method}()`);
-    print("log", ["%s: %s", label, formatDuration(host.performance.now() - startTimes.get(label)), ...values]);
+    if (!startTimes.has(label))
+      return write("warn", `Warning: No such label '${label}' for console.${method}()`);
+    print("log", [
+      "%s: %s",
+      label,
+      formatDuration(host.performance.now() - startTimes.get(label)),
+      ...values,
+    ]);
   }
 
   function group(...values) {
@@ -59,7 +65,7 @@ function createMethods(sink, inspectOptions) {
     },
     trace(...values) {
       const frames = String(new Error().stack).split("\n").slice(1).filter(Boolean);
-      const message = formatList(values, inspectOptions);
+      const message = formatList(values, inspectOptions, MAX_ENTRY_LENGTH);
       write("error", [message === "" ? "Trace" : `Trace: ${message}`, ...frames].join("\n"));
     },
     assert(condition, ...values) {
@@ -108,7 +114,8 @@ class Console {
         throw require("errors").invalidArgType(name, "an object with a write method", stream);
       }
     }
-    const sink = (level, text) => (level === "warn" || level === "error" ? stderr : stdout).write(`${text}\n`);
+    const sink = (level, text) =>
+      (level === "warn" || level === "error" ? stderr : stdout).write(`${text}\n`);
     Object.assign(this, createMethods(sink, inspectOptions));
   }
 }

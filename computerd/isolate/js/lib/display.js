@@ -26,6 +26,7 @@ const MIME_TYPE = /^(?:application|audio|image|text|video)\/[\w.+-]{1,100}$/;
 // A value whose JSON is larger shows as text alone, unless JSON was asked for.
 const MAX_UNASKED_JSON_SIZE = 1_000_000;
 const MAX_UNASKED_JSON_DEPTH = 100;
+const MAX_BORROWED_TEXT_LENGTH = 100_000;
 
 const inspect = (value) => require("inspect").inspect(value);
 const isJsonType = (type) => type === JSON_TYPE || type.endsWith("+json");
@@ -42,7 +43,8 @@ function plainEntries(value, maxCount) {
   const className = isObject(value) ? host.classOf(value) : "";
   if (className !== "Object" && (className !== "Array" || value.length > maxCount)) return undefined;
   const prototype = Object.getPrototypeOf(value);
-  if (prototype !== null && prototype !== (className === "Array" ? Array : Object).prototype) return undefined;
+  if (prototype !== null && prototype !== (className === "Array" ? Array : Object).prototype)
+    return undefined;
   const keys = Object.keys(value);
   if (keys.length > maxCount || (className === "Array" && keys.length !== value.length)) return undefined;
   return keys.map((key) => [key, Object.getOwnPropertyDescriptor(value, key).value]);
@@ -56,7 +58,8 @@ function isPlainData(root) {
     if (room < 0 || depth > MAX_UNASKED_JSON_DEPTH) return false;
     if (value === null || typeof value === "string" || typeof value === "boolean") return true;
     if (typeof value === "number") return Number.isFinite(value);
-    const isMember = ([key, member]) => (Array.isArray(value) || check(key, depth)) && check(member, depth + 1);
+    const isMember = ([key, member]) =>
+      (Array.isArray(value) || check(key, depth)) && check(member, depth + 1);
     return plainEntries(value, room / 5)?.every(isMember) ?? false;
   }
   return check(root, 0);
@@ -97,7 +100,8 @@ function contentOf(value, type) {
   if (!isTextType(type)) return binaryContent(value, type);
   if (typeof value === "string") return value;
   const bytes = bytesOf(value);
-  if (bytes !== undefined) return new (require("encoding").TextDecoder)("utf-8", { fatal: true }).decode(bytes);
+  if (bytes !== undefined)
+    return new (require("encoding").TextDecoder)("utf-8", { fatal: true }).decode(bytes);
   if (type === TEXT) return inspect(value);
   throw invalidArgType(type, "string", value);
 }
@@ -105,10 +109,13 @@ function contentOf(value, type) {
 // What a reader without a renderer sees: the text itself where there is some, otherwise a note.
 function plainTextOf(bundle) {
   const contents = Object.entries(bundle);
-  const readable = contents.find(([type, content]) => typeof content === "string" && !type.startsWith("image/"));
+  const readable = contents.find(
+    ([type, content]) => typeof content === "string" && !type.startsWith("image/"),
+  );
   const [type, content] = contents[0];
   const unit = typeof content === "string" ? "characters" : "bytes";
-  return bundle[TEXT] ?? readable?.[1] ?? `[${type}, ${content.length} ${unit}]`;
+  if (readable === undefined) return `[${type}, ${content.length} ${unit}]`;
+  return bundle[TEXT] ?? require("inspect/text").clip(readable[1], MAX_BORROWED_TEXT_LENGTH);
 }
 
 function show(entries) {
@@ -135,7 +142,8 @@ function isBundleEntry([type, value]) {
 function display(value, type, ...extra) {
   if (arguments.length === 0) throw require("web-class").missingArguments("value");
   // `rows.forEach(display)` passes an index and the array as well.
-  if (type === undefined || (typeof type === "number" && Array.isArray(extra[0]))) return show(guessEntries(value));
+  if (type === undefined || (typeof type === "number" && Array.isArray(extra[0])))
+    return show(guessEntries(value));
   expectType("type", "string", type);
   if (!(type in SHORT_NAMES) && !MIME_TYPE.test(type)) {
     const names = Object.keys(SHORT_NAMES).join(", ");

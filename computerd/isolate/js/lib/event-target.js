@@ -17,7 +17,8 @@ class Event {
 
   constructor(type, options) {
     if (arguments.length === 0) throw missingArguments("type");
-    if (options !== undefined && typeof options !== "object") throw invalidArgType("options", "object", options);
+    if (options !== undefined && typeof options !== "object")
+      throw invalidArgType("options", "object", options);
     this.#state = {
       type: `${type}`,
       bubbles: Boolean(options?.bubbles),
@@ -71,7 +72,8 @@ class Event {
   }
 }
 
-const READ_ONLY = "type bubbles cancelable composed timeStamp isTrusted defaultPrevented target currentTarget";
+const READ_ONLY =
+  "type bubbles cancelable composed timeStamp isTrusted defaultPrevented target currentTarget";
 for (const name of READ_ONLY.split(" ")) {
   Object.defineProperty(Event.prototype, name, {
     get() {
@@ -174,6 +176,9 @@ function trustedEvent(type) {
 
 printFields(Event, ["type", "defaultPrevented", "cancelable", "timeStamp"]);
 printFields(CustomEvent, ["type", "defaultPrevented", "cancelable", "timeStamp"]);
-Object.defineProperty(EventTarget.prototype, Symbol.toStringTag, { value: "EventTarget", configurable: true });
+Object.defineProperty(EventTarget.prototype, Symbol.toStringTag, {
+  value: "EventTarget",
+  configurable: true,
+});
 
 module.exports = { CustomEvent, Event, EventTarget, listenersOf, trustedEvent };

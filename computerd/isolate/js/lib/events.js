@@ -1,6 +1,13 @@
 // node:events
 
-const { abortError, expectType, invalidArgType, nodeError, outOfRange, unsupportedMembers } = require("errors");
+const {
+  abortError,
+  expectType,
+  invalidArgType,
+  nodeError,
+  outOfRange,
+  unsupportedMembers,
+} = require("errors");
 
 const errorMonitor = Symbol("events.errorMonitor");
 const captureRejectionSymbol = Symbol.for("nodejs.rejection");
@@ -61,7 +68,8 @@ function unhandled(value) {
 
 function captureRejection(emitter, promise, name, args) {
   promise.then(undefined, (error) => {
-    if (typeof emitter[captureRejectionSymbol] === "function") emitter[captureRejectionSymbol](error, name, ...args);
+    if (typeof emitter[captureRejectionSymbol] === "function")
+      emitter[captureRejectionSymbol](error, name, ...args);
     else if (name === "error") throw error;
     else emitter.emit("error", error);
   });
@@ -85,16 +93,21 @@ Object.assign(EventEmitter.prototype, {
   removeListener(name, listener) {
     expectType("listener", "function", listener);
     const list = listOf(this, name);
-    const index = list.findLastIndex((entry) => entry === listener || entry.listener === listener);
+    // A wrapper made by `once` is listed once, and is usually first when it removes itself.
+    const isWrapper = listener.listener !== undefined && list[0] === listener;
+    const index = isWrapper
+      ? 0
+      : list.findLastIndex((entry) => entry === listener || entry.listener === listener);
     if (index < 0) return this;
-    const [removed] = list.splice(index, 1);
+    const removed = index === 0 ? list.shift() : list.splice(index, 1)[0];
     if (list.length === 0) delete this._events[name];
     if (this._events.removeListener) this.emit("removeListener", name, unwrapped(removed));
     return this;
   },
   removeAllListeners(...names) {
     const table = tableOf(this);
-    if (names.length === 0) names = [...Reflect.ownKeys(table).filter((n) => n !== "removeListener"), "removeListener"];
+    if (names.length === 0)
+      names = [...Reflect.ownKeys(table).filter((n) => n !== "removeListener"), "removeListener"];
     else names.length = 1;
     for (const name of names) {
       if (!table.removeListener) delete table[name];
@@ -112,7 +125,8 @@ Object.assign(EventEmitter.prototype, {
     const listeners = list.slice();
     for (let i = 0; i < listeners.length; i++) {
       const result = listeners[i].apply(this, args);
-      if (typeof result?.then === "function" && capturing.has(this)) captureRejection(this, result, name, args);
+      if (typeof result?.then === "function" && capturing.has(this))
+        captureRejection(this, result, name, args);
     }
     return true;
   },
@@ -124,7 +138,9 @@ Object.assign(EventEmitter.prototype, {
   },
   listenerCount(name, listener) {
     const list = listOf(this, name);
-    return listener ? list.filter((entry) => entry === listener || entry.listener === listener).length : list.length;
+    return listener
+      ? list.filter((entry) => entry === listener || entry.listener === listener).length
+      : list.length;
   },
   eventNames() {
     return Reflect.ownKeys(this._events ?? {});

@@ -1,6 +1,7 @@
 // util.format. Primitives are handled here, so that plain logging never loads `inspect`.
 
 const MAX_JSON_SIZE = 16_000_000;
+const MAX_JOINED_LENGTH = 100_000;
 
 const inspect = (value, options) => require("inspect").inspect(value, options);
 
@@ -25,8 +26,10 @@ function hasOwnWayToText(object) {
 
 function asString(value, options) {
   if (typeof value === "function") return String(value);
-  if (typeof value !== "object" || value === null) return plain(value, options && { ...options, colors: false });
-  if (hasOwnWayToText(value)) return String(value);
+  if (typeof value !== "object" || value === null)
+    return plain(value, options && { ...options, colors: false });
+  const isShortTypedArray = ArrayBuffer.isView(value) && value.length <= MAX_JOINED_LENGTH;
+  if (isShortTypedArray || hasOwnWayToText(value)) return String(value);
   return inspect(value, { ...options, depth: 0, colors: false, compact: 3 });
 }
 
@@ -57,7 +60,8 @@ const SPECIFIERS = {
   c: () => "",
 };
 
-function formatList(values, options) {
+// Values that come after `maxLength` characters are counted, not shown.
+function formatList(values, options, maxLength = Infinity) {
   if (values.length === 0) return "";
   let text = plain(values[0], options);
   let used = 1;
@@ -67,8 +71,10 @@ function formatList(values, options) {
       return used < values.length ? SPECIFIERS[letter](values[used++], options) : match;
     });
   }
-  while (used < values.length) text += ` ${plain(values[used++], options)}`;
-  return text;
+  while (used < values.length && text.length <= maxLength) text += ` ${plain(values[used++], options)}`;
+  return used < values.length
+    ? `${text} ${require("inspect/text").more(values.length - used, "value")}`
+    : text;
 }
 
 function format(...values) {

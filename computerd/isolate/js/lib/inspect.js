@@ -32,8 +32,8 @@ function resolveOptions(given, depth, useColors) {
   if (depth !== undefined) options.depth = depth;
   if (useColors !== undefined) options.colors = useColors;
   if (typeof given === "boolean") options.showHidden = given;
-  else if (given) for (const key of Object.keys(given)) if (given[key] !== undefined) options[key] = given[key];
-  options.depth ??= Infinity;
+  else if (given)
+    for (const key of Object.keys(given)) if (given[key] !== undefined) options[key] = given[key];
   options.maxArrayLength = Math.max(options.maxArrayLength ?? Infinity, 0);
   options.maxStringLength = Math.max(options.maxStringLength ?? Infinity, 0);
   return options;

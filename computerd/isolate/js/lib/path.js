@@ -91,7 +91,18 @@ function format(parts) {
   return dir === root ? `${dir}${base}` : `${dir}/${base}`;
 }
 
-const functions = { basename, dirname, extname, format, isAbsolute, join, normalize, parse, relative, resolve };
+const functions = {
+  basename,
+  dirname,
+  extname,
+  format,
+  isAbsolute,
+  join,
+  normalize,
+  parse,
+  relative,
+  resolve,
+};
 const win32 = unsupportedMembers({ sep: "\\", delimiter: ";" }, "path.win32", Object.keys(functions));
 
 module.exports = { ...functions, toNamespacedPath: (path) => path, sep: "/", delimiter: ":", win32 };

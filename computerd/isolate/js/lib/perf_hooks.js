@@ -62,7 +62,12 @@ const performance = {
   measure(name, startOrOptions, endMark) {
     expectType("name", "string", name);
     const hasOptions = typeof startOrOptions === "object" && startOrOptions !== null;
-    const { start, end = endMark, duration, detail } = hasOptions ? startOrOptions : { start: startOrOptions };
+    const {
+      start,
+      end = endMark,
+      duration,
+      detail,
+    } = hasOptions ? startOrOptions : { start: startOrOptions };
     let [from, to] = [timeOf(start), timeOf(end)];
     to ??= from !== undefined && duration !== undefined ? from + duration : host.performance.now();
     from ??= duration === undefined ? 0 : to - duration;

@@ -1,6 +1,6 @@
 // The global process. Every fact in it is fixed: none comes from the host.
 
-const { expectType, invalidArgType, nodeError, unsupportedMembers } = require("errors");
+const { expectType, invalidArgType, nodeError, unsupported, unsupportedMembers } = require("errors");
 const EventEmitter = require("events");
 
 // The release whose behaviour the libraries follow; packages choose code paths by it.
@@ -41,7 +41,8 @@ function outputStream(fd, level) {
 const nanoseconds = () => BigInt(Math.round(host.performance.now() * 1e6));
 
 function hrtime(since = [0, 0]) {
-  if (!Array.isArray(since) || since.length !== 2) throw invalidArgType("time", "an array of two numbers", since);
+  if (!Array.isArray(since) || since.length !== 2)
+    throw invalidArgType("time", "an array of two numbers", since);
   const elapsed = nanoseconds() - BigInt(since[0]) * NANOSECONDS_PER_SECOND - BigInt(since[1]);
   return [Number(elapsed / NANOSECONDS_PER_SECOND), Number(elapsed % NANOSECONDS_PER_SECOND)];
 }
@@ -62,8 +63,8 @@ function emitWarning(warning, typeOrOptions, code) {
 }
 
 function exit(code = process.exitCode ?? 0) {
-  const message = `process.exit(${code}) is not supported in computerd: end a cell with return, or fail it with throw`;
-  throw nodeError(Error, "ERR_NOT_SUPPORTED", message);
+  const { message } = unsupported(`process.exit(${code})`);
+  throw nodeError(Error, "ERR_NOT_SUPPORTED", `${message}: end a cell with return, or fail it with throw`);
 }
 
 function getBuiltinModule(id) {

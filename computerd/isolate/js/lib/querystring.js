@@ -16,7 +16,9 @@ function unescape(text) {
     return decodeURIComponent(text);
   } catch {
     const { Buffer } = require("buffer");
-    return `${text}`.replace(/(?:%[\da-f]{2})+/gi, (run) => Buffer.from(run.replaceAll("%", ""), "hex").toString());
+    return `${text}`.replace(/(?:%[\da-f]{2})+/gi, (run) =>
+      Buffer.from(run.replaceAll("%", ""), "hex").toString(),
+    );
   }
 }
 

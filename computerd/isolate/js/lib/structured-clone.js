@@ -20,7 +20,8 @@ const refusal = (message) => new DOMException(message, "DataCloneError");
 
 function uncloneable(value) {
   const { constructorName } = require("inspect/reflect");
-  if (typeof value === "object") return refusal(`#<${constructorName(value) ?? "Object"}> could not be cloned.`);
+  if (typeof value === "object")
+    return refusal(`#<${constructorName(value) ?? "Object"}> could not be cloned.`);
   return refusal(`${require("inspect").inspect(value, { depth: -1 })} could not be cloned.`);
 }
 
@@ -31,7 +32,10 @@ function define(object, key, value, enumerable) {
 function copyBuffer(buffer) {
   const read = (key) => slot(ArrayBuffer.prototype, key, buffer);
   if (read("detached")) throw refusal("A detached ArrayBuffer could not be cloned.");
-  const copy = new ArrayBuffer(read("byteLength"), read("resizable") ? { maxByteLength: read("maxByteLength") } : {});
+  const copy = new ArrayBuffer(
+    read("byteLength"),
+    read("resizable") ? { maxByteLength: read("maxByteLength") } : {},
+  );
   new Uint8Array(copy).set(new Uint8Array(buffer));
   return copy;
 }
@@ -64,7 +68,10 @@ class Cloner {
     const className = host.classOf(source);
     switch (className) {
       case "Object":
-        if (Object.getPrototypeOf(source) !== Object.prototype && PLATFORM_CLASSES.has(source[Symbol.toStringTag])) {
+        if (
+          Object.getPrototypeOf(source) !== Object.prototype &&
+          PLATFORM_CLASSES.has(source[Symbol.toStringTag])
+        ) {
           throw uncloneable(source);
         }
         return this.later(this.fillObject, source, {});
@@ -92,7 +99,8 @@ class Cloner {
       case "DataView":
         return this.view(source, DataView, DataView.prototype, "byteLength");
       default:
-        if (className in TYPED_ARRAYS) return this.view(source, TYPED_ARRAYS[className], TYPED_ARRAY, "length");
+        if (className in TYPED_ARRAYS)
+          return this.view(source, TYPED_ARRAYS[className], TYPED_ARRAY, "length");
         throw uncloneable(source);
     }
   }
@@ -137,7 +145,8 @@ function transferList(options) {
   if (options === undefined || options === null) return [];
   if (!isObject(options)) throw invalidArgType("options", "object", options);
   const { transfer = [] } = options;
-  if (!isObject(transfer) || !transfer[Symbol.iterator]) throw invalidArgType("options.transfer", "Array", transfer);
+  if (!isObject(transfer) || !transfer[Symbol.iterator])
+    throw invalidArgType("options.transfer", "Array", transfer);
   const buffers = [...transfer];
   for (const buffer of buffers) {
     if (!isObject(buffer) || host.classOf(buffer) !== "ArrayBuffer") {

@@ -70,7 +70,8 @@ function deprecate(original, message, code) {
   expectType("fn", "function", original);
   let hasWarned = false;
   function deprecated(...args) {
-    if (!hasWarned && !warnedCodes.has(code)) require("process").emitWarning(message, "DeprecationWarning", code);
+    if (!hasWarned && !warnedCodes.has(code))
+      require("process").emitWarning(message, "DeprecationWarning", code);
     hasWarned = true;
     if (code !== undefined) warnedCodes.add(code);
     return new.target ? Reflect.construct(original, args, new.target) : original.apply(this, args);
@@ -98,7 +99,8 @@ function styleText(style, text, { validateStream = true } = {}) {
 
 async function aborted(signal) {
   require("abort").expectSignal("signal", signal);
-  if (!signal.aborted) await new Promise((resolve) => signal.addEventListener("abort", resolve, { once: true }));
+  if (!signal.aborted)
+    await new Promise((resolve) => signal.addEventListener("abort", resolve, { once: true }));
 }
 
 const hasType = (type) => (value) => typeof value === type;

@@ -7,7 +7,7 @@ const MAX_INLINE_LENGTH = 12;
 const MAX_DIFF_LINES = 50;
 const MAX_LINE_LENGTH = 500;
 const MAX_ALIGNED_LINES = 300;
-const CONTEXT_LINES = 3;
+const CONTEXT_LINES = 5;
 
 const clip = (text, length) => require("inspect/text").clip(text, length);
 
@@ -26,7 +26,7 @@ function alignLines(actual, expected) {
     }
   }
   const lines = [];
-  for (let i = 0, j = 0; i < actual.length || j < expected.length; ) {
+  for (let i = 0, j = 0; i < actual.length || j < expected.length;) {
     if (actual[i] === expected[j]) {
       lines.push(`  ${actual[i++]}`);
       j++;
@@ -57,27 +57,32 @@ function diff(actualText, expectedText) {
   return (folded.length > MAX_DIFF_LINES ? [...folded.slice(0, MAX_DIFF_LINES), "..."] : folded).join("\n");
 }
 
-function unequalMessage(actual, expected, operator) {
+// The caller's own message, if there is one, takes the place of the first line.
+function unequalMessage(actual, expected, operator, message) {
   const [left, right] = [show(actual), show(expected)];
-  const byReference = operator === "strictEqual" && Object(actual) === actual && Object(expected) === expected;
-  const lead = byReference
+  const byReference =
+    operator === "strictEqual" && Object(actual) === actual && Object(expected) === expected;
+  const usualLead = byReference
     ? 'Expected "actual" to be reference-equal to "expected":'
     : `Expected values to be strictly ${operator === "strictEqual" ? "equal" : "deep-equal"}:`;
+  const lead = message ?? usualLead;
   if (left === right) {
     const reason = byReference
       ? "Values have same structure but are not reference-equal:"
       : "Values differ, though not in what is shown of them:";
-    return `${reason}\n\n${clip(left, MAX_SHOWN_LENGTH)}\n`;
+    return `${message ?? reason}\n\n${clip(left, MAX_SHOWN_LENGTH)}\n`;
   }
   const arePrimitives = Object(actual) !== actual && Object(expected) !== expected;
-  if (arePrimitives && left.length + right.length <= MAX_INLINE_LENGTH) return `${lead}\n\n${left} !== ${right}\n`;
+  if (arePrimitives && left.length + right.length <= MAX_INLINE_LENGTH)
+    return `${lead}\n\n${left} !== ${right}\n`;
   return `${lead}\n+ actual - expected\n\n${diff(left, right)}`;
 }
 
-function describe(actual, expected, operator) {
+function describe(actual, expected, operator, message) {
   if (operator === "strictEqual" || operator === "deepStrictEqual") {
-    return unequalMessage(actual, expected, operator);
+    return unequalMessage(actual, expected, operator, message);
   }
+  if (message !== undefined && message !== null) return message;
   const [left, right] = [actual, expected].map((value) => clip(show(value), MAX_SHOWN_LENGTH));
   switch (operator) {
     case "deepEqual":
@@ -97,7 +102,7 @@ class AssertionError extends Error {
   constructor(options) {
     expectType("options", "object", options);
     const { message, actual, expected, operator } = options;
-    super(message ?? describe(actual, expected, operator));
+    super(describe(actual, expected, operator, message));
     Object.assign(this, { generatedMessage: !message, code: "ERR_ASSERTION", actual, expected, operator });
   }
 

@@ -7,19 +7,9 @@ const { clip, more, widthOf } = require("inspect/text");
 const MAX_COLUMNS = 1000;
 const MAX_HEADING_LENGTH = 1000;
 const CELL_PADDING = " │ ".length;
+const CELL_OPTIONS = { maxArrayLength: 3, breakLength: Infinity };
+const INDEX = Symbol("the index column");
 const VALUES = Symbol("the column of rows that are not objects");
-
-function cellText(value) {
-  const object = typeof value === "object" && value !== null ? unwrap(value) : null;
-  const isRecord = object !== null && !Array.isArray(object) && !ArrayBuffer.isView(object);
-  const depth = isRecord && ownKeys(object, 3).keys.length > 2 ? -1 : 0;
-  return inspect(value, { depth, maxArrayLength: 3, breakLength: Infinity });
-}
-
-function propertyText(object, key) {
-  const { get, set, value } = Object.getOwnPropertyDescriptor(object, key) ?? {};
-  return get || set ? `[${[get && "Getter", set && "Setter"].filter(Boolean).join("/")}]` : cellText(value);
-}
 
 // Up to `limit` keys, and how many there are. Long lists without holes are not enumerated.
 function ownKeys(object, limit) {
@@ -39,6 +29,31 @@ class Table {
   columns = new Map(); // key -> { heading, width }
   rows = []; // each a Map of key -> text
   width = 0;
+  // Big objects that fill many rows or cells are looked at once.
+  recordKeys = new Map();
+  objectTexts = new Map();
+
+  keysOf(record) {
+    if (!this.recordKeys.has(record)) this.recordKeys.set(record, ownKeys(record, MAX_COLUMNS + 1).keys);
+    return this.recordKeys.get(record);
+  }
+
+  cellText(value) {
+    if (!isObject(value)) return inspect(value, CELL_OPTIONS);
+    if (!this.objectTexts.has(value)) {
+      const object = unwrap(value);
+      const isRecord = typeof object === "object" && object !== null && !Array.isArray(object);
+      const isWide = isRecord && !ArrayBuffer.isView(object) && this.keysOf(object).length > 2;
+      this.objectTexts.set(value, inspect(value, { ...CELL_OPTIONS, depth: isWide ? -1 : 0 }));
+    }
+    return this.objectTexts.get(value);
+  }
+
+  propertyText(object, key) {
+    const { get, set, value } = Object.getOwnPropertyDescriptor(object, key) ?? {};
+    if (get === undefined && set === undefined) return this.cellText(value);
+    return `[${[get && "Getter", set && "Setter"].filter(Boolean).join("/")}]`;
+  }
 
   addColumn(key, heading) {
     if (this.columns.has(key)) return;
@@ -61,7 +76,8 @@ class Table {
 
   render(keys, rowCount) {
     const columns = keys.map((key) => this.columns.get(key));
-    const rule = (left, middle, right) => left + columns.map((c) => "─".repeat(c.width + 2)).join(middle) + right;
+    const rule = (left, middle, right) =>
+      left + columns.map((c) => "─".repeat(c.width + 2)).join(middle) + right;
     const pad = (text, i) => text + " ".repeat(columns[i].width - widthOf(text));
     const line = (texts) => `│ ${texts.map(pad).join(" │ ")} │`;
     const lines = [rule("┌", "┬", "┐"), line(columns.map((column) => column.heading)), rule("├", "┼", "┤")];
@@ -80,15 +96,14 @@ function collectionTable(collection, { prototype }) {
     if (table.isFull) break;
     table.rows.push(new Map());
     table.addCell(headings[0], `${table.rows.length - 1}`);
-    if (table.columns.has("Key")) table.addCell("Key", cellText(key));
-    table.addCell("Values", cellText(value));
+    if (table.columns.has("Key")) table.addCell("Key", table.cellText(key));
+    table.addCell("Values", table.cellText(value));
   }
   return table.render(headings, slot(prototype, "size", collection));
 }
 
 function recordTable(data, wanted) {
   const table = new Table();
-  const INDEX = Symbol("the index column");
   const heading = (key) => clip(key, MAX_HEADING_LENGTH);
   table.addColumn(INDEX, "(index)");
   for (const key of wanted ?? []) table.addColumn(key, heading(key));
@@ -103,15 +118,15 @@ function recordTable(data, wanted) {
     if (record === null) {
       if (wanted !== undefined) continue;
       table.addColumn(VALUES, "Values");
-      table.addCell(VALUES, propertyText(data, index));
+      table.addCell(VALUES, table.propertyText(data, index));
       continue;
     }
-    for (const key of wanted ?? ownKeys(record, MAX_COLUMNS + 1).keys) {
+    for (const key of wanted ?? table.keysOf(record)) {
       if (table.width > USUAL_ROOM / 10 || (table.columns.size > MAX_COLUMNS && !table.columns.has(key))) {
         lacksColumns = true;
       } else if (Object.hasOwn(record, key)) {
         table.addColumn(key, heading(key));
-        table.addCell(key, propertyText(record, key));
+        table.addCell(key, table.propertyText(record, key));
       }
     }
   }
@@ -130,7 +145,8 @@ function renderTable(value, columns) {
   const data = typeof value === "object" && value !== null ? unwrap(value) : null;
   if (data === null) return undefined;
   const className = host.classOf(data);
-  if (className === "Map" || className === "Set") return collectionTable(data, className === "Map" ? Map : Set);
+  if (className === "Map" || className === "Set")
+    return collectionTable(data, className === "Map" ? Map : Set);
   if (className.endsWith(" Iterator")) return undefined;
   return recordTable(data, columns && Array.from(columns.slice(0, MAX_COLUMNS + 1), String));
 }

@@ -31,10 +31,15 @@ function describeError(printer, error, identity) {
   const message = textProperty(chain, "message", "");
   const heading = [name, message].filter(Boolean).join(": ");
   const stored = textProperty(chain, "stack", "");
-  const stack = withHeading(stored, heading, message, Object.hasOwn(error, "stack")) || heading;
+  const isBehindGetter = lookUp(chain, "name") === undefined || lookUp(chain, "message") === undefined;
+  const repaired = isBehindGetter
+    ? stored
+    : withHeading(stored, heading, message, Object.hasOwn(error, "stack"));
+  const stack = repaired || heading;
 
-  const told = { __proto__: null, name, message, stack };
-  const isRepetition = (key) => key in told && lookUp(chain, key) === told[key] && stack.includes(told[key]);
+  const told = { __proto__: null, name, message, stack: stored };
+  const isRepetition = (key) =>
+    key in told && lookUp(chain, key) === told[key] && (key === "stack" || stack.includes(told[key]));
   const keys = printer.keysOf(error).filter((key) => printer.options.showHidden || !isRepetition(key));
   for (const key of ["cause", "errors"]) {
     if (Object.hasOwn(error, key) && !keys.includes(key)) keys.push(key);

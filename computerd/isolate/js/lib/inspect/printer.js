@@ -31,6 +31,7 @@ class Printer {
     this.indent = 0;
     this.ancestors = [];
     this.lastOpenedDepth = 0;
+    this.replacementDepth = 0;
     this.circular = null; // object -> its number in "<ref *1>"
     this.longKeyLists = null;
   }
@@ -51,7 +52,7 @@ class Printer {
   token(text, style) {
     text = this.clipped(text);
     this.budget.room -= text.length + this.indent + 2;
-    return this.options.colors ? paint(text, styles[style]) : text;
+    return this.options.colors && style !== undefined ? paint(text, styles[style]) : text;
   }
 
   indented(text) {
@@ -79,7 +80,7 @@ class Printer {
       case "number":
         return this.token(this.digits(Object.is(value, -0) ? "-0" : `${value}`), "number");
       case "bigint":
-        return this.token(`${this.digits(`${value}`)}n`, "bigint");
+        return this.bigInt(value);
       case "object":
       case "function":
         return value === null ? this.token("null", "null") : this.object(value);
@@ -104,6 +105,14 @@ class Printer {
     return this.options.numericSeparator ? withSeparators(text) : text;
   }
 
+  // Finding the digits takes quadratic time, and is charged that way.
+  bigInt(value) {
+    const digits = `${value}`;
+    const text = this.token(`${this.digits(digits)}n`, "bigint");
+    this.budget.room -= Math.floor(digits.length ** 2 / 2000);
+    return text;
+  }
+
   // A string too long for its line is cut after each newline, as a sum of literals.
   string(text) {
     const { breakLength, compact, maxStringLength } = this.options;
@@ -125,7 +134,7 @@ class Printer {
   }
 
   get depthLeft() {
-    return Math.min(this.options.depth, MAX_DEPTH) - this.ancestors.length;
+    return Math.min(this.options.depth ?? Infinity, MAX_DEPTH) - this.ancestors.length;
   }
 
   object(value) {
@@ -183,19 +192,30 @@ class Printer {
     const method = reflect.lookUp(chain, CUSTOM);
     if (typeof method !== "function" || method === this.inspect) return undefined;
     const constructor = Object.getOwnPropertyDescriptor(chain[0], "constructor")?.value;
-    if (typeof constructor === "function" && reflect.peek(constructor, "prototype") === chain[0]) return undefined;
+    if (typeof constructor === "function" && reflect.peek(constructor, "prototype") === chain[0])
+      return undefined;
 
     const { colors, depth } = this.options;
     const stylize = (text, style) => (colors ? paint(text, styles[style]) : text);
     const room = this.budget.room;
-    const result = method.call(value, depth - this.ancestors.length, { ...this.options, stylize }, this.inspect);
+    const depthLeft = depth === null ? null : depth - this.ancestors.length;
+    const result = method.call(value, depthLeft, { ...this.options, stylize }, this.inspect);
     if (result === value) return undefined;
-    if (reflect.isObject(result)) return this.print(result);
+    if (reflect.isObject(result)) return this.replacement(result);
     // Nested calls have paid for text that is about to be paid for as a whole.
     const left = this.budget.room;
     this.budget.room = room;
     const text = this.indented(this.token(String(result)));
     this.budget.room = Math.min(this.budget.room, left);
+    return text;
+  }
+
+  // An inspect function may answer with an object that has one too, without end.
+  replacement(value) {
+    if (this.replacementDepth >= MAX_DEPTH) return this.token("[Object]", "special");
+    this.replacementDepth++;
+    const text = this.print(value);
+    this.replacementDepth--;
     return text;
   }
 
@@ -239,7 +259,8 @@ class Printer {
   }
 
   propertyName(key, enumerable) {
-    if (typeof key === "symbol") return `[${this.token(escapeControls(this.clipped(String(key))), "symbol")}]`;
+    if (typeof key === "symbol")
+      return `[${this.token(escapeControls(this.clipped(String(key))), "symbol")}]`;
     if (key === "__proto__") return this.token("['__proto__']");
     if (!enumerable) return `[${this.token(escapeControls(this.clipped(key)))}]`;
     key = this.clipped(key);

@@ -21,6 +21,8 @@ function label({ name, tag }, kind, size = "") {
   return tag === "" || tag === (name ?? kind) ? lead : `${lead}[${tag}] `;
 }
 
+const tagSuffix = (name, tag) => (tag === "" || tag === name ? "" : ` [${tag}]`);
+
 function braces(open, keys, items = null) {
   return { title: "", open: `${open}{`, close: "}", keys, items, isList: false };
 }
@@ -34,7 +36,8 @@ function list(open, keys, items, startsWithNumbers) {
 }
 
 function namedKeys(printer, object, length) {
-  if (length > MAX_LISTED_LENGTH) return printer.options.showHidden && Array.isArray(object) ? ["length"] : [];
+  if (length > MAX_LISTED_LENGTH)
+    return printer.options.showHidden && Array.isArray(object) ? ["length"] : [];
   const keys = printer.keysOf(object);
   return keys.slice(reflect.countIndices(keys));
 }
@@ -167,7 +170,9 @@ function promiseShape(printer, promise, identity) {
   const items = () => {
     const [state, value] = host.promiseState(promise);
     if (state === "pending") return [printer.token("<pending>", "special")];
-    return [(state === "rejected" ? `${printer.token("<rejected>", "special")} ` : "") + printer.child(value)];
+    return [
+      (state === "rejected" ? `${printer.token("<rejected>", "special")} ` : "") + printer.child(value),
+    ];
   };
   return braces(label(identity, "Promise"), printer.keysOf(promise), items);
 }
@@ -193,7 +198,7 @@ function boxShape(printer, box, { className, name, tag }) {
   const value = reflect.unbox(box, className);
   const keys = className === "String" ? namedKeys(printer, box, value.length) : printer.keysOf(box);
   const subclass = name === className ? "" : ` (${name ?? "null prototype"})`;
-  const title = `[${className}${subclass}: ${printer.uncolored(value)}]${tag && tag !== name ? ` [${tag}]` : ""}`;
+  const title = `[${className}${subclass}: ${printer.uncolored(value)}]${tagSuffix(name, tag)}`;
   return titled(printer.token(title, keys.length === 0 ? typeof value : undefined), keys);
 }
 
@@ -204,14 +209,15 @@ function isClass(fn) {
 
 function functionShape(printer, fn, { className, name, tag, chain }) {
   const ownName = Object.hasOwn(fn, "name") ? reflect.functionName(fn) : "";
-  const tagged = tag !== "" && tag !== name ? ` [${tag}]` : "";
+  const tagged = tagSuffix(name, tag);
   let title;
   if (isClass(fn)) {
     const parent = chain.length > 1 ? reflect.functionName(chain[1]) : "[null prototype]";
     title = `[class ${ownName || "(anonymous)"}${tagged}${parent && ` extends ${parent}`}]`;
   } else {
     const kind = /^(Async)?(Generator)?Function$/.test(className) ? className : "Function";
-    title = `[${kind}${name === null ? " (null prototype)" : ""}${ownName ? `: ${ownName}` : " (anonymous)"}]`;
+    const orphaned = name === null ? " (null prototype)" : "";
+    title = `[${kind}${orphaned}${ownName ? `: ${ownName}` : " (anonymous)"}]`;
     title += (name === null || name === kind ? "" : ` ${name}`) + tagged;
   }
   const keys = printer.keysOf(fn);

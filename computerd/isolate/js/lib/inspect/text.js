@@ -6,7 +6,8 @@ const UNPRINTABLE = /[\x00-\x1f\x7f-\x9f\\\p{Surrogate}]/gu;
 const NEEDS_CARE = /[^ -&(-[\]-~]/;
 const NOT_PLAIN_ASCII = /[^ -~]/;
 // Operating system commands (links, titles), control sequences (colours, movement), two-character escapes.
-const TERMINAL_SEQUENCE = /\x1b\][^\x07\x1b\x9c]*(?:\x07|\x1b\\|\x9c)|(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b[(#]?[0-~]/g;
+const TERMINAL_SEQUENCE =
+  /\x1b\][^\x07\x1b\x9c]*(?:\x07|\x1b\\|\x9c)|(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b[(#]?[0-~]/g;
 const ZERO_WIDTH = /[[\p{Cc}\p{Cf}\p{Me}\p{Mn}]--\xad]/gv;
 const DOUBLE_WIDTH = new RegExp(
   "[\\p{Emoji_Presentation}\\u1100-\\u115f\\u2e80-\\u303e\\u3041-\\u4dbf\\u4e00-\\ua4cf\\uac00-\\ud7a3" +

@@ -33,7 +33,8 @@ module.exports = {
   isKeyObject: isOneOf(),
 };
 
-const BY_CLASS_NAME = `ArrayBuffer SharedArrayBuffer DataView Date Map Set WeakMap WeakSet Promise Proxy RegExp
+const BY_CLASS_NAME = `Date Map Set WeakMap WeakSet Promise Proxy RegExp
+  ArrayBuffer SharedArrayBuffer DataView
   Int8Array Int16Array Int32Array Uint8Array Uint8ClampedArray Uint16Array Uint32Array
   Float16Array Float32Array Float64Array BigInt64Array BigUint64Array`;
 for (const name of BY_CLASS_NAME.split(/\s+/)) module.exports[`is${name}`] = isOneOf(name);
