@@ -344,4 +344,54 @@ interface ByteSource {
 }
 
 interface Files {
+  # The files that cells see. A path is absolute, or relative to /workspace. No call waits for a
+  # running cell, and each changes all that it was asked to or nothing.
+
+  stat @0 (path :Text, follow :Bool = true) -> (failure :Failure, entry :Entry);
+  # With `follow`, of what a symbolic link leads to. The entry has the real path.
+
+  list @1 (path :Text, recursive :Bool, after :Text)
+      -> (failure :Failure, entries :List(Entry), next :Text);
+  # One page of a directory, with paths from there. A directory comes before what is in it, and links
+  # are not followed. Pass `next` as `after` until it is empty.
+
+  read @2 (paths :List(Text)) -> (failure :Failure, contents :List(Data));
+  # The contents of as many of the first files as fit in 1 MiB together. If that is none, `download`
+  # the first.
+
+  write @3 (entries :List(NewEntry), parents :Bool) -> (failure :Failure);
+  # Creates or replaces each in turn. With `parents`, missing directories above them are made.
+
+  download @4 (path :Text, sink :ByteSink) -> (failure :Failure);
+  # Writes the file to `sink` as it was when the call began, whatever happens to it meanwhile.
+
+  upload @5 (path :Text, source :ByteSource, parents :Bool, mode :Int32 = -1) -> (failure :Failure);
+  # Creates or replaces a file once `source` ends. If the call is cancelled or cut off, nothing is kept.
+
+  mkdir @6 (path :Text, parents :Bool) -> (failure :Failure);
+  # With `parents`, like `mkdir -p`.
+
+  remove @7 (path :Text, recursive :Bool, force :Bool) -> (failure :Failure);
+  # A directory needs `recursive`. With `force`, a missing path is no failure.
+
+  rename @8 (path :Text, dest :Text) -> (failure :Failure);
+
+  struct Entry {
+    path @0 :Text;
+    kind @1 :Kind;
+    size @2 :UInt64;
+    mode @3 :UInt16;       # Permission bits.
+    modifiedAt @4 :Float64;  # Seconds since 1970.
+    target @5 :Text;       # Of a symbolic link.
+  }
+
+  enum Kind { file @0; directory @1; symlink @2; }
+
+  struct NewEntry {
+    path @0 :Text;
+    kind @1 :Kind;  # A directory may exist already. A link replaces anything but a directory.
+    mode @2 :Int32 = -1;  # Permission bits. If negative: those it has, or else 0644 or 0755.
+    data @3 :Data;    # Of a file.
+    target @4 :Text;  # Of a symbolic link.
+  }
 }

@@ -26,7 +26,7 @@ def _existing(scope: Scope) -> Path:
     return path
 
 
-async def _ask(capability: rpc.Capability, method: str, **params: Any) -> rpc.Fields:
+async def ask_client(capability: rpc.Capability, method: str, **params: Any) -> rpc.Fields:
     try:
         answer = await rpc.ask(capability, "bytes", method, params)
     except (rpc.RpcError, AttributeError):
@@ -44,7 +44,7 @@ async def export(scope: Scope, sink: rpc.Capability) -> None:
                 await workspace.database.run(lambda _: None)  # checks the file, and commits what is open
                 await asyncio.to_thread(copies.copy_out, path, Path(copy.name))
             while piece := await asyncio.to_thread(copy.read, PIECE_BYTES):
-                await _ask(sink, "write", data=piece)
+                await ask_client(sink, "write", data=piece)
     except copies.FAILURES as error:
         raise explained(error) from None
 
@@ -63,7 +63,7 @@ async def restore(scope: Scope, source: rpc.Capability) -> None:
         with tempfile.TemporaryDirectory(dir=path.parent, suffix=format.SCRATCH_SUFFIX) as folder:
             received, checked = Path(folder, "received"), Path(folder, "checked")
             with received.open("wb") as file:
-                while piece := (await _ask(source, "read")).get("data"):
+                while piece := (await ask_client(source, "read")).get("data"):
                     await asyncio.to_thread(file.write, piece)
                     if file.tell() > 2 * limit:
                         raise ComputerdError(

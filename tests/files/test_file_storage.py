@@ -107,10 +107,10 @@ def test_however_a_file_is_written_its_chunks_are_those_of_the_whole(store, seed
                 model[name] = model[other]
             case 5:
                 volume = Volume(store.db, free_bytes=store.free_bytes)
-                token = transfers.start_upload(volume, name)
+                transfers.start_upload(volume, "token", name)
                 for piece in (data[:1000], data[1000:]):
-                    transfers.extend_upload(volume, token, name, piece)
-                transfers.finish_upload(volume, token, name, None)
+                    transfers.extend_upload(volume, "token", name, piece)
+                transfers.finish_upload(volume, "token", name)
                 model[name] = data
         reply = store("readFile", name)
         assert reply == model[name]
@@ -155,7 +155,7 @@ def test_work_on_one_file_does_not_grow_with_it_or_with_the_workspace(store):
     before = sqlite_work(store, lambda: work("small"))
     store.write("large", random.Random(0).randbytes(200 * CHUNK_BYTES + 1))
     for index in range(500):
-        store.write(f"other{index}", b"%d" % index)
+        store.write(f"other{index}", b"other %d" % index)
     stored = store.stored_bytes()
     instructions, rows = sqlite_work(store, lambda: work("large"))
     assert rows <= before[1]

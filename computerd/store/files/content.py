@@ -22,8 +22,12 @@ def reference(volume: Volume, file: Node, first: int = 0, end: int | None = None
     return b"".join([row[0] for row in volume.db.execute(query, (file.id, first, end))]) + tail
 
 
-def read(volume: Volume, file: Node, first: int = 0, end: int | None = None) -> chunks.Content:
-    ref = reference(volume, file, first, end)
+def read(volume: Volume, file: Node, first: int = 0, end: int | None = None) -> bytes:
+    return chunks.read(volume.db, reference(volume, file, first, end))
+
+
+def read_for_log(volume: Volume, file: Node) -> chunks.Content:
+    ref = reference(volume, file)
     data = chunks.Content(chunks.read(volume.db, ref))
     data.ref = ref
     return data

@@ -54,7 +54,7 @@ def copy_tree(volume: Volume, path: str, dest: str, options: CopyOptions) -> Non
         if source.is_directory and not options.recursive:
             raise _refuse("ERR_FS_EISDIR", f"{path} is a directory (not copied)", path)
         if existing is None:
-            tree.make_directories(volume, posixpath.dirname(dest.rstrip("/")) or ".")
+            tree.make_parents(volume, dest)
         pending = _copy_one(volume, path, dest, source, existing, options)
         while pending:
             path, dest = pending.pop()

@@ -49,7 +49,7 @@ def read_file(volume: Volume, path: str, max_bytes: int) -> bytes:
     if file.size > max_bytes:
         message = f"File size ({file.size}) is greater than the {max_bytes} bytes that one read may return"
         raise FileError(message, name="RangeError", code="ERR_FS_FILE_TOO_LARGE", path=path)
-    return content.read(volume, file)
+    return content.read_for_log(volume, file)
 
 
 def open_and_read(volume: Volume, path: str, flags: int, max_bytes: int) -> bytes:

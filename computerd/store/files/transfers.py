@@ -4,9 +4,7 @@ Each works on a detached file, known by a token. An upload gets its path only wh
 download reads a copy that nothing else can change. Detached files that a crash left are swept away.
 """
 
-import secrets
 import sqlite3
-import stat
 
 from computerd.store.chunks import CHUNK_BYTES
 from computerd.store.files import content, io, nodes, tree
@@ -21,15 +19,19 @@ def _detached(volume: Volume, token: str) -> Node:
     return file
 
 
-def _new(volume: Volume) -> Node:
-    return content.create(volume, None, secrets.token_hex(16), 0o666 & ~io.UMASK, b"")
+def _new(volume: Volume, token: str) -> Node:
+    return content.create(volume, None, token, 0o666 & ~io.UMASK, b"")
 
 
-def start_upload(volume: Volume, path: str) -> str:
+def start_upload(volume: Volume, token: str, path: str, parents: bool = False) -> None:
     """Fails now if finishing would, so that nobody sends a gigabyte for nothing."""
     with during("open", path):
-        io.open_place(volume, path, io.REPLACE)
-    return _new(volume).name
+        try:
+            io.open_place(volume, path, io.REPLACE)
+        except Errno as error:
+            if not (parents and error.code == "ENOENT"):
+                raise
+    _new(volume, token)
 
 
 def extend_upload(volume: Volume, token: str, path: str, data: bytes) -> None:
@@ -37,21 +39,23 @@ def extend_upload(volume: Volume, token: str, path: str, data: bytes) -> None:
         content.append(volume, _detached(volume, token), data)
 
 
-def finish_upload(volume: Volume, token: str, path: str, permissions: int | None) -> None:
-    """With no permissions given, a file that is replaced passes on its own."""
+def finish_upload(volume: Volume, token: str, path: str, parents: bool = False, mode: int = -1) -> None:
+    """With a negative mode, a file that is replaced passes on its own."""
+    if parents:
+        tree.make_parents(volume, path)
     with during("open", path):
         file, place = _detached(volume, token), io.open_place(volume, path, io.REPLACE)
         if place.node is not None:
-            permissions = stat.S_IMODE(place.node.mode) if permissions is None else permissions
+            mode = place.node.mode if mode < 0 else mode
             tree.delete(volume, place.node)
         tree.move(volume, file, place.directory, place.name)
         nodes.set_times(volume, file, volume.now_ms, volume.now_ms)
-        if permissions is not None:
-            nodes.set_permissions(volume, file, permissions)
+        if mode >= 0:
+            nodes.set_permissions(volume, file, mode)
 
 
-def start_download(volume: Volume, file: Node) -> str:
-    return content.copy(volume, file, _new(volume)).name
+def start_download(volume: Volume, token: str, path: str) -> None:
+    content.copy(volume, io.readable(volume, path), _new(volume, token))
 
 
 def read_download(volume: Volume, token: str, path: str, offset: int, size: int) -> bytes:
@@ -61,8 +65,8 @@ def read_download(volume: Volume, token: str, path: str, offset: int, size: int)
     return content.read(volume, file, offset // CHUNK_BYTES, (offset + size) // CHUNK_BYTES)
 
 
-def discard(db: sqlite3.Connection, token: str) -> None:
-    content.delete(Volume(db), "directory IS NULL AND name = ?", token)
+def discard(volume: Volume, token: str) -> None:
+    content.delete(volume, "directory IS NULL AND name = ?", token)
 
 
 def sweep(db: sqlite3.Connection) -> None:

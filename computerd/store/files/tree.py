@@ -48,6 +48,10 @@ def make_directories(volume: Volume, path: str, mode: int = 0o777) -> str | None
     return first
 
 
+def make_parents(volume: Volume, path: str) -> None:
+    make_directories(volume, posixpath.dirname(path.rstrip("/")) or ".")
+
+
 def _dangles(volume: Volume, path: str) -> bool:
     try:
         lookup(volume, path)
