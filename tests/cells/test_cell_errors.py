@@ -88,6 +88,7 @@ async def test_a_long_line_is_cut_around_the_caret(repl):
     ("code", "message"),
     [
         ("api.fecth(n, 'x')", "api.fecth is not a function"),
+        ("api.合计()", "api.合计 is not a function"),
         ("n()", "n is not a function"),
         ("api?.['no'](1)", "api?.['no'] is not a function"),
         ("api.self(n).nope(x => x)", "api.self(...).nope is not a function"),
@@ -143,6 +144,13 @@ HINTS = {
 async def test_hints(repl, hint):
     for code in HINTS[hint]:
         assert hint in (await repl.eval(code)).error.message, code
+
+
+async def test_a_fault_in_an_imported_file_shows_that_file(ws, repl):
+    await ws.fs.write_file("/workspace/typed.js", b"// one\nexport const f = (n: number) => n")
+    error = (await repl.eval("import { f } from './typed.js'")).error
+    assert "TypeScript" in error.message
+    assert error.stack.startswith("/workspace/typed.js:2\nexport const f")
 
 
 async def test_ordinary_mistakes_get_no_hint(repl):

@@ -53,7 +53,7 @@ def explain(failure: Failure, source_of: Callable[[str], str | None]) -> Failure
     lines_before = _LINE_BREAK.split(encoded[:offset])
     before, after = _decode(lines_before[-1]), _decode(_LINE_BREAK.split(encoded[offset:], 1)[0])
     line, column = len(lines_before), len(before) + 1
-    if failure.kind == "syntax":
+    if failure.kind == "syntax" or (failure.name == "SyntaxError" and str(failure.file).startswith("/")):
         hint = syntax_hint(message, source, before, after)
     else:
         hint = exception_hint(failure.name, failure.message, source, after)

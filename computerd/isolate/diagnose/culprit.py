@@ -116,7 +116,8 @@ def _notes_a_position_after(expression: Node, offset: int) -> bool:
             continue
         callee = node.child_by_field_name("function")
         noted = node if node.type == "identifier" else callee and callee.child_by_field_name("property")
-        if noted and noted.start_byte > offset:
+        # The engine overlooks a property that starts outside ASCII.
+        if noted and noted.start_byte > offset and (noted is node or _text(noted)[:1].isascii()):
             return True
         pending += node.named_children
     return False
