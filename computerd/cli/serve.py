@@ -6,17 +6,35 @@ from pathlib import Path
 
 import click
 
-from computerd import config, paths
-from computerd.daemon import serve as daemon
+from computerd import paths
 from computerd.errors import ComputerdError
+
+PATH = click.Path(path_type=Path, readable=False)
 
 
 @click.command()
-@click.option("--state-dir", type=click.Path(path_type=Path), help="Where workspaces are kept.")
-@click.option("--socket", "socket_path", type=click.Path(path_type=Path), help="The Unix socket to listen on.")
-@click.option("--config", "config_file", type=click.Path(path_type=Path), help="A TOML configuration file.")
+@click.option("--state-dir", type=PATH, help="Where workspaces are kept. Default: ~/.local/state/computerd.")
+@click.option(
+    "--socket",
+    "socket_path",
+    type=PATH,
+    help="The Unix socket to listen on. Default: computerd.sock in $XDG_RUNTIME_DIR or the state folder.",
+)
+@click.option(
+    "--config",
+    "config_file",
+    type=PATH,
+    help="A TOML file. Default: ~/.config/computerd/config.toml, if any.",
+)
 def serve(state_dir: Path | None, socket_path: Path | None, config_file: Path | None) -> None:
-    """Run the daemon in the foreground, until SIGTERM or `computerd stop`."""
+    """Run the daemon in the foreground.
+
+    On SIGTERM, Ctrl-C or `computerd stop` it finishes the cells it has accepted, and exits.
+    COMPUTERD_STATE_DIR, COMPUTERD_SOCKET and the XDG variables change the defaults.
+    """
+    from computerd import config  # here, so that --help need not load the daemon
+    from computerd.daemon import serve as daemon
+
     try:
         settings = config.load(config_file or paths.config_file())
         daemon.serve(state_dir or paths.state_dir(), socket_path or paths.sockets(state_dir)[0], settings)

@@ -1,0 +1,142 @@
+"""What the commands share: options, a connected client, exit codes and safe output."""
+
+import asyncio
+import contextlib
+import errno
+import functools
+import json
+import os
+import sys
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from computerd.client import Client, launch
+from computerd.client.render import printable
+from computerd.client.repl import Repl
+from computerd.client.workspace import Workspace
+from computerd.errors import ComputerdError, Disconnected
+
+T = TypeVar("T")
+FAILED, USAGE, NO_DAEMON = 1, 2, 3
+DEFAULT_WORKSPACE, DEFAULT_SESSION = "default", "main"
+COUNT = click.IntRange(0, 2**63 - 1)
+
+socket_option = click.option(
+    "--socket",
+    "socket_path",
+    type=click.Path(path_type=Path, readable=False),
+    help="The daemon's socket. Default: your own daemon's.",
+)
+workspace_option = click.option(
+    "-w", "--workspace", default=DEFAULT_WORKSPACE, show_default=True, metavar="NAME", help="The workspace."
+)
+session_option = click.option(
+    "-s", "--session", default=DEFAULT_SESSION, show_default=True, metavar="NAME", help="The session."
+)
+timeout_option = click.option(
+    "--timeout-ms",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="A cell's time. Default: the daemon's limit.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+
+
+class Failure(click.ClickException):
+    """Ends the command with a message."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(message))
+
+
+class BadInput(Failure):
+    exit_code = USAGE
+
+
+class NoDaemon(Failure):
+    exit_code = NO_DAEMON
+
+
+@contextlib.contextmanager
+def reporting() -> Iterator[None]:
+    """Turn what can go wrong into a message and an exit code."""
+    try:
+        yield
+    except Disconnected as error:
+        raise NoDaemon(str(error)) from None
+    except ComputerdError as error:
+        raise Failure(error.message) from None
+    except OSError as error:
+        if error.errno == errno.EPIPE:  # click ends quietly
+            raise
+        raise Failure(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from None
+
+
+def run(socket_path: Path | None, work: Callable[[Client], Awaitable[T]], *, start: bool = True) -> T:
+    """Await `work` with a connected client. With `start` and no path, the daemon is started if need be."""
+
+    async def connect_and_work() -> T:
+        async with launch.connect(socket_path, start=start) as client:
+            return await work(client)
+
+    with reporting():
+        return asyncio.run(connect_and_work())
+
+
+def connected(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
+    """Make a command of `async def command(client, ...)`. It gains --socket. Apply this first."""
+
+    @functools.wraps(command)
+    def callback(socket_path: Path | None, **params: Any) -> None:
+        run(socket_path, lambda client: command(client, **params))
+
+    return socket_option(callback)
+
+
+async def existing_workspace(client: Client, name: str) -> Workspace:
+    """For a command that only looks or changes what is there: a mistyped name must not create one."""
+    if name != DEFAULT_WORKSPACE and all(each.name != name for each in await client.workspaces()):
+        raise Failure(f"there is no workspace {name!r}")
+    return client.workspace(name)
+
+
+async def existing_session(client: Client, workspace: str, name: str) -> Repl:
+    found = await existing_workspace(client, workspace)
+    repl = found.repl(name)
+    listed = name == DEFAULT_SESSION or any(each.name == name for each in await found.sessions())
+    if not listed and not (await repl.history_page(limit=1)).entries:  # it may have only failed attempts
+        raise Failure(f"there is no session {name!r} in the workspace {workspace!r}")
+    return repl
+
+
+async def count_cells(workspace: Workspace, session: str) -> int:
+    return next((each.cells for each in await workspace.sessions() if each.name == session), 0)
+
+
+def say(text: str, *, err: bool = False, **style: Any) -> None:
+    """Print a line of untrusted text. `style` is for `click.style`, and applies on a terminal."""
+    stream = sys.stderr if err else sys.stdout
+    text = printable(text)
+    stream.write(f"{click.style(text, **style) if style and _in_colour(stream) else text}\n")
+    stream.flush()
+
+
+@functools.cache
+def _in_colour(stream: Any) -> bool:
+    return bool(stream.isatty()) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def print_json(data: object) -> None:
+    """One line of ASCII, which cannot drive a terminal either."""
+    print(json.dumps(data, allow_nan=False), flush=True)
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    lines = [[printable(str(cell), one_line=True) for cell in row] for row in [headings, *rows]]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for number, line in enumerate(lines):
+        text = "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
+        say(text) if number else say(text, bold=True)

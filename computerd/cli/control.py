@@ -1,0 +1,84 @@
+"""Commands about the daemon itself. None of them starts one."""
+
+import asyncio
+import contextlib
+import dataclasses
+import os
+import select
+from pathlib import Path
+
+import click
+
+from computerd import paths
+from computerd.cli import common
+from computerd.client import Client
+from computerd.errors import Disconnected
+from computerd.wire import rpc
+
+EXIT_SECONDS = 30  # from closing its connections to its exit
+
+
+@click.command()
+@common.socket_option
+@common.json_option
+def status(socket_path: Path | None, as_json: bool) -> None:
+    """Show the daemon's load and its sandbox layers.
+
+    Exits 3 if no daemon is running, and does not start one.
+    """
+    found = common.run(socket_path, Client.status, start=False)
+    candidates = [socket_path] if socket_path else paths.sockets()
+    socket = os.path.realpath(next(filter(os.path.exists, candidates), candidates[0]))
+    if as_json:
+        common.print_json({**dataclasses.asdict(found), "socket": socket})
+        return
+    layers = [
+        f"{name}: on" if on else f"{name}: OFF ({found.sandbox_problems[name]})"
+        for name, on in found.sandbox.items()
+    ]
+    facts = {
+        "version": found.version,
+        "pid": found.pid,
+        "socket": socket,
+        "state folder": found.state_dir,
+        "runtime": found.runtime,
+        "connections": found.connections,
+        "open workspaces": found.open_workspaces,
+        "isolates": found.isolates,
+        "sandbox": f"\n{'':17}".join(layers),
+    }
+    common.say("\n".join(f"{name:17}{fact}" for name, fact in facts.items()))
+
+
+@click.command()
+@common.socket_option
+def stop(socket_path: Path | None) -> None:
+    """Stop the daemon, and wait until it is gone.
+
+    It first finishes the cells that it has accepted. Sessions lose nothing. Exits 3 if none is running.
+    """
+    common.run(socket_path, _stop, start=False)
+
+
+async def _stop(client: Client) -> None:
+    pid = (await client.status()).pid
+    with contextlib.suppress(Disconnected):  # it may be gone before its answer
+        await client.stop()
+    while not client.closed:
+        await asyncio.sleep(0.01)
+    with contextlib.suppress(OSError):  # gone already, or in a container of its own
+        process = os.pidfd_open(pid)
+        select.select([process], [], [], EXIT_SECONDS)
+        os.close(process)
+
+
+@click.command()
+@click.option("--path", "only_path", is_flag=True, help="Print where the file is instead.")
+def schema(only_path: bool) -> None:
+    """Print the Cap'n Proto schema, for other languages.
+
+    \b
+      computerd schema > computer.capnp && capnp compile -oc++ computer.capnp
+    """
+    path = (rpc.SCHEMAS / "computer.capnp").resolve()
+    click.echo(os.fsencode(path) + b"\n" if only_path else path.read_bytes(), nl=False)

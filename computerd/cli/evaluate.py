@@ -1,0 +1,197 @@
+"""`computerd eval` and `computerd exec`."""
+
+import asyncio
+import contextlib
+import json
+import math
+import signal
+import sys
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+import webencodings
+
+from computerd.cli import common
+from computerd.cli.output import CellOutput
+from computerd.client import Client, render
+from computerd.client.results import Result
+from computerd.errors import Disconnected
+from computerd.wire import plain, values
+
+MAX_FILE_BYTES = 64 << 20  # more than any request can hold
+CANCELLED = "cancelled. The cell has no effect on the session, unless it had just finished."
+
+
+def read_text(file: BinaryIO) -> str:
+    """UTF-8, or what a byte order mark says."""
+    name = "standard input" if file.name == "<stdin>" else file.name
+    with common.reporting():
+        data = file.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise common.Failure(f"{name} is larger than {MAX_FILE_BYTES >> 20} MiB")
+    try:
+        return webencodings.decode(data, "utf-8", errors="strict")[0]
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise common.BadInput(f"{name} is not valid text at line {line}: save it as UTF-8") from None
+
+
+def _source(code: str | None, file: BinaryIO | None) -> str:
+    if file and code is None:
+        return read_text(file)
+    if file or code is None:
+        raise click.UsageError("Give one of CODE, -f FILE, or - for standard input.")
+    return read_text(sys.stdin.buffer) if code == "-" else code
+
+
+def _running_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        common.json_option,
+        click.option("--request-id", metavar="ID", help="Repeating an ID prints the first result again."),
+        common.timeout_option,
+        click.option("-f", "--file", type=click.File("rb"), metavar="FILE", help="Read the code from FILE."),
+        common.workspace_option,
+        common.socket_option,
+        click.argument("code", required=False),
+    ):
+        command = option(command)
+    return command
+
+
+async def until_interrupted(work: Coroutine[Any, Any, Result], client: Client) -> Result:
+    """Ctrl-C cancels this one cell, and no other client's."""
+    task = asyncio.create_task(work)
+    loop = asyncio.get_running_loop()
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
+        loop.add_signal_handler(signal.SIGINT, task.cancel)
+    try:
+        return await task
+    except asyncio.CancelledError:
+        pass
+    finally:
+        loop.remove_signal_handler(signal.SIGINT)
+    with contextlib.suppress(Disconnected):
+        await client.status()  # the daemon must hear of it before we leave: a disconnection cancels nothing
+    raise common.Failure(CANCELLED)
+
+
+def _run_and_report(
+    socket_path: Path | None,
+    as_json: bool,
+    start: Callable[[Client, CellOutput], Coroutine[Any, Any, Result]],
+) -> None:
+    output = CellOutput()
+    try:
+        result = common.run(socket_path, lambda client: until_interrupted(start(client, output), client))
+    finally:
+        output.clear_progress()
+    if as_json:
+        common.print_json(render.result_json(result))
+    else:
+        output.finish(result)
+    if result.error:
+        sys.exit(common.FAILED)
+
+
+@click.command("eval")
+@_running_options
+@common.session_option
+def evaluate(
+    code: str | None,
+    file: BinaryIO | None,
+    socket_path: Path | None,
+    workspace: str,
+    session: str,
+    timeout_ms: int | None,
+    request_id: str | None,
+    as_json: bool,
+) -> None:
+    """Run one cell in a session, and print its value.
+
+    The cell is CODE, a file, or standard input if CODE is -. What it declares stays for later cells; if
+    it fails, the session is as it was. Its logs appear as it runs, and Ctrl-C cancels it.
+
+    \b
+      computerd eval 'const n = 6'
+      computerd eval --json 'n * 7'
+    """
+    source = _source(code, file)
+    _run_and_report(
+        socket_path,
+        as_json,
+        lambda client, output: (
+            client.workspace(workspace)
+            .repl(session)
+            .eval(
+                source,
+                timeout_ms,
+                request_id,
+                on_log=None if as_json else output.log,
+                on_replay=output.replaying,
+            )
+        ),
+    )
+
+
+@click.command("exec")
+@_running_options
+@click.option("--input", "input_text", metavar="JSON", help="The argument for the default export.")
+@click.option("--input-file", type=click.File("rb"), metavar="FILE", help="Read that JSON from FILE, or -.")
+def execute(
+    code: str | None,
+    file: BinaryIO | None,
+    socket_path: Path | None,
+    workspace: str,
+    timeout_ms: int | None,
+    request_id: str | None,
+    as_json: bool,
+    input_text: str | None,
+    input_file: BinaryIO | None,
+) -> None:
+    """Run an ES module once, outside any session.
+
+    The module is CODE, a file, or standard input if CODE is -. Its default export is called with the
+    input, and the result is printed. It can use the workspace's files and host modules.
+
+    \b
+      computerd exec --input '{"n": 21}' 'export default (x) => x.n * 2'
+    """
+    if input_file and input_text is not None:
+        raise click.UsageError("Give --input or --input-file, not both.")
+    if input_file is sys.stdin.buffer and (code == "-" or file is input_file):
+        raise click.UsageError("Standard input can hold the code or the input, not both.")
+    source = _source(code, file)
+    argument = _parse_input(read_text(input_file) if input_file else input_text)
+    try:
+        _run_and_report(
+            socket_path,
+            as_json,
+            lambda client, output: client.workspace(workspace).exec(
+                source,
+                argument,
+                timeout_ms=timeout_ms,
+                request_id=request_id,
+                on_log=None if as_json else output.log,
+            ),
+        )
+    except plain.NotPlain as error:
+        raise common.BadInput(f"in the input, {error}") from None
+
+
+def _parse_input(text: str | None) -> Any:
+    if text is None:
+        return None
+    try:
+        value = json.loads(text, parse_float=_finite, parse_constant=_finite)
+    except (ValueError, RecursionError) as error:
+        raise common.BadInput(f"the input is not JSON: {error}") from None
+    # To the client None means no input, whereas undefined is sent, and arrives as null.
+    return values.ExtType(values.UNDEFINED, b"") if value is None else value
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a finite number")
+    return number

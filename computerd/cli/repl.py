@@ -1,0 +1,51 @@
+"""`computerd repl`."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import click
+
+from computerd.cli import common
+from computerd.cli.evaluate import read_text, until_interrupted
+from computerd.cli.output import CellOutput
+from computerd.client import Client
+from computerd.client.reconnect import new_request_id, reconnecting
+from computerd.client.results import Result
+
+
+@click.command()
+@common.socket_option
+@common.workspace_option
+@common.session_option
+@common.timeout_option
+def repl(socket_path: Path | None, workspace: str, session: str, timeout_ms: int | None) -> None:
+    """Work in a session interactively.
+
+    Everything that you declare is still there next time, even after a crash. Type .help for keys and
+    commands. Piped input is run as one cell, whose value is the last line printed.
+    """
+    with common.reporting():
+        if sys.stdin.isatty():
+            from computerd.cli.terminal.conversation import converse  # prompt_toolkit is slow to import
+
+            asyncio.run(converse(socket_path, workspace, session, timeout_ms))
+        elif (source := read_text(sys.stdin.buffer)).strip():
+            if asyncio.run(_run_piped(socket_path, workspace, session, timeout_ms, source)).error:
+                sys.exit(common.FAILED)
+
+
+async def _run_piped(
+    socket_path: Path | None, workspace: str, session: str, timeout_ms: int | None, source: str
+) -> Result:
+    output, request_id = CellOutput(), new_request_id()
+
+    async def evaluate(client: Client) -> Result:
+        target = client.workspace(workspace).repl(session)
+        work = target.eval(source, timeout_ms, request_id, on_log=output.log, on_replay=output.replaying)
+        return await until_interrupted(work, client)
+
+    async with reconnecting(socket_path, output.reconnecting) as connection:
+        result = await connection.call(evaluate)
+    output.finish(result)
+    return result

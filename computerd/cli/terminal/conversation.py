@@ -1,0 +1,170 @@
+"""The loop that reads a cell or a dot command, runs it and shows what came of it."""
+
+import asyncio
+import contextlib
+import signal
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+from prompt_toolkit.application import get_app_or_none
+
+from computerd.cli import common, history, sessions
+from computerd.cli.common import say
+from computerd.cli.output import CellOutput
+from computerd.cli.terminal.editor import COMMAND, editor
+from computerd.client import render
+from computerd.client.reconnect import Reconnecting, new_request_id, reconnecting
+from computerd.client.repl import Repl
+from computerd.errors import ComputerdError, Disconnected
+from computerd.wire import rpc
+
+T = TypeVar("T")
+LOG_CELLS = 10
+COMMANDS = {
+    ".vars": "List the variables.",
+    ".log [N]": f"Show the last N cells, by default {LOG_CELLS}, and the failed attempts among them.",
+    ".rewind N": "Keep only the first N cells. Files are not rewound.",
+    ".restore": "Undo the last rewind.",
+    ".help": "Show this.",
+    ".exit": "Leave. The session stays.",
+}
+KEYS = {
+    "Enter": "Run the cell, or continue it if it is unfinished. Two empty lines run it anyway.",
+    "Alt-Enter": "Start a new line.",
+    "Tab": "Complete a name from the session's heap.",
+    "Up, Ctrl-R": "Recall or search what you typed before.",
+    "Ctrl-C": "Cancel the running cell, or clear the input.",
+    "Ctrl-D": "Leave.",
+}
+
+
+async def converse(socket_path: Path | None, workspace: str, session: str, timeout_ms: int | None) -> None:
+    output = CellOutput()
+
+    def on_lost() -> None:
+        if not get_app_or_none():  # else the editor owns the screen
+            output.reconnecting()
+
+    async with reconnecting(socket_path, on_lost) as connection:
+        await Conversation(connection, output, workspace, session, timeout_ms).run()
+
+
+class Conversation:
+    def __init__(
+        self,
+        connection: Reconnecting,
+        output: CellOutput,
+        workspace: str,
+        session: str,
+        timeout_ms: int | None,
+    ) -> None:
+        self._connection = connection
+        self._output = output
+        self._workspace = workspace
+        self._session = session
+        self._timeout_ms = timeout_ms
+        self._cells = 0
+        self._turn: asyncio.Task[None] | None = None
+        self._can_cancel_cell = False
+
+    async def run(self) -> None:
+        await self._call(
+            lambda repl: repl.history_page(2**62)
+        )  # a bad name is refused here, not at each cell
+        await self._count_cells()
+        prompt = editor(self._complete, [usage.split()[0] for usage in COMMANDS])
+        state = f"has {render.count(self._cells, 'cell')}" if self._cells else "is empty"
+        say(f"The session {self._session!r} in {self._workspace!r} {state}. Type .help for help.", dim=True)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupt)
+        while True:
+            label = f"{render.printable(self._session[:20])}[{self._cells + 1}]> "
+            try:
+                text = await prompt.prompt_async(label, handle_sigint=False)
+            except KeyboardInterrupt:
+                continue
+            except EOFError:
+                return
+            if text.strip() == ".exit":
+                return
+            if text.strip():
+                await self._take_turn(text)
+
+    async def _take_turn(self, text: str) -> None:
+        command = COMMAND.match(text)
+        self._turn = asyncio.create_task(self._obey(*command.groups()) if command else self._evaluate(text))
+        try:
+            await self._turn
+        except asyncio.CancelledError:
+            say("Stopped waiting. .log shows what became of it.", err=True, dim=True)
+        except (ComputerdError, Disconnected) as error:
+            say(f"Error: {error}", err=True, fg="red")
+        finally:
+            self._turn, self._can_cancel_cell = None, False
+
+    def _interrupt(self) -> None:
+        """The first Ctrl-C asks the daemon, so that we learn how the cell ended. The next one gives up."""
+        if self._turn is None:
+            return
+        self._output.interrupted()
+        if self._can_cancel_cell and self._connection.connected:
+            self._can_cancel_cell = False
+            rpc.spawn(self._cancel_cell())
+        else:
+            self._turn.cancel()
+
+    async def _cancel_cell(self) -> None:
+        with contextlib.suppress(ComputerdError, Disconnected):  # the eval reports it
+            await self._call(Repl.cancel, repeatable=False)
+
+    async def _call(self, work: Callable[[Repl], Awaitable[T]], *, repeatable: bool = True) -> T:
+        return await self._connection.call(
+            lambda client: work(client.workspace(self._workspace).repl(self._session)), repeatable=repeatable
+        )
+
+    async def _count_cells(self) -> None:
+        self._cells = await self._connection.call(
+            lambda client: common.count_cells(client.workspace(self._workspace), self._session)
+        )
+
+    async def _complete(self, path: str) -> list[str]:
+        """Silent, because the editor owns the screen."""
+        with contextlib.suppress(ComputerdError, Disconnected):
+            return await self._call(lambda repl: repl.complete(path))
+        return []
+
+    async def _evaluate(self, source: str) -> None:
+        output, request_id = self._output, new_request_id()
+        self._can_cancel_cell = True
+        result = await self._call(
+            lambda repl: repl.eval(
+                source, self._timeout_ms, request_id, on_log=output.log, on_replay=output.replaying
+            )
+        )
+        output.finish(result)
+        self._cells = result.execution_count
+        if not (result.error or result.packed or result.results):
+            say("undefined", dim=True)
+
+    async def _obey(self, command: str, argument: str | None) -> None:
+        number = int(argument) if argument and argument.isdecimal() and len(argument) < 19 else None
+        if command == ".help":
+            say("\n".join(f"{name:12}{text}" for name, text in (COMMANDS | KEYS).items()))
+        elif command == ".vars" and not argument:
+            sessions.print_variables(await self._call(Repl.variables))
+        elif command == ".log" and (number or not argument):
+            await self._count_cells()
+            start = max(self._cells - (number or LOG_CELLS) + 1, 1)
+            await self._call(lambda repl: history.print_pages(history.pages(repl, start)))
+        elif command == ".rewind" and number is not None:
+            await self._replace_log(lambda repl: repl.rewind(number))
+        elif command == ".restore" and not argument:
+            await self._replace_log(Repl.restore)
+        else:
+            usage = next((f"Usage: {usage}" for usage in COMMANDS if usage.split()[0] == command), None)
+            say(usage or f"There is no command {command}. Type .help for a list.", err=True, fg="red")
+
+    async def _replace_log(self, work: Callable[[Repl], Awaitable[str | None]]) -> None:
+        backup = await self._call(work, repeatable=False)
+        await self._count_cells()
+        say(sessions.rewound_text(self._session, self._cells, backup, ".restore"))
