@@ -27,9 +27,15 @@ function toPath(value, name = "path") {
 function toOptions(value) {
   if (value === undefined || value === null || typeof value === "function") return {};
   const options = typeof value === "string" ? { encoding: value } : value;
-  if (typeof options !== "object") throw errors.invalidArgType("options", "one of type string or object", value);
+  if (typeof options !== "object")
+    throw errors.invalidArgType("options", "one of type string or object", value);
   const { encoding } = options;
-  if (encoding && !isUtf8(encoding) && encoding !== "buffer" && !require("buffer").Buffer.isEncoding(encoding)) {
+  if (
+    encoding &&
+    !isUtf8(encoding) &&
+    encoding !== "buffer" &&
+    !require("buffer").Buffer.isEncoding(encoding)
+  ) {
     throw errors.invalidArgValue("encoding", encoding, "is invalid encoding");
   }
   return options;
@@ -56,7 +62,8 @@ function toMode(value) {
 }
 
 // The `mode` of access and copyFile: three bits.
-const toModeBits = (value) => toInteger(typeof value === "number" ? Math.trunc(value) : (value ?? 0), "mode", 0, 7);
+const toModeBits = (value) =>
+  toInteger(typeof value === "number" ? Math.trunc(value) : (value ?? 0), "mode", 0, 7);
 
 const toBuffer = (bytes) => require("buffer").Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
@@ -67,4 +74,14 @@ function encodeName(name, { encoding }) {
   return encoding === "buffer" ? bytes : bytes.toString(encoding);
 }
 
-module.exports = { isUtf8, toPath, toOptions, toBoolean, toInteger, toMode, toModeBits, toBuffer, encodeName };
+module.exports = {
+  isUtf8,
+  toPath,
+  toOptions,
+  toBoolean,
+  toInteger,
+  toMode,
+  toModeBits,
+  toBuffer,
+  encodeName,
+};

@@ -18,7 +18,8 @@ function toFlags(flag) {
 
 function* checkSignal(form, { signal }) {
   if (signal === undefined || form === "sync") return;
-  if (typeof signal?.aborted !== "boolean") throw errors.invalidArgType("options.signal", "AbortSignal", signal);
+  if (typeof signal?.aborted !== "boolean")
+    throw errors.invalidArgType("options.signal", "AbortSignal", signal);
   // By way of a wait, so that a callback gets the error and its caller does not.
   if (signal.aborted) yield { wait: Promise.reject(errors.abortError(signal)) };
 }
@@ -34,17 +35,25 @@ function toBytes(data, encoding) {
     return toBytes(require("buffer").Buffer.from(data, encoding));
   }
   if (ArrayBuffer.isView(data)) return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
-  throw errors.invalidArgType("data", "of type string or an instance of Buffer, TypedArray, or DataView", data);
+  throw errors.invalidArgType(
+    "data",
+    "of type string or an instance of Buffer, TypedArray, or DataView",
+    data,
+  );
 }
 
 const isIterable = (data) =>
-  typeof data === "object" && !ArrayBuffer.isView(data) && (data?.[Symbol.iterator] || data?.[Symbol.asyncIterator]);
+  typeof data === "object" &&
+  !ArrayBuffer.isView(data) &&
+  (data?.[Symbol.iterator] || data?.[Symbol.asyncIterator]);
 
 // The pieces are written as one, so a source that fails half way leaves the file as it was.
 async function gather(pieces, encoding) {
   const parts = [];
   for await (const piece of pieces) {
-    parts.push(ArrayBuffer.isView(piece) ? toBytes(piece).slice() : require("buffer").Buffer.from(piece, encoding));
+    parts.push(
+      ArrayBuffer.isView(piece) ? toBytes(piece).slice() : require("buffer").Buffer.from(piece, encoding),
+    );
   }
   return toBytes(require("buffer").Buffer.concat(parts));
 }
@@ -64,7 +73,8 @@ module.exports = {
     const options = toOptions(given);
     const { encoding, flag } = options;
     const flags = flag === undefined || flag === null ? 0 : toFlags(flag);
-    const request = flags === 0 || flags === O_RDWR ? ["readFile", toFile(path)] : ["openAndRead", toFile(path), flags];
+    const request =
+      flags === 0 || flags === O_RDWR ? ["readFile", toFile(path)] : ["openAndRead", toFile(path), flags];
     yield* checkSignal(this, options);
     const bytes = yield request;
     if (isUtf8(encoding)) return host.native("text.decodeUtf8", bytes);
@@ -81,6 +91,10 @@ module.exports = {
 
   *truncate(path, length = 0) {
     const file = toFile(path);
-    yield ["truncate", file, Math.max(0, toInteger(length, "len", Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER))];
+    yield [
+      "truncate",
+      file,
+      Math.max(0, toInteger(length, "len", Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER)),
+    ];
   },
 };

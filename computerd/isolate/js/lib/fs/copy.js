@@ -20,14 +20,15 @@ function toCopyOptions(given) {
 }
 
 // The filter is the caller's code, so this copy goes an entry at a time.
-function* copyFiltered(form, root, options, filter) {
+function* copyFiltered(root, options, filter) {
   const { join } = require("path");
   const pending = [root];
   while (pending.length > 0) {
     const [source, dest] = pending.pop();
-    const wanted = yield { wait: form === "sync" ? filter(source, dest) : (async () => filter(source, dest))() };
+    const wanted = yield { wait: filter(source, dest) };
     if (wanted instanceof Promise) {
-      const message = 'Expected boolean to be returned from the "filter" function but got an instance of Promise.';
+      const message =
+        'Expected boolean to be returned from the "filter" function but got an instance of Promise.';
       throw errors.nodeError(TypeError, "ERR_INVALID_RETURN_VALUE", message);
     }
     if (!wanted) continue;
@@ -41,13 +42,18 @@ function* copyFiltered(form, root, options, filter) {
 
 module.exports = {
   *copyFile(source, dest, mode) {
-    yield ["copyFile", toPath(source, "src"), toPath(dest, "dest"), Boolean(toModeBits(mode) & COPYFILE_EXCL)];
+    yield [
+      "copyFile",
+      toPath(source, "src"),
+      toPath(dest, "dest"),
+      Boolean(toModeBits(mode) & COPYFILE_EXCL),
+    ];
   },
 
   *cp(source, dest, given = {}) {
     const options = toCopyOptions(given);
     const pair = [toPath(source, "src"), toPath(dest, "dest")];
-    if (given.filter) yield* copyFiltered(this, pair, options, given.filter);
+    if (given.filter) yield* copyFiltered(pair, options, given.filter);
     else yield ["cp", ...pair, options];
   },
 };

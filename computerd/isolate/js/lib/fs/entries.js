@@ -9,7 +9,8 @@ function toMilliseconds(time) {
   const seconds = typeof time === "string" ? Number(time) : time;
   let ms = NaN;
   if (host.classOf(Object(time)) === "Date") ms = time.getTime();
-  else if (typeof seconds === "number") ms = typeof time === "number" && time < 0 ? Date.now() : seconds * 1000;
+  else if (typeof seconds === "number")
+    ms = typeof time === "number" && time < 0 ? Date.now() : seconds * 1000;
   if (Math.abs(ms) <= MAX_TIME_MS) return ms;
   throw errors.invalidArgType("time", "an instance of Date or a time in seconds", time);
 }
@@ -43,7 +44,12 @@ module.exports = {
 
   *mkdir(path, given) {
     const options = typeof given === "number" || typeof given === "string" ? { mode: given } : (given ?? {});
-    const first = yield ["mkdir", toPath(path), toMode(options.mode ?? 0o777), toBoolean(options, "recursive")];
+    const first = yield [
+      "mkdir",
+      toPath(path),
+      toMode(options.mode ?? 0o777),
+      toBoolean(options, "recursive"),
+    ];
     return first ?? undefined;
   },
 

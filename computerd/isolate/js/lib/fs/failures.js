@@ -6,6 +6,9 @@ const ERRNO = {
   EFBIG: 27, ENOSPC: 28, EROFS: 30, ENAMETOOLONG: 36, ENOTEMPTY: 39, ELOOP: 40,
 };
 
+class SystemError extends Error {}
+Object.defineProperty(SystemError.prototype, "name", { value: "SystemError", writable: true });
+
 // Assigned afresh, so that they are listed in Node's order.
 function withFields(error, fields) {
   delete error.code;
@@ -18,10 +21,10 @@ function explain(error, [name]) {
   const { code, message } = error;
   if (code in ERRNO) {
     const [, syscall = name, quoted] = /^\w+: [^,]+, (\w+)(?: '(.*)')?$/s.exec(message) ?? [];
-    const path = error.path ?? (quoted === "" ? "" : undefined);
-    const lead = `${path ?? ""}' -> '`;
+    const path = error.path ?? (quoted === "" || quoted?.startsWith("' -> '") ? "" : undefined);
+    const lead = `${path}' -> '`;
     const dest = quoted?.startsWith(lead) ? quoted.slice(lead.length) : undefined;
-    return withFields(error, { errno: -ERRNO[code], code, syscall, path: dest === undefined ? path : path ?? "", dest });
+    return withFields(error, { errno: -ERRNO[code], code, syscall, path, dest });
   }
   const refusal = /^ERR_FS_/.test(code) && /^[^:]+: (\w+) returned (\w+) \((.*)$/s.exec(message);
   if (!refusal) return error;
@@ -29,7 +32,7 @@ function explain(error, [name]) {
   const { path = "" } = error;
   const errno = ERRNO[cause];
   const info = { code: cause, message: rest.slice(0, -`) ${path}`.length), path, syscall, errno };
-  Object.defineProperty(error, "name", { value: "SystemError", writable: true, configurable: true });
+  Object.setPrototypeOf(error, SystemError.prototype);
   return withFields(error, { code, info, errno, syscall, path });
 }
 

@@ -43,7 +43,9 @@ module.exports = {
     const options = toOptions(given);
     const root = toPath(path);
     const entries = yield ["readdir", root, Boolean(options.recursive), Boolean(options.withFileTypes)];
-    return entries.map((entry) => (options.withFileTypes ? toDirent(root, entry, options) : encodeName(entry, options)));
+    return entries.map((entry) =>
+      options.withFileTypes ? toDirent(root, entry, options) : encodeName(entry, options),
+    );
   },
 
   *glob(pattern, options = {}) {

@@ -5,7 +5,15 @@ const { toPath } = require("fs/arguments");
 const BLOCK_BYTES = 4096;
 const TIMES = ["atime", "mtime", "ctime", "birthtime"];
 // The top four bits of a mode.
-const TYPES = { FIFO: 1, CharacterDevice: 2, Directory: 4, BlockDevice: 6, File: 8, SymbolicLink: 10, Socket: 12 };
+const TYPES = {
+  FIFO: 1,
+  CharacterDevice: 2,
+  Directory: 4,
+  BlockDevice: 6,
+  File: 8,
+  SymbolicLink: 10,
+  Socket: 12,
+};
 
 function addTypeTests(Class, typeOf) {
   for (const [name, type] of Object.entries(TYPES)) {
