@@ -4,7 +4,9 @@
 async def test_any_function_name_is_reachable_and_stays_text(ws, write, js):
     names = ["plain", "get-weather", "default", "__proto__", "class", '"}; throw 1; //']
     await ws.provide("ws:odd", {name: (lambda name=name: name) for name in names})
-    await write({"all.js": "export * as all from 'ws:odd'; export { 'get-weather' as weather } from 'ws:odd'"})
+    await write(
+        {"all.js": "export * as all from 'ws:odd'; export { 'get-weather' as weather } from 'ws:odd'"}
+    )
     await js("import odd, { 'get-weather' as direct } from 'ws:odd'; import { all, weather } from './all.js'")
     assert await js("Promise.all(Object.values(odd).map((each) => each()))") == sorted(names)
     assert await js("Object.keys(all)") == sorted(names)
@@ -39,7 +41,9 @@ async def test_a_yielding_function_opens_late_keeps_order_and_closes_early(ws, j
     await ws.provide("ws:numbers", {"count": count})
     await js("import { count } from 'ws:numbers'; await count(1).return()")
     assert events == []
-    overlapping = "const it = count(2); (await Promise.all([it.next(), it.next(), it.next()])).map((r) => r.value)"
+    overlapping = (
+        "const it = count(2); (await Promise.all([it.next(), it.next(), it.next()])).map((r) => r.value)"
+    )
     assert await js(overlapping) == [0, 1, None]
     assert await js("let last; for await (last of count(1e9)) if (last === 3) break; last") == 3
     assert events == ["opened", "closed"] * 2

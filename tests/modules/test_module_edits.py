@@ -1,9 +1,9 @@
-"""Old cells keep the text they saw. A new request sees the files as they are, and shares what is unchanged."""
+"""Old cells keep the text they saw. A new request sees the latest files, and shares what is unchanged."""
 
 import pytest
 
 ESM = {
-    "top.js": "import { v } from './middle.js'; import shared from './shared.js'; export default { v, shared }",
+    "top.js": "import { v } from './middle'; import shared from './shared'; export default { v, shared }",
     "middle.js": "export { v } from './leaf.js'",
     "leaf.js": "export const v = 1",
     "shared.js": "export default {}",
@@ -51,7 +51,9 @@ async def test_an_edit_is_seen_within_one_cell_and_inside_a_cycle(write, js):
 
 async def test_a_package_that_leads_elsewhere_is_an_edit(write, js):
     package = {"node_modules/p/one.js": "module.exports = 1", "node_modules/p/two.js": "module.exports = 2"}
-    await write(package | {"a.js": "export { default } from 'p'", "node_modules/p/package.json": {"main": "one"}})
+    await write(
+        package | {"a.js": "export { default } from 'p'", "node_modules/p/package.json": {"main": "one"}}
+    )
     assert await js("import v from './a.js'; v") == 1
     await write({"node_modules/p/package.json": {"main": "two"}})
     assert await js("import v from './a.js'; v") == 2
@@ -109,5 +111,21 @@ async def test_requiring_in_a_loop_does_not_spend_the_call_budget(start_daemon):
     async with start_daemon("[limits]\nmax_calls = 10").connect() as client:
         ws = client.workspace("w")
         await ws.fs.write_file("/workspace/one.js", b"module.exports = 1")
-        result = await ws.repl("main").eval("let n = 0; for (let i = 0; i < 1000; i++) n += require('./one'); n")
+        result = await ws.repl("main").eval(
+            "let n = 0; for (let i = 0; i < 1000; i++) n += require('./one'); n"
+        )
         assert result.value == 1000
+
+
+async def test_a_module_may_retry_a_require_that_failed_in_a_cycle(write, js):
+    await write(
+        {
+            "lazy.js": "module.exports = (n) => { try { return require(n).v } catch (e) { return e.code } }",
+            "a.mjs": "import './b.mjs'; export { v } from './late.mjs'",
+            "b.mjs": "export { v } from './a.mjs'",
+        }
+    )
+    tries = "['./a.mjs', './b.mjs', './a.mjs'].map((name) => require('./lazy')(name))"
+    assert await js(tries) == ["ERR_MODULE_NOT_FOUND"] * 3
+    await write({"late.mjs": "export const v = 1"})
+    assert await js(tries) == [1] * 3

@@ -2,6 +2,9 @@
 
 import pytest
 
+from computerd.bridge.imports import OPERATIONS
+from computerd.bridge.operation import OperationContext
+from computerd.errors import GuestError
 from computerd.isolate.natives.modules import prepare
 
 USES_GLOBALS = """() => [new Map([[1, 2]]).size, typeof process.cwd, ({ URL }).URL.canParse('a:b'),
@@ -78,6 +81,8 @@ async def test_lenient_forms(write, js):
         ("require('./bad.json')", ["/workspace/bad.json"]),
         ("import './attribute.js'", ["only import attribute"]),
         ("import { absent } from './bad.cjs'", ["export named 'absent'"]),
+        ("import './unlinked.js'", ["'absent' in module '/workspace/unlinked.js'"]),
+        ("import './spawns.js'", ["'net' (needed by /workspace/spawns.js) is not available"]),
         ("require('a\\0b')", ["null byte"]),
         ("require('./\\ud800')", ["Cannot find module"]),
         ("require('x'.repeat(1e5))", ["at most 4095"]),
@@ -92,6 +97,8 @@ async def test_a_failure_says_what_to_do(code, parts, write, repl):
             "needs.js": "import './absent.js'",
             "typed.ts": "let a: number",
             "bad.json": "{",
+            "unlinked.js": "import { absent } from './unlinked.js'",
+            "spawns.js": "require('net')",
             "bad.cjs": "module.exports = 5",
             "attribute.js": "import a from './bad.cjs' with { type: 'text' }",
             "node_modules/loop": "-> loop",
@@ -126,4 +133,46 @@ async def test_configured_source_modules(start_daemon):
         ws = client.workspace("w")
         await ws.fs.write_file("/workspace/one.json", b"1")
         assert (await ws.repl("main").eval("import { two } from 'ws:math'; two")).value == 2
-        assert (await ws.exec("import { two } from 'ws:math'; export default (n) => n * two", input=4)).value == 8
+        assert (
+            await ws.exec("import { two } from 'ws:math'; export default (n) => n * two", input=4)
+        ).value == 8
+
+
+async def test_the_depth_of_imports_is_limited(write, js):
+    await write({f"{n}.mjs": f"export {{ v }} from './{n - 1}.mjs'" for n in range(2, 302)})
+    await write({"1.mjs": "export const v = 1"})
+    assert (
+        await js("import('./301.mjs').catch(String)") == "RangeError: Imports are nested more than 300 deep"
+    )
+    assert await js("(await import('./300.mjs')).v") == 1
+
+
+@pytest.mark.parametrize("form", ["import", "import * as all from"])
+async def test_the_depth_of_loads_within_loads_is_limited(form, write, js):
+    await write({f"{n}.mjs": f"{form} './{n}.cjs'" for n in range(300)})
+    await write({f"{n}.cjs": f"require('./{n + 1}.mjs')" for n in range(300)})
+    assert "nested more than 300 deep" in await js("import('./0.mjs').catch(String)")
+
+
+async def test_the_size_of_a_package_json_is_limited(write, js):
+    for name, size in (("fits", 2 << 20), ("large", (2 << 20) + 1)):
+        await write({f"{name}/package.json": "{}".ljust(size), f"{name}/index.js": "module.exports = 1"})
+    assert await js("require('./fits')") == 1
+    assert await js("import('./large').catch((error) => error.code)") == "ERR_INVALID_PACKAGE_CONFIG"
+
+
+@pytest.mark.parametrize("operation", OPERATIONS.values())
+@pytest.mark.parametrize(
+    "args", [[1], ["relative", "a", "import"], ["/", b"a", "import"], ["/", "a", []], [[]]]
+)
+def test_a_malformed_request_is_refused(operation, args):
+    with pytest.raises(GuestError, match="Malformed"):
+        operation.run(OperationContext(None, 0, 0, 0, {}, {}), args)
+
+
+async def test_stand_ins_let_a_package_load_and_name_what_they_lack(js, repl):
+    await js("""import { Transform } from "node:stream"; import os from "node:os"; import tty from "node:tty";
+        class Parser extends Transform {}""")
+    assert await js("[os.EOL, os.tmpdir(), tty.isatty(1)]") == ["\n", "/tmp", False]
+    assert "stream.Transform is not supported" in (await repl.eval("new Parser()")).error.message
+    assert "os.hostname is not supported" in (await repl.eval("os.hostname()")).error.message

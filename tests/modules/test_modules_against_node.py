@@ -49,13 +49,15 @@ PROJECTS = {
         "main.mjs": REQUIRE
         + """const seen = []; for (const _ of [1, 2, 3]) try { seen.push(require('./flaky.cjs')) }
             catch (e) { seen.push(e.message) }
-            delete require.cache[require.resolve('./flaky.cjs')]; export default [seen, require('./flaky.cjs')];""",
+            delete require.cache[require.resolve('./flaky.cjs')];
+            export default [seen, require('./flaky.cjs')];""",
         "count.json": {"n": 0},
         "flaky.cjs": "const n = ++require('./count').n; if (n < 2) throw new Error('no'); module.exports = n",
     },
     "named imports from commonjs": {
         "main.mjs": CODE
-        + """import d, { a, b as c } from './x.cjs'; import * as all from './x.cjs'; import * as again from './again.mjs';
+        + """import d, { a, b as c } from './x.cjs'; import * as all from './x.cjs';
+            import * as again from './again.mjs';
             export default [a, c, d.default, all.a, all.default === d, Object.keys(again),
               (await import('./x.cjs')).b, await code(() => import('./wrong.mjs'))];""",
         "x.cjs": "exports.a = 1; exports.b = 2; exports.default = 3",
@@ -65,15 +67,19 @@ PROJECTS = {
     "builtins": {
         "main.mjs": CODE
         + REQUIRE
-        + """import path, { join } from 'path'; import * as all from 'node:path'; import { isBuiltin } from 'module';
+        + """import path, { join } from 'path'; import * as all from 'node:path';
+            import { isBuiltin } from 'module';
             export default [join === path.join, all.default === path, all === await import('path'),
-              require('node:path') === path, require.resolve('fs'), import.meta.resolve('fs'), isBuiltin('fs'),
-              isBuiltin('nope'), await code(() => import('node:nope')), await code(() => require('constructor'))];""",
+              require('node:path') === path, require.resolve('fs'), import.meta.resolve('fs'),
+              isBuiltin('fs'),
+              isBuiltin('nope'), await code(() => import('node:nope')),
+              await code(() => require('constructor'))];""",
     },
     "formats": {
         "main.mjs": CODE
         + """import data from './data.json' with { type: 'json' }; import typed from './typed/x.js';
-            import detected from './detected.js'; import waits from './waits.js'; import plain from './plain.js';
+            import detected from './detected.js'; import waits from './waits.js';
+            import plain from './plain.js';
             const again = await import('./data.json', { with: { type: 'json' } });
             export default [data, again.default === data, Object.keys(again), typed, detected, waits, plain,
               await code(() => import('./notes.txt')), await code(() => import('./esm.cjs')),
@@ -89,7 +95,8 @@ PROJECTS = {
         "esm.cjs": "export default 1",
     },
     "urls": {
-        "main.mjs": """import a from './a b%231.mjs'; const url = new URL('./a%20b%231.mjs', import.meta.url).href;
+        "main.mjs": """import a from './a b%231.mjs';
+            const url = new URL('./a%20b%231.mjs', import.meta.url).href;
             const tail = (text) => text.split('/').at(-1);
             export default [tail(a.url), tail(a.filename), a.filename.startsWith(a.dirname + '/'),
               (await import(url)).default === a, (await import(a.filename.replace('#', '%23'))).default === a,
@@ -100,7 +107,8 @@ PROJECTS = {
         "main.mjs": CODE
         + REQUIRE
         + """import dual from 'dual'; import scoped from '@s/p'; import deep from '@s/p/lib/deep.js';
-            import own from 'me/part'; import hidden from '#hidden/x'; import outer from '#outer'; import fs from '#fs';
+            import own from 'me/part'; import hidden from '#hidden/x'; import outer from '#outer';
+            import fs from '#fs';
             import linked from 'linked'; import real from './store/real/index.js';
             export default [dual, require('dual'), scoped, deep, own, hidden, outer, fs === require('fs'),
               linked === real, linked, ...await Promise.all(['dual/esm.mjs', 'absent', '#absent', 'broken',
@@ -130,7 +138,8 @@ PROJECTS = {
         + REQUIRE
         + """import * as first from './named.mjs'; import viaCjs from './via.cjs';
             export default [require('./named.mjs') === first, viaCjs, { ...require('./default.mjs') },
-              require('./chosen.mjs'), await code(() => require('./waits.mjs')), (await import('./waits.mjs')).n,
+              require('./chosen.mjs'), await code(() => require('./waits.mjs')),
+              (await import('./waits.mjs')).n,
               await code(() => require('./throws.mjs')), (await import('./loop.mjs')).default];""",
         "named.mjs": "export const n = 1",
         "via.cjs": "module.exports = require('./named.mjs').n",
@@ -142,7 +151,8 @@ PROJECTS = {
         "loop.cjs": "try { require('./loop.mjs') } catch (e) { module.exports = e.code }",
     },
     "replaced globals": {
-        "main.mjs": """import cjs from './uses.cjs'; const before = globalThis.atob; globalThis.atob = () => 'mine';
+        "main.mjs": """import cjs from './uses.cjs';
+            const before = globalThis.atob; globalThis.atob = () => 'mine';
             const seen = [atob(''), cjs()]; atob = before; export default [seen, cjs()];""",
         "uses.cjs": "module.exports = () => atob('eA==')",
     },
@@ -171,7 +181,8 @@ def generated_exports(seed, count=40):
         for name in ("a", "b", "index", "d/a", "d/b"):
             files[f"node_modules/p{index}/{name}.js"] = f"module.exports = '{name}'"
     files["main.mjs"] = f"""{REQUIRE} const seen = {{}};
-        for (let i = 0; i < {count}; i++) for (const tail of ['', '/a', '/a.js', '/d/a', '/d/b', '/d/b.js', '/d/../a']) {{
+        for (let i = 0; i < {count}; i++)
+              for (const tail of ['', '/a', '/a.js', '/d/a', '/d/b', '/d/b.js', '/d/../a']) {{
           const name = `p${{i}}${{tail}}`;
           seen[name] = [await import(name).then((m) => m.default, (e) => e.code)];
           try {{ seen[name].push(require(name)) }} catch (e) {{ seen[name].push(e.code) }}

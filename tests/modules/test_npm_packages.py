@@ -33,7 +33,9 @@ USES = {
         {"name": "a", "n": 1},
         ["n"],
     ],
-    """Papa.parse('name,n\\n"a, b",1', { header: true, dynamicTyping: true }).data""": [{"name": "a, b", "n": 1}],
+    """Papa.parse('name,n\\n"a, b",1', { header: true, dynamicTyping: true }).data""": [
+        {"name": "a, b", "n": 1}
+    ],
     "[YAML.parse('a: [1, {b: ~}]'), YAML.stringify({ a: [1] })]": [{"a": [1, {"b": None}]}, "a:\n  - 1\n"],
     "marked.parse('# Hi *there*')": "<h1>Hi <em>there</em></h1>\n",
 }
@@ -48,7 +50,14 @@ def node_modules():
     if not installed.exists():
         cache.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            options = ["--prefix", scratch, "--ignore-scripts", "--no-package-lock", "--no-audit", "--no-fund"]
+            options = [
+                "--prefix",
+                scratch,
+                "--ignore-scripts",
+                "--no-package-lock",
+                "--no-audit",
+                "--no-fund",
+            ]
             subprocess.run(["npm", "install", *options, *PACKAGES], check=True)
             os.renames(Path(scratch, "node_modules"), installed / "node_modules")
     return installed / "node_modules"
@@ -56,7 +65,7 @@ def node_modules():
 
 async def test_packages_work_before_and_after_a_crash(node_modules, start_daemon):
     daemon = start_daemon()
-    put = ["fs", "put", "--socket", daemon.socket, "-w", "w", node_modules, "/workspace/node_modules"]
+    put = ["fs", "put", "--socket", daemon.socket, "-w", "w", node_modules, "/workspace"]
     subprocess.run([Path(sys.executable).with_name("computerd"), *put], check=True)
 
     async def use(*first):

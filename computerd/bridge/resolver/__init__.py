@@ -219,5 +219,5 @@ def _ancestors(directory: str) -> Iterator[str]:
 def _how_to_install(name: str) -> str:
     return (
         f"To install it, run `npm install {name}` on the host, "
-        "then `computerd fs put node_modules /workspace/node_modules`."
+        "then `computerd fs put -w WORKSPACE node_modules /workspace`."
     )

@@ -10,7 +10,9 @@ function importForCell(specifier) {
   const builtin = builtinName(specifier);
   if (builtin) return { exports: loadBuiltin(builtin) };
   const record = require("loader/registry").find(CELL, specifier, "import");
-  return record.format === "module" ? { namespace: modules().evaluate(record) } : { exports: record.exports() };
+  return record.format === "module"
+    ? { namespace: modules().evaluate(record) }
+    : { exports: record.exports() };
 }
 
 module.exports = {

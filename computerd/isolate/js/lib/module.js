@@ -8,7 +8,11 @@ function createRequire(filename) {
   const isUrl = filename instanceof URL || (typeof filename === "string" && filename.startsWith("file:"));
   const path = isUrl ? fileURLToPath(filename) : filename;
   if (typeof path !== "string" || !path.startsWith("/")) {
-    throw invalidArgValue("filename", filename, "must be a file URL object, file URL string, or absolute path string");
+    throw invalidArgValue(
+      "filename",
+      filename,
+      "must be a file URL object, file URL string, or absolute path string",
+    );
   }
   // What a loaded module requires counts among its dependencies.
   const importer = require("loader/registry").recordAt(path);

@@ -36,6 +36,7 @@ function instantiate(record, run) {
       parent: { value: parent, writable: true, configurable: true },
       require: { value: createRequire(record), writable: true, configurable: true },
     });
+    const previous = cache[path];
     record.module = cache[path] = module;
     try {
       run(module);
@@ -43,7 +44,8 @@ function instantiate(record, run) {
     } finally {
       if (!module.loaded) {
         record.module = undefined;
-        delete cache[path];
+        if (previous) cache[path] = previous;
+        else delete cache[path];
       }
     }
     parent?.children.push(module);
@@ -55,7 +57,10 @@ function instantiate(record, run) {
 function compile(record) {
   const fileName = uniqueName(record.path);
   remember(fileName, record, [[1, HEAD.length + 1, HEAD.length]]);
-  const body = host.evalScript(HEAD + record.text.replace(/^#!/, "//") + TAIL, fileName)(hiddenNames, globalThis);
+  const body = host.evalScript(HEAD + record.text.replace(/^#!/, "//") + TAIL, fileName)(
+    hiddenNames,
+    globalThis,
+  );
   return instantiate(record, (module) => {
     const { exports, filename, path } = module;
     Reflect.apply(body, exports, [exports, module.require, module, filename, path]);

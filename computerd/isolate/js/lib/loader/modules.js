@@ -10,6 +10,9 @@ const { createRecord, find, locate, reachable, retire } = require("loader/regist
 const { recordOf, remember, uniqueName } = require("loader/sources");
 
 const HOOKS = "computerd:hooks";
+// The engine loads imports recursively through Python, whose stack is short. A load within a load takes more.
+const MAX_DEPTH = 300;
+const DEPTH_OF_A_LOAD = 5;
 const quote = JSON.stringify;
 const nodeError = (...args) => require("errors").nodeError(...args);
 
@@ -17,6 +20,7 @@ const units = new Map(); // by key
 const builtinRecords = new Map();
 const running = []; // the loads on the stack, each a list of its new units
 const receivers = new Map(); // of namespaces, by the name of the module that started the load
+let depth = 0; // of the module whose imports are being loaded
 let hasCells = true; // the script runner has none, so nothing can shadow a global
 
 const hooks = {
@@ -26,7 +30,8 @@ const hooks = {
 units.set(HOOKS, { source: () => "export const { finish, deliver } = import.meta;", meta: () => hooks });
 
 function addUnit(key, parts) {
-  const unit = { key, load: running.at(-1), finished: false, ...parts };
+  if (depth >= MAX_DEPTH) throw new RangeError(`Imports are nested more than ${MAX_DEPTH} deep`);
+  const unit = { key, load: running.at(-1), depth: depth + 1, finished: false, ...parts };
   units.set(key, unit);
   unit.load.push(unit);
   return unit;
@@ -62,9 +67,14 @@ function moduleUnit(record) {
     remember(key, record, prepared?.shifts);
     if (!prepared) return text;
     record.unit.imports = Map.groupBy(prepared.imports, ([specifier]) => specifier);
-    return `${prepared.text ?? text}\n;import { finish as $finish$ } from "${HOOKS}"; $finish$(${quote(key)});`;
+    const trailer = `import { finish as $finish$ } from "${HOOKS}"; $finish$(${quote(key)});`;
+    return `${prepared.text ?? text}\n;${trailer}`;
   }
-  return addUnit(key, { record, source, meta: () => metaOf(record), discard: () => retire(record) });
+  function discard() {
+    record.failed = true;
+    retire(record);
+  }
+  return addUnit(key, { record, source, discard, meta: () => metaOf(record) });
 }
 
 function badAttributes({ path }) {
@@ -72,10 +82,12 @@ function badAttributes({ path }) {
   return nodeError(TypeError, "ERR_IMPORT_ATTRIBUTE_UNSUPPORTED", message);
 }
 
-// Without `wanted`, it exports every name, and to learn those a CommonJS module has to run at once.
+// To learn all of its names, a CommonJS module has to run at once.
+const allNames = (record) => (record.format === "json" ? [] : exportNames(record.exports()).sort());
+
+// Exports `wanted`, or without that every name.
 function facadeUnit(record, wanted) {
-  const all = () => (record.format === "json" ? [] : exportNames(record.exports()));
-  const names = [...new Set(wanted ?? all())].filter((name) => name !== "default").sort();
+  const names = wanted ? [...new Set(wanted)].filter((name) => name !== "default").sort() : allNames(record);
   const signature = quote(names);
   record.facades ??= new Map();
   const known = record.facades.get(signature);
@@ -85,7 +97,9 @@ function facadeUnit(record, wanted) {
     const exports = record.exports();
     const missing = wanted && names.find((name) => !(name in Object(exports)));
     if (missing !== undefined) {
-      throw new SyntaxError(`The requested module '${record.path}' does not provide an export named '${missing}'`);
+      throw new SyntaxError(
+        `The requested module '${record.path}' does not provide an export named '${missing}'`,
+      );
     }
     const result = [exports, ...names.map((name) => exports[name])];
     unit.finished = true;
@@ -115,6 +129,14 @@ function unitOf(record, wanted) {
   return record.unit;
 }
 
+// The engine names a module by its key when an export is missing.
+function withoutKeys(error) {
+  if (error instanceof SyntaxError) {
+    for (const part of ["message", "stack"]) error[part] = error[part]?.replace(/\?\d+'/, "'");
+  }
+  return error;
+}
+
 // Loads and evaluates a record. Returns {unit, done, namespace}; the last is there once `done` has settled.
 // Throws whatever fails before the first top-level await.
 function run(record, unitFor = unitOf) {
@@ -129,6 +151,8 @@ function run(record, unitFor = unitOf) {
     }
   }
   receivers.set(name, (namespace) => (outcome.namespace = namespace));
+  const outerDepth = depth;
+  if (running.length > 0) depth += DEPTH_OF_A_LOAD;
   running.push(load);
   try {
     outcome.unit = unitFor(record);
@@ -139,9 +163,10 @@ function run(record, unitFor = unitOf) {
     );
   } catch (error) {
     end(false);
-    throw error;
+    throw withoutKeys(error);
   } finally {
     running.pop();
+    depth = outerDepth;
   }
   const [state, reason] = host.promiseState(outcome.done);
   if (state !== "pending") end(state === "fulfilled");
@@ -153,11 +178,7 @@ function run(record, unitFor = unitOf) {
   return outcome;
 }
 
-// An ES module is run once. Any other is looked at again, as it may have gained exports.
-function start(record) {
-  if (record.format === "module") return (record.outcome ??= run(record));
-  return run(record);
-}
+const start = (record) => (record.outcome ??= run(record));
 
 async function evaluate(record) {
   const outcome = start(record);
@@ -175,8 +196,11 @@ function evaluateNow(record) {
   if ("module.exports" in namespace) return namespace["module.exports"];
   if (!("default" in namespace) || "__esModule" in namespace) return namespace;
   const from = quote(unit.key);
-  const source = () => `export * from ${from}; export { default } from ${from}; export const __esModule = true;`;
-  record.flagged ??= run(record, () => addUnit(uniqueName("computerd:flagged"), { source, meta: () => ({}) }));
+  const source = () =>
+    `export * from ${from}; export { default } from ${from}; export const __esModule = true;`;
+  record.flagged ??= run(record, () =>
+    addUnit(uniqueName("computerd:flagged"), { source, meta: () => ({}) }),
+  );
   return record.flagged.namespace;
 }
 
@@ -188,11 +212,13 @@ function importSource(text, name) {
 function recordFor(importer, specifier) {
   const name = builtinName(specifier);
   if (!name) return find(importer, specifier, "import");
-  if (!builtinRecords.has(name)) builtinRecords.set(name, { path: `node:${name}`, exports: () => loadBuiltin(name) });
+  if (!builtinRecords.has(name))
+    builtinRecords.set(name, { path: `node:${name}`, exports: () => loadBuiltin(name) });
   return builtinRecords.get(name);
 }
 
 function resolveStatic(importer, specifier) {
+  depth = importer.unit.depth;
   const record = recordFor(importer, specifier);
   const statements = importer.unit.imports?.get(specifier);
   const allowed = ["", record.format === "json" && "type:json"];
@@ -201,12 +227,16 @@ function resolveStatic(importer, specifier) {
   return unitOf(record, listed ? statements.flatMap(([, names]) => names) : undefined).key;
 }
 
+function resolveDynamic({ directory, path }, specifier) {
+  const record = recordFor({ directory, path }, specifier);
+  if (record.format === "module") return start(record).unit.key;
+  const known = record.facades?.get(quote(allNames(record)));
+  return (known?.finished ? known : run(record).unit).key;
+}
+
 // The engine resolves import() from its job queue, so never during a load.
 function resolve(referrer, specifier) {
-  if (running.length === 0) {
-    const { directory, path } = recordOf(referrer) ?? CELL;
-    return start(recordFor({ directory, path }, specifier)).unit.key;
-  }
+  if (running.length === 0) return resolveDynamic(recordOf(referrer) ?? CELL, specifier);
   if (specifier === HOOKS || !units.get(referrer)?.record) return specifier;
   return resolveStatic(units.get(referrer).record, specifier);
 }

@@ -17,11 +17,7 @@ let quietAt; // the count of calls when the last request ended, until the guest 
 
 // What a record of each format needs beyond the common fields.
 const FORMATS = {
-  builtin({ path }) {
-    const name = builtinName(path);
-    if (!name) throw lackingBuiltin(path);
-    return { exports: () => loadBuiltin(name) };
-  },
+  builtin: ({ path }) => ({ exports: () => loadBuiltin(builtinName(path)) }),
   host({ path }, { functions }) {
     const exports = require("loader/host-modules").create(path, functions);
     return { exports: () => exports };
@@ -47,6 +43,7 @@ function createRecord(answer) {
     uses: new Set(), // links
     reachedBy: new Set(), // links
     retired: false,
+    failed: false, // as an ES module: not even its holders may use it
   };
   return Object.assign(record, FORMATS[format](record, answer));
 }
@@ -88,10 +85,12 @@ const evicted = (record) => record.module !== undefined && !(record.path in cach
 
 function ask(operation, request, importer) {
   try {
-    return host.callSync(`import.${operation}`, request);
+    const answer = host.callSync(`import.${operation}`, request);
+    if (answer.format === "builtin" && !builtinName(answer.path)) throw lackingBuiltin(answer.path);
+    return answer;
   } catch (error) {
-    if (!importer?.path || !error.code?.endsWith("MODULE_NOT_FOUND")) throw error;
-    const message = error.message.replace(/'(?=$|[.:] | in )/, () => `' (needed by ${importer.path})`);
+    if (!importer?.path || !/MODULE_NOT_FOUND|UNKNOWN_BUILTIN/.test(error.code)) throw error;
+    const message = error.message.replace(/'(?=$|[.:]? )/, () => `' (needed by ${importer.path})`);
     throw require("errors").nodeError(Error, error.code, message);
   }
 }
@@ -112,7 +111,10 @@ function fetchRecord(request, importer) {
   const answer = ask("load", request, importer);
   let record = currentRecord(answer);
   if (!record) {
-    record = createRecord({ ...answer, text: answer.source && host.native("text.decodeUtf8", answer.source) });
+    record = createRecord({
+      ...answer,
+      text: answer.source && host.native("text.decodeUtf8", answer.source),
+    });
     records.set(record.id, record);
   }
   return record;
@@ -155,7 +157,7 @@ function find(importer, specifier, kind) {
   const request = [importer.directory, specifier, kind];
   if (!importer.uses) return followLatest(request, importer).record;
   const known = importer.found.get(`${kind} ${specifier}`);
-  if (known && !evicted(known)) return known;
+  if (known && !known.failed && !evicted(known)) return known;
   const link = follow(request, importer);
   link.users.add(importer);
   importer.uses.add(link);
@@ -164,10 +166,6 @@ function find(importer, specifier, kind) {
 }
 
 // The path alone; nothing is loaded.
-function locate(directory, specifier, kind) {
-  const { path, format } = ask("resolve", [directory, specifier, kind]);
-  if (format === "builtin" && !builtinName(path)) throw lackingBuiltin(path);
-  return path;
-}
+const locate = (directory, specifier, kind) => ask("resolve", [directory, specifier, kind]).path;
 
 module.exports = { createRecord, find, locate, reachable, retire, recordAt: (path) => records.get(path) };

@@ -10,7 +10,8 @@ const cache = Object.create(null);
 
 function checkSpecifier(specifier) {
   if (typeof specifier !== "string") throw require("errors").invalidArgType("id", "string", specifier);
-  if (specifier === "") throw require("errors").invalidArgValue("id", specifier, "must be a non-empty string");
+  if (specifier === "")
+    throw require("errors").invalidArgValue("id", specifier, "must be a non-empty string");
 }
 
 function createRequire(importer) {
@@ -21,7 +22,9 @@ function createRequire(importer) {
     const builtin = builtinName(specifier);
     if (builtin) return loadBuiltin(builtin);
     const record = registry().find(importer, specifier, "require");
-    return record.format === "module" ? require("loader/modules").evaluateNow(record) : record.exports(importer);
+    return record.format === "module"
+      ? require("loader/modules").evaluateNow(record)
+      : record.exports(importer);
   }
 
   function resolve(specifier, { paths = [importer.directory] } = {}) {
