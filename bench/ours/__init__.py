@@ -1,0 +1,1 @@
+"""The measurements of computerd. Each is given a daemon of its own."""

@@ -1,0 +1,146 @@
+"""The table: what is measured, against what, and the ratio that it should reach."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from bench import programs
+from bench.ours import cells, sessions
+from bench.ours.daemon import Daemon, Samples
+
+Measurement = Callable[[Daemon], Samples]
+
+
+@dataclass(frozen=True)
+class Rival:
+    side: str  # a peer, "floor", or "computerd" for another workload
+    name: str
+    target: float | None = None  # the least that its time over ours should be
+
+
+@dataclass(frozen=True)
+class Workload:
+    group: str
+    title: str
+    measure: Measurement
+    rivals: tuple[Rival, ...]
+    unit: str
+
+
+WORKLOADS: dict[str, Workload] = {}
+
+
+def _add(group: str, name: str, title: str, measure: Measurement, *rivals: Rival, unit: str = "ms") -> None:
+    WORKLOADS[name] = Workload(group, title, measure, rivals, unit)
+
+
+def _with(measure: Callable[..., Samples], *args: Any, **options: Any) -> Measurement:
+    return lambda daemon: measure(daemon, *args, **options)
+
+
+def _resume(count: int) -> Measurement:
+    return lambda daemon: sessions.cold_resume(daemon, programs.history(count))
+
+
+def _net(program: programs.Program) -> Measurement:
+    return _with(cells.net, program)
+
+
+cloudflare, langchain, monty, floor, ours = (
+    functools.partial(Rival, side) for side in ("cloudflare", "langchain", "monty", "floor", "computerd")
+)
+main, growth, more = (functools.partial(_add, group) for group in ("main", "growth", "more"))
+
+main(
+    "eval",
+    "Warm durable eval",
+    sessions.warm_eval,
+    cloudflare("exec_journaled", 15),
+    monty("eval_durable", 1),
+    floor("commit"),
+    floor("round_trip"),
+)
+main(
+    "eval_10mb",
+    "Warm durable eval, 10 MB heap",
+    _with(sessions.warm_eval, programs.heap(10)),
+    langchain("eval_durable_raw_10mb", 50),
+)
+main(
+    "failed_cell",
+    "Failed cell and the next eval, after seconds of history",
+    sessions.failed_cell,
+    cloudflare("exec_journaled", 2),
+)
+main("new_session", "New session to first result", sessions.new_session, langchain("new_session", 4))
+main("new_workspace", "The same in a new workspace", sessions.new_workspace, langchain("new_session"))
+main("resume", "Cold resume of 1,000 cells, and one eval", _resume(1000), cloudflare("replay_model_1000", 1))
+main(
+    "host_call",
+    "Recorded host call, `async def` in the daemon",
+    _net(programs.HOST_CALL),
+    cloudflare("host_call_journaled", 2),
+    floor("round_trip"),
+)
+main(
+    "host_call_def",
+    "Recorded host call, plain `def` in the daemon",
+    _net(cells.in_thread(programs.HOST_CALL)),
+    cloudflare("host_call_journaled", 2),
+)
+main(
+    "host_parallel",
+    "16 calls at a time, `async def`, per call",
+    _net(programs.HOST_CALL_PARALLEL),
+    cloudflare("host_call_parallel", 1),
+)
+main(
+    "host_parallel_def",
+    "16 calls at a time, plain `def`, per call",
+    _net(cells.in_thread(programs.HOST_CALL_PARALLEL)),
+    cloudflare("host_call_parallel", 1),
+)
+main("fs_small", "Small file operation", _net(programs.FS_SMALL), cloudflare("fs_small_journaled", 2))
+main("fs_bytes", "900 KiB written and read", _net(programs.FS_BYTES), cloudflare("fs_bytes", 2))
+for _name, _title in {
+    "cpu_json": "Parse and sum 20,000 JSON records",
+    "cpu_regex": "Match and count 100,000 words",
+    "cpu_fib": "Recursive fib(30)",
+}.items():
+    main(
+        _name,
+        _title,
+        _net(cells.local(programs.CPU[_name])),
+        langchain(_name, 2),
+        floor(f"engine_{_name}", 1 / 1.15),
+        cloudflare(_name),
+    )
+
+growth("eval_young", "Warm eval, cells 10 to 200", sessions.young_eval)
+growth(
+    "eval_cell_10k",
+    "Warm eval from cell 10,000",
+    _with(sessions.warm_eval, earlier_cells=10_000),
+    ours("eval_young", 1 / 1.2),
+)
+growth(
+    "eval_100mb",
+    "Warm eval, 100 MB heap",
+    _with(sessions.warm_eval, programs.heap(100)),
+    ours("eval_young", 1 / 1.2),
+)
+growth("resume_10k", "Cold resume of 10,000 cells", _resume(10_000), ours("resume", 1 / 10))
+growth("resume_100k", "Cold resume of 100,000 cells", _resume(100_000), ours("resume", 1 / 100))
+
+more("exec", "`exec` of a module in a fresh isolate", sessions.exec_module, cloudflare("exec_journaled"))
+more("fork", "Fork of a warm tip after seconds of history, and one eval", sessions.warm_fork)
+more(
+    "resume_heavy",
+    "Cold resume after 20 cells of fib(30)",
+    _with(sessions.cold_resume, [f"{programs.HEAVY_CELL}; x += 1"] * programs.HEAVY_CELLS),
+    langchain("resume"),
+    monty("resume"),
+)
+more("client_call", "Host call to the client", _with(cells.provided, programs.HOST_CALL))
+more("client_parallel", "The same, 16 at a time", _with(cells.provided, programs.HOST_CALL_PARALLEL))
