@@ -52,7 +52,7 @@ def _extension(code: int, data: bytes) -> Any:
         return None
     if code == BIGINT:
         return int(data, 16)
-    content = to_python(data)
+    content = to_python(data) if code == DATE else _nested(data)
     if code == DATE:
         try:
             return _EPOCH + datetime.timedelta(milliseconds=content)
@@ -61,6 +61,15 @@ def _extension(code: int, data: bytes) -> Any:
     if code == MAP:
         return _hashed(Map, Pairs(zip(content[::2], content[1::2], strict=True)))
     return _hashed(set, Members(content))
+
+
+def _nested(packed: bytes) -> Any:
+    """`unpackb` takes 40 KB of C stack, which maps within maps would overflow. An Unpacker takes none."""
+    unpacker = msgpack.Unpacker(
+        unicode_errors="surrogatepass", ext_hook=_extension, max_buffer_size=len(packed)
+    )
+    unpacker.feed(packed)
+    return unpacker.unpack()
 
 
 def _hashed(kind: type, items: list[Any]) -> Any:
