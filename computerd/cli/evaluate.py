@@ -26,7 +26,7 @@ CANCELLED = "cancelled. The cell has no effect on the session, unless it had jus
 
 def read_text(file: BinaryIO) -> str:
     """UTF-8, or what a byte order mark says."""
-    name = "standard input" if file.name == "<stdin>" else file.name
+    name = "standard input" if file is sys.stdin.buffer else file.name
     with common.reporting():
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
@@ -46,10 +46,21 @@ def _source(code: str | None, file: BinaryIO | None) -> str:
     return read_text(sys.stdin.buffer) if code == "-" else code
 
 
+def _not_empty(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+    if text == "":  # an unset shell variable, which would silently stand for no id
+        raise click.BadParameter("it is empty.")
+    return text
+
+
 def _running_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         common.json_option,
-        click.option("--request-id", metavar="ID", help="Repeating an ID prints the first result again."),
+        click.option(
+            "--request-id",
+            metavar="ID",
+            callback=_not_empty,
+            help="Repeating an ID runs nothing, and prints the first result.",
+        ),
         common.timeout_option,
         click.option("-f", "--file", type=click.File("rb"), metavar="FILE", help="Read the code from FILE."),
         common.workspace_option,

@@ -30,9 +30,13 @@ def repl(socket_path: Path | None, workspace: str, session: str, timeout_ms: int
             from computerd.cli.terminal.conversation import converse  # prompt_toolkit is slow to import
 
             asyncio.run(converse(socket_path, workspace, session, timeout_ms))
-        elif (source := read_text(sys.stdin.buffer)).strip():
-            if asyncio.run(_run_piped(socket_path, workspace, session, timeout_ms, source)).error:
-                sys.exit(common.FAILED)
+            return
+        source = read_text(sys.stdin.buffer)
+        if (
+            source.strip()
+            and asyncio.run(_run_piped(socket_path, workspace, session, timeout_ms, source)).error
+        ):
+            sys.exit(common.FAILED)
 
 
 async def _run_piped(

@@ -86,7 +86,7 @@ def _content(mime_type: str, content: str | bytes) -> Any:
 
 async def script(repl: Repl) -> AsyncIterator[str]:
     """The pieces of a script: each cell's exact source, then its output as comments."""
-    yield f"// The session {render.quote(repl.name)}. Each cell starts at a %% line, and may redeclare names.\n"
+    yield f"// The session {render.quote(repl.name)}. Cells start at %% and may redeclare names.\n"
     async for entry in _cells(repl):
         guard = ";" if _CONTINUING.match(entry.source) else ""
         ending = "" if entry.source.endswith("\n") else "\n"

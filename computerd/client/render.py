@@ -20,6 +20,7 @@ _UNSAFE = "\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _UNSAFE_IN_TEXT = re.compile(f"(?!\r\n)[{_UNSAFE}]")
 _UNSAFE_IN_LINE = re.compile(f"[\t\n{_UNSAFE}]")
 _IDENTIFIER = re.compile(r"(?!__proto__\Z)[A-Za-z_$][A-Za-z0-9_$]*\Z")
+_SHOWN_AS_TEXT = ("text/plain", "application/json")
 _MS_IN_400_YEARS = 146_097 * 86_400_000
 
 
@@ -233,7 +234,9 @@ def _tagged(value: Any) -> Any:
 
 def display_text(display: Display) -> str:
     """Its text, and a note of what else it holds. Not yet `printable`."""
-    others = ", ".join(kind for kind in display.data if kind != "text/plain" and kind not in display.text)
+    others = ", ".join(
+        kind for kind in display.data if kind not in _SHOWN_AS_TEXT and kind not in display.text
+    )
     return f"{display.text} [{others}]".lstrip() if others else display.text
 
 

@@ -23,14 +23,14 @@ T = TypeVar("T")
 LOG_CELLS = 10
 COMMANDS = {
     ".vars": "List the variables.",
-    ".log [N]": f"Show the last N cells, by default {LOG_CELLS}, and the failed attempts among them.",
+    ".log [N]": f"Show the last N cells ({LOG_CELLS}), with failed attempts.",
     ".rewind N": "Keep only the first N cells. Files are not rewound.",
     ".restore": "Undo the last rewind.",
     ".help": "Show this.",
     ".exit": "Leave. The session stays.",
 }
 KEYS = {
-    "Enter": "Run the cell, or continue it if it is unfinished. Two empty lines run it anyway.",
+    "Enter": "Run the cell, or continue it. Two empty lines run it anyway.",
     "Alt-Enter": "Start a new line.",
     "Tab": "Complete a name from the session's heap.",
     "Up, Ctrl-R": "Recall or search what you typed before.",

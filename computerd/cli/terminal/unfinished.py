@@ -13,8 +13,9 @@ _REGEX = re.compile(r"/(?:[^/\\\[\n]|\\.|\[(?:[^\]\\\n]|\\.)*+\])++/\w*")
 _TEMPLATE_TEXT = re.compile(r"(?:[^`\\$]|\\.|\$(?!\{))*+(`|\$\{)", re.DOTALL)
 _CLOSING = {"(": ")", "[": "]", "{": "}", "${": "}"}
 _HEADED = {"if", "for", "while", "catch", "switch", "function"}  # their parenthesis is followed by a body
-_WANTING_MORE = {*"=+-*/%&|^<>!~?:,.", "..."} | set(
-    ["await", "case", "catch", "class", "const", "delete", "do", "else", "extends", "finally", "function", "import", "in", "instanceof", "let", "new", "try", "typeof", "var", "void"]
+_WANTING_MORE = re.compile(
+    r"[-=+*/%&|^<>!~?:,.]|\.\.\.|await|case|catch|class|const|delete|do|else|extends|finally|function|import"
+    r"|in|instanceof|let|new|try|typeof|var|void"
 )
 
 
@@ -30,7 +31,7 @@ def open_levels(source: str) -> int | None:
             return 0
         keyword = "" if previous == "." else token  # `map.delete` is only a name
         operand_next = wants_more or previous in ("", ";", "return", "yield", "throw", "of", *_CLOSING)
-        wants_more = keyword in _WANTING_MORE
+        wants_more = bool(_WANTING_MORE.fullmatch(keyword))
         if token == "/" and operand_next and (regex := _REGEX.match(source, found.start())):
             at, wants_more = regex.end(), False
         elif token == "`" or (token == "}" and nesting and nesting[-1][0] == "${"):
