@@ -129,3 +129,33 @@ def history(cells: int) -> list[str]:
 
 HEAVY_CELLS = 20
 HEAVY_CELL = called(CPU["cpu_fib"].body)
+
+STEP = Program("", "return 1;", 1)
+FAILURE = Program("", 'throw new Error("planned");', 0)
+
+HOT_LOOP = Program(
+    "",
+    """
+    let total = 0, n = 0;
+    while (n < 1e6) total += n++ & 7;
+    return total;
+    """,
+    3_500_000,
+)
+
+
+def sampled(call: str) -> Program:
+    body = f"let valid = 0; for (let n = 0; n < 1e5; n++) valid += {call} >= 0; return valid;"
+    return Program("", f"return {called(body)};", 100_000)
+
+
+def megabyte_of(line: str) -> Program:
+    """`line` is a statement with a gap, `#`, for its number. It adds 1 to `n`."""
+    count = 1_000_000 // len(line.replace("#", "00000") + "\n")
+    lines = "\n".join(line.replace("#", str(10_000 + number)) for number in range(count))
+    return Program("", f"let n = 0, last;\n{lines}\nreturn n;", count)
+
+
+def megabyte_literal() -> Program:
+    rows = ",\n".join(f'{{ "id": {n}, "name": "row {n}", "ok": true }}' for n in range(10_000, 31_000))
+    return Program("", f"const table = [{rows}];\nreturn table.length;", 21_000)

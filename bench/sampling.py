@@ -6,6 +6,7 @@ A measurement is an endless generator: it sets up, then does the work once for e
 import itertools
 import sqlite3
 import time
+import uuid
 from collections.abc import Callable, Generator
 from pathlib import Path
 
@@ -47,12 +48,24 @@ def take(samples: Samples, seconds: float) -> list[Sample]:
     return taken
 
 
+def _database(folder: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(folder / f"rows-{uuid.uuid4()}.db", isolation_level=None)
+    db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE rows (data BLOB)")
+    return db
+
+
 def committer(folder: Path) -> Callable[[bytes], None]:
     """A function that makes its argument durable, as one row of a new SQLite file."""
-    db = sqlite3.connect(folder / f"rows-{next(serial)}.db", isolation_level=None)
-    db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE rows (data BLOB)")
+    db = _database(folder)
 
     def commit(data: bytes) -> None:
         db.execute("INSERT INTO rows VALUES (?)", [data])
 
     return commit
+
+
+def stored(folder: Path, data: bytes) -> Callable[[], bytes]:
+    """A function that reads `data` back from a new SQLite file."""
+    db = _database(folder)
+    db.execute("INSERT INTO rows VALUES (?)", [data])
+    return lambda: db.execute("SELECT data FROM rows").fetchone()[0]

@@ -1,12 +1,13 @@
 """The table: what is measured, against what, and the ratio that it should reach."""
 
 import functools
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from bench import programs
-from bench.ours import cells, sessions
+from bench.ours import cells, interfaces, load, sessions
 from bench.ours.daemon import Daemon, Samples
 
 Measurement = Callable[[Daemon], Samples]
@@ -51,6 +52,8 @@ cloudflare, langchain, monty, floor, ours = (
     functools.partial(Rival, side) for side in ("cloudflare", "langchain", "monty", "floor", "computerd")
 )
 main, growth, more = (functools.partial(_add, group) for group in ("main", "growth", "more"))
+rate = functools.partial(_add, "throughput", unit="evals/s")
+syncs = functools.partial(_add, "syncs", unit="syncs")
 
 main(
     "eval",
@@ -144,3 +147,32 @@ more(
 )
 more("client_call", "Host call to the client", _with(cells.provided, programs.HOST_CALL))
 more("client_parallel", "The same, 16 at a time", _with(cells.provided, programs.HOST_CALL_PARALLEL))
+more("rows", "A 10,000-row result", interfaces.rows_packed)
+more("rows_nodes", "The same as the schema's nodes", interfaces.rows_as_nodes)
+more(
+    "loop_top_level",
+    "A million turns over top-level variables",
+    _net(programs.HOT_LOOP),
+    ours("loop_local"),
+)
+more("loop_local", "The same over locals", _net(cells.local(programs.HOT_LOOP)))
+more("cell_1mb", "A 1 MB cell of statements", _net(programs.megabyte_of("last = { id: #, step: n++ };")))
+more("literal_1mb", "A 1 MB cell of data", _net(programs.megabyte_literal()))
+for _name, _call in {"random": "Math.random()", "clock": "Date.now()"}.items():
+    more(_name, f"100,000 calls of `{_call}`", _net(programs.sampled(_call)))
+    more(f"{_name}_log", "Their size in the log", _with(load.log_size, programs.sampled(_call)), unit="KiB")
+more("cli", "`computerd eval`, a process each time", interfaces.command_line)
+more("mcp", "Warm eval through `computerd mcp`", interfaces.mcp)
+more("memory", "Memory (PSS) of a warm session", load.memory, unit="MiB")
+
+for _count in 1, 16, 256:
+    rate(f"busy_{_count}", f"Busy workspaces: {_count}", _with(load.busy_workspaces, _count))
+rate("pipelined", "128 evals in flight in one session", load.pipelined)
+
+if shutil.which("strace"):
+    syncs("syncs_eval", "Per eval", _with(load.syncs, programs.STEP))
+    syncs("syncs_pipelined", "Per eval, 128 at once", _with(load.syncs, programs.STEP, together=128))
+    syncs("syncs_failed", "Per failed cell", _with(load.syncs, programs.FAILURE, fails=True))
+    syncs("syncs_call", "Per host call", _with(load.syncs, programs.HOST_CALL))
+    syncs("syncs_parallel", "Per host call, 16 at a time", _with(load.syncs, programs.HOST_CALL_PARALLEL))
+    syncs("syncs_fs", "Per small file operation", _with(load.syncs, programs.FS_SMALL))

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -52,7 +53,7 @@ async def running(name: str, cache: Path) -> AsyncIterator[Peer]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         cwd=home,
-        env={"PYTHONPATH": str(ROOT), "HOME": str(home), "PATH": f"{home}/bin:/usr/bin:/bin"},
+        env={**os.environ, "PYTHONPATH": str(ROOT)},
         limit=1 << 26,
     )
     try:
