@@ -1,8 +1,11 @@
 """The `computerd` command."""
 
+import atexit
+import gc
 import importlib
 import importlib.util
 import io
+import os
 import sys
 
 import click
@@ -65,5 +68,9 @@ def main() -> None:
 
     Exit status: 0 done, 1 the cell or request failed, 2 bad usage, 3 no daemon answers.
     """
+    atexit.register(gc.freeze)  # the collections at exit would take a tenth of an eval's time
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:  # the caller closed it
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

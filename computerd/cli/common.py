@@ -72,6 +72,10 @@ def reporting() -> Iterator[None]:
     except OSError as error:
         if error.errno == errno.EPIPE:  # click ends quietly
             raise
+        try:
+            sys.stdout.flush()
+        except OSError:  # it would fail again at exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise Failure(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from None
 
 

@@ -12,6 +12,7 @@ import click
 from click.core import ParameterSource
 
 from computerd.cli import common
+from computerd.cli.progress import Progress
 from computerd.client import Client, documents, render
 
 FORMAT_OF_SUFFIX = {".ipynb": "notebook", ".js": "script", ".mjs": "script"}
@@ -55,7 +56,8 @@ async def export(
     with _destination(file, force) as output:
         if output.isatty():
             raise common.BadInput("a workspace is a binary file: give FILE, or redirect the output")
-        await client.workspace(workspace).export_to(output)
+        with Progress() as progress:
+            await client.workspace(workspace).export_to(progress.counting(output))
 
 
 @contextlib.contextmanager
@@ -119,5 +121,6 @@ async def import_workspace(client: Client, file: BinaryIO, workspace: str) -> No
       computerd import -w restored demo.db
     """
     created = client.workspace(workspace)
-    await created.import_from(file)
+    with Progress() as progress:
+        await created.import_from(progress.counting(file))
     common.say(f"Imported {workspace!r}, with {render.count(len(await created.sessions()), 'session')}.")

@@ -98,10 +98,11 @@ def _run_and_report(
         result = common.run(socket_path, lambda client: until_interrupted(start(client, output), client))
     finally:
         output.clear_progress()
-    if as_json:
-        common.print_json(render.result_json(result))
-    else:
-        output.finish(result)
+    with common.reporting():
+        if as_json:
+            common.print_json(render.result_json(result))
+        else:
+            output.finish(result)
     if result.error:
         sys.exit(common.FAILED)
 

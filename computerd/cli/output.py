@@ -1,6 +1,5 @@
 """How a running cell and its result look."""
 
-import contextlib
 import shutil
 import sys
 
@@ -18,14 +17,17 @@ class CellOutput:
 
     def __init__(self) -> None:
         self._showing_progress = False
+        self._write_error: OSError | None = None
 
     def log(self, entry: LogEntry) -> None:
         self.clear_progress()
-        with contextlib.suppress(BrokenPipeError):  # the reader has left, but the cell goes on
+        try:
             if render.is_warning(entry):
                 say(entry.text, err=True, fg=LEVEL_COLOURS[entry.level])
             else:
                 say(entry.text)
+        except OSError as error:  # the cell goes on, and `finish` reports it
+            self._write_error = error
 
     def replaying(self, done: int, total: int) -> None:
         if sys.stderr.isatty():
@@ -52,6 +54,8 @@ class CellOutput:
     def finish(self, result: Result) -> None:
         """All but the logs, which `log` has been given."""
         self.clear_progress()
+        if self._write_error:
+            raise self._write_error
         if result.logs.dropped:
             say(render.dropped_text(result.logs.dropped), err=True, dim=True)
         for display in result.results:

@@ -102,6 +102,9 @@ class _Printer:
         if isinstance(value, list):
             return self._container("[", "]", iter(value), len(value), most, level)
         if isinstance(value, bytes):
+            if self.room == math.inf and self.size is None and self.width is None:  # megabytes, quickly
+                runs = (str(list(value[at : at + 4096]))[1:-1] for at in range(0, len(value), 4096))
+                return f"Uint8Array({len(value)}) [{', '.join(runs)}]"
             return self._container(f"Uint8Array({len(value)}) [", "]", iter(value), len(value), most, level)
         return self._spend(self._primitive(value))
 
@@ -189,7 +192,16 @@ def _number(number: float) -> str:
 
 
 def _digits(hexadecimal: bytes) -> str:
-    return str(decimal.Decimal(int(hexadecimal, 16)))  # `str` refuses an int of over 4,300 digits
+    with decimal.localcontext(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX):
+        return str(_as_decimal(int(hexadecimal, 16)))
+
+
+def _as_decimal(number: int) -> decimal.Decimal:
+    """By halves, because `str` refuses a long int and `Decimal` takes quadratic time over one."""
+    half = number.bit_length() // 2
+    if half < 2000:
+        return decimal.Decimal(number)
+    return _as_decimal(number >> half) * decimal.Decimal(2) ** half + _as_decimal(number % (1 << half))
 
 
 def _iso(milliseconds: float) -> str | None:

@@ -128,6 +128,13 @@ def test_a_reader_that_leaves_causes_no_traceback(cli, user_env):
     assert cli.json("sessions")[0]["cells"] == 1
 
 
+@pytest.mark.parametrize("code", ["console.log(1)", "1"])
+def test_output_that_cannot_be_written_is_an_error(cli, user_env, code):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([COMMAND, "eval", *cli.target, code], stdout=full, stderr=PIPE, env=user_env)
+    assert (done.returncode, done.stderr) == (1, b"Error: [Errno 28] No space left on device\n")
+
+
 def test_eval_imports_only_what_it_needs(cli):
     script = (
         "import json, sys; from computerd.cli import main;"
