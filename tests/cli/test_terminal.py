@@ -124,8 +124,10 @@ def test_a_restart_shows_progress_and_runs_no_cell_twice(start_daemon, cli_for, 
     said = terminal.wait_for(EDITING)
     assert "Reconnecting" in said and "interrupted" in said
     assert (tmp_path / "sent").read_text() == "x"
-    said = terminal.type("n\r")
-    assert "Replaying the session: " in said and "42\r\n" in said
+    terminal.type("for (;;);\r", until="Replaying the session: 0 of 2 cells")
+    terminal.wait_for("2 of 2 cells\r\x1b[K")  # erased before the cell runs
+    terminal.type("\x03")
+    assert "42\r\n" in terminal.type("n\r")
     terminal.leave()
     assert json.loads(cli("sessions", "--json").stdout)[0]["cells"] == 3
 

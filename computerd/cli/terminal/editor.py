@@ -1,6 +1,7 @@
 """The line editor: keys, highlighting, completion and history."""
 
 import re
+import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 
 from prompt_toolkit import PromptSession
@@ -124,5 +125,6 @@ def editor(complete: Callable[[str], Awaitable[list[str]]], commands: Iterable[s
         complete_while_typing=False,  # each completion forks the heap
         history=_history(),
         key_bindings=_keys(),
-        output=create_output(always_prefer_tty=True),
+        # Naming an output turns off the plain prompt for dumb terminals, so only when we must.
+        output=None if sys.stdout.isatty() else create_output(always_prefer_tty=True),
     )
