@@ -1,0 +1,125 @@
+"""The tools on the SDK's server: listing them, calling them, and telling the client when they change."""
+
+import asyncio
+import contextlib
+import importlib.metadata
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from mcp import types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import NotificationOptions, Server
+from mcp.server.session import ServerSession
+from mcp.server.stdio import stdio_server
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from mcp.shared.exceptions import MCPError
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+
+from computerd.client import render
+from computerd.client.reconnect import reconnecting
+from computerd.client.results import Offer
+from computerd.errors import ComputerdError, Disconnected
+from computerd.mcp_server import description, files, sessions
+from computerd.mcp_server.images import Image
+from computerd.mcp_server.pager import Pager
+from computerd.mcp_server.tool import Answer, Context, Tool
+
+WATCH_SECONDS = 2.0
+TOOLS: dict[str, type[Tool]] = {
+    "eval": sessions.Eval,
+    "read_output": sessions.ReadOutput,
+    "describe": sessions.Describe,
+    "variables": sessions.Variables,
+    "history": sessions.History,
+    "rewind": sessions.Rewind,
+    "restore": sessions.Restore,
+    "read_file": files.ReadFile,
+    "write_file": files.WriteFile,
+    "list_files": files.ListFiles,
+}
+
+
+async def serve_stdio(socket_path: Path | None, workspace: str, session: str, max_characters: int) -> None:
+    """Returns when the input ends."""
+    async with serving(socket_path, workspace, session, max_characters) as server, stdio_server() as streams:
+        options = server.create_initialization_options(NotificationOptions(tools_changed=True))
+        await server.run(streams[0], streams[1], options)
+
+
+@contextlib.asynccontextmanager
+async def serving(
+    socket_path: Path | None, workspace: str, session: str, max_characters: int
+) -> AsyncIterator[Server[Any]]:
+    async with reconnecting(socket_path) as connection, asyncio.TaskGroup() as chores:
+        handlers = _Handlers(Context(connection, workspace, session, Pager(max_characters)))
+        watching = chores.create_task(handlers.watch_offer())
+        yield Server(
+            "computerd",
+            version=importlib.metadata.version("computerd"),
+            on_list_tools=handlers.list_tools,
+            on_call_tool=handlers.call_tool,
+            on_subscriptions_listen=ListenHandler(handlers.changes),
+        )
+        watching.cancel()
+
+
+class _Handlers:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._told: Offer | None = None
+        self._listener: ServerRequestContext[Any] | None = None  # the last request for the list
+        self.changes = InMemorySubscriptionBus()
+
+    async def list_tools(self, request: ServerRequestContext[Any], _params: object) -> types.ListToolsResult:
+        """Clients give up on a server that fails to list, so this works without the daemon."""
+        try:
+            offer = await self._context.ask(lambda workspace: workspace.describe())
+        except (ComputerdError, Disconnected):
+            offer = None
+        self._told, self._listener = offer, request
+        tools = [kind.listing(name) for name, kind in TOOLS.items()]
+        tools[0].description = description.of_eval(offer)
+        return types.ListToolsResult(tools=tools)
+
+    async def call_tool(self, _request: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        if params.name not in TOOLS:
+            raise MCPError(types.INVALID_PARAMS, f"There is no tool {render.quote(params.name)}")
+        try:
+            answer = await TOOLS[params.name].parse(params.arguments or {}).run(self._context)
+        except msgspec.ValidationError as error:
+            takes = ", ".join(TOOLS[params.name].__struct_fields__) or "nothing"
+            answer = self._failure(f"{error}. {params.name} takes: {takes}.")
+        except ComputerdError as error:
+            answer = self._failure(
+                error.message + (f"\n{sessions.WAY_OUT}" if error.code == "diverged" else "")
+            )
+        except Disconnected as error:
+            answer = self._failure(str(error))
+        content: list[types.ContentBlock] = [
+            part.content() if isinstance(part, Image) else types.TextContent(text=part)
+            for part in answer.parts
+        ]
+        return types.CallToolResult(content=content, is_error=answer.failed)
+
+    def _failure(self, message: str) -> Answer:
+        return Answer([self._context.pager.fit(render.printable(message))], failed=True)
+
+    async def watch_offer(self) -> None:
+        """Providers come and go. This never reconnects, so a daemon that was stopped stays stopped."""
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            if not self._listener or not self._context.connection.connected:
+                continue
+            with contextlib.suppress(ComputerdError, Disconnected):
+                offer = await self._context.ask(lambda workspace: workspace.describe(), repeatable=False)
+                if offer != self._told:
+                    self._told = offer
+                    await self._announce(self._listener.session, self._listener.protocol_version)
+
+    async def _announce(self, session: ServerSession, protocol_version: str) -> None:
+        if protocol_version in MODERN_PROTOCOL_VERSIONS:
+            await self.changes.publish(ToolsListChanged())
+        else:
+            await session.send_tool_list_changed()

@@ -1,0 +1,185 @@
+"""The tools that run cells and look at sessions."""
+
+import asyncio
+import textwrap
+import time
+from typing import Annotated, ClassVar
+
+from msgspec import UNSET, Meta, UnsetType
+
+from computerd.client import render
+from computerd.client.reconnect import RESTART_SECONDS, new_request_id
+from computerd.client.repl import Repl
+from computerd.client.results import HistoryEntry, Result
+from computerd.client.workspace import Workspace
+from computerd.errors import ComputerdError
+from computerd.mcp_server import description, outcome
+from computerd.mcp_server.pager import call_text
+from computerd.mcp_server.tool import Answer, Context, Tool
+
+BUSY_PAUSE_SECONDS = 0.1
+MAX_GLIMPSE_CHARACTERS = 300
+WAY_OUT = 'Use the rewind tool, which can be undone ({"cells": 0} starts afresh), or another session.'
+_ADVICE = {
+    "timeout": "Pass a larger timeout_ms, or do the work in several cells.",
+    "diverged": WAY_OUT,
+    "interrupted": "Check what those calls did before you run it again.",
+}
+_MAX_COUNT = 2**53
+Position = Annotated[int, Meta(ge=1, le=_MAX_COUNT)]
+SessionName = Annotated[str, Meta(description="Omit for the default. Each has its own variables.")]
+
+
+class SessionTool(Tool, kw_only=True):
+    session: SessionName | UnsetType = UNSET
+
+    def repl(self, context: Context, workspace: Workspace) -> Repl:
+        return workspace.repl(self.session or context.session)
+
+
+class Eval(SessionTool):
+    read_only: ClassVar[bool] = False
+    code: Annotated[str, Meta(description="JavaScript source.")]
+    timeout_ms: Annotated[int, Meta(ge=1)] | UnsetType = UNSET
+
+    async def run(self, context: Context) -> Answer:
+        result = await self._evaluate(context)
+        parts = outcome.parts(result, context.pager)
+        if result.error and result.error.kind in _ADVICE:
+            parts[0] = f"{parts[0]}\n{_ADVICE[result.error.kind]}"
+        return Answer(parts, failed=bool(result.error))
+
+    async def _evaluate(self, context: Context) -> Result:
+        """Every try has the same request id. A daemon that is about to restart is busy."""
+        request_id, deadline = new_request_id(), time.monotonic() + RESTART_SECONDS
+        while True:
+            result = await context.change(
+                lambda ws: self.repl(context, ws).eval(self.code, self.timeout_ms or None, request_id),
+                repeatable=True,
+                check="history",
+            )
+            if not result.error or result.error.kind != "busy" or time.monotonic() > deadline:
+                return result
+            await asyncio.sleep(BUSY_PAUSE_SECONDS)
+
+
+class ReadOutput(Tool):
+    """Read what an answer cut, by the id in its note. Nothing runs again."""
+
+    id: str
+    offset: Annotated[int, Meta(ge=0, description="In characters.")] = 0
+
+    async def run(self, context: Context) -> Answer:
+        return Answer(context.pager.read(self.id, self.offset))
+
+
+class Describe(Tool):
+    """What cells can use right now: host functions with their docs, modules, network and limits."""
+
+    search: Annotated[str, Meta(description="Only the host functions that match these words.")] = ""
+
+    async def run(self, context: Context) -> Answer:
+        offer = await context.ask(lambda workspace: workspace.describe())
+        return context.text(
+            description.matching(offer, self.search) if self.search else description.in_full(offer)
+        )
+
+
+class Variables(SessionTool):
+    """List a session's top-level variables, with types and previews."""
+
+    async def run(self, context: Context) -> Answer:
+        variables = await context.ask(lambda workspace: self.repl(context, workspace).variables())
+        lines = [
+            render.printable(f"{each.name}: {each.type} = {each.preview}", one_line=True)
+            for each in variables
+        ]
+        return context.text("\n".join(lines) or "No variables.")
+
+
+class History(SessionTool):
+    """List a session's cells and failed attempts in brief, by default the latest, or show one cell in full.
+    Nothing runs again."""
+
+    start: Position | UnsetType = UNSET
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 10
+    cell: Annotated[Position, Meta(description="Show this one in full.")] | UnsetType = UNSET
+
+    async def run(self, context: Context) -> Answer:
+        return await context.ask(
+            lambda workspace: (self._one if self.cell else self._list)(context, workspace)
+        )
+
+    async def _list(self, context: Context, workspace: Workspace) -> Answer:
+        repl = self.repl(context, workspace)
+        known = await workspace.sessions()
+        cells = next((each.cells for each in known if each.name == repl.name), 0)
+        page = await repl.history_page(self.start or max(cells - self.limit + 1, 1), self.limit)
+        lines = [f"Session {render.quote(repl.name)} has {render.count(cells, 'cell')}."]
+        if others := [
+            render.quote(each.name) for each in known if each.name != repl.name and not each.backup_of
+        ]:
+            lines[0] += f" Other sessions: {render.clip(', '.join(others), MAX_GLIMPSE_CHARACTERS)}"
+        for entry in page.entries:
+            source = _quoted(render.clip(entry.source, MAX_GLIMPSE_CHARACTERS))
+            output = render.output_text(entry.result, MAX_GLIMPSE_CHARACTERS)
+            lines += filter(None, [_title(entry), source, textwrap.indent(output, "  ")])
+        if page.next:
+            lines.append(
+                f"[more: {call_text('history', session=repl.name, start=page.next, limit=self.limit)}]"
+            )
+        if page.entries:
+            lines.append('[Add "cell": N for all of one, or "start": N to begin elsewhere.]')
+        return context.text("\n".join(lines))
+
+    async def _one(self, context: Context, workspace: Workspace) -> Answer:
+        """The cell, and before it the attempts that failed in its place."""
+        page = await self.repl(context, workspace).history_page(self.cell or 1, 1)
+        entries = [entry for entry in page.entries if entry.position == self.cell]
+        if not entries:
+            raise ComputerdError("notFound", f"The session has no cell {self.cell}.")
+        lines, images = [], []
+        for entry in entries:
+            calls = [f"  * {each.detail}" for each in entry.effects if each.kind in ("call", "more")]
+            lines += [_title(entry), _quoted(entry.source), *map(render.printable, calls)]
+            lines.append(outcome.whole_text(entry.result))
+            images += outcome.images_of(entry.result)
+        return Answer([context.pager.fit("\n".join(filter(None, lines))), *context.pager.fit_images(images)])
+
+
+def _title(entry: HistoryEntry) -> str:
+    error = entry.result.error
+    return f"failed attempt at cell {entry.position} ({error.kind})" if error else f"cell {entry.position}"
+
+
+def _quoted(source: str) -> str:
+    return textwrap.indent(render.printable(source.rstrip("\n")), "  > ", lambda _: True)
+
+
+class Rewind(SessionTool):
+    """Keep only a session's first cells, so that its variables are as they were then; 0 resets it. This is
+    the way out if replay has diverged. Files are not rewound. restore undoes it."""
+
+    read_only: ClassVar[bool] = False
+    cells: Annotated[int, Meta(ge=0, le=_MAX_COUNT, description="How many to keep.")]
+
+    async def run(self, context: Context) -> Answer:
+        backup = await context.change(
+            lambda workspace: self.repl(context, workspace).rewind(self.cells),
+            repeatable=False,
+            check="history",
+        )
+        done = "Files are unchanged, and restore undoes this." if backup else "Nothing was cut."
+        return context.text(f"The session has {render.count(self.cells, 'cell')}. {done}")
+
+
+class Restore(SessionTool):
+    """Undo a session's last rewind. Calling it again undoes that."""
+
+    read_only: ClassVar[bool] = False
+
+    async def run(self, context: Context) -> Answer:
+        await context.change(
+            lambda workspace: self.repl(context, workspace).restore(), repeatable=False, check="history"
+        )
+        return context.text("Restored.")
