@@ -51,8 +51,7 @@ async def connect(socket_path: str | os.PathLike[str] | None = None) -> AsyncIte
         try:
             yield Client(link)
         finally:
-            await asyncio.sleep(0)  # lets a cancellation that is on its way out be sent
-            link.close()
+            await link.close()
 
 
 async def _open(candidates: list[Path]) -> socket.socket:

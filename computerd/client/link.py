@@ -5,6 +5,8 @@ aborts the process. So no such object is ever reachable from one of ours that a 
 from a traceback: they name a capability by its route, and get plain data back.
 """
 
+import asyncio
+import contextlib
 import socket
 from typing import Any
 
@@ -14,6 +16,7 @@ from computerd.wire.host import current_call
 
 MAX_MESSAGE_BYTES = 1 << 30
 MAX_CACHED = 4096
+PARTING_SECONDS = 1
 # Calls that each return a capability, from the bootstrap on: (method, result field, name or None).
 Route = tuple[tuple[str, str, str | None], ...]
 
@@ -24,13 +27,21 @@ class Link:
     def __init__(self, sock: socket.socket) -> None:
         connection = rpc.Connection(sock, max_message_bytes=MAX_MESSAGE_BYTES)
         _open[self] = connection, {(): connection.remote("computer.Computer")}
+        self._cancelled_a_call = False
 
     @property
     def closed(self) -> bool:
         return self not in _open or _open[self][0].closed
 
-    def close(self) -> None:
-        if self in _open:
+    async def close(self) -> None:
+        """Disconnecting cancels no cell, so a round trip first sees any cancellation delivered."""
+        try:
+            await asyncio.sleep(0)  # a task that was just cancelled has yet to notice
+            if self._cancelled_a_call:
+                with contextlib.suppress(TimeoutError, Disconnected, ComputerdError):
+                    async with asyncio.timeout(PARTING_SECONDS):
+                        await self.call((), "status")
+        finally:
             _open.pop(self)[0].close()
 
     async def call(self, route: Route, method: str, **params: Any) -> rpc.Fields:
@@ -42,6 +53,9 @@ class Link:
                 require_text(value, name)
         try:
             results = await rpc.ask(self._capability(route), route[-1][1] if route else "", method, params)
+        except asyncio.CancelledError:
+            self._cancelled_a_call = True
+            raise
         except rpc.RpcError as error:
             error.__traceback__ = None
             if self.closed or getattr(error, "type", "") == "DISCONNECTED":
