@@ -50,7 +50,7 @@ class ProvidedModule:
             callId=call.id,
             deadline=call.deadline,
         )
-        if ("stream" in reply) != self.functions[function].yields:
+        if "done" in reply or ("stream" in reply) != self.functions[function].yields:
             raise GuestError(f"{self._name}#{function} does not answer as its provider declared")
         return (
             _ProvidedStream(self._name, reply["stream"]) if "stream" in reply else _value(self._name, reply)
