@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from computerd.client import Client as Client
     from computerd.client import connect as connect
+    from computerd.client.blocking import connect_blocking as connect_blocking
     from computerd.client.repl import Repl as Repl
     from computerd.client.results import CellError as CellError
     from computerd.client.results import Result as Result
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 # Imported on first use: isolates and the command line import this package too, and need little of it.
 _HOMES = {
     "connect": "client",
+    "connect_blocking": "client.blocking",
     "Client": "client",
     "Workspace": "client.workspace",
     "Repl": "client.repl",
