@@ -157,5 +157,5 @@ def megabyte_of(line: str) -> Program:
 
 
 def megabyte_literal() -> Program:
-    rows = ",\n".join(f'{{ "id": {n}, "name": "row {n}", "ok": true }}' for n in range(10_000, 31_000))
-    return Program("", f"const table = [{rows}];\nreturn table.length;", 21_000)
+    rows = ",\n".join(f'{{ "id": {n}, "name": "row {n}", "ok": true }}' for n in range(10_000, 30_000))
+    return Program("", f"const table = [{rows}];\nreturn table.length;", 20_000)

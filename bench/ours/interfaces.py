@@ -78,4 +78,4 @@ async def mcp(daemon: Daemon) -> Samples:
         answers.readline()
         send(method="notifications/initialized")
         for x in itertools.count(1):
-            yield timed(evaluate, x, wanted=str(x))
+            yield timed(evaluate, x, wanted=f"=> {x}")
