@@ -3,7 +3,6 @@
 import atexit
 import gc
 import importlib
-import importlib.util
 import io
 import os
 import sys
@@ -40,7 +39,7 @@ class LazyGroup(click.Group):
         return list(MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in MODULES or not importlib.util.find_spec(f"{__name__}.{MODULES[cmd_name]}"):
+        if cmd_name not in MODULES:
             return None
         members = vars(importlib.import_module(f"{__name__}.{MODULES[cmd_name]}")).values()
         return next(each for each in members if isinstance(each, click.Command) and each.name == cmd_name)

@@ -26,7 +26,7 @@ _SCALARS = {"string": "string", "number": "number", "integer": "number", "boolea
 
 def by_function_name(tools: Sequence[types.Tool]) -> dict[str, types.Tool]:
     """Each under its own name, and under an identifier that no other tool has a claim to."""
-    exact = {tool.name: tool for tool in tools}
+    exact = {tool.name: tool for tool in tools if tool.name == _well_formed(tool.name)}
     claims = collections.Counter(map(_identifier, exact))
     return {_identifier(name): tool for name, tool in exact.items() if claims[_identifier(name)] == 1} | exact
 
@@ -41,7 +41,9 @@ def _identifier(name: str) -> str:
 def function(name: str, tool: types.Tool) -> HostFunction:
     schema = tool.input_schema
     takes = _TypeWriter(schema).write(schema)
-    signature = "()" if takes == "{}" else f"({takes})"
+    if takes == "{}":
+        takes = "" if schema.keys() & {"properties", "additionalProperties"} else "args?: object"
+    signature = f"({takes})"
     if tool.output_schema:
         signature += f" -> {_TypeWriter(tool.output_schema).write(tool.output_schema)}"
     lines = [(tool.description or tool.title or "").strip()]

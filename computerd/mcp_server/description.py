@@ -1,5 +1,6 @@
 """What a model is told of a workspace, made from what the daemon offers."""
 
+import dataclasses
 import re
 import textwrap
 from collections.abc import Callable
@@ -72,12 +73,14 @@ def _host_modules(modules: dict[str, list[FunctionInfo]], style: Callable[[Funct
 
 
 def _without_repeats(functions: list[FunctionInfo]) -> list[FunctionInfo]:
-    """Of a function offered as both `get_sum` and `get-sum`, the first."""
-    first: dict[tuple[object, ...], FunctionInfo] = {}
-    for each in functions:
-        letters = re.sub(r"[^A-Za-z0-9$]", "_", each.name).strip("_")
-        first.setdefault((letters or each.name, each.signature, each.doc, each.yields), each)
-    return list(first.values())
+    """Leaves out `get-sum` if it is also offered as `get_sum`."""
+    offered = set(functions)
+
+    def has_alias(function: FunctionInfo) -> bool:
+        alias = re.sub(r"[^A-Za-z0-9$]", "_", function.name)
+        return alias != function.name and dataclasses.replace(function, name=alias) in offered
+
+    return [each for each in functions if not has_alias(each)]
 
 
 def _name(function: FunctionInfo) -> str:

@@ -25,7 +25,7 @@ _ADVICE = {
     "diverged": WAY_OUT,
     "interrupted": "Check what those calls did before you run it again.",
 }
-_MAX_COUNT = 2**53
+_MAX_COUNT = 2**32
 Position = Annotated[int, Meta(ge=1, le=_MAX_COUNT)]
 SessionName = Annotated[str, Meta(description="Omit for the default. Each has its own variables.")]
 

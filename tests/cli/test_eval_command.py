@@ -148,7 +148,7 @@ def test_eval_imports_only_what_it_needs(cli):
 def test_every_command_has_help_and_is_documented(cli):
     overview, page = cli.bare("--help").output, (ROOT / "docs/cli.md").read_text()
     assert "..." not in overview.partition("Options:")[2]
-    for name in MODULES.keys() - {"mcp"}:
+    for name in MODULES:
         assert f"\n  {name} " in overview and f"`{name}" in page
         assert f" {name} [OPTIONS]" in cli.bare(name, "--help").output
 
