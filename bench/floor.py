@@ -4,6 +4,7 @@ import functools
 import os
 import socket
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 import quickjs
@@ -26,7 +27,7 @@ def round_trip(folder: Path) -> Samples:
         here.sendall(message)
         return here.recv(len(message), socket.MSG_WAITALL)
 
-    with there, subprocess.Popen(["cat"], stdin=there, stdout=there), here:
+    with there, subprocess.Popen(["cat"], stdin=there.fileno(), stdout=there.fileno()), here:
         while True:
             yield timed(trip, wanted=message)
 
@@ -38,7 +39,7 @@ def engine(program: programs.Program, folder: Path) -> Samples:
         yield timed(context.eval, distinct(programs.called(program.body)), wanted=program.result)
 
 
-MEASUREMENTS = {
+MEASUREMENTS: dict[str, Callable[[Path], Samples]] = {
     "commit": commit,
     "round_trip": round_trip,
     **{f"engine_{name}": functools.partial(engine, program) for name, program in programs.CPU.items()},

@@ -114,7 +114,7 @@ def called(body: str) -> str:
 
 
 def heap(megabytes: int) -> str:
-    """Records that take about this much of a 32-bit QuickJS heap, and more of a 64-bit one."""
+    """Records that take about this much of a QuickJS heap."""
     return f"""
     var records = [];
     for (let id = 0; id < {3600 * megabytes}; id++)

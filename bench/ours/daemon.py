@@ -37,7 +37,7 @@ class Daemon:
         await self.stop()
         config, log = self.folder / "config.toml", self.folder / "log"
         config.write_text(CONFIG)
-        options = ["--socket", self.socket, "--state-dir", self.folder / "state", "--config", config]
+        options = [f"--socket={self.socket}", f"--state-dir={self.folder}/state", f"--config={config}"]
         with log.open("w") as output:
             process = subprocess.Popen(
                 [*prefix, COMMAND, "serve", *options],

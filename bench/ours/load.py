@@ -49,11 +49,12 @@ async def memory(daemon: Daemon) -> Samples:
         await asyncio.sleep(0.05)  # spares are replaced after the reply
         return sum(each.memory_full_info().pss for each in [root, *root.children(recursive=True)]) / 2**20
 
-    before = await mebibytes()
-    for count in itertools.count(MEASURED_SESSIONS, MEASURED_SESSIONS):
-        for _ in range(MEASURED_SESSIONS):
-            await daemon.session(workspace=workspace)
-        yield (await mebibytes() - before) / count
+    while True:
+        before = await mebibytes()
+        repls = [await daemon.session(workspace=workspace) for _ in range(MEASURED_SESSIONS)]
+        yield (await mebibytes() - before) / len(repls)
+        for repl in repls:
+            await repl.delete()
 
 
 async def log_size(daemon: Daemon, program: Program) -> Samples:

@@ -47,7 +47,7 @@ def _workerd(folder: Path) -> Iterator[Post]:
             pass_fds=[listener.fileno()],
             stdout=subprocess.DEVNULL,
         )
-        connection = http.client.HTTPConnection(*listener.getsockname(), timeout=60)
+        connection = http.client.HTTPConnection("127.0.0.1", listener.getsockname()[1], timeout=60)
 
     def post(path: str, body: object) -> Any:
         connection.request("POST", path, json.dumps(body).encode())

@@ -35,7 +35,7 @@ def _eval(session: Any, source: str) -> str:
     """Its results are text."""
     outcome = session.eval_sync(distinct(source))
     check(outcome.error_type and outcome.error_message, None)
-    return outcome.result
+    return str(outcome.result)
 
 
 def eval_durable_raw_10mb(folder: Path) -> Samples:
