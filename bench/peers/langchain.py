@@ -46,7 +46,9 @@ def eval_durable_raw_10mb(folder: Path) -> Samples:
         for x in itertools.count(1):
             start = time.perf_counter()
             check(_eval(session, "x += 1"), str(x))
-            commit(session.create_snapshot())
+            # The last one is kept meanwhile, as the package keeps it. Else each would fault in new memory.
+            snapshot = session.create_snapshot()
+            commit(snapshot)
             yield ms_since(start)
 
 
