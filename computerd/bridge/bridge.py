@@ -53,7 +53,7 @@ class Bridge(rpc.Server):
             self._exchange.set_result(_NO_REPLIES)
         try:
             batch = records.decode_calls(calls)
-        except records.Malformed:
+        except (ValueError, RecursionError):
             self._protocol_error()
             return _NO_REPLIES
         exchange = self._exchange = self._loop.create_future()

@@ -37,14 +37,13 @@ class Budget:
             unpacked = None
         if type(unpacked) is not list:
             raise GuestError(f"{target}: the arguments are malformed", name="TypeError")
-        args: list[Any]
         args, walk = self._walk(target, "request", unpacked)
         if self._request_bytes + walk.size > limits.max_request_bytes:
             raise _exceeded(
                 target, "this cell's requests exceed", "max_request_bytes", limits.max_request_bytes
             )
         self._request_bytes += walk.size
-        return args
+        return list(args)
 
     def answer(self, target: str, value: Any) -> tuple[bytes, list[bytes]]:
         """The packed value, and the byte arrays in it."""

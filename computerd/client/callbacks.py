@@ -1,6 +1,7 @@
 """The capabilities that a client serves to the daemon."""
 
 import asyncio
+import functools
 from collections.abc import Awaitable, Callable
 from typing import Any, BinaryIO
 
@@ -54,7 +55,8 @@ class HostModuleServer(rpc.Server):
     def call_context(
         self, function: str, args: Fields, callId: str, deadline: float
     ) -> "asyncio.Task[Fields]":
-        work = lambda: self._module.call(function, values.unpack(args["packed"]), HostCall(callId, deadline))
+        call = HostCall(callId, deadline)
+        work = functools.partial(self._module.call, function, values.unpack(args["packed"]), call)
         return rpc.spawn(_reply(work, streams=self._module.functions[function].yields))
 
 

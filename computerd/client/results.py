@@ -173,8 +173,13 @@ class Status:
     def read(cls, status: Fields) -> "Status":
         layers = status["sandbox"]
         return cls(
-            *(status[name] for name in ("version", "pid", "stateDir", "runtime")),
+            status["version"],
+            status["pid"],
+            status["stateDir"],
+            status["runtime"],
             {layer["name"]: layer["on"] for layer in layers},
             {layer["name"]: layer["problem"] for layer in layers if not layer["on"]},
-            *(status[name] for name in ("connections", "openWorkspaces", "isolates")),
+            status["connections"],
+            status["openWorkspaces"],
+            status["isolates"],
         )

@@ -88,11 +88,11 @@ class Evaluation:
 
     async def _run(self) -> None:
         workspace, request = self._workspace, self.request
-        if key := request.key:
-            # Durable, so that an outcome still on its way to the disk is not given early.
-            if stored := await workspace.database.run(lambda db: log.find_outcome(db, key)):
-                self._finish(stored)
-                return
+        key = request.key
+        # This read is durable, so an outcome that is still on its way to the disk is not given early.
+        if key and (stored := await workspace.database.run(lambda db: log.find_outcome(db, key))):
+            self._finish(stored)
+            return
         session = await workspace.session(request.session)
         self._count = session.tip.cells
         if refusal := self._stopped or self._refusal(session.tip):
@@ -143,7 +143,8 @@ class Evaluation:
         request, attempt = self.request, ledger.attempt
         drop: list[int] | Literal["all"] = session.drop_timers
         for retries_left in range(MAX_DROPPED_SINGLY + 3, -1, -1):
-            isolate = await session.heap.at(self._count, request.watcher and request.watcher.replaying)
+            progress = request.watcher.replaying if request.watcher else None
+            isolate = await session.heap.at(self._count, progress)
             if self._stopped:
                 raise IsolateGone(self._stopped)
             transcript = Transcript(self._limits.max_log_bytes, request.watcher)
@@ -164,7 +165,10 @@ class Evaluation:
             session.heap.discard()
             if timer:
                 session.drop_timers.append(timer)
-                drop = "all" if len(session.drop_timers) > MAX_DROPPED_SINGLY else session.drop_timers
+                # Another try would repeat the effects of the timers that ran before this one.
+                repeats = attempt.marked and transcript.leftovers_begun > 1
+                too_many = len(session.drop_timers) > MAX_DROPPED_SINGLY
+                drop = "all" if repeats or too_many else session.drop_timers
         return report, transcript, bridge
 
     async def _run_in(
@@ -188,7 +192,7 @@ class Evaluation:
             if report.said:
                 isolate.read_output(everything=True)
             return report
-        except records.Malformed:
+        except (ValueError, RecursionError):
             isolate.kill(GARBAGE)
             raise IsolateGone(GARBAGE) from None
         finally:
@@ -235,10 +239,10 @@ class Evaluation:
         session.heap.advance(report.replay_seconds)
 
     def _record_attempt(self, ledger: Ledger, outcome: Outcome) -> None:
-        attempt, keep = ledger.attempt, self._limits.max_attempts
+        attempt, limits = ledger.attempt, self._limits
         if attempt.session or attempt.marked or attempt.request:
             effects, stored = ledger.take_unrecorded(), records.encode(outcome)
-            self._commit(ledger, lambda db: attempts.finish(db, attempt, effects, stored, keep), outcome)
+            self._commit(ledger, lambda db: attempts.finish(db, attempt, effects, stored, limits), outcome)
         else:
             self._commit(ledger, None, outcome)
 

@@ -6,6 +6,7 @@ from computerd.errors import ComputerdError
 from computerd.store import history
 from computerd.wire import control, nodes, records
 from computerd.wire.rpc import Fields
+from computerd.wire.structs import Rows
 
 
 def outcome(outcome: records.Outcome, packed: bool) -> Fields:
@@ -18,7 +19,7 @@ def outcome(outcome: records.Outcome, packed: bool) -> Fields:
     if outcome.error:
         fields["error"] = error(outcome.error)
     if outcome.logs or outcome.dropped:
-        fields["logs"] = {"entries": log_entries(outcome.logs), "dropped": outcome.dropped}
+        fields["logs"] = {"entries": Rows(outcome.logs, _log_entry), "dropped": outcome.dropped}
     if outcome.results:
         fields["results"] = [_result(each) for each in outcome.results]
     return fields
@@ -29,7 +30,11 @@ def error(error: records.CellError) -> Fields:
 
 
 def log_entries(entries: Iterable[tuple[int, str]]) -> list[Fields]:
-    return [{"level": control.LEVELS[level], "text": text} for level, text in entries]
+    return list(map(_log_entry, entries))
+
+
+def _log_entry(entry: tuple[int, str]) -> Fields:
+    return {"level": control.LEVELS[entry[0]], "text": entry[1]}
 
 
 def _result(display: records.Display) -> Fields:

@@ -101,6 +101,8 @@ class Heap:
                 finally:
                     watchdog.cancel()
                 self._cells += count
+                if progress and self._cells == cells:
+                    progress(cells, cells)
         finally:
             reading.cancel()
         self._checkpoint_if_worthwhile()
@@ -163,9 +165,14 @@ class Heap:
 
     def _drop_checkpoint(self) -> None:
         if self._checkpoint:
-            self._checkpoint.add_done_callback(lambda task: (parked := _finished(task)) and parked.kill())
+            self._checkpoint.add_done_callback(_kill)
             self._checkpoint = None
 
 
 def _finished(task: "asyncio.Task[Isolate] | None") -> Isolate | None:
     return task.result() if task and task.done() and not task.exception() else None
+
+
+def _kill(task: "asyncio.Task[Isolate]") -> None:
+    if checkpoint := _finished(task):
+        checkpoint.kill()

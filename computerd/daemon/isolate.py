@@ -14,6 +14,7 @@ from computerd.wire import control, records, rpc
 from computerd.wire.records import CellError
 
 MAX_FRAME_BYTES = control.MAX_DISPLAY_BYTES + control.MAX_RENDERED_BYTES
+MAX_READS = 8  # more than the socket holds, so only an isolate that never stops writing is cut short
 CRASHED = CellError("crashed", "The isolate died. The session is as it was before this cell.")
 GARBAGE = CellError("crashed", "The isolate sent something that makes no sense, and was stopped.")
 
@@ -28,7 +29,7 @@ class Isolate:
     """It owns the process, which is our child: it is killed and reaped through its pidfd."""
 
     def __init__(
-        self, pid: int, pidfd: int, sock: socket.socket, gate: ForkGate, on_exit: Callable[["Isolate"], None]
+        self, pid: int, pidfd: int, sock: socket.socket, gate: ForkGate, on_exit: Callable[[], object]
     ) -> None:
         self.pid = pid
         self.gate = gate
@@ -41,6 +42,7 @@ class Isolate:
         self._pidfd = pidfd
         self._on_exit = on_exit
         self._connection: rpc.Connection | None = None
+        self._unread = False
         self._unparsed = bytearray()
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(pidfd, self._reap)
@@ -58,14 +60,16 @@ class Isolate:
 
     async def ask(self, method: str, result: str, **params: Any) -> Any:
         """Call the isolate, and return one field of its answer. Raises IsolateGone."""
-        connection = self._connection
-        if not self.alive or connection is None:
+        if not self.alive:
             raise IsolateGone(self.last_words or CRASHED, unread=self.last_words is None)
+        assert self._connection
+        transport = self._connection.transport
+        written = transport.written
         try:
             answer = getattr(await rpc.send(self.remote, method, params), result)
         except rpc.RpcError:
             self.kill()
-            unread = self.last_words is None and connection.transport.undelivered
+            unread = self.last_words is None and (self._unread or transport.written == written)
             raise IsolateGone(self.last_words or CRASHED, unread=unread) from None
         if self.last_words:  # stopped just as it finished
             raise IsolateGone(self.last_words)
@@ -84,6 +88,7 @@ class Isolate:
         self._loop.remove_reader(self.control.fileno())
         self.control.close()
         if self._connection:
+            self._unread = self._connection.transport.undelivered()
             self._connection.transport.abort()
             self._loop.call_soon(self._disconnect)  # after pycapnp has failed the pending calls
 
@@ -99,13 +104,13 @@ class Isolate:
         with contextlib.suppress(ChildProcessError):
             os.waitid(os.P_PIDFD, self._pidfd, os.WEXITED)
         os.close(self._pidfd)
-        self._on_exit(self)
+        self._on_exit()
 
     def read_output(self, *, everything: bool = False) -> None:
         """Take what the control socket holds."""
         if self.control.fileno() < 0:
             return
-        while True:
+        for _ in range(MAX_READS):
             try:
                 data = self.control.recv(1 << 18)
             except BlockingIOError:
@@ -114,7 +119,7 @@ class Isolate:
                 data = b""
             try:
                 self._parse(data)
-            except (ValueError, records.Malformed):
+            except (ValueError, RecursionError):
                 self._unparsed.clear()
                 self.last_words = self.last_words or GARBAGE
                 data = b""

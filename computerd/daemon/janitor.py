@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import gc
-import resource
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from computerd.daemon.heap import Heap
@@ -12,10 +12,10 @@ from computerd.daemon.workspace import Workspace
 from computerd.daemon.workspaces import Workspaces
 
 TICK_SECONDS = 0.25
+CROWDED_SECONDS = 0.002  # between looks for an idle workspace, while others wait for its place
 MIN_OPEN_SECONDS = 30  # for a database, even if isolates are not kept
 DATABASE_DESCRIPTORS = 3  # the file, its log and its index
 ISOLATE_DESCRIPTORS = 3
-RESERVED_DESCRIPTORS = 64
 MEASURED_PER_TICK = 32
 TICKS_PER_FULL_COLLECTION = 240
 
@@ -24,17 +24,14 @@ class Janitor:
     def __init__(self, workspaces: Workspaces) -> None:
         self._workspaces = workspaces
         self._settings = workspaces.config.isolates
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-        reserved = RESERVED_DESCRIPTORS + min(workspaces.config.limits.max_connections, most // 4)
-        self._max_descriptors = min(self._settings.max_descriptors, most - reserved)
+        self._measurer = ThreadPoolExecutor(1)  # its own, so that long exports cannot hold it up
         self.memory = 0.0
-        workspaces.make_room = self._fit_descriptors
+        workspaces.nursery.make_room = self._fit_descriptors
 
     async def run(self) -> None:
         ticks = 0
         while True:
-            await asyncio.sleep(TICK_SECONDS)
+            await self._until_next_tick()
             ticks += 1
             # The collector is off, since on another thread it could free a capability and abort us.
             gc.collect(1 if ticks % TICKS_PER_FULL_COLLECTION else 2)
@@ -43,6 +40,13 @@ class Janitor:
             await self._fit_memory()
             if ticks % 4 == 0:
                 self._workspaces.nursery.sweep()
+
+    async def _until_next_tick(self) -> None:
+        workspaces, tick = self._workspaces, time.monotonic() + TICK_SECONDS
+        while (left := tick - time.monotonic()) > 0:
+            workspaces.close_surplus()
+            crowded = len(workspaces.open) > workspaces.max_open
+            await asyncio.sleep(CROWDED_SECONDS if crowded else max(left, CROWDED_SECONDS))
 
     def _resting_heaps(self) -> list[tuple[Workspace, Heap]]:
         """Those that no job may be using, least recently used first."""
@@ -67,25 +71,18 @@ class Janitor:
                 self._workspaces.close(workspace.name)
 
     def _fit_descriptors(self) -> None:
+        """Open files are bounded by `max_open`. Isolates have the rest, less room for each to fork."""
         workspaces = self._workspaces
-        excess = (
-            DATABASE_DESCRIPTORS * (len(workspaces.open) + 1)
-            + ISOLATE_DESCRIPTORS * (workspaces.nursery.living() + 1)
-            - self._max_descriptors
-        )
-        if excess <= 0:
+        files = min(len(workspaces.open), workspaces.max_open)
+        room = (workspaces.descriptor_budget - 2 * DATABASE_DESCRIPTORS * files) // ISOLATE_DESCRIPTORS
+        if len(workspaces.nursery.isolates) < room:
             return
-        for workspace in list(workspaces.open.values()):
-            if excess > 0 and workspace.idle and workspace is not next(reversed(workspaces.open.values())):
-                processes = sum(len(session.heap.processes()) for session in workspace.sessions.values())
-                excess -= DATABASE_DESCRIPTORS + ISOLATE_DESCRIPTORS * processes
-                for name in list(workspace.sessions):
-                    workspace.forget(name)
-                workspaces.close(workspace.name)
-        for workspace, heap in self._resting_heaps() if excess > 0 else ():
-            if excess > 0:
-                excess -= ISOLATE_DESCRIPTORS * len(heap.processes())
-                workspace.forget(heap.session)
+        excess = workspaces.nursery.living() + 1 - room
+        for workspace, heap in self._resting_heaps():
+            if excess <= 0:
+                break
+            excess -= len(heap.processes())
+            workspace.forget(heap.session)
 
     async def _fit_memory(self) -> None:
         heaps = [
@@ -97,7 +94,9 @@ class Janitor:
         if stale := stale[:MEASURED_PER_TICK]:
             pids = [[process.pid for process in heap.processes()] for heap in stale]
             now = time.monotonic()
-            sizes = await asyncio.to_thread(lambda: [sum(map(_memory_of, group)) for group in pids])
+            sizes = await asyncio.get_running_loop().run_in_executor(
+                self._measurer, lambda: [sum(map(_memory_of, group)) for group in pids]
+            )
             for heap, size in zip(stale, sizes, strict=True):
                 heap.measured_at, heap.memory = now, size
         self.memory = sum(heap.memory for heap in heaps)

@@ -9,6 +9,7 @@ import struct
 import sys
 import time
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 
 from computerd.config import Config
@@ -52,6 +53,7 @@ class Nursery:
         self._suspects: set[int] | None = None
         self._closed = False
         self.keeps_isolates = config.isolates.idle_seconds > 0
+        self.make_room: Callable[[], None] = lambda: None  # may end resting isolates
 
     def living(self) -> int:
         return sum(isolate.alive for isolate in self.isolates.values())
@@ -101,9 +103,7 @@ class Nursery:
         return zygote
 
     def _adopt(self, pid: int, pidfd: int, sock: socket.socket, gate: ForkGate) -> Isolate:
-        isolate = self.isolates[pid] = Isolate(
-            pid, pidfd, sock, gate, lambda gone: self.isolates.pop(gone.pid)
-        )  # type: ignore[arg-type]
+        isolate = self.isolates[pid] = Isolate(pid, pidfd, sock, gate, lambda: self.isolates.pop(pid))
         return isolate
 
     async def fresh(self) -> Isolate:
@@ -137,6 +137,7 @@ class Nursery:
 
         A `parked` one is a checkpoint: it can only be forked.
         """
+        self.make_room()
         ours: list[socket.socket] = []
         with contextlib.suppress(OSError), contextlib.ExitStack() as theirs:
             descriptors = []
@@ -165,6 +166,7 @@ class Nursery:
         except (OSError, IndexError, struct.error):
             for sock in ours:
                 sock.close()
+            parent.gate.revoke(parent.pid)
             parent.read_output()  # finds out if it has died
             self._suspects = self._suspects or set()
             raise IsolateGone(NO_FORK) from None
@@ -195,11 +197,11 @@ class Nursery:
 
 async def _readable(sock: socket.socket) -> None:
     loop = asyncio.get_running_loop()
-    readable = loop.create_future()
+    readable = asyncio.Event()
     sock.setblocking(False)
-    loop.add_reader(sock.fileno(), lambda: readable.done() or readable.set_result(None))
+    loop.add_reader(sock.fileno(), readable.set)
     try:
-        await readable
+        await readable.wait()
     finally:
         loop.remove_reader(sock.fileno())
 

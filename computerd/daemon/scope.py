@@ -1,6 +1,7 @@
 """What one `Workspace` capability stands for, and the requests that can be made under it."""
 
 import asyncio
+import functools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -87,10 +88,7 @@ class Scope:
                     workspace, request, self.workspaces.grants(self.name, self.read_only), reply
                 )
                 workspace.submit(evaluation)
-                peer = self.peer
-                answer.add_done_callback(
-                    lambda done: done.cancelled() and not peer.gone and evaluation.stop(CANCELLED)
-                )
+                answer.add_done_callback(functools.partial(self._cancel_if_asked, evaluation))
                 return answer
         except ComputerdError as error:
             if error.code != "busy":
@@ -99,6 +97,11 @@ class Scope:
         known = self.workspaces.open.get(self.name)
         count = known.sessions[session].tip.cells if known and session in known.sessions else 0
         return {"outcome": fields.outcome(Outcome(error=refusal, execution_count=count), packed)}
+
+    def _cancel_if_asked(self, evaluation: Evaluation, answer: "asyncio.Future[rpc.Fields]") -> None:
+        """A disconnect cancels the call too, but the cell goes on: its outcome can be asked for again."""
+        if answer.cancelled() and not self.peer.gone:
+            evaluation.stop(CANCELLED)
 
 
 def _beyond(what: str, asked: int, key: str, limit: int) -> CellError | None:

@@ -73,7 +73,7 @@ async def _serve(folder: StateFolder, socket_path: Path, config: Config) -> None
             "isolates": ("Isolate processes, with the zygote and checkpoints", lambda: len(nursery.isolates)),
             "isolate_memory_bytes": ("Proportional memory of sessions' isolates", lambda: janitor.memory),
         }
-        telemetry.start(config.telemetry, gauges)  # type: ignore[arg-type]
+        telemetry.start(config.telemetry, gauges)
         nursery.refill()
         gc.collect()
         gc.freeze()

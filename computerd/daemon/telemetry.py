@@ -1,14 +1,16 @@
-"""The daemon's log and metrics. Neither ever holds a cell's source, values or error messages."""
+"""The daemon's log and metrics. Below the level `debug`, neither holds source, values or error messages."""
 
+import contextlib
 import logging
-import sys
+import os
+import re
 import traceback
 from collections.abc import Callable, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 import structlog
 
-from computerd.config import Telemetry
+from computerd.config import ConfigError, Telemetry
 from computerd.wire.records import Outcome
 
 if TYPE_CHECKING:
@@ -18,6 +20,30 @@ log: Any = structlog.get_logger()
 SECONDS = 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120
 _evals: "Histogram | None" = None
 _debug = False
+_WORDS = re.compile(r"[A-Za-z _.]*")
+_STORAGE_CODES = "full", "storage"
+
+
+class _Stderr:
+    """A log that cannot be written, as on a full disk, must not stop the daemon."""
+
+    def write(self, text: str) -> None:
+        with contextlib.suppress(OSError):
+            os.write(2, text.encode())
+
+    def flush(self) -> None:
+        pass
+
+
+def _without_arguments(
+    _logger: object, _level: str, event: MutableMapping[str, Any]
+) -> MutableMapping[str, Any]:
+    """A library's message may quote a user's data, as asyncio's do. Its opening words cannot."""
+    record = event["_record"]
+    event["logger"] = record.name
+    if not _debug and (words := _WORDS.match(str(record.msg))):
+        event["event"] = words[0].strip()
+    return event
 
 
 def _describe_fault(
@@ -43,15 +69,18 @@ def start(settings: Telemetry, gauges: dict[str, tuple[str, Callable[[], float]]
         _describe_fault,
     ]
     render = structlog.processors.JSONRenderer()
+    stderr: Any = _Stderr()
     structlog.configure(
         processors=[*steps, render],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+        logger_factory=structlog.WriteLoggerFactory(stderr),
     )
-    handler = logging.StreamHandler()
+    handler = logging.StreamHandler(stderr)
     only_ours = structlog.stdlib.ProcessorFormatter.remove_processors_meta
     handler.setFormatter(
-        structlog.stdlib.ProcessorFormatter(foreign_pre_chain=steps, processors=[only_ours, render])
+        structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=[_without_arguments, *steps], processors=[only_ours, render]
+        )
     )
     # Libraries stay above DEBUG, where aiosqlite prints bound values.
     logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)
@@ -65,13 +94,23 @@ def start(settings: Telemetry, gauges: dict[str, tuple[str, Callable[[], float]]
         for name, (meaning, read) in gauges.items():
             prometheus_client.Gauge(f"computerd_{name}", meaning).set_function(read)
         host, _, port = settings.metrics_listen.rpartition(":")
-        prometheus_client.start_http_server(int(port), host.strip("[]"))
+        try:
+            if not host or not 0 < int(port) < 1 << 16:
+                raise ValueError('expected "HOST:PORT"')
+            prometheus_client.start_http_server(int(port), host.strip("[]"))
+        except (ValueError, OSError) as error:
+            raise ConfigError(f"telemetry.metrics_listen: {error}") from None
 
 
 def evaluated(workspace: str, session: str, outcome: Outcome, seconds: float) -> None:
     kind = outcome.error.kind if outcome.error else "ok"
     if _evals:
         _evals.labels(kind).observe(seconds)
-    if _debug or kind in ("crashed", "diverged", "interrupted"):
-        write = log.debug if kind == "ok" else log.warning
-        write("eval", workspace=workspace, session=session, outcome=kind, ms=round(seconds * 1000, 2))
+    code = outcome.error.code if outcome.error and kind in ("crashed", "limit") else ""
+    cause = {"cause": code} if code in _STORAGE_CODES else {}
+    worrying = cause or kind in ("crashed", "diverged", "interrupted")
+    if _debug or worrying:
+        write = log.warning if worrying else log.debug
+        write(
+            "eval", workspace=workspace, session=session, outcome=kind, **cause, ms=round(seconds * 1000, 2)
+        )

@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from computerd.config import Config
 from computerd.daemon.heap import Heap
@@ -109,7 +109,7 @@ class Workspace:
         await self.database.close()
 
 
-class _Errand:
+class _Errand(Generic[T]):
     def __init__(self, work: Callable[[], Awaitable[T]], result: "asyncio.Future[T]") -> None:
         self._work = work
         self.result = result

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import itertools
+import resource
 import time
 from collections import ChainMap, OrderedDict
 from collections.abc import Awaitable, Callable, Iterator
@@ -15,6 +17,9 @@ from computerd.errors import ComputerdError
 from computerd.store.folder import StateFolder
 from computerd.wire import rpc
 from computerd.wire.host import HostModule
+
+WORKING_DESCRIPTORS = 12  # a workspace's file, its isolate, its checkpoint, and a fork under way
+RESERVED_DESCRIPTORS = 64
 
 
 class Workspaces:
@@ -32,7 +37,9 @@ class Workspaces:
         self.open: OrderedDict[str, Workspace] = OrderedDict()  # least recently used first
         self.draining = False  # no new work for the actors
         self._stopped = False
-        self.make_room: Callable[[], None] = lambda: None
+        self.descriptor_budget = _descriptor_budget(config)
+        self.max_open = max(self.descriptor_budget // WORKING_DESCRIPTORS, 1)
+        self._places = asyncio.Semaphore(self.max_open)
         self._closing: dict[str, asyncio.Task[None]] = {}
 
     def get(self, name: str) -> Workspace:
@@ -42,14 +49,25 @@ class Workspaces:
         workspace = self.open.get(name)
         if workspace is None:
             path = self.folder.claim(name)
-            self.make_room()
-            workspace = self.open[name] = Workspace(
-                name, path, self.config, self.nursery, self._closing.get(name)
-            )
+            self.close_surplus(newcomers=1)
+            admitted = asyncio.create_task(self._take_place(self._closing.get(name)))
+            workspace = self.open[name] = Workspace(name, path, self.config, self.nursery, admitted)
         else:
             self.open.move_to_end(name)
             workspace.last_used = time.monotonic()
         return workspace
+
+    async def _take_place(self, closing: Awaitable[None] | None) -> None:
+        """While `max_open` workspaces are all at work, another's file waits to be opened."""
+        if closing:
+            await closing
+        await self._places.acquire()
+
+    def close_surplus(self, newcomers: int = 0) -> None:
+        """Close idle workspaces, least recently used first, until `max_open` are left."""
+        idle = (name for name, workspace in self.open.items() if workspace.idle)
+        for name in list(itertools.islice(idle, max(len(self.open) + newcomers - self.max_open, 0))):
+            self.close(name)
 
     @contextlib.contextmanager
     def holding(self, name: str) -> Iterator[Workspace]:
@@ -70,7 +88,10 @@ class Workspaces:
                 if earlier:
                     await earlier
                 if workspace:
-                    await workspace.close()
+                    try:
+                        await workspace.close()
+                    finally:
+                        self._places.release()
                 if then:
                     await then()
             finally:
@@ -109,6 +130,14 @@ class Workspaces:
                 why = "it would wait for the cell that called it"
                 raise ComputerdError("busy", f"a host function cannot do this in its own workspace: {why}")
             caller = waiting[1].request.caller
+
+
+def _descriptor_budget(config: Config) -> int:
+    """For files and isolates: what the system allows, less a share for connections."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    reserved = RESERVED_DESCRIPTORS + min(config.limits.max_connections, most // 4)
+    return min(config.isolates.max_descriptors, most - reserved)
 
 
 async def _ignoring_failure(task: "asyncio.Task[None]") -> None:

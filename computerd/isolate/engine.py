@@ -152,6 +152,14 @@ class Engine:
         getters = _c.JS_GetProxyTarget, _c.JS_GetProxyHandler
         return [self._keep(getter(self._context, proxy.value)) for getter in getters]
 
+    def iterator_parts(self, iterator: Handle) -> list[Any] | None:
+        """Of a Map or Set iterator that has not begun: its collection, and 0 keys, 1 values, 2 entries."""
+        if self.class_of(iterator) not in ("Map Iterator", "Set Iterator"):
+            return None
+        state = _c.JS_GetOpaque(iterator.value, _c.JS_GetClassID(iterator.value))
+        begun = state.record or state.collection.tag != _OBJECT
+        return None if begun else [self._borrow(state.collection), state.kind]
+
     def class_of(self, holder: Handle) -> str:
         class_id = _c.JS_GetClassID(holder.value)
         if class_id not in self._class_names:

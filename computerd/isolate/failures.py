@@ -29,7 +29,8 @@ def thrown(guest: Guest, error: Thrown, position: int, source_of: SourceOf) -> r
     name, message, stack, code = guest.engine.call(guest.js.describeError, error.value)
     if isinstance(error, ImportFailed):
         stack += f"\n    at {file_name(position)}:{error.statement.line}:{error.statement.column}"
-    failure = Failure("exception", name, message, stack, None, None, None)
+    unparsed = not position and guest.engine.call(guest.js.parsedFile, error.value) == file_name(position)
+    failure = Failure("syntax" if unparsed else "exception", name, message, stack, None, None, None)
     # The message may itself quote a stack.
     after_message = max(stack.find(message), 0) + (len(message) if message in stack else 0)
     if frame := _FRAME.search(stack, after_message):
@@ -39,8 +40,8 @@ def thrown(guest: Guest, error: Thrown, position: int, source_of: SourceOf) -> r
 
 def _report(failure: Failure, code: str) -> records.CellError:
     def text(value: str) -> str:
-        cut = len(value) > control.MAX_ERROR_CHARACTERS
-        return records.well_formed(value[: control.MAX_ERROR_CHARACTERS] + "…" * cut)
+        half = control.MAX_ERROR_CHARACTERS // 2  # hints and frames come last
+        return records.well_formed(value if len(value) <= 2 * half else f"{value[:half]}…{value[-half:]}")
 
     def count(value: int | None) -> int:
         return value if value and 0 < value < 1 << 32 else 0

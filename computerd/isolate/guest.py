@@ -11,6 +11,7 @@ from computerd.errors import GuestError
 from computerd.isolate import engine as quickjs
 from computerd.isolate import values as prepared
 from computerd.isolate.engine import Engine, Handle, Thrown, undefined
+from computerd.isolate.memory import MemoryLimit
 from computerd.isolate.output import Output
 from computerd.isolate.recorder import refusal
 from computerd.isolate.tape import Tape
@@ -31,11 +32,11 @@ class Guest:
         self.display_bytes = 0
         self.settings = boot.settings
         self._natives: dict[str, Callable[..., Any]] = {}
-        self._heap_limit = self._max_heap_bytes = boot.max_heap_bytes
         self._hoisting: tuple[Handle, Handle] | None = None
         self.replaying = False
 
         self.engine = engine = Engine(self.on_fault)
+        self.memory = MemoryLimit(engine, boot.max_heap_bytes, output)
         self._libraries = self._compile_libraries()
         start = engine.evaluate(
             f"(function () {{{(JS / 'core/boot.js').read_text()}\n}})()", "computerd:boot"
@@ -49,7 +50,6 @@ class Guest:
         engine.load_modules_with(js.resolveModule, js.moduleSource, js.fillMeta)
         engine.call(js.setLimits, boot.settings.max_payload_bytes, boot.settings.max_log_bytes)
         engine.collect_at(engine.live_bytes() + FIRST_COLLECTION_BYTES)
-        engine.limit_memory(self._heap_limit)
 
     def _compile_libraries(self) -> dict[str, bytes]:
         """Every isolate shares this bytecode with the zygote, and loads only what it uses."""
@@ -82,7 +82,8 @@ class Guest:
             "clearTimer": self.timers.clear,
             "log": self._log,
             "display": self._display,
-            "checkMemory": self._check_memory,
+            "outOfMemory": self.memory.exceeded,
+            "nullThrown": self.memory.on_null_thrown,
             "restoreScopes": self.restore_scopes,
             "evalScript": lambda source, name: engine.evaluate(source, name, keep=True),
             "evalModule": lambda source, name: engine.evaluate(source, name, quickjs.MODULE, keep=True),
@@ -92,6 +93,7 @@ class Guest:
             "promiseState": engine.promise_state,
             "promiseResult": engine.promise_result,
             "proxyParts": engine.proxy_parts,
+            "iteratorParts": engine.iterator_parts,
         }
         return (
             {name: engine.function(body) for name, body in copying.items()}
@@ -104,9 +106,7 @@ class Guest:
         if replaying != self.replaying:
             self.replaying = replaying
             self.engine.call(self.js.setReplaying, replaying)
-            # Garbage is collected at other moments in a replay, and a cell that fitted must still fit.
-            self._heap_limit = self._max_heap_bytes * (2 if replaying else 1)
-            self.engine.limit_memory(self._heap_limit)
+            self.memory.set_replaying(replaying)
         if settings != self.settings:
             self.settings = settings
             self.engine.call(self.js.setLimits, settings.max_payload_bytes, settings.max_log_bytes)
@@ -182,18 +182,9 @@ class Guest:
         else:
             self.rejections[promise.identity] = promise
 
-    def _check_memory(self, surely_out: bool) -> None:
-        # Failing to build an error runs the collector, which then sets its next goal past the limit.
-        if surely_out or self.engine.next_collection() >= self._heap_limit:
-            self.out_of_memory()
-
-    def out_of_memory(self) -> NoReturn:
-        message = f"The cell ran out of memory: max_heap_bytes is {self._max_heap_bytes}."
-        self.output.abort(records.CellError("limit", message, code="max_heap_bytes"))
-
     def on_fault(self, error: BaseException) -> NoReturn:
         if isinstance(error, MemoryError):
-            self.out_of_memory()
+            self.memory.exceeded()
         where = traceback.extract_tb(error.__traceback__)[-1:]
         place = "".join(f" in {Path(frame.filename).name}:{frame.lineno}" for frame in where)
         message = records.well_formed(f"The runtime failed{place}: {error!r}"[:2000])

@@ -12,6 +12,7 @@ import platform
 import select
 import signal
 import socket
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -25,6 +26,7 @@ from computerd.wire import control, records, rpc
 CLONE = {"x86_64": 56, "aarch64": 220}[platform.machine()]
 CLONE_PARENT = 0x8000
 PR_SET_PDEATHSIG = 1
+MAX_PYTHON_FRAMES = 30_000
 MAX_MESSAGE_BYTES = 1 << 40  # the daemon is trusted
 
 _libc = ctypes.PyDLL(None)
@@ -52,6 +54,8 @@ class Process(rpc.Server):
         self._request: tuple[Callable[..., rpc.Fields], rpc.Fields, asyncio.Future[rpc.Fields]] | None = None
         self._forks: list[list[int]] = []
         self._listen()
+        # Guest code nests Python frames through callbacks. The engine's stack check must trip first.
+        sys.setrecursionlimit(MAX_PYTHON_FRAMES)
         self._confine(boot)
 
     def _confine(self, boot: records.Boot) -> None:

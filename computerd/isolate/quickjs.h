@@ -1,5 +1,6 @@
 // The part of the engine's C API that engine.py uses. A JSValue is a payload and a tag.
 typedef struct { int64_t u; int64_t tag; } JSValue;
+typedef struct { JSValue collection; int kind; void *record; } JSMapIteratorData;
 typedef JSValue JSCFunction(void *, JSValue, int, JSValue *);
 typedef char *JSNormalize(void *, const char *, const char *, void *);
 typedef void *JSLoad(void *, const char *, void *);
@@ -52,6 +53,7 @@ const char *JS_ToCStringLen2(void *, size_t *, JSValue, bool);
 uint8_t *JS_GetUint8Array(void *, size_t *, JSValue);
 
 uint32_t JS_GetClassID(JSValue);
+JSMapIteratorData *JS_GetOpaque(JSValue, uint32_t);
 uint32_t JS_GetClassName(void *, uint32_t);
 JSValue JS_AtomToString(void *, uint32_t);
 void JS_FreeAtom(void *, uint32_t);

@@ -34,6 +34,7 @@ class Session:
         order = records.decode_job(job)
         recorder = Recorder(self._loop, bridge, self._output, order, self._boot)
         self.guest.prepare(recorder, self._boot.settings, replaying=False)
+        self.guest.memory.before_cell()
         self._output.begin()
         report = self._run(order, recorder)
         report.said = self._output.end()
@@ -63,6 +64,7 @@ class Session:
         except CellSyntaxError as error:
             return records.Report(failures.syntax_error(error, job.position, source_of), untouched=True)
         except (Thrown, Stalled) as error:
+            self.guest.memory.check()
             if isinstance(error, Thrown):
                 report.error = failures.thrown(self.guest, error, job.position, source_of)
             else:
@@ -70,6 +72,7 @@ class Session:
             self._execution.report_rejections()
             recorder.abandon()
             return report
+        self.guest.memory.after_cell()
         if recorder.effects:
             report.effects = records.encode(recorder.effects)
             if len(report.effects) > self._boot.max_effect_bytes:

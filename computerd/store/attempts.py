@@ -3,6 +3,7 @@
 import sqlite3
 from dataclasses import dataclass
 
+from computerd.config import Limits
 from computerd.wire import describe, records
 
 MAX_RECORD_BYTES = 256 << 20
@@ -47,9 +48,10 @@ def forget(db: sqlite3.Connection, attempt: Attempt) -> None:
 
 
 def finish(
-    db: sqlite3.Connection, attempt: Attempt, effects: list[records.Effect], outcome: bytes, keep: int
+    db: sqlite3.Connection, attempt: Attempt, effects: list[records.Effect], outcome: bytes, limits: Limits
 ) -> None:
-    """Store the outcome, and prune all but the newest `keep` attempts."""
+    """Store the outcome, and prune the oldest attempts. Their record must never fill the workspace."""
+    keep, max_bytes = limits.max_attempts, min(MAX_RECORD_BYTES, limits.max_workspace_bytes // 4)
     mark(db, attempt, effects)
     newest, all_bytes = db.execute(
         """UPDATE attempts SET outcome = ?1, duration_ms = ?2, all_bytes = length(?1) + length(source)
@@ -62,7 +64,7 @@ def finish(
         oldest, its_bytes, request = db.execute(
             "SELECT id, all_bytes, request FROM attempts LIMIT 1"
         ).fetchone()
-        too_large = its_bytes and all_bytes - its_bytes > MAX_RECORD_BYTES
+        too_large = its_bytes and all_bytes - its_bytes > max_bytes
         if newest - oldest < keep and not too_large:
             return
         if request is not None:

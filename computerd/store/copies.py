@@ -12,7 +12,7 @@ FAILURES = sqlite3.Error, OSError
 
 def copy_out(path: Path, copy: Path) -> None:
     """Read-only, so the workspace's own connection stays the only one that writes or checkpoints."""
-    with contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+    with contextlib.closing(format.read_only(path)) as db:
         db.execute("VACUUM INTO ?", (str(copy),))
 
 
@@ -38,10 +38,10 @@ def copy_in(received: Path, checked: Path) -> None:
                 db.execute(f"DELETE FROM main.{table}")
                 db.execute(f"INSERT INTO main.{table} ({columns}) SELECT {columns} FROM received.{table}")
             db.execute("COMMIT")
-    except sqlite3.DatabaseError as error:
-        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+    except (sqlite3.DatabaseError, ComputerdError, UnicodeDecodeError) as error:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             raise
-        raise ComputerdError("invalid", f"this is not a whole computerd export: {error}") from None
+        raise ComputerdError("invalid", f"this is no export that can be imported: {error}") from None
 
 
 _TABLES = "SELECT name FROM main.sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND rootpage"

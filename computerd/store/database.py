@@ -39,6 +39,8 @@ class Database:
         self.epoch = 0  # how often uncommitted work has been lost; what was built on it is then void
         self.used_bytes = 0  # as of the last write
         self._thread_epoch = 0
+        self._damaged = False  # then it is only read
+        self._disk_was_full = False  # when work was last lost
         self._after = after
         self._on_open = on_open
         self._connection: aiosqlite.Connection | None = None
@@ -71,6 +73,8 @@ class Database:
             await self._after
         if self._connection:
             connection, self._connection = self._connection, None
+            if self._damaged:
+                await connection._execute(format.close_untouched, self._db, self.path)  # type: ignore[no-untyped-call]
             await connection.close()
 
     async def _drain(self) -> None:
@@ -103,7 +107,7 @@ class Database:
                 self._on_open(self._db)
                 self._measure()
             except BaseException:
-                self._db.close()
+                format.close_untouched(self._db, self.path)
                 raise
             return self._db
 
@@ -121,13 +125,17 @@ class Database:
                 except sqlite3.Error:
                     raise
                 except Exception as error:
+                    if job.durable and job.epoch is not None and not isinstance(error, ComputerdError):
+                        raise  # a heap has already moved on, so this counts as a failed commit
                     job.error = error
             if db.in_transaction:
                 self._measure()
                 if any(job.durable for job in batch):
                     self._commit()
-        except BaseException:
+        except BaseException as error:
             self._thread_epoch += 1
+            self._damaged |= format.is_damage(error)
+            self._disk_was_full = _lacks_room(error)
             if db.in_transaction:
                 db.execute("ROLLBACK")
             raise
@@ -135,9 +143,13 @@ class Database:
     def _run_job(self, job: _Job) -> Any:
         db = self._db
         if job.epoch is not None and job.epoch != self._thread_epoch:
+            if self._disk_was_full:
+                raise _disk_full()
             raise ComputerdError("storage", "an earlier write that this depends on could not be committed")
         if not job.writes:
             return job.work(db)
+        if self._damaged:
+            raise ComputerdError("storage", "the workspace's file is damaged, so nothing is written to it")
         nested = db.in_transaction
         db.execute("SAVEPOINT work" if nested else "BEGIN IMMEDIATE")
         try:
@@ -163,11 +175,20 @@ class Database:
         self.used_bytes = (pages - free) * format.PAGE_BYTES
 
 
+def _lacks_room(error: BaseException) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
+
+
+def _disk_full() -> ComputerdError:
+    return ComputerdError("full", "the daemon's disk is full")
+
+
 def explained(error: Exception) -> Exception:
     if not isinstance(error, sqlite3.Error | OSError):
         return error
-    code = getattr(error, "sqlite_errorcode", None)
-    if code == sqlite3.SQLITE_FULL or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
-        return ComputerdError("full", "the daemon's disk is full")
+    if _lacks_room(error):
+        return _disk_full()
     reason = error.strerror if isinstance(error, OSError) else error
     return ComputerdError("storage", f"the workspace's file is damaged or could not be written: {reason}")

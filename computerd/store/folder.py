@@ -1,5 +1,6 @@
 """The state folder: who owns it, and which file holds which workspace."""
 
+import base64
 import fcntl
 import os
 import shutil
@@ -11,7 +12,7 @@ from computerd.errors import ComputerdError
 from computerd.store import format
 
 MAX_NAME_BYTES = 200
-SEGMENT = 200  # an escaped name may be too long for one file name
+SEGMENT = 200  # a file name holds 255 bytes, and SQLite's whole path 512
 
 
 def check_name(name: str, what: str) -> str:
@@ -19,6 +20,10 @@ def check_name(name: str, what: str) -> str:
         rule = f"1 to {MAX_NAME_BYTES} bytes of text without control characters"
         raise ComputerdError("invalid", f"a {what} name is {rule}, which {name[:80]!r} is not")
     return name
+
+
+def _unescape(escaped: str) -> str:
+    return base64.b32decode(escaped[1:]).decode() if escaped.startswith("+") else unquote(escaped)
 
 
 class StateFolder:
@@ -36,12 +41,14 @@ class StateFolder:
             raise ComputerdError("busy", f"another daemon is using the state folder {path}") from None
         self._workspaces.mkdir(mode=0o700, exist_ok=True)
         format.sync(path)
-        for scratch in list(self._workspaces.rglob(f"*{format.SCRATCH_SUFFIX}*")):
+        for scratch in list(self._workspaces.rglob(f"tmp*{format.SCRATCH_SUFFIX}*")):
             shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink()
 
     def claim(self, name: str) -> Path:
         """The file of a workspace that this daemon may write."""
         escaped = quote(check_name(name, "workspace"), safe="").replace(".", "%2E")
+        if len(escaped) > SEGMENT:
+            escaped = "+" + base64.b32encode(name.encode()).decode()
         segments = [escaped[at : at + SEGMENT] for at in range(0, len(escaped), SEGMENT)]
         return self._workspaces.joinpath(*segments[:-1], f"{segments[-1]}.db")
 
@@ -54,9 +61,9 @@ class StateFolder:
                 escaped, _, suffix = file.partition(".")
                 if suffix in ("db", "db-wal"):
                     try:
-                        size = os.stat(f"{folder}/{file}").st_size
-                    except FileNotFoundError:  # closed or deleted just now
+                        size, name = os.stat(f"{folder}/{file}").st_size, _unescape(start + escaped)
+                        check_name(name, "workspace")
+                    except (FileNotFoundError, ValueError, ComputerdError):  # gone just now, or not ours
                         continue
-                    name = unquote(start + escaped)
                     sizes[name] = sizes.get(name, 0) + size
         return dict(sorted(sizes.items()))

@@ -11,6 +11,7 @@ from computerd.errors import ComputerdError
 
 APPLICATION_ID = 0x636D7064  # "cmpd"
 # MIGRATIONS[n] turns format n + 1 into format n + 2. Never edit one that has been released.
+# They all run in one transaction, so none may commit, as `executescript` does.
 MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = []
 PRAGMAS = """
     PRAGMA journal_mode = WAL;
@@ -23,6 +24,7 @@ PRAGMAS = """
 PAGE_BYTES = 4096
 SCRATCH_SUFFIX = ".part"
 _SCHEMAS = [(Path(__file__).parent / name).read_text() for name in ("schema.sql", "files/schema.sql")]
+MAX_CHECKED_BYTES = 8 << 20  # a larger file takes too long to check whenever it is opened
 _WAL_VERSIONS = slice(18, 20)  # in the file's header
 
 
@@ -34,25 +36,52 @@ def connect(path: Path) -> sqlite3.Connection:
     """Open the file, creating it if need be. One that is not ours to use is left untouched."""
     if not path.exists():
         _create(path)
+    size = path.stat().st_size
+    if size < PAGE_BYTES:  # SQLite would take it for a new database, and delete its log
+        raise _not_ours()
     db = sqlite3.connect(path, isolation_level=None, cached_statements=256)
     try:
         found = _stored_version(db)
+        if size <= MAX_CHECKED_BYTES and db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+            raise ComputerdError("storage", "the workspace's file is damaged: it fails SQLite's check")
         db.executescript(PRAGMAS)
-        for number, migrate in enumerate(MIGRATIONS[found - 1 :], found + 1):
+        if found < version():
             db.execute("BEGIN IMMEDIATE")
-            migrate(db)
-            db.execute(f"PRAGMA user_version = {number}")
+            for migrate in MIGRATIONS[found - 1 :]:
+                migrate(db)
+            db.execute(f"PRAGMA user_version = {version()}")
             db.execute("COMMIT")
     except BaseException:
-        db.close()
+        close_untouched(db, path)
         raise
     return db
+
+
+def close_untouched(db: sqlite3.Connection, path: Path) -> None:
+    """The last connection to close folds the log into the file, unless it is read-only."""
+    with contextlib.ExitStack() as last:
+        with contextlib.suppress(sqlite3.Error, OSError):
+            if Path(f"{path}-wal").stat().st_size:
+                last.enter_context(contextlib.closing(read_only(path))).execute("PRAGMA user_version")
+        db.close()
+
+
+def read_only(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+
+
+def is_damage(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def _not_ours() -> ComputerdError:
+    return ComputerdError("storage", "the file is damaged, or is not a computerd workspace")
 
 
 def _stored_version(db: sqlite3.Connection) -> int:
     application, found = db.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
     if application != APPLICATION_ID or found < 1:
-        raise ComputerdError("storage", "the file is damaged, or is not a computerd workspace")
+        raise _not_ours()
     if found > version():
         message = f"the workspace has format {found}, and this computerd reads up to {version()}: upgrade it"
         raise ComputerdError("storage", message)

@@ -62,7 +62,8 @@ def guest_error(error: BaseException) -> GuestError:
         return error
     code, path = getattr(error, "code", None), getattr(error, "path", None)
     return GuestError(
-        str(error) or type(error).__name__,
+        # The text of a KeyError is only the key.
+        f"{type(error).__name__}: {error}" if isinstance(error, KeyError) or not str(error) else str(error),
         code=str(code) if isinstance(code, str | int) else None,
         path=path if isinstance(path, str) else None,
     )

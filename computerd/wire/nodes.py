@@ -1,5 +1,6 @@
 """Between packed values and the schema's `Value`."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -13,11 +14,16 @@ MAX_NODE_BYTES = 44 << 20
 NODE_BYTES = 24  # a node, and the padding of what it points to
 
 
+class _TooCostly(Exception):
+    """Each Map or Set around some content takes another copy of it to unpack."""
+
+
 def to_field(packed: bytes, *, keep_packed: bool) -> Fields:
     if not keep_packed:
-        nodes = list(itertools.islice(_nodes(values.unpack(packed)), MAX_NODES + 1))
-        if len(nodes) <= MAX_NODES and len(packed) + len(nodes) * NODE_BYTES <= MAX_NODE_BYTES:
-            return {"nodes": nodes}
+        with contextlib.suppress(_TooCostly):
+            nodes = list(itertools.islice(_nodes(values.unpack(packed)), MAX_NODES + 1))
+            if len(nodes) <= MAX_NODES and len(packed) + len(nodes) * NODE_BYTES <= MAX_NODE_BYTES:
+                return {"nodes": nodes}
     return {"packed": packed}
 
 
@@ -35,9 +41,11 @@ def from_field(field: Fields | None) -> bytes:
 
 
 def _nodes(root: Any) -> Iterator[Fields]:
-    stack = [iter((root,))]
+    stack, copied = [iter((root,))], 0
     while stack:
         for value in stack[-1]:
+            if type(value) is ExtType and (copied := copied + len(value.data)) > 2 * MAX_NODE_BYTES:
+                raise _TooCostly
             node, contents = _node(value)
             yield node
             if contents:
@@ -74,10 +82,10 @@ def _node(value: Any) -> tuple[Fields, Any]:
     if value.code == values.BIGINT:
         return {"bigint": f"{int(value.data, 16):x}"}, None
     content = values.unpack(value.data)
-    if not isinstance(content, int | float if value.code == values.DATE else list):
-        raise ValueError("the value holds a malformed date, map or set")
-    if value.code == values.DATE:
+    if value.code == values.DATE and isinstance(content, int | float):
         return {"date": float(content)}, None
+    if value.code == values.DATE or not isinstance(content, list):
+        raise ValueError("the value holds a malformed date, map or set")
     return {"map": len(content) // 2} if value.code == values.MAP else {"set": len(content)}, content
 
 

@@ -112,7 +112,7 @@ class Leftover(Record, tag="leftover"):
 Effect = Called | Reply | Clock | Performance | Random | RandomBytes | Fired | Dropped | Leftover
 
 
-class Settings(Record, frozen=True):
+class Settings(Record):
     """The limits that guest code can notice, so replay needs them as they were."""
 
     max_payload_bytes: int

@@ -114,13 +114,14 @@ def method(handler: Callable[..., Any]) -> Any:
 
     async def serve(self: object, context: Any) -> None:
         try:
-            fields = handler(self, **_copy(reader, context.params))
+            fields = handler(self, **_copy(reader, context))
             if asyncio.iscoroutine(fields):
                 fields = await asyncio.shield(spawn(fields))
             elif isinstance(fields, asyncio.Future):
                 fields = await fields
             if fields:
-                structs.fill(context.results, fields)
+                for _ in structs.fill(context.results, fields):
+                    await asyncio.sleep(0)
         except Exception as error:
             _fail(context, error)
         finally:
@@ -129,10 +130,10 @@ def method(handler: Callable[..., Any]) -> Any:
     return functools.wraps(handler)(serve)
 
 
-def _copy(reader: structs.Reader, params: Any) -> Fields:
+def _copy(reader: structs.Reader, context: Any) -> Fields:
     try:
-        return reader.read(params)
-    except (UnicodeDecodeError, RpcError) as error:
+        return reader.read(context.params)
+    except (UnicodeDecodeError, RuntimeError, RpcError) as error:
         raise ComputerdError("invalid", f"the request is malformed: {error}") from None
 
 
@@ -193,6 +194,6 @@ class Connection:
         self.transport.close()
         if self._system is not None:
             system, self._system = self._system, None
-            self._ended.kjpromise.cancel()  # type: ignore[attr-defined]
+            self._ended.kjpromise.cancel()
             self._ended.cancel()
             system.close()

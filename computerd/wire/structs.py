@@ -4,10 +4,19 @@ pycapnp's own `to_dict` throws and catches a C++ exception for every struct, and
 the schema for every string. Each costs more than the rest of a call.
 """
 
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 Fields = dict[str, Any]
 _PLAIN = str, int, float, bool, bytes, type(None)
+ITEMS_PER_STEP = 128
+
+
+class Rows(NamedTuple):
+    """A list of structs, each converted only as it is filled in."""
+
+    items: Sequence[Any]
+    convert: Callable[[Any], Fields]
 
 
 class Reader:
@@ -45,14 +54,18 @@ class Reader:
         return value  # a list's plain item, or a capability
 
 
-def fill(builder: Any, fields: Fields) -> None:
+def fill(builder: Any, fields: Fields) -> Iterator[None]:
+    """Yields now and then in a long list, so that the caller can let others run."""
     for name, value in fields.items():
         kind = type(value)
         if kind is dict:
-            fill(builder.init(name), value)
-        elif kind is list and value and type(value[0]) is dict:
-            items = builder.init(name, len(value))
-            for index, item in enumerate(value):
-                fill(items._get(index), item)
+            yield from fill(builder.init(name), value)
+        elif kind is Rows or (kind is list and value and type(value[0]) is dict):
+            source, convert = value if kind is Rows else (value, None)
+            items = builder.init(name, len(source))
+            for index, item in enumerate(source):
+                yield from fill(items._get(index), convert(item) if convert else item)
+                if index % ITEMS_PER_STEP == ITEMS_PER_STEP - 1:
+                    yield
         else:
             builder._set(name, value)

@@ -6,7 +6,9 @@ keeps the socket registered, which halves the cost of a round trip.
 """
 
 import asyncio
+import fcntl
 import socket
+import termios
 from collections import deque
 from collections.abc import Callable
 from itertools import islice
@@ -34,9 +36,10 @@ class Transport:
         self._unread = b""
         self._unsent: deque[bytes | memoryview] = deque()
         self._unsent_bytes = 0
+        self.written = 0  # pieces, while it was open
         self._wanted = self._closed = self._blocked = False
         self._throttled = self._backlogged = False
-        self.undelivered = False  # the peer went away without reading all that it was sent
+        self._lost = False  # the peer went away without reading all that it was sent
         sock.setblocking(False)
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER)
         self._loop.add_reader(self._fd, self._read)
@@ -76,7 +79,7 @@ class Transport:
         except BlockingIOError:
             return
         except OSError:
-            self.undelivered = True
+            self._lost = True
             size = 0
         if not size:
             self.abort()
@@ -94,6 +97,9 @@ class Transport:
             self._loop.call_soon(self._flush)
         self._unsent.append(data)
         self._unsent_bytes += len(data)
+        self.written += not self._closed
+        if self._blocked and not self._closed:  # no flush will come until the peer reads
+            self._wait_for_room()
 
     def _flush(self) -> None:
         unsent = self._unsent
@@ -110,7 +116,7 @@ class Transport:
         except BlockingIOError:
             pass
         except OSError:
-            self.undelivered = True
+            self._lost = True
             unsent.clear()  # the peer is gone; reading finds that out after its last words
             self._unsent_bytes = 0
         if (unsent or self._blocked) and not self._closed:
@@ -143,12 +149,19 @@ class Transport:
             self._flush()
             self.abort()
 
+    def undelivered(self) -> bool:
+        """Whether the peer has left unread some of what it was sent."""
+        if self._closed or self._lost or self._unsent:
+            return self._lost or bool(self._unsent)
+        queued = any(fcntl.ioctl(self._fd, termios.TIOCOUTQ, bytes(4)))
+        return queued or bool(self._sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR))
+
     def abort(self) -> None:
         """Close without sending, as a forked child must."""
         if self._closed:
             return
         self._closed = True
-        self.undelivered |= bool(self._unsent)
+        self._lost |= bool(self._unsent)
         self._unsent.clear()
         self._unsent_bytes = 0
         self._loop.remove_reader(self._fd)

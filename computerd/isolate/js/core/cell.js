@@ -109,6 +109,7 @@ module.exports = {
   resolveModule: (referrer, specifier) => require("loader").resolve(referrer, specifier),
   moduleSource: (key) => require("loader").source(key),
   fillMeta: (key, meta) => void Object.assign(meta, require("loader").meta(key)),
+  parsedFile: stacks.parsedFile,
   sourceOf: (file) => require("loader").sourceOf(file),
   variables: () => require("core/look").variables(),
   complete: (expression) => require("core/look").complete(expression),

@@ -50,6 +50,7 @@ Object.assign(host, {
       return [null, null]; // revoked
     }
   },
+  iteratorParts: engine.iteratorParts,
   limits: { maxPayloadBytes: 0, maxLogBytes: 0 },
   evalScript: engine.evalScript,
   evalModule: engine.evalModule,

@@ -27,7 +27,7 @@ function adopt() {
   const variables = ownKeys(this);
   for (let i = 0; i < variables.length; i++) {
     const name = variables[i];
-    const value = this[name] ?? scope[name]; // a bare `var` keeps what the name held
+    const value = this[name] ?? (name in scope ? scope : globalThis)[name]; // `var` keeps what it held
     claim(name);
     defineProperty(scope, name, binding(value, true));
   }

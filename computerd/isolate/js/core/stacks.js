@@ -7,6 +7,7 @@ const errorToString = Error.prototype.toString;
 
 const RUNTIME = "computerd:";
 const MAX_FRAMES = 10;
+const hidden = (value) => ({ __proto__: null, value, writable: true, configurable: true });
 const shifts = { __proto__: null }; // by cell: where the transform moved text
 
 // [file, line, column], or undefined for a frame that is not the user's.
@@ -23,6 +24,7 @@ function position(site) {
       if (moves[i][0] === line && moves[i][1] <= moved) column -= moves[i][2];
     }
   } else {
+    if (line === 1 && site.getFunction() !== null) column++; // the engine counts that line from 0
     column = require("loader/sources").lookups.originalColumn(file, line, column);
   }
   const version = apply(lastIndexOf, file, ["?"]);
@@ -38,8 +40,12 @@ function heading(error) {
   }
 }
 
-function format(error, sites) {
+function format(error, sites, namesThrower = true) {
   let stack = heading(error);
+  // It tells "the callback is not a function" from "the method is not a function".
+  if (namesThrower && sites.length > 0 && error instanceof TypeError && position(sites[0]) === undefined) {
+    stack += "\n    at <built-in> (native)";
+  }
   for (let i = 0, shown = 0; i < sites.length && shown < MAX_FRAMES; i++) {
     const at = position(sites[i]);
     if (at === undefined) continue;
@@ -51,34 +57,52 @@ function format(error, sites) {
   return stack;
 }
 
-// The engine calls this for every new error, and every thrown value. It is also our one chance to
-// see memory run out before a `catch` does: with no room for an error, the engine throws null.
+// The engine calls this for every new error, and for other thrown values. An Error keeps its frames
+// until `stack` is first read. This is also our chance to see memory run out before a `catch` does.
 const probe = { stack: undefined };
 Error.stackTraceLimit = 2 * MAX_FRAMES;
 Error.prepareStackTrace = (error, sites) => {
   if (error === probe) return sites;
-  if (error === null) return engine.checkMemory(false);
-  if (typeof error !== "object") return undefined;
-  if (error instanceof InternalError) engine.checkMemory(error.message === "out of memory");
-  return sites === null ? undefined : format(error, sites);
+  if (error === null) return engine.nullThrown(); // thrown when there is no room for an error
+  if (error instanceof InternalError && error.message.startsWith("out of memory")) engine.outOfMemory();
+  return error instanceof DOMException ? format(error, sites) : sites;
 };
-defineProperty(Error, "prepareStackTrace", { value: undefined, writable: true, configurable: true });
+defineProperty(Error, "prepareStackTrace", hidden(undefined));
 
-// With the stack exhausted, the hook above cannot run.
-const stack = getOwnPropertyDescriptor(Error.prototype, "stack");
-const engineStack = stack.get;
-stack.get = function () {
-  const text = apply(engineStack, this, []);
-  return text === null ? heading(this) : text;
-};
-defineProperty(Error.prototype, "stack", stack);
+const formatted = new WeakMap();
+const framesOf = getOwnPropertyDescriptor(Error.prototype, "stack").get;
+defineProperty(Error.prototype, "stack", {
+  get() {
+    const sites = apply(framesOf, this, []);
+    if (sites === undefined) return undefined;
+    // With the engine's stack exhausted, the hook above cannot run and there are no frames.
+    if (!formatted.has(this)) formatted.set(this, format(this, sites ?? []));
+    return formatted.get(this);
+  },
+  set(value) {
+    defineProperty(this, "stack", hidden(value));
+  },
+});
+
+// The current frames, unformatted: cheap enough to keep for every call that might fail.
+function here(below) {
+  captureStackTrace(probe, below);
+  return probe.stack ?? [];
+}
+
+Error.captureStackTrace = {
+  captureStackTrace(target, below) {
+    defineProperty(target, "stack", hidden(format(target, here(below), false)));
+  },
+}.captureStackTrace;
 
 module.exports = {
   shifts,
   format,
-  // The current frames, unformatted: cheap enough to keep for every call that might fail.
-  here() {
-    captureStackTrace(probe);
-    return probe.stack ?? [];
+  here,
+  // For a syntax error that the parser raised, the file it was reading.
+  parsedFile(error) {
+    const site = error instanceof SyntaxError ? apply(framesOf, error, [])?.[0] : undefined;
+    return site?.getFunction() === null ? position(site)?.[0] : undefined;
   },
 };

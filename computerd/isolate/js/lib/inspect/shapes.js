@@ -137,6 +137,17 @@ function opaqueShape(printer, object, identity) {
   return braces(open, printer.keysOf(object), () => [printer.token("<items unknown>", "special")]);
 }
 
+function iteratorShape(printer, iterator, identity) {
+  const parts = host.iteratorParts(iterator);
+  if (parts === null) return opaqueShape(printer, iterator, identity);
+  const [collection, kind] = parts;
+  const { name, prototype } = identity.className === "Map Iterator" ? Map : Set;
+  const size = slot(prototype, "size", collection);
+  const copy = prototype[["keys", "values", "entries"][kind]].call(collection);
+  const items = () => iteratedItems(printer, copy, size, (item) => printer.child(item));
+  return braces(`[${name} ${kind === 2 ? "Entries" : "Iterator"}] `, printer.keysOf(iterator), items);
+}
+
 function bufferShape(printer, buffer, identity) {
   const length = slot(ArrayBuffer.prototype, "byteLength", buffer);
   const contents = () => {
@@ -255,8 +266,8 @@ const SHAPES = {
   Set: collectionShape,
   WeakMap: opaqueShape,
   WeakSet: opaqueShape,
-  "Map Iterator": opaqueShape,
-  "Set Iterator": opaqueShape,
+  "Map Iterator": iteratorShape,
+  "Set Iterator": iteratorShape,
   ArrayBuffer: bufferShape,
   DataView: dataViewShape,
   Promise: promiseShape,
