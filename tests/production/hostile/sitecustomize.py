@@ -1,0 +1,37 @@
+"""On a daemon's PYTHONPATH, this stands in for an exploit: a cell `#python` runs as Python in its isolate.
+
+It has `send` for the control socket, `exchange` for the bridge, and may set `report`.
+"""
+
+import sys
+
+if "computerd.isolate" in sys.orig_argv:
+    import os
+
+    from computerd.isolate.session import Session
+    from computerd.wire import control, records
+
+    run = Session.run
+
+    def run_or_take_over(self, job, bridge):
+        source = records.decode_job(job).source
+        if not source.startswith("#python"):
+            return run(self, job, bridge)
+
+        def exchange(calls):
+            answer = next(bridge.exchange(calls=calls).__await__())
+            while not answer.done():
+                self._loop.pump(None)
+
+        names = {"send": self._output.sock.sendall, "exchange": exchange, "report": b""}
+        names |= {
+            "os": os,
+            "control": control,
+            "records": records,
+            "sock": self._output.sock,
+            "isolate": self,
+        }
+        exec(source, names)
+        return {"report": names["report"]}
+
+    Session.run = run_or_take_over

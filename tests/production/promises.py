@@ -1,0 +1,147 @@
+"""Cells whose every trace can be counted, and the checks that must hold whatever was killed."""
+
+import asyncio
+import contextlib
+import functools
+import json
+import sqlite3
+import time
+from collections import Counter
+
+import psutil
+
+from computerd.config import Isolates
+from tests.daemons import Daemon
+
+SPARES = Isolates().spares
+# `trail` is appended to before and after the host call. The busy loop makes a checkpoint worthwhile.
+NOTE = 'globalThis.done ??= []; done.push("ID");'
+APPEND = 'require("fs").appendFileSync("/workspace/trail", "ID.STAGE\\n");'
+SEND = 'await (await import("ws:outbox")).send("ID");'
+CALLING = NOTE + APPEND.replace("STAGE", "before") + SEND + APPEND.replace("STAGE", "after")
+CELLS = {
+    "pure": NOTE,
+    "costly": NOTE + "for (let i = 0; i < 400_000; i++);",
+    "writing": NOTE + APPEND.replace("STAGE", "before"),
+    "calling": CALLING,
+    "waiting": CALLING + "await new Promise((resolve) => setTimeout(resolve, 60));",
+    "throwing": CALLING + 'throw new Error("ID");',
+}
+# The value depends on the whole history, recorded randomness included.
+VALUE = "globalThis.sum = (globalThis.sum ?? 0) + Math.random(); [done.length, sum]"
+
+
+class Account:
+    """One session, and all that its client has been told."""
+
+    def __init__(self, name):
+        self.name = name
+        self.kinds = {}  # by request id, in the order sent
+        self.answers = {}
+        self.sent = Counter()
+
+    async def attach(self, client):
+        self.workspace = client.workspace(self.name)
+        self.repl = self.workspace.repl("main")
+
+        async def send(request):
+            self.sent[request] += 1
+
+        await self.workspace.provide("ws:outbox", {"send": send})
+
+    def new_request(self, kind):
+        request = f"r{len(self.kinds)}"
+        self.kinds[request] = kind
+        return request
+
+    @property
+    def unanswered(self):
+        return [request for request in self.kinds if request not in self.answers]
+
+    async def ask(self, request):
+        source = CELLS[self.kinds[request]].replace("ID", request) + VALUE
+        result = await self.repl.eval(source, request_id=request)
+        earlier = self.answers.get(request)
+        if earlier and not earlier.error:
+            assert result == earlier, f"{self.name} {request}: the answer changed to {result}"
+        self.answers[request] = result
+        return result
+
+    async def run(self, kind):
+        return await self.ask(self.new_request(kind))
+
+    async def check(self):
+        cells = sorted(
+            (result.execution_count, request) for request, result in self.answers.items() if not result.error
+        )
+        done = [request for _, request in cells]
+        assert [position for position, _ in cells] == list(range(1, len(cells) + 1))
+        assert [self.answers[request].value[0] for request in done] == list(range(1, len(cells) + 1))
+
+        look = await self.repl.eval("throw JSON.stringify([globalThis.done ?? [], globalThis.sum ?? 0])")
+        heap_done, heap_sum = json.loads(look.error.message)
+        assert heap_done == done
+        assert heap_sum == (self.answers[done[-1]].value[1] if done else 0)
+        verdicts = [(each.cells, each.error) for each in await self.workspace.verify()]
+        assert verdicts == ([(len(done), None)] if done else [])
+
+        trail = Counter()
+        with contextlib.suppress(FileNotFoundError):
+            trail.update((await self.workspace.fs.read_file("/workspace/trail")).decode().split())
+        for request, kind in self.kinds.items():
+            error = self.answers[request].error
+            traces = trail[f"{request}.before"], self.sent[request], trail[f"{request}.after"]
+            whole = {"pure": (0, 0, 0), "costly": (0, 0, 0), "writing": (1, 0, 0)}.get(kind, (1, 1, 1))
+            story = f"{self.name} {request} ({kind}): {traces}, {error}"
+            if error is None or (kind == "throwing" and error.message == request):
+                assert traces == whole, story
+            else:
+                assert error.kind in ("crashed", "interrupted", "limit"), story
+                assert traces in [whole[:count] + (0,) * (3 - count) for count in range(4)], story
+
+
+def assert_sound(file):
+    with contextlib.closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as db:
+        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def assert_no_fault(daemon):
+    assert '"level": "error"' not in daemon.log and "Traceback" not in daemon.log, daemon.log[-3000:]
+
+
+async def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        await asyncio.sleep(0.01)
+
+
+def running(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+async def assert_no_leak(daemon):
+    """With every workspace deleted, only the zygote and its spares are left, and their descriptors."""
+    async with daemon.connect() as client:
+        for _ in range(SPARES + 1):  # dead spares are replaced as they are taken
+            assert (await client.workspace("leak").exec("export default () => 1")).value == 1
+        for each in await client.workspaces():
+            await client.workspace(each.name).delete()
+    process = psutil.Process(daemon.pid)
+    await eventually(lambda: [running(each) for each in process.children()] == [True] * (1 + SPARES))
+    await eventually(lambda: process.num_fds() <= descriptors_at_rest())
+
+
+@functools.cache
+def descriptors_at_rest():
+    daemon = Daemon().start()
+    try:
+        process, counts = psutil.Process(daemon.pid), [None]
+        while len(process.children()) <= SPARES or counts[-3:] != [process.num_fds()] * 3:
+            counts.append(process.num_fds())
+            time.sleep(0.02)
+        return counts[-1]
+    finally:
+        daemon.remove()

@@ -1,0 +1,167 @@
+"""Every kind of process is killed at every step of an eval, of a rollback and of a recovery."""
+
+import asyncio
+import contextlib
+import io
+import uuid
+
+import pytest
+
+from computerd.errors import ComputerdError, Disconnected
+from tests.production import trap
+from tests.production.promises import (
+    Account,
+    assert_no_fault,
+    assert_no_leak,
+    assert_sound,
+    eventually,
+    running,
+)
+from tests.soak import soak
+
+# What the cell does, the moment, and how many such moments pass first.
+EVAL = [
+    ("calling", "after look up", 0),
+    ("calling", "before ask", 0),
+    ("calling", "after mark", 0),
+    ("calling", "after settle", 0),  # the first append is written, and not yet synced
+    ("calling", "after call out", 0),
+    ("calling", "before settle", 2),  # the host function has run
+    ("calling", "after ask", 0),
+    ("calling", "after append", 0),
+    ("calling", "after commit", 1),
+    ("writing", "before commit", 0),
+    ("writing", "after commit", 0),
+    ("pure", "before answer", 0),
+    ("costly", "before fork", 0),
+    ("costly", "after fork", 0),
+    ("throwing", "after record failure", 0),
+    ("throwing", "before fork", 0),
+]
+RECOVERY = ["after open", "before fork", "after fork", "after read log", "before ask", "after ask"]
+
+
+@pytest.fixture
+def trapped(start_daemon):
+    return start_daemon(prefix=trap.PREFIX)
+
+
+async def with_history(daemon):
+    account = Account(uuid.uuid4().hex)
+    async with daemon.connect() as client:
+        await account.attach(client)
+        for kind in "calling", "costly", "pure":
+            assert (await account.run(kind)).error is None
+        await account.repl.variables()  # by now the checkpoint exists
+    return account
+
+
+async def survive(daemon, account, kind, moment, victim, skip=0):
+    """Run a cell into the trap, then ask for it again."""
+    request, children = account.new_request(kind), daemon.isolates()
+    async with daemon.connect() as client:
+        await account.attach(client)
+        trap.set_trap(daemon, moment, victim, skip)
+        with contextlib.suppress(Disconnected):
+            await account.ask(request)
+        await eventually(lambda: trap.sprung(daemon), 10)
+    if victim == "daemon":
+        daemon.restart()
+        await eventually(lambda: not any(map(running, children)))
+    async with daemon.connect() as client:
+        await account.attach(client)
+        result = await account.ask(request)
+        await account.check()
+        assert (await account.run("calling")).error is None
+    assert_sound(daemon.file_of(account.name))
+    assert_no_fault(daemon)
+    return result
+
+
+async def test_the_daemon_dies_in_an_eval(trapped):
+    for kind, moment, skip in EVAL:
+        account = await with_history(trapped)
+        result = await survive(trapped, account, kind, moment, "daemon", skip)
+        if moment in ("before settle", "after ask", "after append"):
+            assert result.error.kind == "interrupted", moment
+            assert "ws:outbox#send" in result.error.message
+            assert account.sent["r3"] == 1
+        elif kind in ("pure", "costly") or moment in ("after look up", "before ask"):
+            assert result.error is None, moment
+
+
+@pytest.mark.parametrize("victim", ["isolate", "checkpoint", "zygote", "children"])
+async def test_a_child_dies_in_an_eval(trapped, victim):
+    account = await with_history(trapped)
+    for kind, moment, skip in EVAL:
+        result = await survive(trapped, account, kind, moment, victim, skip)
+        if victim in ("checkpoint", "zygote") and kind != "throwing":
+            assert result.error is None, moment
+        if victim != "zygote":
+            async with trapped.connect() as client:
+                await account.attach(client)
+                assert (await account.run("costly")).error is None  # for a new checkpoint
+    await assert_no_leak(trapped)
+
+
+@pytest.mark.parametrize("victim", ["daemon", "isolate", "zygote", "children"])
+async def test_a_death_during_recovery_costs_nothing(start_daemon, victim):
+    daemon = start_daemon("[isolates]\nidle_seconds = 0\nspares = 0", prefix=trap.PREFIX)
+    account = await with_history(daemon)
+    for moment in RECOVERY if victim == "daemon" else RECOVERY[1:]:
+        if moment == "after open":
+            daemon.restart()
+        assert (await survive(daemon, account, "calling", moment, victim)).error is None, moment
+
+
+@pytest.mark.parametrize("moment", ["before create", "after create"])
+async def test_a_workspace_appears_whole_or_not_at_all(trapped, moment):
+    account = Account(uuid.uuid4().hex)
+    assert (await survive(trapped, account, "calling", moment, "daemon")).error is None
+    assert not list(trapped.state_dir.rglob("*.part*"))
+
+
+async def test_a_cut_off_import_leaves_nothing(trapped):
+    account, copy = await with_history(trapped), io.BytesIO()
+    async with trapped.connect() as client:
+        await client.workspace(account.name).export_to(copy)
+        trap.set_trap(trapped, "after import", "daemon")
+        with pytest.raises(Disconnected):
+            await client.workspace("copy").import_from(io.BytesIO(copy.getvalue()))
+    async with trapped.restart().connect() as client:
+        with pytest.raises(ComputerdError, match="no workspace"):
+            await client.workspace("copy").verify()
+    assert not list(trapped.state_dir.rglob("*.part*"))
+
+
+async def test_a_fault_in_the_commit_takes_the_cell_out_of_the_heap(trapped):
+    daemon = trapped
+    account = await with_history(daemon)
+    async with daemon.connect() as client:
+        await account.attach(client)
+        for moment in "before append", "after append", "before commit":
+            trap.set_trap(daemon, moment, "fault")
+            assert (await account.run("pure")).error.kind == "crashed"
+            assert (await account.run("pure")).error is None
+            await account.check()
+    assert "MemoryError" in daemon.log
+    assert "no log may quote" not in daemon.log
+
+
+async def test_dropping_one_leftover_timer_does_not_repeat_anothers_call(ws, repl, js):
+    sent = []
+    await ws.provide("ws:outbox", {"send": sent.append})
+    await js("""
+        import { send } from "ws:outbox";
+        setTimeout(() => { send("once"); require("fs").appendFileSync("/workspace/trail", "x") }, 200);
+        setTimeout(() => { require("fs").statSync("/workspace"); new ArrayBuffer(2 ** 30) }, 201);
+    """)
+    await asyncio.sleep(0.25)
+    assert await js("1") == 1
+    assert await ws.fs.read_file("/workspace/trail") == b"x"
+    assert sent in ([], ["once"])
+
+
+async def test_random_kills_under_load():
+    tally = await soak(kills=20, seed=3)
+    assert tally["ok"] > 0 and tally["killed daemon"] > 0

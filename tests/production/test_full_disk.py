@@ -1,0 +1,154 @@
+"""A commit that fails: on a small real file system, and under a limit on file size."""
+
+import asyncio
+import contextlib
+import functools
+import io
+import random
+import resource
+import shutil
+import subprocess
+import tempfile
+
+import pytest
+
+from computerd.errors import ComputerdError
+from tests.daemons import Daemon
+from tests.production.promises import CELLS, Account, assert_no_fault, assert_sound
+
+
+class SmallDisk:
+    error = "limit", "full"
+
+    def __init__(self, daemon):
+        self._folder = daemon.state_dir
+        self._folder.mkdir()
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", self._folder], check=True)
+
+    def fill(self):
+        with contextlib.suppress(OSError), (self._folder / "filler").open("wb", buffering=0) as filler:
+            while True:
+                filler.write(bytes(1 << 16))
+
+    def free(self):
+        (self._folder / "filler").unlink()
+
+    def close(self):
+        subprocess.run(["umount", "--lazy", self._folder], check=True)
+
+
+class SizeLimit:
+    """The daemon cannot write its own log either."""
+
+    error = "crashed", "storage"
+
+    def __init__(self, daemon):
+        self._daemon = daemon
+
+    def fill(self):
+        resource.prlimit(self._daemon.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+
+    def free(self):
+        resource.prlimit(self._daemon.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+
+    def close(self):
+        pass
+
+
+@functools.cache
+def can_mount():
+    with tempfile.TemporaryDirectory() as folder:
+        mount = ["mount", "-t", "tmpfs", "tmpfs", folder]
+        if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+            return False
+        subprocess.run(["umount", folder], check=True)
+    return True
+
+
+@pytest.fixture(params=[SmallDisk, SizeLimit])
+def rig(request):
+    """Where nothing may be mounted, both runs use the limit."""
+    daemon = Daemon()
+    disk = (request.param if can_mount() else SizeLimit)(daemon)
+    try:
+        yield daemon.start(), disk
+    finally:
+        daemon.kill()
+        disk.close()
+        daemon.remove()
+
+
+async def test_nothing_runs_ahead_of_the_log_and_it_recovers_when_room_returns(rig):
+    daemon, disk = rig
+    account = Account("w")
+    async with daemon.connect() as client:
+        await account.attach(client)
+        for kind in "calling", "costly":
+            assert (await account.run(kind)).error is None
+        disk.fill()
+        one_by_one = [await account.run(kind) for kind in CELLS]
+        pipelined = await asyncio.gather(*(account.run(kind) for kind in list(CELLS) * 3))
+        assert {(each.error.kind, each.error.code) for each in one_by_one + pipelined} == {disk.error}
+        assert {each.execution_count for each in one_by_one} == {2}
+        assert account.sent.total() == 1  # no call goes out before it is on record
+        for refused in (
+            account.workspace.fs.write_file("/workspace/f", b"x"),
+            account.repl.fork("other"),
+            account.workspace.export_to(io.BytesIO()),
+        ):
+            with pytest.raises(ComputerdError) as raised:
+                await refused
+            assert raised.value.code == disk.error[1]
+        assert (await client.workspace("new").repl().eval("1")).error.code == disk.error[1]
+        assert await account.workspace.fs.read_file("/workspace/trail") == b"r0.before\nr0.after\n"
+        assert len(await account.repl.history()) == 2
+
+        disk.free()
+        await account.check()
+        for request in "r2", "r5":  # nothing of them happened, so their ids are still free
+            assert (await account.ask(request)).error is None
+        assert (await client.workspace("new").repl().eval("1")).value == 1
+    async with daemon.restart().connect() as client:
+        await account.attach(client)
+        await account.check()
+    assert_sound(daemon.file_of("w"))
+    assert_no_fault(daemon)
+
+
+async def test_a_call_made_before_the_disk_filled_is_not_made_again(rig):
+    daemon, disk = rig
+    calls = []
+    async with daemon.connect() as client:
+        workspace = client.workspace("w")
+
+        async def fill():
+            calls.append(disk.fill())
+
+        await workspace.provide("ws:disk", {"fill": fill})
+        cell = 'import { fill } from "ws:disk"; await fill(); globalThis.ahead = true'
+        repl = workspace.repl()
+        first, second = await asyncio.gather(repl.eval(cell, request_id="a"), repl.eval("globalThis.ahead"))
+        assert (first.error.kind, first.error.code) == disk.error
+        assert second.error and second.value is None
+        disk.free()
+        assert (await repl.eval(cell, request_id="a")).error.kind == "interrupted"
+        after = await repl.eval("typeof ahead")
+        assert (after.value, after.execution_count, len(calls)) == ("undefined", 1, 1)
+
+
+async def test_the_disk_fills_and_empties_under_pipelined_load(rig):
+    daemon, disk = rig
+    account, chance = Account("w"), random.Random(1)
+    async with daemon.connect() as client:
+        await account.attach(client)
+        for _ in range(6):
+            kinds = chance.choices(["pure", "writing", "calling"], k=10)
+            burst = [asyncio.create_task(account.run(kind)) for kind in kinds]
+            await burst[1]
+            disk.fill()
+            await burst[6]
+            disk.free()
+            await asyncio.wait(burst)
+        await account.check()
+    assert {bool(each.error) for each in account.answers.values()} == {False, True}
+    assert_no_fault(daemon)

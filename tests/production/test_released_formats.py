@@ -1,0 +1,48 @@
+"""Every format that has been released still opens and replays. tests/fixtures/build.py made the files."""
+
+import shutil
+
+import pytest
+
+from computerd.store import format
+from tests.daemons import ROOT
+
+STATE = {
+    "total": 8910,
+    "word": "HI",
+    "listing": ["lib", "link", "node_modules", "orders.json", "out"],
+    "size": 2000,
+    "missing": "ENOENT",
+    "sums": [3, 7],
+    "refused": "sold out",
+    "streamed": [0, 1, 2],
+    "order": ["sooner", "later", "leftover"],
+    "intl": ["1.234.567,5", "1 January 1970", ["a", "ä", "z"]],
+    "hash": "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
+    "host": "https://example.com/b",
+    "kept": {"first": 1},
+}
+
+
+@pytest.mark.parametrize("how", ["opened", "imported"])
+@pytest.mark.parametrize("version", range(1, format.version() + 1))
+async def test_a_released_workspace_replays(daemon, ws, repl, js, version, how):
+    file = ROOT / "tests" / "fixtures" / f"format-{version}.db"
+    if how == "opened":
+        shutil.copy(file, daemon.file_of(ws.name))
+    else:
+        with file.open("rb") as opened:
+            await ws.import_from(opened)
+
+    verdicts = [(each.session, each.cells, each.error) for each in await ws.verify()]
+    assert verdicts == [("branch", 3, None), ("main", 7, None)]
+    history = await repl.history()
+    assert [each.result.error.message for each in history if each.result.error] == ["no"]
+    state = await js("state")
+    assert state == history[-1].result.value  # its randomness and its clock too
+    assert {key: state[key] for key in state.keys() - {"random", "clock"}} == STATE
+    assert await js("[counter.next(), withTax(10)]") == [2, 12]
+    assert (await ws.repl("branch").eval("state.word")).value == "HI!"
+    assert (await repl.eval("1", request_id="request-4")).error.message == "no"
+    assert await ws.fs.read_file("/workspace/attempted.txt") == b"stays"
+    assert await ws.fs.read_file("/workspace/link") == bytes(number % 256 for number in range(2000))

@@ -1,0 +1,125 @@
+"""Kills the daemon and its children at random under load, then checks every promise.
+
+python -m tests.soak [--kills N] [--seed N]
+"""
+
+import argparse
+import asyncio
+import contextlib
+import os
+import random
+import time
+from collections import Counter
+
+import psutil
+
+from computerd.errors import Disconnected
+from tests.daemons import Daemon
+from tests.production.promises import (
+    CELLS,
+    Account,
+    assert_no_fault,
+    assert_no_leak,
+    assert_sound,
+    eventually,
+    running,
+)
+
+WORKSPACES = 4
+KILLS_PER_ROUND = 50  # each round has new workspaces, so replays stay short
+VICTIMS = {"daemon": 15, "zygote": 10, "child": 50, "busy child": 20, "every child": 5}
+
+
+async def _work(daemon, account, chance, finished):
+    """A client that pipelines, and after a disconnect asks again with the same request ids."""
+    while not finished.is_set() or account.unanswered:
+        try:
+            async with daemon.connect() as client:
+                await account.attach(client)
+                while True:
+                    asked = await asyncio.gather(
+                        *map(account.ask, account.unanswered), return_exceptions=True
+                    )
+                    for each in asked:
+                        if isinstance(each, BaseException):
+                            raise each
+                    if finished.is_set():
+                        break
+                    if account.answers and chance.random() < 0.3:
+                        await account.ask(chance.choice(list(account.answers)[-20:]))
+                    for kind in chance.choices(list(CELLS), [8, 1, 4, 8, 0.3, 2], k=chance.choice([1, 1, 4])):
+                        account.new_request(kind)
+        except Disconnected:
+            await asyncio.sleep(0.02)
+
+
+async def _kill(daemon, victim, chance):
+    """Whether anything was there to kill."""
+    children = [child for child in daemon.isolates() if running(child)]
+    if victim == "daemon":
+        daemon.restart()
+        await eventually(lambda: not any(map(running, children)))
+        return True
+    killed = False
+    chance.shuffle(children)
+    for child in children:
+        with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
+            if victim == "zygote" and os.getsid(child.pid) != child.pid:
+                continue
+            if victim == "busy child" and child.status() != psutil.STATUS_RUNNING:
+                continue
+            child.kill()
+            killed = True
+            if victim != "every child":
+                break
+    return killed
+
+
+async def _round(daemon, kills, chance, tally):
+    accounts = [Account(f"w{number}") for number in range(WORKSPACES)]
+    finished = asyncio.Event()
+    async with asyncio.TaskGroup() as clients:
+        for account in accounts:
+            clients.create_task(_work(daemon, account, random.Random(chance.random()), finished))
+        for victim in chance.choices(list(VICTIMS), list(VICTIMS.values()), k=kills):
+            await asyncio.sleep(chance.uniform(0, 0.25 if victim == "daemon" else 0.1))
+            while not await _kill(daemon, victim, chance):
+                await asyncio.sleep(0.005)
+            tally[f"killed {victim}"] += 1
+        finished.set()
+    async with daemon.connect() as client:
+        for account in accounts:
+            await account.attach(client)
+            await account.check()
+            assert_sound(daemon.file_of(account.name))
+            tally.update(each.error.kind if each.error else "ok" for each in account.answers.values())
+            tally["host calls"] += account.sent.total()
+    await assert_no_leak(daemon)
+    assert_no_fault(daemon)
+
+
+async def soak(kills, seed, report=lambda *_: None):
+    chance, tally = random.Random(seed), Counter()
+    daemon = Daemon().start()
+    try:
+        for done in range(0, kills, KILLS_PER_ROUND):
+            await _round(daemon, count := min(KILLS_PER_ROUND, kills - done), chance, tally)
+            report(f"{done + count} kills")
+    finally:
+        daemon.remove()
+    return tally
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=1)
+    options, started = parser.parse_args(), time.monotonic()
+    tally = asyncio.run(soak(options.kills, options.seed, lambda line: print(line, flush=True)))
+    print(f"Every promise held (seed {options.seed}, {time.monotonic() - started:.0f} s).")
+    for what, count in sorted(tally.items()):
+        print(f"{count:8}  {what}")
+
+
+if __name__ == "__main__":
+    main()
