@@ -11,6 +11,7 @@ import contextlib
 import functools
 import logging
 import socket
+import threading
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine
 from pathlib import Path
@@ -28,13 +29,19 @@ Fields = dict[str, Any]
 RpcError: type[Exception] = capnp.KjException
 
 _log = logging.getLogger(__name__)
+_loading = threading.Lock()
 _owned_tasks: set[asyncio.Task[Any]] = set()
 _readers: defaultdict[tuple[str, str], structs.Reader] = defaultdict(structs.Reader)
 _loop_users: dict[asyncio.AbstractEventLoop, tuple[int, Any]] = {}
 
 
-@functools.cache
 def schema(name: str) -> Any:
+    with _loading:  # a second thread's copy would be freed while in use
+        return _load(name)
+
+
+@functools.cache
+def _load(name: str) -> Any:
     # A parser of our own: the global one refuses a schema that the host program has loaded too.
     return capnp.SchemaParser().load(str((SCHEMAS / f"{name}.capnp").resolve()))
 
