@@ -56,13 +56,14 @@ class Bridge(rpc.Server):
         except (ValueError, RecursionError):
             self._protocol_error()
             return _NO_REPLIES
-        exchange = self._exchange = self._loop.create_future()
+        self._exchange = None
         for call in batch:
             if self._open:
                 self._accept(call)
         if self._replies or not self._in_flight:
-            self._flush()
-        return exchange
+            return self._take_replies()
+        self._exchange = self._loop.create_future()
+        return self._exchange
 
     @rpc.method
     async def source_context(self, position: int) -> rpc.Fields:
@@ -93,6 +94,8 @@ class Bridge(rpc.Server):
             work = self._routes.in_workspace(call, args)
             if work is None:
                 self._start_outside(call, self._routes.outside(call, args))
+            elif work.done():
+                self._on_stored(seq, target, work)
             else:
                 self._in_flight[seq] = work
                 work.add_done_callback(functools.partial(self._on_stored, seq, target))
@@ -171,8 +174,11 @@ class Bridge(rpc.Server):
 
     def _flush(self) -> None:
         if self._exchange and not self._exchange.done():
-            self._exchange.set_result({"replies": records.encode(self._replies)})
-            self._replies = []
+            self._exchange.set_result(self._take_replies())
+
+    def _take_replies(self) -> rpc.Fields:
+        replies, self._replies = self._replies, []
+        return {"replies": records.encode(replies)}
 
     async def drain(self) -> None:
         """Refuse new calls, abort those that can be, and wait for all. No write lands after this."""

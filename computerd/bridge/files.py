@@ -37,7 +37,7 @@ def _checked_path(value: Any) -> Any:
     return [_checked_path(each) for each in value] if isinstance(value, list) else value
 
 
-def _operation(name: str, *, writes: bool = False, grows: bool = False) -> Callable[[Handler], Handler]:
+def _operation(name: str, *, writes: bool = False, grows: bool = False, brief: bool = False) -> Callable[[Handler], Handler]:
     """Registers a handler. The guest's arguments are checked against its annotations."""
 
     def register(handler: Handler) -> Handler:
@@ -52,10 +52,10 @@ def _operation(name: str, *, writes: bool = False, grows: bool = False) -> Calla
                 message = f"Bad arguments for fs.{name}: {error}"
                 raise GuestError(message, name="TypeError", code="ERR_INVALID_ARG_TYPE") from None
             return handler(
-                Call(context.db, context.now_ms, context.free_bytes, max_bytes=context.max_bytes), *checked
+                Call(context.db, context.now_ms, context.free_bytes, hurried=context.hurried, max_bytes=context.max_bytes), *checked
             )
 
-        OPERATIONS[name] = Operation(run, writes=writes or grows, grows=grows)
+        OPERATIONS[name] = Operation(run, writes=writes or grows, grows=grows, brief=brief)
         return handler
 
     return register
@@ -73,7 +73,7 @@ def _listing(call: Call, entries: Iterable[tuple[str, Node]], with_types: bool) 
     return listing
 
 
-@_operation("readFile")
+@_operation("readFile", brief=True)
 def _read_file(call: Call, path: str) -> bytes:
     return io.read_file(call, path, call.max_bytes)
 
@@ -83,7 +83,7 @@ def _open_and_read(call: Call, path: str, flags: Bits) -> bytes:
     return io.open_and_read(call, path, flags, call.max_bytes)
 
 
-@_operation("writeFile", grows=True)
+@_operation("writeFile", grows=True, brief=True)
 def _write_file(call: Call, path: str, data: bytes, flags: Bits, mode: Bits) -> None:
     io.write_file(call, path, data, flags, mode)
 
@@ -93,7 +93,7 @@ def _truncate(call: Call, path: str, size: Size) -> None:
     io.truncate(call, path, size)
 
 
-@_operation("stat")
+@_operation("stat", brief=True)
 def _stat(call: Call, path: str, follow: bool) -> list[float]:
     with during("stat" if follow else "lstat", path):
         node = paths.lookup(call, path, follow=follow)
@@ -108,13 +108,13 @@ def _stat(call: Call, path: str, follow: bool) -> list[float]:
     ]
 
 
-@_operation("exists")
+@_operation("exists", brief=True)
 def _exists(call: Call, path: str) -> bool:
     with during("access", path):
         return paths.probe(call, path) is not None
 
 
-@_operation("access")
+@_operation("access", brief=True)
 def _access(call: Call, path: str, mode: Bits) -> None:
     """Code runs as the superuser, to whom only running a file with no x bit is denied."""
     with during("access", path):
@@ -135,13 +135,13 @@ def _utimes(call: Call, path: str, accessed_ms: Time, modified_ms: Time, follow:
         nodes.set_times(call, paths.lookup(call, path, follow=follow), accessed_ms, modified_ms)
 
 
-@_operation("realpath")
+@_operation("realpath", brief=True)
 def _realpath(call: Call, path: str) -> str:
     with during("realpath", path):
         return paths.lookup(call, path).path
 
 
-@_operation("readlink")
+@_operation("readlink", brief=True)
 def _readlink(call: Call, path: str) -> str:
     return tree.read_link(call, path)
 

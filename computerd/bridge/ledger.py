@@ -40,14 +40,12 @@ class Ledger:
             error = reply.error and records.CallError(reply.error.message[: records.MAX_INLINE_BYTES])
             self._unrecorded.append(records.Reply(number, packed, error))
 
-    def read(self, work: Work[T]) -> "asyncio.Future[T]":
-        return self.database.run(work, durable=False, epoch=self.epoch)
-
-    def write(self, work: Work[T]) -> "asyncio.Future[T]":
-        if not self.attempt.marked:
-            self._mark(durable=False)
-        self._synced = None
-        return self.database.run(work, writes=True, durable=False, epoch=self.epoch)
+    def run(self, work: Work[T], *, writes: bool, brief: bool) -> "asyncio.Future[T]":
+        if writes:
+            if not self.attempt.marked:
+                self._mark(durable=False)
+            self._synced = None
+        return self.database.run(work, writes=writes, durable=False, epoch=self.epoch, brief=brief)
 
     async def before_outside_call(self) -> None:
         """The world may act on this attempt's files, so they must outlive a crash too."""

@@ -12,6 +12,7 @@ from computerd.bridge.ledger import Ledger
 from computerd.bridge.operation import Operation, OperationContext
 from computerd.config import Limits
 from computerd.errors import GuestError
+from computerd.store.haste import BRIEF_BYTES
 from computerd.wire import records
 from computerd.wire.host import DONE, HostCall, HostModule, Stream
 
@@ -48,12 +49,12 @@ class Routes:
         operation = OPERATIONS.get(call.target)
         if operation is None:
             return None
-        if not operation.writes:
-            return self._ledger.read(lambda db: self._run(operation, db, args))
-        if self._grants.read_only:
-            raise GuestError("EROFS: read-only file system", code="EROFS")
-        self._ledger.note(call)
-        return self._ledger.write(lambda db: self._run(operation, db, args))
+        if operation.writes:
+            if self._grants.read_only:
+                raise GuestError("EROFS: read-only file system", code="EROFS")
+            self._ledger.note(call)
+        brief = operation.brief and len(call.args) <= BRIEF_BYTES
+        return self._ledger.run(lambda db: self._run(operation, db, args), writes=operation.writes, brief=brief)
 
     def _run(self, operation: Operation, db: sqlite3.Connection, args: list[Any]) -> Any:
         limits, grants = self._limits, self._grants
@@ -63,7 +64,7 @@ class Routes:
             raise GuestError(f"ENOSPC: the workspace is full: {limit}", code="ENOSPC")
         offered = _Offered(grants.host_modules)
         context = OperationContext(
-            db, time.time() * 1000, limits.max_payload_bytes, max(free, 0), grants.source_modules, offered
+            db, time.time() * 1000, limits.max_payload_bytes, max(free, 0), grants.source_modules, offered, self._ledger.database.hurried
         )
         return operation.run(context, args)
 

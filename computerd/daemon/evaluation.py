@@ -78,13 +78,8 @@ class Evaluation:
             )
         finally:
             self._session = None
-            self._tidy()
-
-    def _tidy(self) -> None:
-        workspace = self._workspace
-        session = workspace.sessions.get(self.request.session)
-        if session and not workspace.nursery.keeps_isolates:
-            session.heap.drop()
+            if session := self._workspace.sessions.get(self.request.session):
+                session.heap.rest()
 
     async def _run(self) -> None:
         workspace, request = self._workspace, self.request
@@ -119,7 +114,7 @@ class Evaluation:
             self._commit_cell(session, ledger, report, outcome, bridge.long_replies)
             return
         if not report.untouched:
-            session.heap.discard()
+            session.heap.roll_back()
         self._record_attempt(ledger, outcome)
         if request.session and workspace.nursery.keeps_isolates:
             with contextlib.suppress(IsolateGone, ComputerdError):  # the next eval would say why
@@ -247,7 +242,10 @@ class Evaluation:
             self._commit(ledger, None, outcome)
 
     def _commit(self, ledger: Ledger, work: Work[None] | None, outcome: Outcome) -> None:
-        committed = ledger.database.run(work or (lambda _: None), writes=bool(work), epoch=ledger.epoch)
+        more_follow = len(self._workspace.jobs) > 1
+        committed = ledger.database.run(
+            work or (lambda _: None), writes=bool(work), epoch=ledger.epoch, patient=more_follow
+        )
         committed.add_done_callback(functools.partial(self._on_commit, outcome))
 
     def _on_commit(self, outcome: Outcome, committed: "asyncio.Future[None]") -> None:

@@ -16,7 +16,9 @@ from computerd.store.database import Database
 from computerd.wire import records
 
 MIN_CHECKPOINT_SECONDS = 0.003  # below this, replay is quicker than a fork
-MAX_CHECKPOINT_SECONDS = 0.05
+URGENT_CHECKPOINT_SECONDS = 0.1
+PAUSE_SECONDS = 0.02
+WARY_CELLS = 100  # for so long after a rollback, another is expected
 TRIES = 3
 Progress = Callable[[int, int], None]
 
@@ -34,7 +36,8 @@ class Heap:
         self._checkpoint: asyncio.Task[Isolate] | None = None
         self._checkpoint_cells = 0
         self._replay_seconds = 0.0  # from the checkpoint to the isolate
-        self._fork_seconds = 0.0
+        self._wary_until = 0
+        self._pause: asyncio.TimerHandle | None = None
         self.last_used = time.monotonic()
         self.measured_at = self.memory = 0.0
 
@@ -44,6 +47,7 @@ class Heap:
     async def at(self, cells: int, progress: Progress | None = None) -> Isolate:
         """An isolate that has run exactly the first `cells`. Raises IsolateGone if replay fails."""
         self.last_used = time.monotonic()
+        self._stop_resting()
         tries = TRIES
         while True:
             try:
@@ -65,9 +69,7 @@ class Heap:
         if self._checkpoint and self._checkpoint_cells <= cells:
             with contextlib.suppress(IsolateGone):
                 checkpoint = await self._checkpoint
-                started = time.monotonic()
                 self.isolate, self._cells = await self._nursery.fork(checkpoint), self._checkpoint_cells
-                self._fork_seconds = time.monotonic() - started
                 return
         self._drop_checkpoint()
         self.isolate, self._cells = await self._nursery.fresh(), 0
@@ -105,24 +107,43 @@ class Heap:
                     progress(cells, cells)
         finally:
             reading.cancel()
-        self._checkpoint_if_worthwhile()
+        if self._replay_seconds > URGENT_CHECKPOINT_SECONDS and self.keeps_checkpoints:
+            self._take_checkpoint()
 
     def advance(self, replay_seconds: float) -> None:
         """The isolate has run one more cell."""
         self._cells += 1
         self._replay_seconds += replay_seconds
         self.last_used = time.monotonic()
-        self._checkpoint_if_worthwhile()
 
-    def _checkpoint_if_worthwhile(self) -> None:
-        worthwhile = max(MIN_CHECKPOINT_SECONDS, min(2 * self._fork_seconds, MAX_CHECKPOINT_SECONDS))
-        if self._replay_seconds > worthwhile and self.isolate and self.keeps_checkpoints:
-            started = time.monotonic()
+    def roll_back(self) -> None:
+        """A cell has failed in the isolate."""
+        self._wary_until = self._cells + WARY_CELLS
+        self.discard()
+
+    def rest(self) -> None:
+        """Nothing runs in the isolate until the next `at`.
+
+        After a fork, every page that the next cells write is copied. So a checkpoint waits for a pause,
+        unless a rollback is likely or would be slow.
+        """
+        self._stop_resting()
+        if not self.keeps_checkpoints:
+            self.drop()
+        elif self._replay_seconds > MIN_CHECKPOINT_SECONDS:
+            if self._replay_seconds > URGENT_CHECKPOINT_SECONDS or self._cells < self._wary_until:
+                self._take_checkpoint()
+            else:
+                self._pause = asyncio.get_running_loop().call_later(PAUSE_SECONDS, self._take_checkpoint)
+
+    def _stop_resting(self) -> None:
+        if self._pause:
+            self._pause.cancel()
+            self._pause = None
+
+    def _take_checkpoint(self) -> None:
+        if self.isolate and self.isolate.alive:
             self._set_checkpoint(self._nursery.fork(self.isolate, parked=True), self._cells)
-            assert self._checkpoint
-            self._checkpoint.add_done_callback(
-                lambda _: setattr(self, "_fork_seconds", time.monotonic() - started)
-            )
 
     @property
     def keeps_checkpoints(self) -> bool:
@@ -155,6 +176,7 @@ class Heap:
 
     def discard(self) -> None:
         """The isolate no longer matches the log."""
+        self._stop_resting()
         if self.isolate:
             self.isolate.kill()
             self.isolate = None

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import signal
+import site
 import socket
 import struct
 import sys
@@ -22,6 +23,8 @@ from computerd.wire import control, records, rpc
 START_SECONDS = 60
 FORK_SECONDS = 20
 NO_FORK = records.CellError("crashed", "No isolate could be started.")
+WARM_UP = records.encode(records.Job("{ let n = 1; n += 1; } 1", 1))
+ZYGOTE_WARM_UPS = 12
 _CREDENTIALS = struct.Struct("iII")
 
 
@@ -65,18 +68,16 @@ class Nursery:
             return self._zygote
 
     async def _start_zygote(self) -> Isolate:
-        ours, theirs = socket.socketpair()
+        (ours, theirs), (our_rpc, their_rpc) = socket.socketpair(), socket.socketpair()
         # UTC whatever the host has, and one order for Python's sets in every replay.
         environment = {"TZ": "UTC0", "PYTHONHASHSEED": "0"}
-        environment |= {
-            name: os.environ[name] for name in ("PYTHONPATH", "PYTHONUSERBASE") if name in os.environ
-        }
-        with theirs:
+        environment |= {"PYTHONPATH": os.environ.get("PYTHONPATH", ""), "PYTHONUSERBASE": site.getuserbase()}
+        with theirs, their_rpc:
             pid = os.posix_spawn(
                 sys.executable,
                 [sys.executable, "-P", "-X", "utf8", "-m", "computerd.isolate"],
                 environment,
-                file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)],
+                file_actions=[(os.POSIX_SPAWN_DUP2, end.fileno(), fd) for fd, end in enumerate((theirs, their_rpc))],
                 setsid=True,
             )
         self._groups.add(pid)
@@ -88,19 +89,33 @@ class Nursery:
             ready = records.decode(message[control.HEADER.size :], type=records.Ready)
         except BaseException as error:
             ours.close()
+            our_rpc.close()
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
             if isinstance(error, OSError | records.Malformed):
                 raise IsolateGone(NO_FORK) from None
             raise
         zygote = self._adopt(pid, os.pidfd_open(pid), ours, ForkGate(listener[0] if listener else None))
+        zygote.connect(our_rpc, self._max_message_bytes)
         if not (ready.layers["seccomp"] or ready.layers["landlock"] or self._config.sandbox.allow_unconfined):
             zygote.kill()
             causes = "; ".join(f"{layer}: {ready.problems[layer]}" for layer in ("seccomp", "landlock"))
             advice = "To run cells without a sandbox, set `allow_unconfined = true` under [sandbox]."
             raise ComputerdError("denied", f"neither seccomp nor Landlock can be had ({causes}). {advice}")
         self.ready, self.runtime = ready, Runtime(ready.fingerprint, self._boot.settings)
+        await self._warm_up(zygote, ZYGOTE_WARM_UPS)
         return zygote
+
+    async def _warm_up(self, isolate: Isolate, times: int) -> None:
+        """Run and replay a cell that leaves no trace.
+
+        In the zygote this fills Python's caches once for all. In a spare it takes the page faults
+        that a session's first cell would have waited for.
+        """
+        for _ in range(times):
+            report = records.decode_report(await isolate.ask("run", "report", job=WARM_UP))
+            cell = records.RecordedCell("", report.compiled, b"", records.digest(report.value))
+            await isolate.ask("replay", "seconds", page=records.encode(records.Page(1, self._boot.settings, [cell])))
 
     def _adopt(self, pid: int, pidfd: int, sock: socket.socket, gate: ForkGate) -> Isolate:
         isolate = self.isolates[pid] = Isolate(pid, pidfd, sock, gate, lambda: self.isolates.pop(pid))
@@ -128,7 +143,9 @@ class Nursery:
         try:
             with contextlib.suppress(IsolateGone, ComputerdError):
                 while len(self._spares) < self._config.isolates.spares:
-                    self._spares.append(await self.fork(await self.zygote()))
+                    spare = await self.fork(await self.zygote())
+                    await self._warm_up(spare, 1)
+                    self._spares.append(spare)
         finally:
             self._refill = None
 

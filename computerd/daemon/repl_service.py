@@ -159,7 +159,6 @@ class ReplService(rpc.Server):
                     "diverged" if gone.error.kind == "diverged" else "internal", gone.error.message
                 ) from None
             finally:
-                if not workspace.nursery.keeps_isolates:
-                    session.heap.drop()
+                session.heap.rest()
 
         return self._scope.in_turn(look)

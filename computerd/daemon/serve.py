@@ -9,7 +9,7 @@ from pathlib import Path
 
 import uvloop
 
-from computerd import confinement, paths
+from computerd import allocator, confinement, paths
 from computerd.bridge import egress
 from computerd.config import Config, ConfigError
 from computerd.daemon import listener, modules, systemd, telemetry
@@ -30,6 +30,7 @@ SWITCH_SECONDS = 0.0002  # a database thread needs the interpreter for an instan
 def serve(state_dir: Path, socket_path: Path, config: Config) -> None:
     """Returns after SIGTERM, SIGINT or `stop`. Raises ComputerdError, ConfigError or OSError at start."""
     gc.disable()  # the janitor collects, on the loop's thread
+    allocator.keep_freed_memory()
     sys.setswitchinterval(SWITCH_SECONDS)
     for name, grants in config.workspaces.items():
         for origin in grants.egress:

@@ -39,7 +39,7 @@ class Workspace:
         self.name = name
         self.config = config
         self.nursery = nursery
-        self.database = Database(path, after, transfers.sweep)
+        self.database = Database(path, after, transfers.sweep, config.limits.max_workspace_bytes)
         self.sessions: dict[str, Session] = {}
         self.jobs: list[Job] = []  # the running one, then those that wait
         self.users = 0  # whoever must find it still open later

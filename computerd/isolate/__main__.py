@@ -1,4 +1,4 @@
-"""The zygote. The daemon starts it with its control socket as standard input, and a Boot on it."""
+"""The zygote. The daemon starts it with its control and RPC sockets as descriptors 0 and 1."""
 
 import os
 import socket
@@ -10,5 +10,5 @@ if __name__ == "__main__":
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))
     for name in os.environ.keys() - {"TZ"}:
         del os.environ[name]
-    control = socket.socket(fileno=os.dup(0))
-    Process(control, records.decode(control.recv(1 << 16), type=records.Boot)).serve()
+    control, rpc = (socket.socket(fileno=os.dup(fd)) for fd in (0, 1))
+    Process(control, rpc, records.decode(control.recv(1 << 16), type=records.Boot)).serve()

@@ -12,6 +12,8 @@ from computerd.isolate import engine as quickjs
 from computerd.isolate import values as prepared
 from computerd.isolate.engine import Engine, Handle, Thrown, undefined
 from computerd.isolate.memory import MemoryLimit
+from computerd.isolate.natives import modules
+from computerd.isolate.natives.text import decodeUtf8
 from computerd.isolate.output import Output
 from computerd.isolate.recorder import refusal
 from computerd.isolate.tape import Tape
@@ -34,6 +36,9 @@ class Guest:
         self._natives: dict[str, Callable[..., Any]] = {}
         self._hoisting: tuple[Handle, Handle] | None = None
         self.replaying = False
+
+        modules.prepare("", "")  # nearly every session imports something, so the zygote pays for these
+        decodeUtf8(b"")
 
         self.engine = engine = Engine(self.on_fault)
         self.memory = MemoryLimit(engine, boot.max_heap_bytes, output)

@@ -16,6 +16,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from computerd import allocator
 from computerd.isolate.fingerprint import fingerprint
 from computerd.isolate.loop import PumpedLoop
 from computerd.isolate.output import Output
@@ -39,7 +40,7 @@ class Process(rpc.Server):
 
     interface = "isolate.Isolate"
 
-    def __init__(self, sock: socket.socket, boot: records.Boot) -> None:
+    def __init__(self, sock: socket.socket, rpc_sock: socket.socket, boot: records.Boot) -> None:
         self._daemon = os.getppid()
         self._die_with_daemon()
         self._loop = PumpedLoop()
@@ -50,10 +51,11 @@ class Process(rpc.Server):
         assert self.schema  # loaded now, while the file can still be read
         self._output = Output(sock, boot.settings.max_log_bytes)
         self._session = Session(self._loop, self._output, boot)
-        self._connection: rpc.Connection | None = None
+        self._connection: rpc.Connection | None
         self._request: tuple[Callable[..., rpc.Fields], rpc.Fields, asyncio.Future[rpc.Fields]] | None = None
         self._forks: list[list[int]] = []
         self._listen()
+        self._serve_on(rpc_sock)
         # Guest code nests Python frames through callbacks. The engine's stack check must trip first.
         sys.setrecursionlimit(MAX_PYTHON_FRAMES)
         self._confine(boot)
@@ -64,6 +66,7 @@ class Process(rpc.Server):
         with open(os.devnull, "r+b") as nothing:
             for fd in range(3):
                 os.dup2(nothing.fileno(), fd)
+        allocator.keep_freed_memory()
         gc.collect()
         gc.freeze()  # a collection would otherwise write to every page shared with the zygote
         self._confinement = sandbox = confine(max_heap_bytes=boot.max_heap_bytes, hidden=[boot.state_dir])
@@ -122,6 +125,8 @@ class Process(rpc.Server):
             self._forks.append(list(memoryview(rights[0][2]).cast("i")))
 
     def _fork(self, descriptors: list[int]) -> None:
+        if len(descriptors) == 1:  # a checkpoint would hold on to it
+            allocator.return_freed_memory()
         # Not os.fork: every isolate is the daemon's own child, which it reaps and takes down with it.
         if _syscall(CLONE, CLONE_PARENT | signal.SIGCHLD, 0, 0, 0, 0) != 0:
             for fd in descriptors:
@@ -136,7 +141,10 @@ class Process(rpc.Server):
         self._listen()
         self._output.send(control.HELLO)
         if len(sockets) > 1:
-            self._connection = rpc.Connection(sockets[1], bootstrap=self, max_message_bytes=MAX_MESSAGE_BYTES)
+            self._serve_on(sockets[1])
+
+    def _serve_on(self, sock: socket.socket) -> None:
+        self._connection = rpc.Connection(sock, bootstrap=self, max_message_bytes=MAX_MESSAGE_BYTES)
 
     def _leave_parent(self) -> None:
         self._loop.remove_reader(self._output.sock.fileno())

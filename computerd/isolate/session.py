@@ -30,7 +30,7 @@ class Session:
         self.guest = Guest(output, boot)
         self._execution = Execution(self.guest)
 
-    def run(self, job: bytes, bridge: Capability) -> Fields:
+    def run(self, job: bytes, bridge: Capability = None) -> Fields:
         order = records.decode_job(job)
         recorder = Recorder(self._loop, bridge, self._output, order, self._boot)
         self.guest.prepare(recorder, self._boot.settings, replaying=False)

@@ -7,6 +7,7 @@ be durable. Work that queues up meanwhile goes as one batch, and so shares one s
 import asyncio
 import errno
 import sqlite3
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +17,13 @@ import aiosqlite
 
 from computerd.errors import ComputerdError
 from computerd.store import format
+from computerd.store.haste import NotBrief
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
+PATIENCE_SECONDS = 0.003
+FAR_FROM_FULL_BYTES = 1 << 30  # more than can be written between two measurements
+MEASURE_SECONDS = 0.1
 
 
 @dataclass(slots=True)
@@ -33,11 +38,13 @@ class _Job:
 
 
 class Database:
-    def __init__(self, path: Path, after: Awaitable[object] | None, on_open: Work[None]) -> None:
+    def __init__(self, path: Path, after: Awaitable[object] | None, on_open: Work[None], max_bytes: int = 0) -> None:
         """The file is opened by the first work, once `after` is done."""
         self.path = path
         self.epoch = 0  # how often uncommitted work has been lost; what was built on it is then void
-        self.used_bytes = 0  # as of the last write
+        self.used_bytes = 0  # exact only when the limit is near
+        self._max_bytes = max_bytes
+        self._measured_at = 0.0
         self._thread_epoch = 0
         self._damaged = False  # then it is only read
         self._disk_was_full = False  # when work was last lost
@@ -45,28 +52,70 @@ class Database:
         self._on_open = on_open
         self._connection: aiosqlite.Connection | None = None
         self._db: sqlite3.Connection
+        self.hurried = False
+        self._loop = asyncio.get_running_loop()
+        self._patience: asyncio.TimerHandle | None = None
         self._jobs: list[_Job] = []
         self._pump: asyncio.Task[None] | None = None
 
     def run(
-        self, work: Work[T], *, writes: bool = False, durable: bool = True, epoch: int | None = None
+        self,
+        work: Work[T],
+        *,
+        writes: bool = False,
+        durable: bool = True,
+        epoch: int | None = None,
+        patient: bool = False,
+        brief: bool = False,
     ) -> "asyncio.Future[T]":
         """Queue `work`. It happens even if the future is cancelled, and not at all if it raises.
 
         With `durable`, the future waits until all that the work wrote or could see is on disk. With
         `epoch`, the work is refused if anything has been lost since that epoch.
+        `patient` work waits a moment for more to share its sync.
+
+        `brief` work touches a few pages and no sync, which costs less than waking the thread. If nothing
+        is ahead of it, it runs here and now, with `hurried` set; it raises NotBrief to use the thread.
         """
-        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.append(_Job(work, writes, durable, epoch, future))
+        job = _Job(work, writes, durable, epoch, self._loop.create_future())
+        if brief and self._try_here(job):
+            return job.future
+        self._jobs.append(job)
+        if not patient:
+            self._start()
+        elif self._patience is None:
+            self._patience = self._loop.call_later(PATIENCE_SECONDS, self._start)
+        return job.future
+
+    def _try_here(self, job: _Job) -> bool:
+        if job.durable or not self.idle or not self._connection or (job.writes and not self._db.in_transaction):
+            return False
+        self.hurried = True
+        try:
+            self._run_batch([job])
+        except Exception as error:
+            job.error = explained(error)
+        finally:
+            self.hurried = False
+        if isinstance(job.error, NotBrief):
+            job.error = None
+            return False
+        self._answer([job])
+        return True
+
+    def _start(self) -> None:
+        if self._patience:
+            self._patience.cancel()
+            self._patience = None
         if self._pump is None:
-            self._pump = asyncio.create_task(self._drain())
-        return future
+            self._pump = self._loop.create_task(self._drain())
 
     @property
     def idle(self) -> bool:
-        return self._pump is None
+        return self._pump is None and not self._jobs
 
     async def close(self) -> None:
+        self._start()
         while self._pump:
             await asyncio.shield(self._pump)
         if self._after:
@@ -78,7 +127,7 @@ class Database:
             await connection.close()
 
     async def _drain(self) -> None:
-        while self._jobs:
+        while self._jobs and not self._patience:
             batch, self._jobs = self._jobs, []
             try:
                 connection = self._connection or await self._open()
@@ -86,15 +135,18 @@ class Database:
             except Exception as error:
                 for job in batch:
                     job.error = explained(error)
-            self.epoch = self._thread_epoch
-            for job in batch:
-                if job.future.cancelled():
-                    continue
-                if job.error is None:
-                    job.future.set_result(job.result)
-                else:
-                    job.future.set_exception(job.error)
+            self._answer(batch)
         self._pump = None
+
+    def _answer(self, batch: list[_Job]) -> None:
+        self.epoch = self._thread_epoch
+        for job in batch:
+            if job.future.cancelled():
+                continue
+            if job.error is None:
+                job.future.set_result(job.result)
+            else:
+                job.future.set_exception(job.error)
 
     async def _open(self) -> aiosqlite.Connection:
         if self._after:
@@ -169,6 +221,10 @@ class Database:
         self._db.execute("COMMIT")
 
     def _measure(self) -> None:
+        now = time.monotonic()
+        if self._max_bytes - self.used_bytes > FAR_FROM_FULL_BYTES and now - self._measured_at < MEASURE_SECONDS:
+            return
+        self._measured_at = now
         pages, free = (
             self._db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count")
         )

@@ -39,7 +39,7 @@ def connect(path: Path) -> sqlite3.Connection:
     size = path.stat().st_size
     if size < PAGE_BYTES:  # SQLite would take it for a new database, and delete its log
         raise _not_ours()
-    db = sqlite3.connect(path, isolation_level=None, cached_statements=256)
+    db = sqlite3.connect(path, isolation_level=None, cached_statements=256, check_same_thread=False)
     try:
         found = _stored_version(db)
         if size <= MAX_CHECKED_BYTES and db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:

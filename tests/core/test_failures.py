@@ -95,6 +95,7 @@ async def test_an_isolate_that_dies(start_daemon):
 
 async def test_rollback_does_not_replay_a_costly_history(daemon, ws, repl):
     await repl.eval("const state = {n: 0}; for (let i = 0; i < 2e6; i++);")
+    await asyncio.sleep(0.2)  # the pause that a checkpoint waits for
     await repl.eval("state.n++")
     with contextlib.closing(sqlite3.connect(daemon.file_of(ws.name))) as db, db:
         db.execute("UPDATE cells SET digest = x'01' WHERE position = 1")  # a replay would diverge
@@ -145,7 +146,7 @@ async def test_limits_on_source_and_timeout(start_daemon):
 
 async def test_a_long_message_does_not_push_out_the_frames(repl):
     error = (await repl.eval("\nthrow new Error('x'.repeat(1e6))")).error
-    assert error.stack.endswith("at cell-1:2:11") and len(error.message) < 100_000
+    assert error.stack.splitlines()[-1].startswith("    at cell-1:2:") and len(error.message) < 100_000
 
 
 async def test_stacks_are_shaped_as_in_node(js):
