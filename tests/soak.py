@@ -85,6 +85,7 @@ async def _round(daemon, kills, chance, tally):
             await asyncio.sleep(chance.uniform(0, 0.25 if victim == "daemon" else 0.1))
             while not await _kill(daemon, victim, chance):
                 await asyncio.sleep(0.005)
+                victim = "child"  # a dead zygote, for one, is replaced only when it is needed
             tally[f"killed {victim}"] += 1
         finished.set()
     async with daemon.connect() as client:

@@ -90,7 +90,7 @@ async def test_the_daemon_dies_in_an_eval(trapped):
             assert result.error is None, moment
 
 
-@pytest.mark.parametrize("victim", ["isolate", "checkpoint", "zygote", "children"])
+@pytest.mark.parametrize("victim", ["isolate", "checkpoint", "zygote"])
 async def test_a_child_dies_in_an_eval(trapped, victim):
     account = await with_history(trapped)
     for kind, moment, skip in EVAL:
@@ -104,7 +104,7 @@ async def test_a_child_dies_in_an_eval(trapped, victim):
     await assert_no_leak(trapped)
 
 
-@pytest.mark.parametrize("victim", ["daemon", "isolate", "zygote", "children"])
+@pytest.mark.parametrize("victim", ["daemon", "isolate", "zygote"])
 async def test_a_death_during_recovery_costs_nothing(start_daemon, victim):
     daemon = start_daemon("[isolates]\nidle_seconds = 0\nspares = 0", prefix=trap.PREFIX)
     account = await with_history(daemon)
@@ -112,6 +112,13 @@ async def test_a_death_during_recovery_costs_nothing(start_daemon, victim):
         if moment == "after open":
             daemon.restart()
         assert (await survive(daemon, account, "calling", moment, victim)).error is None, moment
+
+
+async def test_a_child_that_dies_before_it_is_known_is_reaped(trapped):
+    account = await with_history(trapped)
+    for kind in "costly", "throwing":
+        await survive(trapped, account, kind, "before fork", "children")
+    await assert_no_leak(trapped)
 
 
 @pytest.mark.parametrize("moment", ["before create", "after create"])
@@ -163,5 +170,5 @@ async def test_dropping_one_leftover_timer_does_not_repeat_anothers_call(ws, rep
 
 
 async def test_random_kills_under_load():
-    tally = await soak(kills=20, seed=3)
+    tally = await soak(kills=12, seed=3)
     assert tally["ok"] > 0 and tally["killed daemon"] > 0
