@@ -254,6 +254,7 @@ interface HostModule {
     message @0 :Text;
     code @1 :Text;
     path @2 :Text;
+    name @3 :Text;  # Of the JavaScript error; "Error" if absent.
   }
 
   interface Stream {

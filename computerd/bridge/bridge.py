@@ -41,7 +41,8 @@ class Bridge(rpc.Server):
         self.last_seq = -1
         self.long_replies: dict[int, payloads.Parts] = {}  # for the log
         self._in_flight: dict[int, asyncio.Future[Any]] = {}
-        self._abortable: dict[int, tuple[str, asyncio.TimerHandle]] = {}
+        self._abortable: dict[int, tuple[str, float]] = {}  # target and deadline, earliest first
+        self._alarm: asyncio.TimerHandle | None = None
         self._stragglers: set[asyncio.Future[Any]] = set()
         self._replies: list[Reply] = []
         self._exchange: asyncio.Future[rpc.Fields] | None = None
@@ -117,9 +118,17 @@ class Bridge(rpc.Server):
         self._in_flight[call.seq] = self._loop.create_task(
             self._perform(call.seq, call.target, perform, host_call)
         )
-        late = f"timed out after call_timeout_ms ({self._limits.call_timeout_ms})"
-        deadline = self._loop.call_later(seconds, self._abort, call.seq, late, "ETIMEDOUT")
-        self._abortable[call.seq] = call.target, deadline
+        self._abortable[call.seq] = call.target, time.monotonic() + seconds
+        if self._alarm is None:
+            self._alarm = self._loop.call_later(seconds, self._abort_overdue)
+
+    def _abort_overdue(self) -> None:
+        self._alarm = None
+        for seq, (_, deadline) in list(self._abortable.items()):
+            if (left := deadline - time.monotonic()) > 0:
+                self._alarm = self._loop.call_later(left, self._abort_overdue)
+                return
+            self._abort(seq, f"timed out after call_timeout_ms ({self._limits.call_timeout_ms})", "ETIMEDOUT")
 
     async def _perform(self, seq: int, target: str, perform: Outside, host_call: HostCall) -> None:
         try:
@@ -132,14 +141,12 @@ class Bridge(rpc.Server):
             value = await perform(host_call)
         except BaseException as raised:  # even SystemExit is only that function's failure
             error = raised
-        if aborts := self._abortable.pop(seq, None):
-            aborts[1].cancel()
+        if self._abortable.pop(seq, None):
             self._settle(seq, target, value, error)
 
     def _abort(self, seq: int, why: str, code: str) -> None:
         if aborts := self._abortable.pop(seq, None):
-            target, deadline = aborts
-            deadline.cancel()
+            target = aborts[0]
             task = self._in_flight[seq]
             task.cancel()
             self._stragglers.add(task)
@@ -185,6 +192,8 @@ class Bridge(rpc.Server):
         self._open = False
         if self.last_seq < 0:
             return
+        if self._alarm:
+            self._alarm.cancel()
         for seq in list(self._abortable):
             self._abort(seq, "was aborted as its cell ended", "ABORT_ERR")
         if self._in_flight:

@@ -7,6 +7,8 @@ from computerd.errors import GuestError
 from computerd.wire import plain, records, values
 from computerd.wire.records import CallError
 
+MAX_NAME_CHARACTERS = 100
+
 
 def _exceeded(target: str, what: str, key: str, limit: int) -> GuestError:
     return GuestError(f"{target}: {what} {key} ({limit})", code=f"ERR_{key.upper()}")
@@ -65,7 +67,7 @@ class Budget:
             self._spend(target, size or 1)
         except GuestError as exhausted:
             return CallError(exhausted.message, code=exhausted.code)
-        return CallError(message or "", error.name, code, path)
+        return CallError(message or "", error.name[:MAX_NAME_CHARACTERS], code, path)
 
     def _spend(self, target: str, size: int) -> None:
         limit = self._limits.max_response_bytes

@@ -37,7 +37,9 @@ def _checked_path(value: Any) -> Any:
     return [_checked_path(each) for each in value] if isinstance(value, list) else value
 
 
-def _operation(name: str, *, writes: bool = False, grows: bool = False, brief: bool = False) -> Callable[[Handler], Handler]:
+def _operation(
+    name: str, *, writes: bool = False, grows: bool = False, brief: bool = False
+) -> Callable[[Handler], Handler]:
     """Registers a handler. The guest's arguments are checked against its annotations."""
 
     def register(handler: Handler) -> Handler:
@@ -52,7 +54,14 @@ def _operation(name: str, *, writes: bool = False, grows: bool = False, brief: b
                 message = f"Bad arguments for fs.{name}: {error}"
                 raise GuestError(message, name="TypeError", code="ERR_INVALID_ARG_TYPE") from None
             return handler(
-                Call(context.db, context.now_ms, context.free_bytes, hurried=context.hurried, max_bytes=context.max_bytes), *checked
+                Call(
+                    context.db,
+                    context.now_ms,
+                    context.free_bytes,
+                    hurried=context.hurried,
+                    max_bytes=context.max_bytes,
+                ),
+                *checked,
             )
 
         OPERATIONS[name] = Operation(run, writes=writes or grows, grows=grows, brief=brief)

@@ -54,7 +54,9 @@ class Routes:
                 raise GuestError("EROFS: read-only file system", code="EROFS")
             self._ledger.note(call)
         brief = operation.brief and len(call.args) <= BRIEF_BYTES
-        return self._ledger.run(lambda db: self._run(operation, db, args), writes=operation.writes, brief=brief)
+        return self._ledger.run(
+            lambda db: self._run(operation, db, args), writes=operation.writes, brief=brief
+        )
 
     def _run(self, operation: Operation, db: sqlite3.Connection, args: list[Any]) -> Any:
         limits, grants = self._limits, self._grants
@@ -64,7 +66,13 @@ class Routes:
             raise GuestError(f"ENOSPC: the workspace is full: {limit}", code="ENOSPC")
         offered = _Offered(grants.host_modules)
         context = OperationContext(
-            db, time.time() * 1000, limits.max_payload_bytes, max(free, 0), grants.source_modules, offered, self._ledger.database.hurried
+            db,
+            time.time() * 1000,
+            limits.max_payload_bytes,
+            max(free, 0),
+            grants.source_modules,
+            offered,
+            self._ledger.database.hurried,
         )
         return operation.run(context, args)
 

@@ -89,7 +89,7 @@ async def _reply(work: Callable[[], Awaitable[Any]], *, streams: bool = False) -
         return {"error": {"message": message, "code": "ERR_MAX_PAYLOAD_BYTES"}}
     except Exception as raised:
         error = guest_error(raised)
-        texts = {"message": error.message, "code": error.code, "path": error.path}
+        texts = {"message": error.message, "code": error.code, "path": error.path, "name": error.name}
         return {
             "error": {
                 name: text[: MAX_REPLY_BYTES // 16].encode(errors="replace").decode()

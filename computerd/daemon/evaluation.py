@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import os
+import sqlite3
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from computerd.daemon.workspace import Session, Workspace
 from computerd.errors import ComputerdError
 from computerd.store import attempts, log, payloads
 from computerd.store.database import Work
+from computerd.store.haste import BRIEF_BYTES
 from computerd.wire import records, rpc
 from computerd.wire.records import CellError, Outcome, Report
 
@@ -222,14 +224,15 @@ class Evaluation:
             outcome.value = b""
         stored = records.encode(outcome)
         outcome.value = report.value
-        tip.log_bytes += len(attempt.source) + len(report.effects) + len(report.compiled) + len(stored)
-        tip.log_bytes += sum(len(part) for parts in long_values.values() for part in parts)
-        runtime, log_bytes = self._workspace.nursery.runtime, tip.log_bytes
-        self._commit(
-            ledger,
-            lambda db: log.append(db, attempt, runtime, report, stored, long_values, log_bytes),
-            outcome,
-        )
+        size = len(attempt.source) + len(report.effects) + len(report.compiled) + len(stored)
+        size += sum(len(part) for parts in long_values.values() for part in parts)
+        log_bytes = tip.log_bytes = tip.log_bytes + size
+        runtime = self._workspace.nursery.runtime
+
+        def append(db: sqlite3.Connection) -> None:
+            log.append(db, attempt, runtime, report, stored, long_values, log_bytes)
+
+        self._commit(ledger, append, outcome, small=size <= BRIEF_BYTES)
         session.drop_timers.clear()
         session.heap.advance(report.replay_seconds)
 
@@ -241,12 +244,22 @@ class Evaluation:
         else:
             self._commit(ledger, None, outcome)
 
-    def _commit(self, ledger: Ledger, work: Work[None] | None, outcome: Outcome) -> None:
+    def _commit(
+        self, ledger: Ledger, work: Work[None] | None, outcome: Outcome, *, small: bool = False
+    ) -> None:
         more_follow = len(self._workspace.jobs) > 1
         committed = ledger.database.run(
-            work or (lambda _: None), writes=bool(work), epoch=ledger.epoch, patient=more_follow
+            work or (lambda _: None),
+            writes=bool(work),
+            epoch=ledger.epoch,
+            patient=more_follow,
+            # A sync on the loop's thread would hold up anyone else.
+            brief=small and not more_follow and self._workspace.traffic.is_light(),
         )
-        committed.add_done_callback(functools.partial(self._on_commit, outcome))
+        if committed.done():
+            self._on_commit(outcome, committed)
+        else:
+            committed.add_done_callback(functools.partial(self._on_commit, outcome))
 
     def _on_commit(self, outcome: Outcome, committed: "asyncio.Future[None]") -> None:
         if error := committed.exception():

@@ -81,10 +81,7 @@ async def _ask(name: str, capability: rpc.Capability, method: str, **params: Any
             raise GuestError(message, code="ERR_MODULE_UNAVAILABLE") from None
         raise GuestError(f"the provider of {name} failed: {getattr(error, 'description', error)}") from None
     if "error" in reply:
-        error_fields = reply["error"]
-        raise GuestError(
-            error_fields.get("message", ""), code=error_fields.get("code"), path=error_fields.get("path")
-        )
+        raise GuestError(**{"message": "", **{key: text for key, text in reply["error"].items() if text}})
     return reply
 
 

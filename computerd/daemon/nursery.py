@@ -77,7 +77,9 @@ class Nursery:
                 sys.executable,
                 [sys.executable, "-P", "-X", "utf8", "-m", "computerd.isolate"],
                 environment,
-                file_actions=[(os.POSIX_SPAWN_DUP2, end.fileno(), fd) for fd, end in enumerate((theirs, their_rpc))],
+                file_actions=[
+                    (os.POSIX_SPAWN_DUP2, end.fileno(), fd) for fd, end in enumerate((theirs, their_rpc))
+                ],
                 setsid=True,
             )
         self._groups.add(pid)
@@ -115,7 +117,9 @@ class Nursery:
         for _ in range(times):
             report = records.decode_report(await isolate.ask("run", "report", job=WARM_UP))
             cell = records.RecordedCell("", report.compiled, b"", records.digest(report.value))
-            await isolate.ask("replay", "seconds", page=records.encode(records.Page(1, self._boot.settings, [cell])))
+            await isolate.ask(
+                "replay", "seconds", page=records.encode(records.Page(1, self._boot.settings, [cell]))
+            )
 
     def _adopt(self, pid: int, pidfd: int, sock: socket.socket, gate: ForkGate) -> Isolate:
         isolate = self.isolates[pid] = Isolate(pid, pidfd, sock, gate, lambda: self.isolates.pop(pid))

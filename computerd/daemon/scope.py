@@ -68,7 +68,7 @@ class Scope:
 
         limits = self.workspaces.config.limits
         key = session.encode() + b"\0" + requestId if requestId else None
-        timeout_ms = timeoutMs or limits.timeout_ms
+        timeout_ms = timeoutMs or min(limits.timeout_ms, limits.max_timeout_ms)
         request = Request(
             session,
             source,

@@ -178,10 +178,11 @@ class WorkspaceService(rpc.Server):
             "hostModules": [
                 {"name": name, "functions": [dataclasses.asdict(each) for each in module.functions.values()]}
                 for name, module in sorted(grants.host_modules.items())
+                if not grants.read_only
             ],
             "sourceModules": sorted(grants.source_modules),
             "builtinModules": sorted(workspaces.nursery.ready.builtin_modules),
-            "egress": list(grants.egress),
+            "egress": [] if grants.read_only else list(grants.egress),
             "timeoutMs": workspaces.config.limits.timeout_ms,
             "maxTimeoutMs": workspaces.config.limits.max_timeout_ms,
         }

@@ -17,6 +17,7 @@ from computerd.store.files import transfers
 from computerd.wire import rpc
 
 T = TypeVar("T")
+ALONE_SECONDS = 0.05
 
 
 class Job(Protocol):
@@ -32,13 +33,35 @@ class Session:
     drop_timers: list[int]  # leftover timers that stopped a cell; the next cell to commit cancels them
 
 
+class Traffic:
+    """Tells whether one workspace has had the daemon to itself lately."""
+
+    def __init__(self) -> None:
+        self._last_user = ""
+        self._shared_at = 0.0
+
+    def note(self, workspace: str) -> None:
+        if workspace != self._last_user:
+            self._last_user, self._shared_at = workspace, time.monotonic()
+
+    def is_light(self) -> bool:
+        return time.monotonic() - self._shared_at > ALONE_SECONDS
+
+
 class Workspace:
     def __init__(
-        self, name: str, path: Path, config: Config, nursery: Nursery, after: Awaitable[object] | None
+        self,
+        name: str,
+        path: Path,
+        config: Config,
+        nursery: Nursery,
+        traffic: Traffic,
+        after: Awaitable[object] | None,
     ) -> None:
         self.name = name
         self.config = config
         self.nursery = nursery
+        self.traffic = traffic
         self.database = Database(path, after, transfers.sweep, config.limits.max_workspace_bytes)
         self.sessions: dict[str, Session] = {}
         self.jobs: list[Job] = []  # the running one, then those that wait
@@ -89,7 +112,7 @@ class Workspace:
         session = self.sessions.get(name)
         if session is None or session.epoch != self.database.epoch:
             self.forget(name)
-            tip = await self.database.run(lambda db: log.tip(db, name), durable=False)
+            tip = await self.database.run(lambda db: log.tip(db, name), durable=False, brief=True)
             heap = Heap(name, self.database, self.nursery)
             session = self.sessions[name] = Session(tip, heap, self.database.epoch, [])
         return session

@@ -1,7 +1,5 @@
 """From a cell's source to what the engine runs. The log caches the result for one runtime."""
 
-import re
-
 from computerd.isolate import engine as quickjs
 from computerd.isolate.engine import Thrown
 from computerd.isolate.guest import Guest
@@ -11,7 +9,6 @@ from computerd.wire import records
 FLAGS = quickjs.STRICT | quickjs.ASYNC
 # One line, which stacks leave out. It calls `adopt` in js/core/scope.js once hoisting is done.
 ANNOUNCE = 'void this["\\0"]();\n'
-_POSITION = re.compile(r"cell-\d+:(\d+):(\d+)")
 
 
 class CompiledImport(records.Record):
@@ -33,9 +30,7 @@ def file_name(position: int) -> str:
 
 
 def _syntax_error(guest: Guest, error: Thrown) -> CellSyntaxError:
-    _, message, stack, _ = guest.engine.call(guest.js.describeError, error.value)
-    at = _POSITION.search(stack.removeprefix(f"SyntaxError: {message}"))
-    return CellSyntaxError(message, int(at[1]) if at else 1, int(at[2]) if at else 1)
+    return CellSyntaxError(*guest.engine.call(guest.js.parserError, error.value))
 
 
 def compile_cell(guest: Guest, source: str, position: int) -> Compiled:

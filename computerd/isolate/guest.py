@@ -80,7 +80,7 @@ class Guest:
             "callSync": self._call_sync,
             "cancel": lambda seq: self.tape.cancel(seq),
             "startRun": self._start_run,
-            "nextRun": self._next_run,
+            "runValue": lambda kind: self.tape.runs[kind].value,
             "seed": lambda kind: self.tape.open_run(kind, None).value,
             "randomBytes": lambda size: self.tape.random_bytes(size),
             "setTimer": self.timers.set,
@@ -156,10 +156,6 @@ class Guest:
         if reads:
             self.tape.close_run(kind, reads)
         return self.tape.open_run(kind, value).count
-
-    def _next_run(self, kind: int, reads: int) -> list[Any]:
-        count = self._start_run(kind, reads, None)
-        return [self.tape.runs[kind].value, count]
 
     def _log(self, level: str, text: str) -> object:
         self.output.log(level, text)

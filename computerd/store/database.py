@@ -22,6 +22,8 @@ from computerd.store.haste import NotBrief
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
 PATIENCE_SECONDS = 0.003
+QUICK_SECONDS = 0.002
+QUICK_SYNCS = 3
 FAR_FROM_FULL_BYTES = 1 << 30  # more than can be written between two measurements
 MEASURE_SECONDS = 0.1
 
@@ -38,13 +40,16 @@ class _Job:
 
 
 class Database:
-    def __init__(self, path: Path, after: Awaitable[object] | None, on_open: Work[None], max_bytes: int = 0) -> None:
+    def __init__(
+        self, path: Path, after: Awaitable[object] | None, on_open: Work[None], max_bytes: int = 0
+    ) -> None:
         """The file is opened by the first work, once `after` is done."""
         self.path = path
         self.epoch = 0  # how often uncommitted work has been lost; what was built on it is then void
         self.used_bytes = 0  # exact only when the limit is near
         self._max_bytes = max_bytes
         self._measured_at = 0.0
+        self._quick_syncs = 0  # in a row
         self._thread_epoch = 0
         self._damaged = False  # then it is only read
         self._disk_was_full = False  # when work was last lost
@@ -74,8 +79,9 @@ class Database:
         `epoch`, the work is refused if anything has been lost since that epoch.
         `patient` work waits a moment for more to share its sync.
 
-        `brief` work touches a few pages and no sync, which costs less than waking the thread. If nothing
-        is ahead of it, it runs here and now, with `hurried` set; it raises NotBrief to use the thread.
+        `brief` work touches a few pages, which costs less than waking the thread. If nothing is ahead of
+        it, and any sync that it needs is likely to be quick, it runs here and now with `hurried` set.
+        It raises NotBrief to use the thread after all.
         """
         job = _Job(work, writes, durable, epoch, self._loop.create_future())
         if brief and self._try_here(job):
@@ -88,7 +94,9 @@ class Database:
         return job.future
 
     def _try_here(self, job: _Job) -> bool:
-        if job.durable or not self.idle or not self._connection or (job.writes and not self._db.in_transaction):
+        if not self.idle or not self._connection:
+            return False
+        if job.durable and (self._db.in_transaction or self._quick_syncs < QUICK_SYNCS):
             return False
         self.hurried = True
         try:
@@ -218,11 +226,16 @@ class Database:
 
     def _commit(self) -> None:
         """The one place where work becomes durable. Every reply waits for it to return."""
+        started = time.monotonic()
         self._db.execute("COMMIT")
+        self._quick_syncs = self._quick_syncs + 1 if time.monotonic() - started < QUICK_SECONDS else 0
 
     def _measure(self) -> None:
         now = time.monotonic()
-        if self._max_bytes - self.used_bytes > FAR_FROM_FULL_BYTES and now - self._measured_at < MEASURE_SECONDS:
+        if (
+            self._max_bytes - self.used_bytes > FAR_FROM_FULL_BYTES
+            and now - self._measured_at < MEASURE_SECONDS
+        ):
             return
         self._measured_at = now
         pages, free = (

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from computerd.errors import GuestError
+from computerd.wire.plain import NotPlain
 
 MAX_THREADS = 256
 DONE = object()
@@ -60,6 +61,8 @@ def guest_error(error: BaseException) -> GuestError:
     """What the guest is told of an exception: never a traceback."""
     if isinstance(error, GuestError):
         return error
+    if isinstance(error, NotPlain):
+        return GuestError(str(error), name="TypeError", code="ERR_NOT_PLAIN_DATA")
     code, path = getattr(error, "code", None), getattr(error, "path", None)
     return GuestError(
         # The text of a KeyError is only the key.

@@ -4,10 +4,10 @@ Decoding checks every type, so the daemon can read them from an isolate that it 
 Fields named `packed`, `args` or `value` hold a value in the form of `values.py`.
 """
 
-import hashlib
 from typing import Annotated, Literal
 
 import msgspec
+import xxhash
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
 ErrorKind = Literal[
@@ -192,7 +192,7 @@ Malformed = msgspec.DecodeError
 
 def digest(packed: bytes) -> bytes:
     """What replay compares. A short value stands for itself."""
-    return packed if len(packed) < DIGEST_BYTES else hashlib.sha256(packed).digest()[:DIGEST_BYTES]
+    return packed if len(packed) < DIGEST_BYTES else xxhash.xxh3_128_digest(packed)
 
 
 def called(target: str, args: bytes) -> Called:

@@ -54,7 +54,8 @@ async def test_values_cross_as_json_would_leave_them_and_bytes_as_bytes(module, 
     ],
 )
 async def test_what_is_not_plain_data_is_refused(module, js, call, words):
-    assert words in (await js(call + CAUGHT))[1]
+    _, message, code, _ = await js(call + CAUGHT)
+    assert words in message and code == "ERR_NOT_PLAIN_DATA"
 
 
 async def test_errors_are_rebuilt_and_point_at_the_call(module, repl, js):

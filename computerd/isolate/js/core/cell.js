@@ -8,9 +8,11 @@ const timers = require("core/timers");
 
 const { isError } = Error;
 const { hasOwn } = Object;
+const MAX_RELATED = 5;
 const RETURN = "\0return"; // the transform throws {[RETURN]: value} for a top-level `return`
 
 const show = (value) => require("inspect").inspect(value);
+const related = (error) => (isError(error) ? error.stack : show(error));
 
 function bind(specifier, bindings, exports, isNamespace) {
   for (let i = 0; i < bindings.length; i++) {
@@ -92,23 +94,30 @@ module.exports = {
 
   // [name, message, stack, code]
   describeError(error) {
+    const frames = text(() => stacks.framesOfThrown(error));
     if (!isError(error) && !text(() => (error instanceof Error ? "yes" : ""))) {
-      return ["", text(() => (typeof error === "string" ? error : show(error))), "", ""];
+      return ["", text(() => (typeof error === "string" ? error : show(error))), frames, ""];
     }
     const causes = text(() => {
       let lines = "";
-      for (let cause = error.cause, n = 0; cause !== undefined && n < 5; cause = cause?.cause, n++) {
-        lines += `\nCaused by: ${isError(cause) ? cause.stack : show(cause)}`;
+      for (let cause = error.cause, n = 0; cause !== undefined && n < MAX_RELATED; cause = cause?.cause, n++) {
+        lines += `\nCaused by: ${related(cause)}`;
       }
       return lines;
     });
-    const stack = text(() => error.stack) + causes;
+    const members = text(() => {
+      if (!(error instanceof AggregateError)) return "";
+      return error.errors.slice(0, MAX_RELATED).reduce((all, each) => `${all}\nAmong them: ${related(each)}`, "");
+    });
+    const told = text(() => error.stack) || text(() => `${error}`);
+    const stack = told + (text(() => told.indexOf("\n    at ")) !== "-1" ? "" : frames) + causes + members;
     return [text(() => error.name), text(() => error.message), stack, text(() => error.code)];
   },
 
   resolveModule: (referrer, specifier) => require("loader").resolve(referrer, specifier),
   moduleSource: (key) => require("loader").source(key),
   fillMeta: (key, meta) => void Object.assign(meta, require("loader").meta(key)),
+  parserError: stacks.parserError,
   parsedFile: stacks.parsedFile,
   sourceOf: (file) => require("loader").sourceOf(file),
   variables: () => require("core/look").variables(),

@@ -23,3 +23,13 @@ for (const example of [function () {}, function* () {}, async function () {}, as
   else setPrototypeOf(stub, globalThis.Function);
 }
 globalThis.eval = refusing("eval");
+
+// The engine keeps no last match, and would answer undefined.
+for (const name of "$1 $2 $3 $4 $5 $6 $7 $8 $9 $& lastMatch leftContext rightContext".split(" ")) {
+  defineProperty(RegExp, name, {
+    configurable: true,
+    get() {
+      throw require("errors").unsupported(`RegExp.${name}`, "use the result of match() or exec()");
+    },
+  });
+}

@@ -1,6 +1,6 @@
 // Clocks and randomness. Reads are counted here and only a change goes to Python, so a hot loop
 // neither leaves the engine nor grows the log.
-const { construct, defineProperty } = Reflect;
+const { apply, construct, defineProperty } = Reflect;
 const { floor, max } = Math;
 const RealDate = Date;
 const realNow = Date.now;
@@ -18,20 +18,18 @@ function recordedClock(kind, read) {
   let recorded = 0;
   return {
     now() {
+      // A replay reads too, and nothing below needs more stack: so both overflow at the same call.
+      const time = read(value);
       if (replaying) {
         if (count === recorded) {
-          const run = engine.nextRun(kind, count);
-          value = run[0];
-          recorded = run[1];
+          recorded = engine.startRun(kind, count, null);
+          value = engine.runValue(kind);
           count = 0;
         }
-      } else {
-        const time = read(value);
-        if (time !== value || count === 0) {
-          engine.startRun(kind, count, time);
-          value = time;
-          count = 0;
-        }
+      } else if (time !== value || count === 0) {
+        engine.startRun(kind, count, time);
+        value = time;
+        count = 0;
       }
       count++;
       return value;
@@ -72,11 +70,12 @@ let draws = 0;
 Math.random = {
   random() {
     if (draws === 0) {
-      const seed = new Int32Array(engine.seed(RANDOM).buffer);
-      a = seed[0];
-      b = seed[1];
-      c = seed[2];
-      d = seed[3];
+      // No call follows this one, so a stack overflow cannot come between a seed and its first draw.
+      const s = engine.seed(RANDOM);
+      a = s[0] | (s[1] << 8) | (s[2] << 16) | (s[3] << 24);
+      b = s[4] | (s[5] << 8) | (s[6] << 16) | (s[7] << 24);
+      c = s[8] | (s[9] << 8) | (s[10] << 16) | (s[11] << 24);
+      d = s[12] | (s[13] << 8) | (s[14] << 16) | (s[15] << 24);
     }
     draws++;
     const high = (a + b + d) | 0;
@@ -92,16 +91,34 @@ Math.random = {
   },
 }.random;
 
+const realParse = RealDate.parse;
+const PLAIN_ISO = /^\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])(?:[T ]|$)/;
+function parse(value) {
+  const text = `${value}`;
+  return PLAIN_ISO.test(text) ? realParse(text) : require("date-text").parse(text, realParse);
+}
+
+const hidden = (value) => ({ value, writable: true, configurable: true });
+for (const name of ["toString", "toTimeString"]) {
+  const withoutZoneName = RealDate.prototype[name];
+  RealDate.prototype[name] = {
+    [name]() {
+      const text = apply(withoutZoneName, this, []);
+      return text === "Invalid Date" ? text : `${text} (Coordinated Universal Time)`;
+    },
+  }[name];
+}
+
 const { toString } = RealDate.prototype;
 const RecordedDate = function Date(...args) {
-  if (new.target === undefined) return Reflect.apply(toString, new RealDate(now()), args);
+  if (new.target === undefined) return apply(toString, new RealDate(now()), args);
+  if (args.length === 1 && typeof args[0] === "string") args[0] = parse(args[0]);
   return construct(RealDate, args.length === 0 ? [now()] : args, new.target);
 };
-const hidden = (value) => ({ value, writable: true, configurable: true });
 defineProperty(RecordedDate, "length", { value: 7 });
 defineProperty(RecordedDate, "prototype", { value: RealDate.prototype, writable: false });
 defineProperty(RecordedDate, "now", hidden(now));
-defineProperty(RecordedDate, "parse", hidden(RealDate.parse));
+defineProperty(RecordedDate, "parse", hidden(parse));
 defineProperty(RecordedDate, "UTC", hidden(RealDate.UTC));
 RealDate.prototype.constructor = RecordedDate;
 globalThis.Date = RecordedDate;

@@ -3,7 +3,7 @@
 //
 // The engine would refuse a second declaration. So a cell is hoisted into two empty objects, and its
 // first act is to call `adopt`, which moves the new bindings over the old ones.
-const { defineProperty, getOwnPropertyDescriptor, ownKeys } = Reflect;
+const { defineProperty, getOwnPropertyDescriptor, ownKeys, setPrototypeOf } = Reflect;
 
 const scope = engine.lexicalScope;
 const imported = { __proto__: null }; // live bindings, which only the global object can hold
@@ -11,6 +11,13 @@ let replaced = { __proto__: null }; // what the running cell's `let`, `const` an
 
 const binding = (value, writable) => ({ __proto__: null, value, writable, enumerable: true, configurable: true });
 const uninitialized = (name) => typeof scope[name] === "unknown"; // eslint-disable-line valid-typeof
+
+// Without a prototype, from which it would inherit a user's Object.prototype.get.
+function describe(holder, name) {
+  const found = getOwnPropertyDescriptor(holder, name);
+  if (found !== undefined) setPrototypeOf(found, null);
+  return found;
+}
 
 function claim(name) {
   if (name === "undefined" || name === "NaN" || name === "Infinity") {
@@ -36,8 +43,8 @@ function adopt() {
   for (let i = 0; i < names.length; i++) {
     const name = names[i];
     claim(name);
-    replaced[name] = getOwnPropertyDescriptor(scope, name);
-    defineProperty(scope, name, getOwnPropertyDescriptor(lexicals, name));
+    replaced[name] = describe(scope, name);
+    defineProperty(scope, name, describe(lexicals, name));
   }
 }
 

@@ -1,11 +1,13 @@
 // Stacks as V8 writes them, with the user's own positions. The runtime's frames are left out, so a
 // stack that a cell stored reads the same when another release replays it.
-const { apply, defineProperty, getOwnPropertyDescriptor } = Reflect;
-const { captureStackTrace } = Error;
+const { apply, defineProperty, getOwnPropertyDescriptor, getPrototypeOf } = Reflect;
+const { captureStackTrace, isError } = Error;
+const { hasOwn } = Object;
 const { lastIndexOf, slice, startsWith } = String.prototype;
 const errorToString = Error.prototype.toString;
 
 const RUNTIME = "computerd:";
+const NO_MEMORY = "out of memory";
 const MAX_FRAMES = 10;
 const hidden = (value) => ({ __proto__: null, value, writable: true, configurable: true });
 const shifts = { __proto__: null }; // by cell: where the transform moved text
@@ -40,59 +42,137 @@ function heading(error) {
   }
 }
 
-function format(error, sites, namesThrower = true) {
-  let stack = heading(error);
-  // It tells "the callback is not a function" from "the method is not a function".
-  if (namesThrower && sites.length > 0 && error instanceof TypeError && position(sites[0]) === undefined) {
-    stack += "\n    at <built-in> (native)";
-  }
-  for (let i = 0, shown = 0; i < sites.length && shown < MAX_FRAMES; i++) {
+function userFrames(sites, limit) {
+  const frames = [];
+  for (let i = 0; i < sites.length && frames.length < limit; i++) {
     const at = position(sites[i]);
     if (at === undefined) continue;
     const place = `${at[0]}:${at[1]}:${at[2]}`;
-    const name = sites[i].getFunctionName();
-    stack += name && name !== "<eval>" ? `\n    at ${name} (${place})` : `\n    at ${place}`;
-    shown++;
+    const found = sites[i].getFunctionName();
+    const name = found && found !== "<eval>" ? found : null;
+    const text = name ? `${name} (${place})` : place;
+    frames[frames.length] = { file: at[0], line: at[1], column: at[2], name, text };
   }
-  return stack;
+  return frames;
 }
 
-// The engine calls this for every new error, and for other thrown values. An Error keeps its frames
-// until `stack` is first read. This is also our chance to see memory run out before a `catch` does.
-const probe = { stack: undefined };
-Error.stackTraceLimit = 2 * MAX_FRAMES;
-Error.prepareStackTrace = (error, sites) => {
-  if (error === probe) return sites;
-  if (error === null) return engine.nullThrown(); // thrown when there is no room for an error
-  if (error instanceof InternalError && error.message.startsWith("out of memory")) engine.outOfMemory();
-  return error instanceof DOMException ? format(error, sites) : sites;
-};
-defineProperty(Error, "prepareStackTrace", hidden(undefined));
+function listing(frames) {
+  let lines = "";
+  for (let i = 0; i < frames.length; i++) lines += `\n    at ${frames[i].text}`;
+  return lines;
+}
 
-const formatted = new WeakMap();
-const framesOf = getOwnPropertyDescriptor(Error.prototype, "stack").get;
-defineProperty(Error.prototype, "stack", {
+function format(error, sites, namesThrower = true, limit = MAX_FRAMES) {
+  // It tells "the callback is not a function" from "the method is not a function".
+  const builtIn = namesThrower && sites.length > 0 && error instanceof TypeError && !position(sites[0]);
+  return heading(error) + (builtIn ? "\n    at <built-in> (native)" : "") + listing(userFrames(sites, limit));
+}
+
+// As the user's Error.prepareStackTrace and Error.stackTraceLimit would have it.
+let preparing = false;
+function customized(error, sites, namesThrower) {
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  if (typeof prepareStackTrace !== "function" || preparing) {
+    return format(error, sites, namesThrower, stackTraceLimit);
+  }
+  preparing = true;
+  try {
+    return prepareStackTrace(error, require("call-sites").callSites(userFrames(sites, stackTraceLimit)));
+  } finally {
+    preparing = false;
+  }
+}
+
+// `new Traced(error, sites)` gives the error itself these private fields.
+class Traced extends function (error) {
+  return error;
+} {
+  #sites;
+  #stack;
+
+  constructor(error, sites) {
+    super(error);
+    this.#sites = sites;
+  }
+
+  static sitesOf(error) {
+    return #sites in error ? error.#sites : undefined;
+  }
+
+  static stackOf(error) {
+    // With the engine's stack exhausted, `onThrow` cannot run and there are no frames.
+    if (!(#sites in error)) new Traced(error, []);
+    return (error.#stack ??= customized(error, error.#sites));
+  }
+}
+
+const enginesStack = getOwnPropertyDescriptor(Error.prototype, "stack").get; // null if `onThrow` failed
+const stackProperty = {
+  __proto__: null,
+  configurable: true,
   get() {
-    const sites = apply(framesOf, this, []);
-    if (sites === undefined) return undefined;
-    // With the engine's stack exhausted, the hook above cannot run and there are no frames.
-    if (!formatted.has(this)) formatted.set(this, format(this, sites ?? []));
-    return formatted.get(this);
+    return isError(this) ? Traced.stackOf(this) : undefined;
   },
   set(value) {
     defineProperty(this, "stack", hidden(value));
   },
-});
+};
+defineProperty(Error.prototype, "stack", stackProperty);
+
+const probe = { stack: undefined };
+let probed;
+let lastThrown; // the latest thrown value that is no Error, and its sites
+let lastThrownAt;
+
+// The engine calls this for every new error. An Error keeps its frames until `stack` is first read.
+// This is also our chance to see memory run out before a `catch` does.
+//
+// It is called for other thrown values only if no error was made since the last `catch` or compilation,
+// which differs in a replay, and for syntax errors, which are not in the log. So it runs no user code.
+function onThrow(error, sites) {
+  if (error === probe) {
+    probed = sites;
+    return undefined; // so that this does not count as an error made
+  }
+  if (error === null) engine.nullThrown(); // thrown when there is no room for an error
+  if (isError(error)) {
+    if (Traced.sitesOf(error) !== undefined || apply(enginesStack, error, []) !== undefined) return sites;
+    if (getPrototypeOf(error) === InternalError.prototype && apply(startsWith, messageOf(error), [NO_MEMORY])) {
+      engine.outOfMemory();
+    }
+    new Traced(error, sites);
+    // An own property, for JSON.stringify(error, Object.getOwnPropertyNames(error)).
+    if (!hasOwn(error, "stack")) defineProperty(error, "stack", stackProperty);
+  } else if (typeof error === "object" && engine.classOf(error) === "DOMException") {
+    if (!hasOwn(error, "stack")) return format(error, sites);
+  } else if (!apply(startsWith, sites[0]?.getFileName() ?? RUNTIME, [RUNTIME])) {
+    lastThrown = error;
+    lastThrownAt = sites;
+  }
+  return sites;
+}
+
+function messageOf(error) {
+  const found = getOwnPropertyDescriptor(error, "message");
+  return found !== undefined && hasOwn(found, "value") && typeof found.value === "string" ? found.value : "";
+}
+
+// The engine's own settings are put out of reach.
+Error.stackTraceLimit = 2 * MAX_FRAMES;
+Error.prepareStackTrace = onThrow;
+defineProperty(Error, "stackTraceLimit", hidden(MAX_FRAMES));
+defineProperty(Error, "prepareStackTrace", hidden(undefined));
 
 // The current frames, unformatted: cheap enough to keep for every call that might fail.
 function here(below) {
+  probed = undefined;
   captureStackTrace(probe, below);
-  return probe.stack ?? [];
+  return probed ?? [];
 }
 
 Error.captureStackTrace = {
   captureStackTrace(target, below) {
-    defineProperty(target, "stack", hidden(format(target, here(below), false)));
+    defineProperty(target, "stack", hidden(customized(target, here(below), false)));
   },
 }.captureStackTrace;
 
@@ -100,9 +180,24 @@ module.exports = {
   shifts,
   format,
   here,
+
+  // The frames of a failed cell's error, whatever its `stack` was made to say.
+  framesOfThrown(thrown) {
+    const sites = isError(thrown) ? Traced.sitesOf(thrown) : thrown === lastThrown ? lastThrownAt : null;
+    return listing(userFrames(sites ?? [], MAX_FRAMES));
+  },
+
+  // [message, line, column] of an error that compiling a cell raised. Nothing rolls this back, so it
+  // may neither run the user's code nor load a library.
+  parserError(error) {
+    const site = Traced.sitesOf(error)?.[0];
+    const at = site && position(site);
+    return [messageOf(error), at ? at[1] : 1, at ? at[2] : 1];
+  },
+
   // For a syntax error that the parser raised, the file it was reading.
   parsedFile(error) {
-    const site = error instanceof SyntaxError ? apply(framesOf, error, [])?.[0] : undefined;
+    const site = isError(error) && error instanceof SyntaxError ? Traced.sitesOf(error)?.[0] : undefined;
     return site?.getFunction() === null ? position(site)?.[0] : undefined;
   },
 };

@@ -133,10 +133,13 @@ function encode(root, mode, limit) {
       case "Date":
         return tagged("date", copy(apply(getTime, value, []), depth));
       case "Map":
-        apply(forEachEntry, value, [(item, key) => items.push(key, item)]);
+        apply(forEachEntry, value, [(item, key) => {
+          items[items.length] = key;
+          items[items.length] = item;
+        }]);
         return tagged("map", copyItems(items, depth));
       case "Set":
-        apply(forEachMember, value, [(item) => items.push(item)]);
+        apply(forEachMember, value, [(item) => (items[items.length] = item)]);
         return tagged("set", copyItems(items, depth));
       case "Object":
         if (value[toStringTag] === undefined) return undefined;

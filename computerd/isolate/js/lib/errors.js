@@ -66,15 +66,16 @@ function abortError(signal) {
   return Object.assign(error, { code: "ABORT_ERR", name: "AbortError" });
 }
 
-function unsupported(name) {
-  return nodeError(Error, "ERR_NOT_SUPPORTED", `${name} is not supported in computerd`);
+function unsupported(name, advice) {
+  const message = `${name} is not supported in computerd`;
+  return nodeError(Error, "ERR_NOT_SUPPORTED", advice ? `${message}: ${advice}` : message);
 }
 
 // Adds members that throw when called or constructed, so importing or destructuring them still works.
-function unsupportedMembers(target, moduleName, names) {
+function unsupportedMembers(target, moduleName, names, advice) {
   for (const name of names) {
     const member = function () {
-      throw unsupported(`${moduleName}.${name}`);
+      throw unsupported(`${moduleName}.${name}`, advice);
     };
     target[name] = Object.defineProperty(member, "name", { value: name });
   }

@@ -13,7 +13,7 @@ Object.defineProperty(SystemError.prototype, "name", { value: "SystemError", wri
 function withFields(error, fields) {
   delete error.code;
   delete error.path;
-  for (const name in fields) if (fields[name] !== undefined) error[name] = fields[name];
+  for (const name of Object.keys(fields)) if (fields[name] !== undefined) error[name] = fields[name];
   return error;
 }
 

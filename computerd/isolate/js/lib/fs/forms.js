@@ -81,7 +81,7 @@ const FORMS = {
 
 function inForm(form) {
   const members = {};
-  for (const library in LIBRARIES) {
+  for (const library of Object.keys(LIBRARIES)) {
     for (const name of LIBRARIES[library]) {
       const key = form === "sync" ? `${name}Sync` : name;
       const member = FORMS[form]((args) => require(library)[name].apply(form, args));

@@ -66,7 +66,7 @@ function toStats([ino, mode, size, ...times], bigint) {
   TIMES.forEach((name, index) => (fields[`${name}Ms`] = times[index]));
   if (!bigint) return Object.assign(new Stats(), fields);
   const stats = new BigIntStats();
-  for (const name in fields) stats[name] = BigInt(Math.floor(fields[name]));
+  for (const name of Object.keys(fields)) stats[name] = BigInt(Math.floor(fields[name]));
   TIMES.forEach((name, index) => {
     const fraction = times[index] - Math.floor(times[index]);
     stats[`${name}Ns`] = stats[`${name}Ms`] * 1_000_000n + BigInt(Math.floor(fraction * 1e6));

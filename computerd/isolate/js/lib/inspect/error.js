@@ -32,9 +32,8 @@ function describeError(printer, error, identity) {
   const heading = [name, message].filter(Boolean).join(": ");
   const stored = textProperty(chain, "stack", "");
   const isBehindGetter = lookUp(chain, "name") === undefined || lookUp(chain, "message") === undefined;
-  const repaired = isBehindGetter
-    ? stored
-    : withHeading(stored, heading, message, Object.hasOwn(error, "stack"));
+  const isAssigned = Object.getOwnPropertyDescriptor(error, "stack")?.value !== undefined;
+  const repaired = isBehindGetter ? stored : withHeading(stored, heading, message, isAssigned);
   const stack = repaired || heading;
 
   const told = { __proto__: null, name, message, stack: stored };
