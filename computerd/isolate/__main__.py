@@ -11,4 +11,5 @@ if __name__ == "__main__":
     for name in os.environ.keys() - {"TZ"}:
         del os.environ[name]
     control, rpc = (socket.socket(fileno=os.dup(fd)) for fd in (0, 1))
-    Process(control, rpc, records.decode(control.recv(1 << 16), type=records.Boot)).serve()
+    if boot := control.recv(1 << 16):  # else the daemon has died already
+        Process(control, rpc, records.decode(boot, type=records.Boot)).serve()
