@@ -15,6 +15,7 @@ STALLED = records.CellError(
     "stalled", "The cell awaits a promise that nothing can settle: no timer or call is pending."
 )
 _FRAME = re.compile(r"^    at (?:.*? \()?(.+):(\d+):(\d+)\)?$", re.MULTILINE)
+_LIMIT_CODE = re.compile(r"ERR_MAX_(?:(?:PAYLOAD|REQUEST|RESPONSE)_BYTES|(?:CONCURRENT_)?CALLS|STREAMS)")
 SourceOf = Callable[[str], str | None]
 
 
@@ -47,7 +48,7 @@ def _report(failure: Failure, code: str) -> records.CellError:
         return value if value and 0 < value < 1 << 32 else 0
 
     return records.CellError(
-        "syntax" if failure.kind == "syntax" else "limit" if code.startswith("ERR_MAX_") else "exception",
+        "syntax" if failure.kind == "syntax" else "limit" if _LIMIT_CODE.fullmatch(code) else "exception",
         text(failure.message),
         text(failure.name),
         text(failure.stack),

@@ -202,3 +202,47 @@ async def test_anything_can_be_thrown(repl, code, text):
 async def test_text_cannot_become_code(repl, compiler):
     error = (await repl.eval(f"{compiler}('1')")).error
     assert (error.kind, error.name) == ("exception", "EvalError")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "1\nthrow 'text'",
+        "function f() {\n  throw { status: 429 }\n}\nf()",
+        "await require('fs').promises.readdir('.')\nthrow null",
+        "Error.stackTraceLimit = 0\nnull.x",
+        "Error.prepareStackTrace = () => 'mine'\nnull.x",
+        "1\nthrow Object.assign(new Error('a'), { stack: 'replaced' })",
+    ],
+)
+async def test_a_failure_without_a_usable_stack_still_has_its_line(repl, code):
+    assert (await repl.eval(code)).error.line == 2
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        ("Math.max(...new Array(1e5).fill(1))", "reduce()"),
+        ("new Date('n/a').toISOString()", "Invalid time value"),
+        ("const a = {}; a.a = a; JSON.stringify(a)", "circular structure"),
+        ("[].reduce((a, b) => a + b)", "no initial value"),
+        ("1n + 1", "Cannot mix BigInt"),
+        ("(function f() { f() })()", "calls itself"),
+        ("/(a)/.test('a'); RegExp.$1", "RegExp.$1 is not supported"),
+        ("require('fs').createReadStream('a')", "use readFile"),
+        ("import readline from 'node:readline'", "readFileSync"),
+    ],
+)
+async def test_a_terse_message_gets_advice(repl, code, advice):
+    assert advice in (await repl.eval(code)).error.message
+
+
+async def test_an_aggregate_error_shows_its_members(repl):
+    assert (
+        "Error: inner" in (await repl.eval("await Promise.any([Promise.reject(Error('inner'))])")).error.stack
+    )
+
+
+async def test_a_users_error_code_is_not_taken_for_a_limit(repl):
+    error = (await repl.eval("throw Object.assign(new Error('x'), { code: 'ERR_MAX_RETRIES' })")).error
+    assert (error.kind, error.code) == ("exception", "ERR_MAX_RETRIES")

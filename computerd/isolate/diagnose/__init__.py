@@ -39,8 +39,9 @@ def explain(failure: Failure, source_of: Callable[[str], str | None]) -> Failure
     if failure.file == _JSON_TEXT:
         failure = _at_caller(failure)
     source = source_of(failure.file) if failure.file else None
-    if source is None or failure.line is None:
-        return failure
+    if source is None or failure.line is None:  # a stack overflow leaves no frames
+        hint = exception_hint(failure.name, failure.message, "", "")
+        return replace(failure, message=f"{failure.message}. {hint}") if hint else failure
     encoded = source.encode("utf-8", "surrogatepass")
     offset = _offset_of(encoded, failure.line, failure.column or 1)
     message = failure.message

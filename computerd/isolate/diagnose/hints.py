@@ -60,13 +60,26 @@ _BY_MISSING_NAME = {
         ),
         "Deno Bun": 'Use Node\'s modules instead, such as "node:fs".',
         "WeakRef FinalizationRegistry": "It is left out, since garbage collection cannot be replayed.",
+        "ReadableStream WritableStream TransformStream TextDecoderStream": "There are no streams here.",
+        "CompressionStream DecompressionStream": 'Use "node:zlib".',
         "print": "Use console.log().",
         "True False None len range": _PYTHON,
         "string number boolean any unknown": _TYPESCRIPT,
     }.items()
     for name in names.split()
 }
-_IMPORTABLE = frozenset({"assert", "fs", "path", "util", "zlib"})
+_BY_EXCEPTION_MESSAGE = {
+    "Maximum call stack size exceeded": "Look for a function that calls itself without end, or cyclic data.",
+    "too many arguments in function call (only 65535 allowed)": (
+        "Do not spread a long array into a call: use reduce() for Math.max, and concat() or a loop for push."
+    ),
+    "Date value is NaN": "Invalid time value: the date was made from text or a number that is no date.",
+    "circular reference": "JSON.stringify cannot convert a circular structure.",
+    "empty array": "Reduce of empty array with no initial value: pass one.",
+    "cannot convert BigInt to number": "Cannot mix BigInt and other types: use Number() or BigInt().",
+    "BigInt are forbidden in JSON.stringify": "Convert it with String() or Number(), in a replacer.",
+}
+_IMPORTABLE = frozenset({"assert", "fs", "os", "path", "util", "zlib"})
 _NOT_DEFINED = re.compile(r"'?([^\s']+)'? is not defined")
 
 
@@ -85,6 +98,8 @@ def exception_hint(name: str, message: str, source: str, after: str) -> str | No
         return _MARKDOWN
     if name == "ReferenceError" and message.endswith(" is not initialized"):
         return "It is used before its declaration, which also hides an earlier cell's value."
+    if name in ("TypeError", "RangeError") and message in _BY_EXCEPTION_MESSAGE:
+        return _BY_EXCEPTION_MESSAGE[message]
     missing = _NOT_DEFINED.fullmatch(message) if name == "ReferenceError" else None
     if not missing:
         return None

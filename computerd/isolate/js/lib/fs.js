@@ -3,7 +3,7 @@
 const errors = require("errors");
 const constants = require("fs/constants");
 const { toPath } = require("fs/arguments");
-const { inForm, deliver, UNSUPPORTED } = require("fs/forms");
+const { inForm, deliver, UNSUPPORTED, WHOLE_FILES } = require("fs/forms");
 const { Dirent, Stats } = require("fs/stats");
 
 const ON_DESCRIPTORS = [
@@ -11,8 +11,7 @@ const ON_DESCRIPTORS = [
   "futimes",
 ];
 const STREAMS_AND_WATCHERS = [
-  "createReadStream", "createWriteStream", "ReadStream", "WriteStream", "Dir", "openAsBlob", "watch",
-  "watchFile", "unwatchFile",
+  "ReadStream", "WriteStream", "Dir", "openAsBlob", "watch", "watchFile", "unwatchFile",
 ];
 
 // What is not a path does not exist. A refusal by the bridge, though, is not an answer.
@@ -43,4 +42,6 @@ fs.realpath.native = fs.realpath;
 fs.realpathSync.native = fs.realpathSync;
 
 const inBothForms = [...UNSUPPORTED, ...ON_DESCRIPTORS].flatMap((name) => [name, `${name}Sync`]);
-module.exports = errors.unsupportedMembers(fs, "fs", [...inBothForms, ...STREAMS_AND_WATCHERS]);
+errors.unsupportedMembers(fs, "fs", [...inBothForms, ...STREAMS_AND_WATCHERS]);
+const OPENERS = ["open", "openSync", "createReadStream", "createWriteStream"];
+module.exports = errors.unsupportedMembers(fs, "fs", OPENERS, WHOLE_FILES);

@@ -15,7 +15,8 @@ const LIBRARIES = {
   "fs/copy": ["copyFile", "cp"],
 };
 
-const UNSUPPORTED = ["open", "opendir", "link", "chown", "lchown", "lchmod", "statfs"];
+const UNSUPPORTED = ["opendir", "link", "chown", "lchown", "lchmod", "statfs"];
+const WHOLE_FILES = "use readFile, writeFile or appendFile";
 
 function callArguments([name, ...args]) {
   return [`fs.${name}`, args];
@@ -91,4 +92,4 @@ function inForm(form) {
   return members;
 }
 
-module.exports = { inForm, deliver, UNSUPPORTED };
+module.exports = { inForm, deliver, UNSUPPORTED, WHOLE_FILES };

@@ -1,6 +1,7 @@
 // node:fs/promises
 
-const { inForm, UNSUPPORTED } = require("fs/forms");
+const { unsupportedMembers } = require("errors");
+const { inForm, UNSUPPORTED, WHOLE_FILES } = require("fs/forms");
 
 const operations = inForm("promise");
 
@@ -12,4 +13,5 @@ module.exports = {
   constants: require("fs/constants"),
 };
 
-require("errors").unsupportedMembers(module.exports, "fs.promises", [...UNSUPPORTED, "watch"]);
+unsupportedMembers(module.exports, "fs.promises", [...UNSUPPORTED, "watch"]);
+unsupportedMembers(module.exports, "fs.promises", ["open"], WHOLE_FILES);

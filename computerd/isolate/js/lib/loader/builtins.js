@@ -10,12 +10,18 @@ function builtinName(specifier) {
 
 const loadBuiltin = (name) => require(builtinModules[name]);
 
+const ADVICE = [
+  [/^(node:)?(https?|http2|net|tls|dns|dgram)\b/, "use fetch(), which needs an egress grant"],
+  [
+    /^(node:)?(child_process|cluster|worker_threads)$/,
+    "code cannot start processes or threads; a host module (ws:NAME) can do that for it",
+  ],
+  [/^(node:)?readline\b/, 'for the lines of a file, use fs.readFileSync(path, "utf8").split(/\\r?\\n/)'],
+];
+
 function lackingBuiltin(specifier) {
-  const reason = /^(node:)?(https?|http2|net|tls|dns|dgram)\b/.test(specifier)
-    ? "use fetch(), which needs an egress grant"
-    : /^(node:)?(child_process|cluster|worker_threads)$/.test(specifier)
-      ? "code cannot start processes or threads; a host module (ws:NAME) can do that for it"
-      : `it has ${Object.keys(builtinModules).sort().join(", ")}`;
+  const advice = ADVICE.find(([names]) => names.test(specifier))?.[1];
+  const reason = advice ?? `it has ${Object.keys(builtinModules).sort().join(", ")}`;
   const message = `The Node module '${specifier}' is not available in computerd: ${reason}`;
   return require("errors").nodeError(Error, "ERR_UNKNOWN_BUILTIN_MODULE", message);
 }
