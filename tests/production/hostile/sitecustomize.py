@@ -13,7 +13,7 @@ if "computerd.isolate" in sys.orig_argv:
 
     run = Session.run
 
-    def run_or_take_over(self, job, bridge):
+    def run_or_take_over(self, job, bridge=None):
         source = records.decode_job(job).source
         if not source.startswith("#python"):
             return run(self, job, bridge)
