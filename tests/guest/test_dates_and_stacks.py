@@ -43,7 +43,8 @@ async def test_dates_as_text_and_the_settings_of_stacks(js, node):
         "{ Error.prepareStackTrace = %s; try { return %s } finally { Error.prepareStackTrace = null } }"
     )
     sources = lines("""
-        [String(new Date(0)), `${new Date(NaN)}`, new Date(0).toTimeString(), +new Date(String(new Date(5e3)))]
+        [String(new Date(0)), `${new Date(NaN)}`, new Date(0).toTimeString()]
+        +new Date(String(new Date(5e3)))
         Error.stackTraceLimit
         Object.getOwnPropertyNames(new Error("a")).sort()
         ((e) => Object.keys(JSON.parse(JSON.stringify(e, Object.getOwnPropertyNames(e)))).sort())(Error("a"))

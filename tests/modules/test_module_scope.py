@@ -115,6 +115,14 @@ async def test_stacks_hold_the_files_own_positions(head, write, repl):
     assert "/workspace/fails.js:1:37" in (await repl.eval("import './fails.js'")).error.stack
 
 
+@pytest.mark.parametrize("head", ["export const a = 1;", "exports.a = 1;     "])
+@pytest.mark.parametrize("fault", ["absent()", "null.x", "throw new Error()", "[].q()"])
+async def test_columns_of_the_first_line_are_counted_like_the_rest(head, fault, write, repl):
+    await write({"first.js": f"{head} {fault}", "second.js": f"\n{head} {fault}"})
+    first, second = [(await repl.eval(f"import './{name}.js'")).error for name in ("first", "second")]
+    assert (first.line, second.line, first.column) == (1, 2, second.column)
+
+
 async def test_a_syntax_error_names_its_file_and_line(write, repl):
     await write({"a.js": "exports.a = 1;\nlet b = ;", "b.js": "export const a = 1;\nlet b = ;"})
     for name in ("a.js", "b.js"):

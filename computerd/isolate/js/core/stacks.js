@@ -7,6 +7,7 @@ const { lastIndexOf, slice, startsWith } = String.prototype;
 const errorToString = Error.prototype.toString;
 
 const RUNTIME = "computerd:";
+const JSON_TEXT = "<input>"; // the file that the engine blames when JSON.parse fails
 const NO_MEMORY = "out of memory";
 const MAX_FRAMES = 10;
 const hidden = (value) => ({ __proto__: null, value, writable: true, configurable: true });
@@ -16,17 +17,16 @@ const shifts = { __proto__: null }; // by cell: where the transform moved text
 function position(site) {
   let file = site.getFileName();
   if (!file || apply(startsWith, file, [RUNTIME])) return undefined;
-  let line = site.getLineNumber();
+  // Every source gets a line in front, because the engine miscounts the columns of its first.
+  const line = site.getLineNumber() - (file === JSON_TEXT ? 0 : 1);
   let column = site.getColumnNumber();
   if (apply(startsWith, file, ["cell-"])) {
-    line--; // the line that announces its declarations
     const moves = shifts[file] ?? [];
     const moved = column;
     for (let i = 0; i < moves.length; i++) {
       if (moves[i][0] === line && moves[i][1] <= moved) column -= moves[i][2];
     }
   } else {
-    if (line === 1 && site.getFunction() !== null) column++; // the engine counts that line from 0
     column = require("loader/sources").lookups.originalColumn(file, line, column);
   }
   const version = apply(lastIndexOf, file, ["?"]);

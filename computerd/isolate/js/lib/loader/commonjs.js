@@ -57,10 +57,8 @@ function instantiate(record, run) {
 function compile(record) {
   const fileName = uniqueName(record.path);
   remember(fileName, record, [[1, HEAD.length + 1, HEAD.length]]);
-  const body = host.evalScript(HEAD + record.text.replace(/^#!/, "//") + TAIL, fileName)(
-    hiddenNames,
-    globalThis,
-  );
+  const script = `\n${HEAD}${record.text.replace(/^#!/, "//")}${TAIL}`; // stacks leave out the first line
+  const body = host.evalScript(script, fileName)(hiddenNames, globalThis);
   return instantiate(record, (module) => {
     const { exports, filename, path } = module;
     Reflect.apply(body, exports, [exports, module.require, module, filename, path]);

@@ -246,6 +246,6 @@ module.exports = {
   evaluateNow,
   importSource,
   resolve,
-  source: (key) => units.get(key).source(),
+  source: (key) => `\n${units.get(key).source()}`, // stacks leave out the first line
   meta: (key) => units.get(key)?.meta() ?? {},
 };
