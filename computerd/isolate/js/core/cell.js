@@ -100,17 +100,20 @@ module.exports = {
     }
     const causes = text(() => {
       let lines = "";
-      for (let cause = error.cause, n = 0; cause !== undefined && n < MAX_RELATED; cause = cause?.cause, n++) {
+      let { cause } = error;
+      for (let n = 0; cause !== undefined && n < MAX_RELATED; cause = cause?.cause, n++) {
         lines += `\nCaused by: ${related(cause)}`;
       }
       return lines;
     });
     const members = text(() => {
       if (!(error instanceof AggregateError)) return "";
-      return error.errors.slice(0, MAX_RELATED).reduce((all, each) => `${all}\nAmong them: ${related(each)}`, "");
+      const first = error.errors.slice(0, MAX_RELATED);
+      return first.map((each) => `\nAmong them: ${related(each)}`).join("");
     });
     const told = text(() => error.stack) || text(() => `${error}`);
-    const stack = told + (text(() => told.indexOf("\n    at ")) !== "-1" ? "" : frames) + causes + members;
+    const missingFrames = text(() => (told.includes("\n    at ") ? "" : frames));
+    const stack = told + missingFrames + causes + members;
     return [text(() => error.name), text(() => error.message), stack, text(() => error.code)];
   },
 

@@ -8,7 +8,6 @@ const errorToString = Error.prototype.toString;
 
 const RUNTIME = "computerd:";
 const JSON_TEXT = "<input>"; // the file that the engine blames when JSON.parse fails
-const NO_MEMORY = "out of memory";
 const MAX_FRAMES = 10;
 const hidden = (value) => ({ __proto__: null, value, writable: true, configurable: true });
 const shifts = { __proto__: null }; // by cell: where the transform moved text
@@ -137,9 +136,8 @@ function onThrow(error, sites) {
   if (error === null) engine.nullThrown(); // thrown when there is no room for an error
   if (isError(error)) {
     if (Traced.sitesOf(error) !== undefined || apply(enginesStack, error, []) !== undefined) return sites;
-    if (getPrototypeOf(error) === InternalError.prototype && apply(startsWith, messageOf(error), [NO_MEMORY])) {
-      engine.outOfMemory();
-    }
+    const isInternal = getPrototypeOf(error) === InternalError.prototype;
+    if (isInternal && apply(startsWith, messageOf(error), ["out of memory"])) engine.outOfMemory();
     new Traced(error, sites);
     // An own property, for JSON.stringify(error, Object.getOwnPropertyNames(error)).
     if (!hasOwn(error, "stack")) defineProperty(error, "stack", stackProperty);

@@ -1,4 +1,4 @@
-// What a user's Error.prepareStackTrace is given. The engine's own sites would expose the runtime's functions.
+// What a user's Error.prepareStackTrace is given. The engine's sites would expose the runtime's functions.
 
 class CallSite {
   #frame;
@@ -39,7 +39,8 @@ const UNKNOWN = [
 ];
 for (const [answer, methods] of UNKNOWN) {
   for (const name of methods) {
-    Object.defineProperty(CallSite.prototype, name, { value: () => answer, writable: true, configurable: true });
+    const method = { value: () => answer, writable: true, configurable: true };
+    Object.defineProperty(CallSite.prototype, name, method);
   }
 }
 
