@@ -104,11 +104,6 @@ def spawn(work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
     return task
 
 
-async def finish_spawned() -> None:
-    while _owned_tasks:
-        await asyncio.wait(list(_owned_tasks))
-
-
 def method(handler: Callable[..., Any]) -> Any:
     """Serve `handler` as the RPC method `NAME`, when it is defined as `NAME_context`.
 
