@@ -32,11 +32,16 @@ async def module(request, ws, js):
 
 
 async def test_values_cross_as_json_would_leave_them_and_bytes_as_bytes(module, js):
-    sent = "{a: undefined, b: [undefined, NaN, -0], c: new Uint16Array([258]), '\\ud800': 2 ** 53 - 1}, undefined"
+    sent = "{a: undefined, b: [undefined, NaN, -0], c: new Uint16Array([258]),"
+    sent += " '\\ud800': 2 ** 53 - 1}, undefined"
     assert await js(f"t.echo({sent})") == [{"b": [None, None, 0], "c": b"\2\1", "\ud800": 2**53 - 1}, None]
     proto = "const [o] = await t.echo({['__proto__']: {x: new Uint8Array(1)}}); [Object.keys(o), o.x]"
     assert await js(proto) == [["__proto__"], None]
-    assert await js("Promise.all([t.odd('nan'), t.odd('keys'), t.echo(1e300, 2 ** 60)])") == [[None], {"1": 2}, [1e300, 2**60]]
+    assert await js("Promise.all([t.odd('nan'), t.odd('keys'), t.echo(1e300, 2 ** 60)])") == [
+        [None],
+        {"1": 2},
+        [1e300, 2**60],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -88,7 +93,10 @@ async def test_a_cell_ends_only_after_its_calls(module, repl, js):
 
 
 async def test_a_generator_is_pulled_item_by_item_and_closed(module, ws, js):
-    assert await js("const got = []; for await (const b of t.count(9)) if (got.push(b) == 2) break; got") == [b"\0", b"\1"]
+    assert await js("const got = []; for await (const b of t.count(9)) if (got.push(b) == 2) break; got") == [
+        b"\0",
+        b"\1",
+    ]
     assert await js("t.take_events()") == [0, 1, "closed"]
     assert "ran dry" in (await js(f"Array.fromAsync(t.count(1)){CAUGHT}"))[1]
     assert await js("Array.fromAsync(t.letters())") == ["a", "b"]
@@ -110,7 +118,12 @@ async def test_evaluating_in_its_own_workspace_is_an_error_not_a_deadlock(module
 
 async def test_the_offer_describes_functions(module, ws):
     echo = (await ws.describe()).host_modules[module][0]
-    assert (echo.name, echo.signature, echo.doc, echo.yields) == ("echo", "(*args)", "Return the arguments.", False)
+    assert (echo.name, echo.signature, echo.doc, echo.yields) == (
+        "echo",
+        "(*args)",
+        "Return the arguments.",
+        False,
+    )
 
 
 async def test_a_provider_cannot_replace_a_configured_module_or_reach_another_workspace(client, ws):
@@ -143,7 +156,10 @@ async def test_a_session_replays_without_its_provider_and_a_crash_never_sends_tw
             await running
     async with daemon.start().connect() as client:
         ws = client.workspace("w")
-        assert (await ws.repl().eval("[receipt.length, require('fs').readFileSync('log')]")).value == [5000, b"x"]
+        assert (await ws.repl().eval("[receipt.length, require('fs').readFileSync('log')]")).value == [
+            5000,
+            b"x",
+        ]
         assert "provider has gone" in (await ws.repl().eval("await send('third')")).error.message
         await ws.provide("ws:mail", {"send": send})
         error = (await ws.repl().eval(cut_off, request_id="r")).error
@@ -152,7 +168,9 @@ async def test_a_session_replays_without_its_provider_and_a_crash_never_sends_tw
 
 
 async def test_a_script_gets_its_input_and_no_session(module, ws):
-    script = f"import {{echo}} from '{module}'; export default async x => [typeof t, ...await echo(x.n * 2, x.b)]"
+    script = (
+        f"import {{echo}} from '{module}'; export default async x => [typeof t, ...await echo(x.n * 2, x.b)]"
+    )
     result = await ws.exec(script, input={"n": 21, "b": b"\0"})
     assert (result.value, result.execution_count) == (["undefined", 42, b"\0"], 0)
     assert (await ws.exec("globalThis.left = 1; export default x => x === undefined")).value is True
@@ -178,5 +196,7 @@ async def test_a_read_only_workspace_changes_nothing(module, ws, js):
     script = "import fs from 'fs'; export default () => "
     assert (await narrow.exec(script + "fs.readFileSync('f', 'utf8')")).value == "kept"
     assert (await narrow.exec(script + "fs.rmSync('f')")).error.code == "EROFS"
-    assert (await narrow.exec(f"import {{echo}} from '{module}'; await echo()")).error.code == "ERR_ACCESS_DENIED"
+    assert (
+        await narrow.exec(f"import {{echo}} from '{module}'; await echo()")
+    ).error.code == "ERR_ACCESS_DENIED"
     assert await narrow.repl().history() == before

@@ -1,6 +1,5 @@
 """Each of the bridge's limits, on both sides of its boundary."""
 
-
 import contextlib
 import socket
 
@@ -54,7 +53,10 @@ async def tools_in_scope(ws, js):
     ],
 )
 async def test_one_request(js, fits, too_large):
-    assert await js(f"[await code(t.sink({fits})), await code(t.sink({too_large}))]") == ["ok", "ERR_MAX_PAYLOAD_BYTES"]
+    assert await js(f"[await code(t.sink({fits})), await code(t.sink({too_large}))]") == [
+        "ok",
+        "ERR_MAX_PAYLOAD_BYTES",
+    ]
 
 
 async def test_a_900_byte_write_fits(js):
@@ -64,7 +66,10 @@ async def test_a_900_byte_write_fits(js):
 
 @pytest.mark.parametrize(("fits", "too_large"), [("1024", "1025"), ("0, 1016", "0, 1017")])
 async def test_one_response(js, fits, too_large):
-    assert await js(f"[await code(t.text({fits})), await code(t.text({too_large}))]") == ["ok", "ERR_MAX_PAYLOAD_BYTES"]
+    assert await js(f"[await code(t.text({fits})), await code(t.text({too_large}))]") == [
+        "ok",
+        "ERR_MAX_PAYLOAD_BYTES",
+    ]
 
 
 async def test_an_error_keeps_code_and_path_only_while_it_fits(ws, js):
@@ -103,7 +108,8 @@ async def test_the_guest_queues_calls_beyond_the_concurrency_limit(js):
 async def test_a_refusal_replays_under_other_limits(start_daemon):
     daemon = start_daemon(CONFIG)
     cell = """const write = data => require('fs/promises').writeFile('f', data).catch(e => e.code);
-              const seen = [await write('x'.repeat(1020)), await write('x'.repeat(9999))]; Array(999).fill(seen)"""
+              const seen = [await write('x'.repeat(1020)), await write('x'.repeat(9999))];
+              Array(999).fill(seen)"""
     async with daemon.connect() as client:
         assert (await client.workspace("w").repl().eval(cell)).results
     daemon.config_file.write_text("")

@@ -29,7 +29,14 @@ def crash():
 async def odd(kind):
     cycle = []
     cycle.append(cycle)
-    return {"cycle": cycle, "object": object(), "set": {1}, "huge": 2**53, "nan": [float("nan")], "keys": {1: 2}}[kind]
+    return {
+        "cycle": cycle,
+        "object": object(),
+        "set": {1},
+        "huge": 2**53,
+        "nan": [float("nan")],
+        "keys": {1: 2},
+    }[kind]
 
 
 async def overlap():
@@ -86,5 +93,19 @@ async def eval_in(socket, workspace, code):
 
 functions = {
     function.__name__: function
-    for function in (echo, text, fail, crash, odd, overlap, late, late_blocking, count, letters, whoami, take_events, eval_in)
+    for function in (
+        echo,
+        text,
+        fail,
+        crash,
+        odd,
+        overlap,
+        late,
+        late_blocking,
+        count,
+        letters,
+        whoami,
+        take_events,
+        eval_in,
+    )
 }

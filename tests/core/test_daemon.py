@@ -63,11 +63,30 @@ def alive(process):
 
 async def test_any_name_is_stored_safely(start_daemon):
     daemon = start_daemon()
-    names = ["..", "../x", "/etc/x", "a", "A", "a.db", "a-wal", "%61", "x.part", "'; --", "é" * 100, " ", "😀"]
+    names = [
+        "..",
+        "../x",
+        "/etc/x",
+        "a",
+        "A",
+        "a.db",
+        "a-wal",
+        "%61",
+        "x.part",
+        "'; --",
+        "é" * 100,
+        " ",
+        "😀",
+    ]
     async with daemon.connect() as client:
         for number, name in enumerate(names):
             await client.workspace(name).repl(name).eval(f"const n = {number}")
-    assert sorted(path.name for path in daemon.home.iterdir()) == ["config.toml", "daemon.log", "sock", "state"]
+    assert sorted(path.name for path in daemon.home.iterdir()) == [
+        "config.toml",
+        "daemon.log",
+        "sock",
+        "state",
+    ]
     async with daemon.restart().connect() as client:
         assert [each.name for each in await client.workspaces()] == sorted(names)
         for number, name in enumerate(names):

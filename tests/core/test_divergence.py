@@ -42,7 +42,9 @@ def edit_effects(db, edit):
 
 
 def edit_source(db, old, new):
-    db.execute("UPDATE cells SET source = replace(source, ?, ?), compiled = NULL WHERE position = 2", (old, new))
+    db.execute(
+        "UPDATE cells SET source = replace(source, ?, ?), compiled = NULL WHERE position = 2", (old, new)
+    )
 
 
 def first(effects, kind):
@@ -61,18 +63,41 @@ def miscount(effects):
 @pytest.mark.parametrize(
     ("tamper", "words"),
     [
-        (lambda db: edit_source(db, "Date.now()", "Math.random()"), ["effect 1", "recorded clock", "a read of random"]),
+        (
+            lambda db: edit_source(db, "Date.now()", "Math.random()"),
+            ["effect 1", "recorded clock", "a read of random"],
+        ),
         (lambda db: edit_source(db, "'a'", "'b'"), ["effect 2", '"a"', '"b"']),
-        (lambda db: edit_effects(db, lambda all: all.append(records.RandomBytes(b"x"))), ["1 random bytes", "the end of the cell"]),
-        (lambda db: edit_effects(db, lambda all: all.clear()), ["effect 1", "no more effects", "a read of clock"]),
+        (
+            lambda db: edit_effects(db, lambda all: all.append(records.RandomBytes(b"x"))),
+            ["1 random bytes", "the end of the cell"],
+        ),
+        (
+            lambda db: edit_effects(db, lambda all: all.clear()),
+            ["effect 1", "no more effects", "a read of clock"],
+        ),
         (lambda db: edit_effects(db, miscount), ["effect 4", "5 draws", "1 reads"]),
         (lambda db: edit_effects(db, swap_timers), ["recorded timer #2", "timer #1"]),
-        (lambda db: edit_source(db, "> 0", "< 0"), ["its result", "[true, false, true, 36]", "[false, false, true, 36]"]),
+        (
+            lambda db: edit_source(db, "> 0", "< 0"),
+            ["its result", "[true, false, true, 36]", "[false, false, true, 36]"],
+        ),
         (lambda db: edit_source(db, "}\nseen", "}\nnull.x"), ["its result", "a success", "TypeError"]),
         (lambda db: edit_source(db, "let seen", "let let"), ["its source", "SyntaxError"]),
         (lambda db: db.execute("UPDATE cells SET effects = x'c1' WHERE position = 2"), ["unreadable"]),
     ],
-    ids=["kind", "argument", "unconsumed", "exhausted", "draws", "order", "result", "throws", "syntax", "garbage"],
+    ids=[
+        "kind",
+        "argument",
+        "unconsumed",
+        "exhausted",
+        "draws",
+        "order",
+        "result",
+        "throws",
+        "syntax",
+        "garbage",
+    ],
 )
 async def test_divergence_is_loud_and_rewind_is_the_way_out(ws, repl, log, tamper, words):
     tamper(log)

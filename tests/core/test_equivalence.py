@@ -7,8 +7,10 @@ import random
 import psutil
 import pytest
 
-SETUP = """const trail = [], table = new Map; let n = 0; const bump = (() => { let hidden = 0; return () => ++hidden })();
-           const counter = (function* () { for (let i = 0; ; i++) yield i })(); function rule(x) { return x }"""
+SETUP = """const trail = [], table = new Map; let n = 0;
+           const bump = (() => { let hidden = 0; return () => ++hidden })();
+           const counter = (function* () { for (let i = 0; ; i++) yield i })();
+           function rule(x) { return x }"""
 PROBE = "[trail, [...table], n, bump(), counter.next().value, rule(5), typeof a, typeof b, [].extra]"
 STEPS = [
     "trail.push({k})",
@@ -21,12 +23,21 @@ STEPS = [
     "trail.push(Math.random() < 1, Date.now() > 0, (await require('fs').promises.stat('.')).isDirectory())",
     "Array.prototype.extra = {k}",
 ]
-DECLARATIONS = ["const a = {k}", "let a = '{k}'", "class b {{}}", "var b = {k}", "function rule(x) {{ return x * {k} }}"]
+DECLARATIONS = [
+    "const a = {k}",
+    "let a = '{k}'",
+    "class b {{}}",
+    "var b = {k}",
+    "function rule(x) {{ return x * {k} }}",
+]
 FAILURES = ["throw 1", "null.x", "await new Promise(() => {})", ")", "for (;;);"]
 
 
 def cell(chance):
-    parts = [*chance.choices(STEPS, k=chance.randint(1, 3)), *chance.choices(DECLARATIONS, k=chance.randint(0, 1))]
+    parts = [
+        *chance.choices(STEPS, k=chance.randint(1, 3)),
+        *chance.choices(DECLARATIONS, k=chance.randint(0, 1)),
+    ]
     return "; ".join(part.format(k=chance.randint(1, 99)) for part in parts) + ";"
 
 

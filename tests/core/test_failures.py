@@ -106,7 +106,10 @@ async def test_rollback_does_not_replay_a_costly_history(daemon, ws, repl):
 async def test_replay_time_does_not_count_against_the_timeout(start_daemon):
     async with start_daemon("[isolates]\nidle_seconds = 0").connect() as client:
         repl, progress = client.workspace("w").repl(), []
-        await repl.eval("let turns = 0; for (const end = Date.now() + 900; Date.now() < end; ) for (let i = 0; i < 1e5; i++) turns++")
+        await repl.eval(
+            "let turns = 0; for (const end = Date.now() + 900; Date.now() < end; )"
+            " for (let i = 0; i < 1e5; i++) turns++"
+        )
         result = await repl.eval("turns > 0", timeout_ms=300, on_replay=lambda *step: progress.append(step))
         assert result.value is True
         assert progress in ([(0, 1), (1, 1)], [(0, 1)])  # the outcome may overtake the last report
@@ -120,7 +123,9 @@ async def test_replay_time_does_not_count_against_the_timeout(start_daemon):
     ],
 )
 async def test_a_leftover_timer_cannot_make_a_session_unusable(ws, repl, leftover):
-    await repl.eval(f"let innocent = 0; setTimeout(() => innocent++, 1); {leftover}; setTimeout(() => innocent++, 1); 0")
+    await repl.eval(
+        f"let innocent = 0; setTimeout(() => innocent++, 1); {leftover}; setTimeout(() => innocent++, 1); 0"
+    )
     await asyncio.sleep(0.01)
     result = await repl.eval("innocent", timeout_ms=100)
     assert result.value == 2
@@ -130,7 +135,9 @@ async def test_a_leftover_timer_cannot_make_a_session_unusable(ws, repl, leftove
 
 
 async def test_a_cell_that_times_out_leaves_earlier_timers_alone(repl):
-    await repl.eval("let beats = 0; setInterval(() => beats++, 1); const nap = new Promise(r => setTimeout(r, 1))")
+    await repl.eval(
+        "let beats = 0; setInterval(() => beats++, 1); const nap = new Promise(r => setTimeout(r, 1))"
+    )
     await asyncio.sleep(0.01)
     assert (await repl.eval("await nap; for (;;);", timeout_ms=100)).error.kind == "timeout"
     assert (await repl.eval("await nap; beats")).value == 1

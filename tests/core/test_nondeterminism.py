@@ -12,10 +12,10 @@ LANGUAGE = """
     encodeURIComponent escape eval globalThis isFinite isNaN parseFloat parseInt undefined unescape
 """
 PLATFORM = """
-    AbortController AbortSignal Blob Buffer CustomEvent DOMException Event EventTarget File Headers Intl Request
-    Response TextDecoder TextEncoder URL URLSearchParams atob btoa clearImmediate clearInterval clearTimeout
-    console crypto display fetch global performance process queueMicrotask require self setImmediate
-    setInterval setTimeout structuredClone
+    AbortController AbortSignal Blob Buffer CustomEvent DOMException Event EventTarget File Headers Intl
+    Request Response TextDecoder TextEncoder URL URLSearchParams atob btoa clearImmediate clearInterval
+    clearTimeout console crypto display fetch global performance process queueMicrotask require self
+    setImmediate setInterval setTimeout structuredClone
 """
 # Every function reachable from the global object, by the first path that leads to it.
 WALK = """
@@ -32,13 +32,16 @@ for (const [holder, path] of found) {
     if (holder === globalThis) add(holder[name], name);
   }
 }
-const native = [...found].filter(([f]) => typeof f === "function" && `${Function.prototype.toString.call(f)}`.includes("[native code]"));
+const isNative = (f) => Function.prototype.toString.call(f).includes("[native code]");
+const native = [...found].filter(([f]) => typeof f === "function" && isNative(f));
 native.filter(([f]) => /^(now|random|eval|Date|deref|wait|.*Function)$/.test(f.name)).map(([, path]) => path)
 """
 
 
 async def test_the_globals_are_exactly_the_allowed_ones(js):
-    assert sorted(await js("Reflect.ownKeys(globalThis).filter(name => name !== Symbol.toStringTag)")) == sorted((LANGUAGE + PLATFORM).split())
+    assert sorted(
+        await js("Reflect.ownKeys(globalThis).filter(name => name !== Symbol.toStringTag)")
+    ) == sorted((LANGUAGE + PLATFORM).split())
 
 
 async def test_no_path_leads_to_the_engines_clock_randomness_or_compiler(js):
@@ -48,9 +51,11 @@ async def test_no_path_leads_to_the_engines_clock_randomness_or_compiler(js):
 async def test_everything_recorded_comes_back_after_a_kill_whatever_the_hosts_zone(start_daemon):
     daemon = start_daemon(env={"TZ": "Asia/Tokyo", "LC_ALL": "de_DE.UTF-8"})
     cell = """const order = [];
-        await Promise.all([3, 0, 1, 0].map((ms, i) => new Promise(r => setTimeout(() => r(order.push(i)), ms))));
-        const seen = [Math.random(), Date.now(), +new Date, Date(), +Reflect.construct(Date, []), performance.now(),
-          performance.timeOrigin, crypto.randomUUID(), crypto.getRandomValues(new Uint8Array(9)), order,
+        await Promise.all([3, 0, 1, 0].map((ms, i) =>
+          new Promise(r => setTimeout(() => r(order.push(i)), ms))));
+        const seen = [Math.random(), Date.now(), +new Date, Date(), +Reflect.construct(Date, []),
+          performance.now(), performance.timeOrigin,
+          crypto.randomUUID(), crypto.getRandomValues(new Uint8Array(9)), order,
           new Date(0).getHours(), (function depth() { try { return depth() + 1 } catch { return 0 } })()];
         seen"""
     async with daemon.connect() as client:
@@ -63,7 +68,9 @@ async def test_everything_recorded_comes_back_after_a_kill_whatever_the_hosts_zo
 
 
 async def test_hot_loops_keep_the_log_small(daemon, ws, js):
-    mean = await js("let sum = 0; for (let i = 0; i < 2e5; i++) sum += Math.random() + 0 * Date.now(); sum / 2e5")
+    mean = await js(
+        "let sum = 0; for (let i = 0; i < 2e5; i++) sum += Math.random() + 0 * Date.now(); sum / 2e5"
+    )
     assert 0.49 < mean < 0.51
     with contextlib.closing(sqlite3.connect(daemon.file_of(ws.name))) as db:
         [(size, milliseconds)] = db.execute("SELECT length(effects), duration_ms FROM cells")

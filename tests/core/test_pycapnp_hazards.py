@@ -18,7 +18,8 @@ async def work(name):
             cycle = [client, client.workspace(name), second.workspace(name).repl(str(turn % 2))]
             cycle.append(cycle)
             assert (await cycle[2].eval(str(turn), on_log=print)).value == turn
-            for failing in client.workspace("").repl().eval("1"), cycle[2].eval("await require('ws:m').slow()"):
+            slow_cell = cycle[2].eval("await require('ws:m').slow()")
+            for failing in client.workspace("").repl().eval("1"), slow_cell:
                 try:
                     async with asyncio.timeout(0.01):
                         await failing
@@ -62,7 +63,9 @@ async def test_raced_cancellations_kill_nothing_and_leave_no_half_cell(ws, repl)
     chance = random.Random(1)
     await repl.eval("let a = 0, b = 0")
     for _ in range(150):
-        call = asyncio.ensure_future(chance.choice([lambda: repl.eval("a++; await 0; b++"), ws.sessions, repl.history_page])())
+        call = asyncio.ensure_future(
+            chance.choice([lambda: repl.eval("a++; await 0; b++"), ws.sessions, repl.history_page])()
+        )
         await asyncio.sleep(chance.random() * 0.002)
         call.cancel()
     result = await repl.eval("[a, b]")
@@ -76,7 +79,9 @@ async def test_arguments_are_still_whole_after_their_call_has_ended(daemon, ws, 
         theirs = leaving.workspace(ws.name)
         queued = [
             asyncio.create_task(theirs.repl().eval(f"'{text}'", request_id="cell")),
-            asyncio.create_task(theirs.exec("export default x => x.list", {"list": [text] * 6}, request_id="script")),
+            asyncio.create_task(
+                theirs.exec("export default x => x.list", {"list": [text] * 6}, request_id="script")
+            ),
         ]
         await asyncio.sleep(0.01)
         await theirs.sessions()  # calls arrive in order

@@ -28,7 +28,7 @@ from computerd.wire import values
         ("new Map([[{}, 1], [true, 2], [1, 3]])", [({}, 1), (True, 2), (1, 3)]),
         ("new Set([1, true])", [1, True]),
         ("[1, , Infinity]", [1, None, math.inf]),
-        ("JSON.parse('{\"__proto__\": 1, \"\\\\u0000\": [\"date\", 5]}')", {"__proto__": 1, "\0": ["date", 5]}),
+        ('JSON.parse(\'{"__proto__": 1, "\\\\u0000": ["date", 5]}\')', {"__proto__": 1, "\0": ["date", 5]}),
         ("new (class Point { x = 1; #y = 2 })", {"x": 1}),
         ("{ const shared = [1]; return [shared, shared] }", [[1], [1]]),
     ],
@@ -122,7 +122,8 @@ async def test_logs_stream_while_the_cell_runs(ws, repl):
 
 async def test_rejections_and_timer_errors_are_logged_and_do_not_fail_the_cell(repl):
     code = """Promise.reject(new Error('lost')); setTimeout(() => { throw new Error('tick') });
-              queueMicrotask(() => { throw new Error('micro') }); await new Promise(r => setTimeout(r, 5)); 1"""
+              queueMicrotask(() => { throw new Error('micro') });
+              await new Promise(r => setTimeout(r, 5)); 1"""
     result = await repl.eval(code)
     assert result.value == 1
     assert [(each.level, each.text.splitlines()[0]) for each in result.logs.entries] == [

@@ -63,7 +63,11 @@ async def test_a_fork_of_a_warm_tip_replays_nothing(daemon, ws, repl, js):
 
 
 async def test_rewinding_can_be_undone_and_leaves_files_alone(ws, repl, js):
-    for code in "let n = 1", "n = 2; for (let i = 0; i < 1e6; i++);", "require('fs').writeFileSync('f', ''); n = 3":
+    for code in (
+        "let n = 1",
+        "n = 2; for (let i = 0; i < 1e6; i++);",
+        "require('fs').writeFileSync('f', ''); n = 3",
+    ):
         await js(code)
     assert await repl.rewind(3) is None
     await refused("invalid", repl.rewind(4))
@@ -95,8 +99,10 @@ async def test_deleting_a_session_frees_what_only_it_held(daemon, ws, repl, js):
 
 
 async def test_variables_and_completions_leave_no_trace(repl, js):
-    await js("""let touched = 0; const rows = [{id: 1}], db = {get lazy() { touched++ }, inner: {alpha: 1, also: 2}};
-                const spy = new Proxy({}, {ownKeys() { touched++; return [] }}); function go() {}; globalThis.extra = 1n""")
+    await js("""let touched = 0; const rows = [{id: 1}];
+                const db = {get lazy() { touched++ }, inner: {alpha: 1, also: 2}};
+                const spy = new Proxy({}, {ownKeys() { touched++; return [] }});
+                function go() {}; globalThis.extra = 1n""")
     assert [(each.name, each.type, each.preview) for each in await repl.variables()] == [
         ("db", "Object", "{ lazy: [Getter], inner: { alpha: 1, also: 2 } }"),
         ("extra", "bigint", "1n"),
@@ -109,6 +115,8 @@ async def test_variables_and_completions_leave_no_trace(repl, js):
     assert await repl.complete("rows.fil") == ["fill", "filter"]
     assert await repl.complete("db.inner.al") == ["alpha", "also"]
     assert await repl.complete("console.ta") == ["table"]
-    assert await repl.complete("db.lazy.") == await repl.complete("spy.") == await repl.complete("go().") == []
+    assert (
+        await repl.complete("db.lazy.") == await repl.complete("spy.") == await repl.complete("go().") == []
+    )
     result = await repl.eval("touched")
     assert (result.value, result.execution_count) == (0, 2)
