@@ -24,6 +24,7 @@ START_SECONDS = 60
 FORK_SECONDS = 20
 NO_FORK = records.CellError("crashed", "No isolate could be started.")
 WARM_UP = records.encode(records.Job("{ let n = 1; n += 1; } 1", 1))
+FAILING_WARM_UP = records.encode(records.Job("null.x; throw new Error()", 1))
 ZYGOTE_WARM_UPS = 12
 _CREDENTIALS = struct.Struct("iII")
 
@@ -105,21 +106,22 @@ class Nursery:
             advice = "To run cells without a sandbox, set `allow_unconfined = true` under [sandbox]."
             raise ComputerdError("denied", f"neither seccomp nor Landlock can be had ({causes}). {advice}")
         self.ready, self.runtime = ready, Runtime(ready.fingerprint, self._boot.settings)
-        await self._warm_up(zygote, ZYGOTE_WARM_UPS)
+        for _ in range(ZYGOTE_WARM_UPS):
+            await zygote.ask("run", "report", job=FAILING_WARM_UP)
+            await self._warm_up(zygote)
         return zygote
 
-    async def _warm_up(self, isolate: Isolate, times: int) -> None:
+    async def _warm_up(self, isolate: Isolate) -> None:
         """Run and replay a cell that leaves no trace.
 
         In the zygote this fills Python's caches once for all. In a spare it takes the page faults
         that a session's first cell would have waited for.
         """
-        for _ in range(times):
-            report = records.decode_report(await isolate.ask("run", "report", job=WARM_UP))
-            cell = records.RecordedCell("", report.compiled, b"", records.digest(report.value))
-            await isolate.ask(
-                "replay", "seconds", page=records.encode(records.Page(1, self._boot.settings, [cell]))
-            )
+        report = records.decode_report(await isolate.ask("run", "report", job=WARM_UP))
+        cell = records.RecordedCell("", report.compiled, b"", records.digest(report.value))
+        await isolate.ask(
+            "replay", "seconds", page=records.encode(records.Page(1, self._boot.settings, [cell]))
+        )
 
     def _adopt(self, pid: int, pidfd: int, sock: socket.socket, gate: ForkGate) -> Isolate:
         isolate = self.isolates[pid] = Isolate(pid, pidfd, sock, gate, lambda: self.isolates.pop(pid))
@@ -148,7 +150,7 @@ class Nursery:
             with contextlib.suppress(IsolateGone, ComputerdError):
                 while len(self._spares) < self._config.isolates.spares:
                     spare = await self.fork(await self.zygote())
-                    await self._warm_up(spare, 1)
+                    await self._warm_up(spare)
                     self._spares.append(spare)
         finally:
             self._refill = None
