@@ -3,20 +3,16 @@
 The daemon runs configured functions with this code, and the client the ones that it provides.
 """
 
-import asyncio
 import contextvars
-import ctypes
 import inspect
-import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from computerd.errors import GuestError
 from computerd.wire.plain import NotPlain
+from computerd.wire.threads import in_thread
 
-MAX_THREADS = 256
 DONE = object()
 
 
@@ -49,7 +45,6 @@ class HostModule(Protocol):
 
 
 _current: contextvars.ContextVar[HostCall | None] = contextvars.ContextVar("computerd_call", default=None)
-_threads = ThreadPoolExecutor(MAX_THREADS, "computerd-host")
 
 
 def current_call() -> HostCall | None:
@@ -93,7 +88,7 @@ class PythonModule:
             return await body(*args)
         if self.functions[function].yields:
             return _Generator(body(*args))
-        result = await _in_thread(body, *args)
+        result = await in_thread(body, *args)
         return await result if inspect.isawaitable(result) else result
 
 
@@ -105,13 +100,13 @@ class _Generator:
         _current.set(call)
         if inspect.isasyncgen(self._generator):
             return await anext(self._generator, DONE)
-        return await _in_thread(next, self._generator, DONE)
+        return await in_thread(next, self._generator, DONE)
 
     async def close(self) -> None:
         if inspect.isasyncgen(self._generator):
             await self._generator.aclose()
         else:
-            await _in_thread(self._generator.close)
+            await in_thread(self._generator.close)
 
 
 def _describe(name: str, body: Callable[..., Any]) -> HostFunction:
@@ -121,33 +116,3 @@ def _describe(name: str, body: Callable[..., Any]) -> HostFunction:
         signature = "(...args)"
     yields = inspect.isasyncgenfunction(body) or inspect.isgeneratorfunction(body)
     return HostFunction(name, signature, inspect.getdoc(body) or "", yields)
-
-
-async def _in_thread(body: Callable[..., Any], *args: Any) -> Any:
-    """A plain function may block, so it gets a thread. Aborted, it stops at its next line of Python."""
-    lock = threading.Lock()
-    running: list[int] = []
-    aborted = False
-
-    def run() -> Any:
-        try:
-            with lock:
-                if aborted:
-                    return None
-                running.append(threading.get_ident())
-            return body(*args)
-        except StopIteration as error:  # a future refuses to carry it
-            raise RuntimeError("the function raised StopIteration") from error
-        finally:
-            with lock:
-                running.clear()
-
-    try:
-        return await asyncio.get_running_loop().run_in_executor(_threads, contextvars.copy_context().run, run)
-    except asyncio.CancelledError:
-        with lock:
-            aborted = True
-            for thread in running:
-                raise_in_thread = ctypes.pythonapi.PyThreadState_SetAsyncExc
-                raise_in_thread(ctypes.c_ulong(thread), ctypes.py_object(asyncio.CancelledError))
-        raise
