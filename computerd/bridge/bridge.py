@@ -113,8 +113,8 @@ class Bridge(rpc.Server):
 
     def _start_outside(self, call: Call, perform: Outside) -> None:
         seconds = self._limits.call_timeout_ms / 1000
-        host_call = HostCall(f"{self._ledger.attempt.token}:{call.seq}", time.time() + seconds)
-        self._ledger.note(call)
+        number = self._ledger.note(call)
+        host_call = HostCall(f"{self._ledger.attempt.token}:{number}", time.time() + seconds)
         self._in_flight[call.seq] = self._loop.create_task(
             self._perform(call.seq, call.target, perform, host_call)
         )

@@ -26,12 +26,14 @@ class Ledger:
         self._numbers: dict[int, int] = {}  # the record holds only some calls, and numbers those
         self._noted = 0
 
-    def note(self, call: records.Call) -> None:
-        self._numbers[call.seq] = self._noted
+    def note(self, call: records.Call) -> int:
+        """The call's number in the attempt. Unlike `seq`, it does not start again when the cell does."""
+        number = self._numbers[call.seq] = self._noted
         self._noted += 1
         self._unrecorded.append(records.called(call.target, call.args))
         if self._flush is None:
             self._flush = asyncio.get_running_loop().call_later(FLUSH_SECONDS, self._flush_now)
+        return number
 
     def note_reply(self, reply: records.Reply) -> None:
         number = self._numbers.pop(reply.seq, None)

@@ -106,7 +106,7 @@ class Routes:
 
         async def open_stream(host_call: HostCall) -> str:
             self._streams[call.seq] = await module.call(function, args, host_call)
-            return host_call.id
+            return f"{self._ledger.attempt.token}:{call.seq}"
 
         return open_stream
 

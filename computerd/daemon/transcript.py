@@ -49,6 +49,7 @@ class Transcript:
         self._log_room = max_log_bytes
         self._display_room = control.MAX_DISPLAY_BYTES + control.MAX_RENDERED_BYTES
         self._watcher = watcher
+        self._streamed = 0
         self.logs: list[tuple[int, str]] = []
         self.dropped = 0
         self.results: list[records.Display] = []
@@ -61,9 +62,7 @@ class Transcript:
             self._log_room -= max(len(payload), control.MIN_ENTRY_BYTES)
             if self._log_room < 0:
                 raise ValueError("too much output")
-            self.logs.append(entry := (kind, payload.decode()))
-            if self._watcher:
-                self._watcher.log(entry)
+            self.logs.append((kind, payload.decode()))
         elif kind == control.DISPLAY:
             self._display_room -= max(len(payload), control.MIN_DISPLAY_BYTES)
             if self._display_room < 0:
@@ -76,3 +75,7 @@ class Transcript:
             self.leftovers_begun += 1
         else:
             raise ValueError("an unknown frame")
+        # What leftover timers write waits until they have all run: the cell may yet start again without it.
+        while self._watcher and not self.leftover_timer and self._streamed < len(self.logs):
+            self._watcher.log(self.logs[self._streamed])
+            self._streamed += 1

@@ -8,7 +8,7 @@ from computerd.isolate.compiler import Compiled, CompiledImport, file_name
 from computerd.isolate.engine import Handle, Thrown, undefined
 from computerd.isolate.guest import Guest, answer
 from computerd.isolate.recorder import refusal
-from computerd.wire import control, records, values
+from computerd.wire import control, plain, records, values
 from computerd.wire.records import Dropped, Fired, Leftover, Reply
 
 MAX_RENDERED_CHARACTERS = control.MAX_RENDERED_BYTES // 10  # it is sent twice, at up to 4 bytes each
@@ -75,6 +75,8 @@ class Execution:
             else:
                 self._handle(event)
                 self._settle_calls()
+                if not guest.replaying:
+                    guest.memory.after_cell()  # now, so that the timer is blamed and not every later cell
 
     def _value_of(self, promise: Handle) -> Any:
         return self._engine.get(self._await(promise), b"value")
@@ -144,7 +146,7 @@ class Execution:
     def _pack(self, value: Any) -> bytes:
         limit = min(self._guest.settings.max_payload_bytes, control.MAX_VALUE_BYTES)
         encoded = self._engine.call(self._js.encodeResult, value, limit) if type(value) is Handle else [value]
-        if encoded:
+        if encoded and not (type(value) is str and plain.text_bytes(value) > limit):
             packed = values.pack(prepared.read(encoded[0]))
             if len(packed) <= limit + records.MAX_HEADER_BYTES:
                 return packed

@@ -14,6 +14,7 @@ from computerd.wire import control, records
 STALLED = records.CellError(
     "stalled", "The cell awaits a promise that nothing can settle: no timer or call is pending."
 )
+MIN_ERROR_BYTES = 1024  # an error stays readable under any max_payload_bytes
 _FRAME = re.compile(r"^    at (?:.*? \()?(.+):(\d+):(\d+)\)?$", re.MULTILINE)
 _LIMIT_CODE = re.compile(r"ERR_MAX_(?:(?:PAYLOAD|REQUEST|RESPONSE)_BYTES|(?:CONCURRENT_)?CALLS|STREAMS)")
 SourceOf = Callable[[str], str | None]
@@ -36,13 +37,17 @@ def thrown(guest: Guest, error: Thrown, position: int, source_of: SourceOf) -> r
     after_message = max(stack.find(message), 0) + (len(message) if message in stack else 0)
     if frame := _FRAME.search(stack, after_message):
         failure.file, failure.line, failure.column = frame[1], int(frame[2]), int(frame[3])
-    return _report(explain(failure, source_of), code)
+    return _report(explain(failure, source_of), code, max(guest.settings.max_payload_bytes, MIN_ERROR_BYTES))
 
 
-def _report(failure: Failure, code: str) -> records.CellError:
+def _report(failure: Failure, code: str, max_bytes: int | None = None) -> records.CellError:
     def text(value: str) -> str:
         half = control.MAX_ERROR_CHARACTERS // 2  # hints and frames come last
-        return records.well_formed(value if len(value) <= 2 * half else f"{value[:half]}…{value[-half:]}")
+        value = records.well_formed(value if len(value) <= 2 * half else f"{value[:half]}…{value[-half:]}")
+        if max_bytes is None or len(encoded := value.encode()) <= max_bytes:
+            return value
+        half = (max_bytes - len("…".encode())) // 2
+        return "…".join(end.decode(errors="ignore") for end in (encoded[:half], encoded[-half:]))
 
     def count(value: int | None) -> int:
         return value if value and 0 < value < 1 << 32 else 0

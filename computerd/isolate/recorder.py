@@ -83,6 +83,9 @@ class Recorder:
         first = timers.first()
         if first is None or first[0] > started or first[1] > mark:
             if resumed:
+                # Now, so that the timers are blamed and not every later cell.
+                if len(records.encode(self.effects)) > self._boot.max_effect_bytes:
+                    self._output.abort(records.too_many_effects(self._boot.max_effect_bytes))
                 self._output.leftover(0)
             return None
         timer = first[2]

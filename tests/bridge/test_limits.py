@@ -156,3 +156,17 @@ async def test_the_bridge_trusts_nothing(tmp_path):
         async with bare_bridge(tmp_path / "w.db", stops) as (exchange, _):
             await exchange(garbage)
             assert stops.pop().kind == "crashed"
+
+
+async def test_one_result(repl):
+    assert (await repl.eval("'x'.repeat(1024)")).value == "x" * 1024
+    result = await repl.eval("'x'.repeat(1025)")
+    assert (result.value, result.error, len(result.results)) == (None, None, 1)
+
+
+async def test_one_thrown_error(repl):
+    assert (await repl.eval("throw new Error('é'.repeat(512))")).error.message == "é" * 512
+    error = (await repl.eval("throw new Error('é'.repeat(513))")).error
+    assert error.message == "é" * 255 + "…" + "é" * 255
+    assert len(error.stack.encode()) <= 1024
+    assert error.line == 1

@@ -6,6 +6,8 @@ import sqlite3
 
 import pytest
 
+import computerd
+
 SPOIL = "state.n++; console.log('spoiled');"
 HOGS = [
     "const hog = []; for (;;) hog.push({ n: hog.length })",
@@ -132,6 +134,36 @@ async def test_a_leftover_timer_cannot_make_a_session_unusable(ws, repl, leftove
     assert "was cancelled" in result.logs.entries[0].text
     assert (await repl.eval("innocent", timeout_ms=100)).logs.entries == []
     assert [verdict.error for verdict in await ws.verify()] == [None]
+
+
+async def test_a_leftover_timer_is_blamed_for_the_limits_that_it_passes(start_daemon):
+    daemon = start_daemon("[limits]\nmax_heap_bytes = 16_000_000\nmax_effect_bytes = 20_000")
+    bodies = {
+        "heap": "globalThis.kept = new Uint8Array(20e6)",
+        "effects": "for (let i = 0; i < 300; i++) require('fs').existsSync('x'.repeat(100))",
+    }
+    async with daemon.connect() as client:
+        for name, body in bodies.items():
+            repl = client.workspace("w").repl(name)
+            await repl.eval(f"setImmediate(() => {{ {body} }}); 0")
+            await asyncio.sleep(0.01)
+            result = await repl.eval("1")
+            assert (result.value, result.error) == (1, None)
+            assert "was cancelled" in result.logs.entries[0].text
+
+
+async def test_a_cell_that_starts_again_repeats_no_call_id_and_streams_only_its_logs(ws, repl):
+    ids, streamed = [], []
+    await ws.provide("ws:ids", {"note": lambda: ids.append(computerd.current_call().id)})
+    await repl.eval(
+        "import { note } from 'ws:ids';"
+        "setImmediate(async () => { console.log('lost'); await note(); new Uint8Array(2e9) }); 0"
+    )
+    await asyncio.sleep(0.01)
+    result = await repl.eval("await note(); console.log('kept')", on_log=streamed.append)
+    assert len(ids) == len(set(ids)) == 2
+    assert [entry.text[:8] for entry in result.logs.entries] == ["Timer #1", "kept"]
+    assert streamed == result.logs.entries
 
 
 async def test_a_cell_that_times_out_leaves_earlier_timers_alone(repl):
