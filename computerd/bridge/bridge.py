@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from computerd.bridge.budget import Budget
+from computerd.bridge.budget import Budgets
 from computerd.bridge.ledger import Ledger
 from computerd.bridge.routes import Grants, Outside, Routes
 from computerd.config import Limits
@@ -35,7 +35,7 @@ class Bridge(rpc.Server):
         self._ledger = ledger
         self._stop = stop
         self._loop = asyncio.get_running_loop()
-        self._budget = Budget(limits)
+        self._budgets = Budgets(limits)
         self._routes = Routes(grants, limits, ledger)
         self._open = True
         self.last_seq = -1
@@ -91,7 +91,7 @@ class Bridge(rpc.Server):
             return
         self.last_seq = seq
         try:
-            args = self._budget.admit(call, len(self._in_flight))
+            args = self._budgets.of(target).admit(call, len(self._in_flight))
             work = self._routes.in_workspace(call, args)
             if work is None:
                 self._start_outside(call, self._routes.outside(call, args))
@@ -158,14 +158,14 @@ class Bridge(rpc.Server):
         reply = Reply(seq)
         if error is None:
             try:
-                reply.packed, blobs = self._budget.answer(target, value)
+                reply.packed, blobs = self._budgets.of(target).answer(target, value)
             except GuestError as refused:
                 error = refused
             else:
                 if len(reply.packed) > records.MAX_INLINE_BYTES:
                     self.long_replies[seq] = payloads.split(reply.packed, blobs)
         if error is not None:
-            reply.error = self._budget.refusal(target, guest_error(error))
+            reply.error = self._budgets.of(target).refusal(target, guest_error(error))
         self._ledger.note_reply(reply)
         self._replies.append(reply)
         if not self._in_flight and error is None:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import msgspec
+
 from computerd.config import Limits
 from computerd.errors import GuestError
 from computerd.wire import plain, records, values
@@ -90,3 +92,21 @@ class Budget:
         return _exceeded(
             target, f"the {what} is larger than", "max_payload_bytes", self._limits.max_payload_bytes
         )
+
+
+class Budgets:
+    """Imports have totals of their own, so that limits set for a cell's calls count exactly those."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._calls = Budget(limits)
+        self._imports: Budget | None = None
+
+    def of(self, target: str) -> Budget:
+        if not target.startswith("import."):
+            return self._calls
+        if self._imports is None:
+            keys = "max_calls", "max_request_bytes", "max_response_bytes"
+            totals = {key: max(getattr(self._limits, key), getattr(Limits(), key)) for key in keys}
+            self._imports = Budget(msgspec.structs.replace(self._limits, **totals))
+        return self._imports

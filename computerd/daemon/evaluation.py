@@ -26,6 +26,7 @@ from computerd.wire.records import CellError, Outcome, Report
 
 CANCELLED = CellError("cancelled", "The cell was cancelled. The session is as it was before it.")
 MIN_LEFTOVER_SECONDS = 1.0  # a cell's short timeout must not condemn an earlier cell's timer
+RETRIES = 5
 MAX_DROPPED_SINGLY = 2
 
 
@@ -138,14 +139,15 @@ class Evaluation:
     async def _execute(self, session: Session, ledger: Ledger) -> tuple[Report, Transcript, Bridge]:
         """Run the cell. It is run again only if none of its own code can have run."""
         request, attempt = self.request, ledger.attempt
-        drop: list[int] | Literal["all"] = session.drop_timers
-        for retries_left in range(MAX_DROPPED_SINGLY + 3, -1, -1):
+        drop_all = False
+        for retries_left in range(RETRIES, -1, -1):
             progress = request.watcher.replaying if request.watcher else None
             isolate = await session.heap.at(self._count, progress)
             if self._stopped:
                 raise IsolateGone(self._stopped)
             transcript = Transcript(self._limits.max_log_bytes, request.watcher)
             bridge = Bridge(self._grants, self._limits, ledger, self.stop)
+            drop: list[int] | Literal["all"] = "all" if drop_all else list(session.drop_timers)
             job = records.Job(request.source, attempt.position, request.input, drop)
             attempt.started_at, started = time.time(), time.monotonic()
             never_began = False
@@ -156,16 +158,14 @@ class Evaluation:
                 never_began = gone.unread and bridge.last_seq < 0
             attempt.duration_ms = (time.monotonic() - started) * 1000
             await bridge.drain()
+            session.drop_timers |= ledger.spent_timers
             timer = transcript.leftover_timer
             if not report.error or self._stopped or not retries_left or not (never_began or timer):
                 break
             session.heap.discard()
             if timer:
-                session.drop_timers.append(timer)
-                # Another try would repeat the effects of the timers that ran before this one.
-                repeats = attempt.marked and transcript.leftovers_begun > 1
-                too_many = len(session.drop_timers) > MAX_DROPPED_SINGLY
-                drop = "all" if repeats or too_many else session.drop_timers
+                session.drop_timers.add(timer)
+                drop_all = retries_left <= RETRIES - MAX_DROPPED_SINGLY
         return report, transcript, bridge
 
     async def _run_in(

@@ -54,7 +54,6 @@ class Transcript:
         self.dropped = 0
         self.results: list[records.Display] = []
         self.leftover_timer = 0  # the one that is running, if the cell's own code has not begun
-        self.leftovers_begun = 0
 
     def add(self, kind: int, payload: bytes) -> None:
         """Raises ValueError for a frame that an honest isolate would not send."""
@@ -72,7 +71,6 @@ class Transcript:
             self.dropped = int.from_bytes(payload[:4], "little")
         elif kind == control.LEFTOVER:
             self.leftover_timer = int.from_bytes(payload[:6], "little")
-            self.leftovers_begun += 1
         else:
             raise ValueError("an unknown frame")
         # What leftover timers write waits until they have all run: the cell may yet start again without it.

@@ -30,7 +30,7 @@ class Session:
     tip: log.Tip
     heap: Heap
     epoch: int
-    drop_timers: list[int]  # leftover timers that stopped a cell; the next cell to commit cancels them
+    drop_timers: set[int]  # they stopped a failed attempt, or acted in one; the next cell cancels them
 
 
 class Traffic:
@@ -113,8 +113,13 @@ class Workspace:
         if session is None or session.epoch != self.database.epoch:
             self.forget(name)
             tip = await self.database.run(lambda db: log.tip(db, name), durable=False, brief=True)
+            spent: set[int] = set()
+            if tip.cells:
+                spent = await self.database.run(
+                    lambda db: log.spent_timers(db, name, tip.cells), durable=False
+                )
             heap = Heap(name, self.database, self.nursery)
-            session = self.sessions[name] = Session(tip, heap, self.database.epoch, [])
+            session = self.sessions[name] = Session(tip, heap, self.database.epoch, spent)
         return session
 
     def forget(self, name: str) -> None:

@@ -71,7 +71,9 @@ class Execution:
         while event := guest.tape.next_leftover(guest.timers):
             if isinstance(event, Dropped):
                 self._engine.call(self._js.dropTimer, event.timer)
-                guest.output.log("error", f"Timer #{event.timer} was cancelled: it kept cells from running.")
+                guest.output.log(
+                    "error", f"Timer #{event.timer} was cancelled: it ran in an attempt that failed."
+                )
             else:
                 self._handle(event)
                 self._settle_calls()
@@ -103,6 +105,8 @@ class Execution:
                 engine.call(self._js.fire, event.timer)
             except Thrown as error:
                 self._report(error.value)
+            if isinstance(event, Fired):
+                self._guest.tape.timer_returned()
         elif event.error:
             engine.call(self._js.rejectCall, event.seq, self._guest.make_error(refusal(event.error)))
         else:

@@ -18,7 +18,13 @@ from computerd.wire.rpc import Capability
 
 class Recorder:
     def __init__(
-        self, loop: PumpedLoop, bridge: Capability, output: Output, job: records.Job, boot: records.Boot
+        self,
+        loop: PumpedLoop,
+        bridge: Capability,
+        output: Output,
+        job: records.Job,
+        boot: records.Boot,
+        timers: Timers,
     ) -> None:
         self._loop = loop
         self._bridge = bridge
@@ -36,6 +42,8 @@ class Recorder:
         self._arrived: dict[int, Reply] = {}
         self._start: tuple[float, int] | None = None
         self._timer_had_last_turn = False
+        self._timers = timers
+        self._firing = 0  # the earlier cell's timer whose work this is
 
     def open_run(self, kind: int, value: float | None) -> Run:
         run = RUN_KINDS[kind](os.urandom(records.SEED_BYTES) if value is None else value, 0)  # type: ignore[arg-type]
@@ -62,7 +70,9 @@ class Recorder:
         if len(args) > records.most_packed_bytes(limit):  # plainly too large: skip the trip
             self._arrived[seq] = Reply(seq, error=records.payload_too_large(target, "request", limit))
         else:
-            self._queued.append(Call(seq, target, args))
+            # An interval is pending again by now, and its next turn is no repeat of this one.
+            timer = 0 if self._firing in self._timers.pending else self._firing
+            self._queued.append(Call(seq, target, args, timer))
         return seq
 
     def cancel(self, seq: int) -> None:
@@ -80,7 +90,7 @@ class Recorder:
     def next_leftover(self, timers: Timers) -> Leftover | Dropped | None:
         resumed = self._start is not None
         self._start = started, mark = self._start or (time.time() * 1000, timers.mark())
-        first = timers.first()
+        first, self._firing = timers.first(), 0
         if first is None or first[0] > started or first[1] > mark:
             if resumed:
                 # Now, so that the timers are blamed and not every later cell.
@@ -88,7 +98,7 @@ class Recorder:
                     self._output.abort(records.too_many_effects(self._boot.max_effect_bytes))
                 self._output.leftover(0)
             return None
-        timer = first[2]
+        timer = self._firing = first[2]
         self._output.leftover(timer)
         dropped = self._drop_timers == "all" or timer in self._drop_timers
         self.effects.append(effect := Dropped(timer) if dropped else Leftover(timer))
@@ -107,11 +117,15 @@ class Recorder:
                 return self._deliver(next(iter(self._arrived)))
             if first and due:
                 self._timer_had_last_turn = True
+                self._firing = first[2] if self._start and first[1] < self._start[1] else 0
                 self.effects.append(fired := Fired(first[2]))
                 return fired
             if first is None and not self.unanswered:
                 return None
             self._pump(wait)
+
+    def timer_returned(self) -> None:
+        self._firing = 0
 
     def _deliver(self, seq: int) -> Reply:
         reply = self._arrived.pop(seq)

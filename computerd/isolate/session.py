@@ -32,7 +32,7 @@ class Session:
 
     def run(self, job: bytes, bridge: Capability = None) -> Fields:
         order = records.decode_job(job)
-        recorder = Recorder(self._loop, bridge, self._output, order, self._boot)
+        recorder = Recorder(self._loop, bridge, self._output, order, self._boot, self.guest.timers)
         self.guest.prepare(recorder, self._boot.settings, replaying=False)
         self.guest.memory.before_cell()
         self._output.begin()

@@ -40,6 +40,9 @@ class Tape(Protocol):
     def next_event(self, timers: Timers | None) -> Reply | Fired | None:
         """Wait for any reply or timer. None if nothing can happen."""
 
+    def timer_returned(self) -> None:
+        """The callback of a `Fired` timer is over. What it woke may be the running cell's own code."""
+
 
 class Player:
     """Replays cells one after another. A mismatch goes to `diverge`, which never returns."""
@@ -150,6 +153,9 @@ class Player:
             self._take_timer(effect.timer, timers)
             return effect
         return self._reply(self.unanswered, "a wait for a call or timer")
+
+    def timer_returned(self) -> None:
+        pass
 
     def _take_timer(self, timer: int, timers: Timers) -> None:
         first = timers.first()

@@ -52,6 +52,7 @@ class Call(Record):
     seq: int
     target: str
     args: bytes
+    timer: int = 0  # the earlier cell's one-shot timer that makes it, if one does
 
 
 class Reply(Record, tag="reply"):
@@ -98,7 +99,7 @@ class Fired(Record, tag="timer"):
 
 
 class Dropped(Record, tag="drop"):
-    """A leftover timer was cancelled, because it had stopped an earlier attempt."""
+    """A leftover timer was cancelled, because it had stopped an earlier attempt or acted in one."""
 
     timer: int
 

@@ -170,3 +170,7 @@ async def test_one_thrown_error(repl):
     assert error.message == "é" * 255 + "…" + "é" * 255
     assert len(error.stack.encode()) <= 1024
     assert error.line == 1
+
+
+async def test_an_import_does_not_use_up_a_cells_calls(js):
+    assert await js("import {sink} from 'ws:t'; for (let i = 0; i < 50; i++) await sink(); 1") == 1
