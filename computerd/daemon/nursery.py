@@ -81,7 +81,6 @@ class Nursery:
                 file_actions=[
                     (os.POSIX_SPAWN_DUP2, end.fileno(), fd) for fd, end in enumerate((theirs, their_rpc))
                 ],
-                setsid=True,
             )
         self._groups.add(pid)
         try:

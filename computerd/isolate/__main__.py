@@ -7,6 +7,7 @@ from computerd.isolate.process import Process
 from computerd.wire import records
 
 if __name__ == "__main__":
+    os.setsid()  # some builds of Python cannot ask posix_spawn for this
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))
     for name in os.environ.keys() - {"TZ"}:
         del os.environ[name]
