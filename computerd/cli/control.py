@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from computerd import paths
+from computerd import paths, pidfd
 from computerd.cli import common
 from computerd.client import Client
 from computerd.errors import Disconnected
@@ -67,7 +67,7 @@ async def _stop(client: Client) -> None:
     while not client.closed:
         await asyncio.sleep(0.01)
     with contextlib.suppress(OSError):  # gone already, or in a container of its own
-        process = os.pidfd_open(pid)
+        process = pidfd.open(pid)
         select.select([process], [], [], EXIT_SECONDS)
         os.close(process)
 

@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 import os
-import signal
 import socket
 from collections.abc import Callable
 from typing import Any
 
+from computerd import pidfd
 from computerd.daemon.fork_gate import ForkGate
 from computerd.daemon.transcript import Transcript
 from computerd.wire import control, records, rpc
@@ -29,7 +29,7 @@ class Isolate:
     """It owns the process, which is our child: it is killed and reaped through its pidfd."""
 
     def __init__(
-        self, pid: int, pidfd: int, sock: socket.socket, gate: ForkGate, on_exit: Callable[[], object]
+        self, pid: int, descriptor: int, sock: socket.socket, gate: ForkGate, on_exit: Callable[[], object]
     ) -> None:
         self.pid = pid
         self.gate = gate
@@ -39,13 +39,13 @@ class Isolate:
         self.last_words: CellError | None = None
         self.alive = True
         self.remote: rpc.Capability = None
-        self._pidfd = pidfd
+        self._pidfd = descriptor
         self._on_exit = on_exit
         self._connection: rpc.Connection | None = None
         self._unread = False
         self._unparsed = bytearray()
         self._loop = asyncio.get_running_loop()
-        self._loop.add_reader(pidfd, self._reap)
+        self._loop.add_reader(descriptor, self._reap)
         self._loop.add_reader(sock.fileno(), self.read_output)
 
     def connect(self, sock: socket.socket, max_message_bytes: int) -> None:
@@ -82,7 +82,7 @@ class Isolate:
             return
         self.alive = False
         with contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(self._pidfd, signal.SIGKILL)
+            pidfd.kill(self._pidfd)
         self.read_output()
         self.last_words = self.last_words or why
         self._loop.remove_reader(self.control.fileno())
@@ -102,7 +102,7 @@ class Isolate:
         self.gate.revoke(self.pid)
         self._loop.remove_reader(self._pidfd)
         with contextlib.suppress(ChildProcessError):
-            os.waitid(os.P_PIDFD, self._pidfd, os.WEXITED)
+            pidfd.reap(self._pidfd)
         os.close(self._pidfd)
         self._on_exit()
 

@@ -17,6 +17,8 @@ from mcp import types
 from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 
+from computerd import pidfd
+
 MAX_MESSAGE_BYTES = 256 << 20
 EXIT_SECONDS = 2.0  # after its input ends, and again after SIGTERM
 LAST_WORDS_SECONDS = 0.1  # for the output of a server that has exited to be read
@@ -128,15 +130,15 @@ async def started(command: Sequence[str], env: Mapping[str, str]) -> AsyncIterat
 
 def _exit_of(process: "subprocess.Popen[bytes]") -> asyncio.Event:
     """Set once the process has been reaped."""
-    loop, exited, pidfd = asyncio.get_running_loop(), asyncio.Event(), os.pidfd_open(process.pid)
+    loop, exited, process_fd = asyncio.get_running_loop(), asyncio.Event(), pidfd.open(process.pid)
 
     def reap() -> None:
-        loop.remove_reader(pidfd)
-        os.close(pidfd)
+        loop.remove_reader(process_fd)
+        os.close(process_fd)
         process.wait()
         exited.set()
 
-    loop.add_reader(pidfd, reap)
+    loop.add_reader(process_fd, reap)
     return exited
 
 

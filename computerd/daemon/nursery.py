@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
+from computerd import pidfd
 from computerd.config import Config
 from computerd.daemon.fork_gate import ForkGate
 from computerd.daemon.isolate import Isolate, IsolateGone
@@ -97,7 +98,7 @@ class Nursery:
             if isinstance(error, OSError | records.Malformed):
                 raise IsolateGone(NO_FORK) from None
             raise
-        zygote = self._adopt(pid, os.pidfd_open(pid), ours, ForkGate(listener[0] if listener else None))
+        zygote = self._adopt(pid, ours, ForkGate(listener[0] if listener else None))
         zygote.connect(our_rpc, self._max_message_bytes)
         if not (ready.layers["seccomp"] or ready.layers["landlock"] or self._config.sandbox.allow_unconfined):
             zygote.kill()
@@ -122,8 +123,10 @@ class Nursery:
             "replay", "seconds", page=records.encode(records.Page(1, self._boot.settings, [cell]))
         )
 
-    def _adopt(self, pid: int, pidfd: int, sock: socket.socket, gate: ForkGate) -> Isolate:
-        isolate = self.isolates[pid] = Isolate(pid, pidfd, sock, gate, lambda: self.isolates.pop(pid))
+    def _adopt(self, pid: int, sock: socket.socket, gate: ForkGate) -> Isolate:
+        isolate = self.isolates[pid] = Isolate(
+            pid, pidfd.open(pid), sock, gate, lambda: self.isolates.pop(pid)
+        )
         return isolate
 
     async def fresh(self) -> Isolate:
@@ -184,7 +187,7 @@ class Nursery:
             if hello != control.frame(control.HELLO) or pid in self.isolates:
                 raise OSError("this is no new child")
             ours[0].setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, False)
-            child = self._adopt(pid, os.pidfd_open(pid), ours[0], parent.gate)
+            child = self._adopt(pid, ours[0], parent.gate)
         except (OSError, IndexError, struct.error):
             for sock in ours:
                 sock.close()
