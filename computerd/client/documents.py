@@ -14,6 +14,7 @@ from computerd.client.results import HistoryEntry, Result
 
 MAX_NOTEBOOK_VALUE_CHARACTERS = 100_000
 MAX_SCRIPT_OUTPUT_CHARACTERS = 2000
+MAX_JSON_DEPTH = 100  # readers of notebooks recurse
 _JSON_TYPE = re.compile(r"application/(.*\+)?json\Z")
 # Code that would continue the statement before it.
 _CONTINUING = re.compile(r"(?>\s|//[^\n]*|/\*.*?\*/)*+[(\[`+\-/]", re.DOTALL)
@@ -78,10 +79,10 @@ def _content(mime_type: str, content: str | bytes) -> Any:
         return content
     try:
         parsed = json.loads(content)
-        json.dumps([[[[[parsed]]]]], allow_nan=False, indent=1)  # as deep as it will lie in its cell
+        indented = json.dumps(parsed, allow_nan=False, indent=1)
     except (ValueError, RecursionError):  # too deep or too large for a notebook: it stays text
         return content
-    return parsed
+    return content if "\n" + " " * MAX_JSON_DEPTH in indented else parsed
 
 
 async def script(repl: Repl) -> AsyncIterator[str]:

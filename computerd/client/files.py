@@ -3,6 +3,7 @@
 A failure is a ComputerdError whose `code` is the POSIX name, such as "ENOENT".
 """
 
+import builtins
 import io
 import os
 from collections.abc import AsyncIterator, Iterable, Sequence
@@ -124,7 +125,7 @@ class Files:
             if not (after := page.get("next", "")):
                 return
 
-    async def list(self, path: StrPath = ".", *, recursive: bool = False) -> list[FileEntry]:
+    async def list(self, path: StrPath = ".", *, recursive: bool = False) -> builtins.list[FileEntry]:
         return [entry async for entry in self.walk(path, recursive=recursive)]
 
     async def mkdir(self, path: StrPath, *, parents: bool = False) -> None:

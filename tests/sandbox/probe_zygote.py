@@ -3,6 +3,7 @@
 It is confined and forked as the real one is. A child runs each snippet and answers with its outcome.
 """
 
+import array  # noqa: F401 - send_fds may import it, and nothing can be opened until the listener is sent
 import ctypes
 import errno
 import fcntl
