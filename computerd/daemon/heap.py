@@ -37,6 +37,8 @@ class Heap:
         self._checkpoint_cells = 0
         self._replay_seconds = 0.0  # from the checkpoint to the isolate
         self._wary_until = 0
+        self._loop = asyncio.get_running_loop()
+        self._resting = False  # and due for a checkpoint
         self._pause: asyncio.TimerHandle | None = None
         self.last_used = time.monotonic()
         self.measured_at = self.memory = 0.0
@@ -47,7 +49,7 @@ class Heap:
     async def at(self, cells: int, progress: Progress | None = None) -> Isolate:
         """An isolate that has run exactly the first `cells`. Raises IsolateGone if replay fails."""
         self.last_used = time.monotonic()
-        self._stop_resting()
+        self._resting = False
         tries = TRIES
         while True:
             try:
@@ -76,7 +78,6 @@ class Heap:
 
     async def _replay(self, isolate: Isolate, cells: int, progress: Progress | None) -> None:
         fingerprint = None if self._from_source else self._nursery.runtime.fingerprint
-        loop = asyncio.get_running_loop()
 
         def read(first: int, pace: int) -> "asyncio.Future[tuple[bytes, int, float]]":
             last = min(cells, first + pace - 1)
@@ -95,7 +96,7 @@ class Heap:
                 if self._cells + count < cells:
                     reading = read(self._cells + count + 1, pace := min(4 * pace, log.PAGE_CELLS))
                 message = f"Replay from cell {self._cells + 1} took far longer than those cells first did."
-                watchdog = loop.call_later(
+                watchdog = self._loop.call_later(
                     60 + 20 * seconds, isolate.kill, records.CellError("diverged", message)
                 )
                 try:
@@ -127,19 +128,22 @@ class Heap:
         After a fork, every page that the next cells write is copied. So a checkpoint waits for a pause,
         unless a rollback is likely or would be slow.
         """
-        self._stop_resting()
+        self._resting = False
         if not self.keeps_checkpoints:
             self.drop()
         elif self._replay_seconds > MIN_CHECKPOINT_SECONDS:
             if self._replay_seconds > URGENT_CHECKPOINT_SECONDS or self._cells < self._wary_until:
                 self._take_checkpoint()
             else:
-                self._pause = asyncio.get_running_loop().call_later(PAUSE_SECONDS, self._take_checkpoint)
+                self._resting = True
+                self._pause = self._pause or self._loop.call_later(PAUSE_SECONDS, self._on_pause)
 
-    def _stop_resting(self) -> None:
-        if self._pause:
-            self._pause.cancel()
-            self._pause = None
+    def _on_pause(self) -> None:
+        self._pause = None
+        if self._resting and time.monotonic() - self.last_used >= PAUSE_SECONDS / 2:
+            self._take_checkpoint()
+        elif self._resting:
+            self._pause = self._loop.call_later(PAUSE_SECONDS, self._on_pause)
 
     def _take_checkpoint(self) -> None:
         if self.isolate and self.isolate.alive:
@@ -176,7 +180,7 @@ class Heap:
 
     def discard(self) -> None:
         """The isolate no longer matches the log."""
-        self._stop_resting()
+        self._resting = False
         if self.isolate:
             self.isolate.kill()
             self.isolate = None

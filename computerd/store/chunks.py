@@ -1,12 +1,13 @@
 """Content stored once by hash, for files and the effect log alike.
 
 Content is cut every CHUNK_BYTES from its start, so equal content always makes equal chunks. A
-reference is the SHA-256 hashes of its chunks, joined. A chunk lives while it has a holder.
+reference is the BLAKE3 hashes of its chunks, joined. A chunk lives while it has a holder.
 """
 
 import sqlite3
 from collections import Counter
-from hashlib import sha256
+
+from blake3 import blake3
 
 CHUNK_BYTES = 64 * 1024
 HASH_BYTES = 32
@@ -33,7 +34,7 @@ def retain(db: sqlite3.Connection, data: bytes) -> bytes:
     """Store whatever chunks of `data` are new, hold them all, and return the reference."""
     view = memoryview(data)
     pieces = [view[at : at + CHUNK_BYTES] for at in range(0, len(view), CHUNK_BYTES)]
-    digests = hashes(data.ref) if isinstance(data, Content) else [sha256(piece).digest() for piece in pieces]
+    digests = hashes(data.ref) if isinstance(data, Content) else [blake3(piece).digest() for piece in pieces]
     for digest, piece in zip(digests, pieces, strict=True):
         if not db.execute("UPDATE chunks SET holders = holders + 1 WHERE hash = ?", (digest,)).rowcount:
             body = db.execute("INSERT INTO chunk_bodies (data) VALUES (?)", (piece,)).lastrowid

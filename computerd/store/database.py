@@ -5,6 +5,7 @@ be durable. Work that queues up meanwhile goes as one batch, and so shares one s
 """
 
 import asyncio
+import contextlib
 import errno
 import sqlite3
 import time
@@ -24,6 +25,7 @@ Work = Callable[[sqlite3.Connection], T]
 PATIENCE_SECONDS = 0.003
 QUICK_SECONDS = 0.002
 QUICK_SYNCS = 3
+COMMITS_PER_CHECKPOINT = 200
 FAR_FROM_FULL_BYTES = 1 << 30  # more than can be written between two measurements
 MEASURE_SECONDS = 0.1
 
@@ -49,6 +51,7 @@ class Database:
         self.used_bytes = 0  # exact only when the limit is near
         self._max_bytes = max_bytes
         self._measured_at = 0.0
+        self._commits = 0
         self._quick_syncs = 0  # in a row
         self._thread_epoch = 0
         self._damaged = False  # then it is only read
@@ -229,6 +232,11 @@ class Database:
         started = time.monotonic()
         self._db.execute("COMMIT")
         self._quick_syncs = self._quick_syncs + 1 if time.monotonic() - started < QUICK_SECONDS else 0
+        self._commits += 1
+        if self._commits % COMMITS_PER_CHECKPOINT == 0:
+            # The log then starts over, and syncing what overwrites a file is quicker than what extends it.
+            with contextlib.suppress(sqlite3.Error):  # the commit stands
+                self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def _measure(self) -> None:
         now = time.monotonic()

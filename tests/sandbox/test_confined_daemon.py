@@ -36,7 +36,7 @@ def serve(tmp_path, restrictions=(), state_dir=None):
         (["no_seccomp"], {"seccomp", "fork_gate"}),
         (["no_listener"], {"fork_gate"}),
     ],
-    ids=str,
+    ids=lambda names: "+".join(sorted(names)),
 )
 async def test_sessions_work_and_status_says_which_layers_are_on(restrictions, off, start_daemon):
     async with start_daemon(prefix=restricted(restrictions)).connect() as client:

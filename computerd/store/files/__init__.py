@@ -4,7 +4,8 @@ Paths are absolute, or relative to /workspace.
 """
 
 import sqlite3
-from hashlib import sha256
+
+from blake3 import blake3
 
 from computerd.store.files import content, io, paths
 from computerd.store.files.errors import during
@@ -27,4 +28,4 @@ def version(db: sqlite3.Connection, path: str) -> str:
     """Equal for files of equal content, and found without reading that."""
     volume = Volume(db)
     with during("open", path):
-        return sha256(content.reference(volume, paths.lookup(volume, paths.well_formed(path)))).hexdigest()
+        return blake3(content.reference(volume, paths.lookup(volume, paths.well_formed(path)))).hexdigest()

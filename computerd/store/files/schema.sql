@@ -5,7 +5,7 @@ CREATE TABLE chunk_bodies (
 );
 
 CREATE TABLE chunks (
-    hash    BLOB PRIMARY KEY,  -- SHA-256 of the body
+    hash    BLOB PRIMARY KEY,  -- BLAKE3 of the body
     holders INTEGER NOT NULL,  -- uses by files and by effects
     body    INTEGER NOT NULL   -- chunk_bodies.id
 ) WITHOUT ROWID;
