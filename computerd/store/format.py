@@ -18,9 +18,8 @@ PRAGMAS = """
     PRAGMA synchronous = FULL;
     PRAGMA secure_delete = FAST;
     PRAGMA temp_store = MEMORY;
-    PRAGMA wal_autocheckpoint = 4000;
     PRAGMA trusted_schema = OFF;
-    PRAGMA journal_size_limit = 20971520;
+    PRAGMA journal_size_limit = 8388608;
 """
 PAGE_BYTES = 4096
 SCRATCH_SUFFIX = ".part"
