@@ -89,9 +89,8 @@ class Budget:
             ) from None
 
     def _too_large(self, target: str, what: str) -> GuestError:
-        return _exceeded(
-            target, f"the {what} is larger than", "max_payload_bytes", self._limits.max_payload_bytes
-        )
+        error = records.payload_too_large(target, what, self._limits.max_payload_bytes)
+        return GuestError(error.message, code=error.code)
 
 
 class Budgets:

@@ -200,7 +200,7 @@ def _parse_input(text: str | None) -> Any:
     except (ValueError, RecursionError) as error:
         raise common.BadInput(f"the input is not JSON: {error}") from None
     # To the client None means no input, whereas undefined is sent, and arrives as null.
-    return values.ExtType(values.UNDEFINED, b"") if value is None else value
+    return values.UNDEFINED_VALUE if value is None else value
 
 
 def _finite(text: str) -> float:

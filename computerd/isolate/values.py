@@ -25,7 +25,7 @@ def read(prepared: Any) -> Any:
             case "bytes":
                 return prepared[content]
             case "undefined":
-                return ExtType(values.UNDEFINED, b"")
+                return values.UNDEFINED_VALUE
             case "number":
                 return float(content)
             case "integer":

@@ -58,7 +58,7 @@ def _leading_arguments(start: bytes) -> str:
 
 
 def _show(value: object) -> str:
-    if value == values.ExtType(values.UNDEFINED, b""):
+    if value == values.UNDEFINED_VALUE:
         return "undefined"
     text = json.dumps(value, ensure_ascii=False, skipkeys=True, default=lambda data: f"<{len(data)} bytes>")
     return _cut(records.well_formed(text))

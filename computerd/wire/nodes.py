@@ -98,7 +98,7 @@ def _value(nodes: Iterator[Fields], depth: int) -> Any:
     [(kind, content)] = node.items()
     match kind:
         case "undefined":
-            return ExtType(values.UNDEFINED, b"")
+            return values.UNDEFINED_VALUE
         case "utf16":
             return bytes(content).decode("utf-16-le", "surrogatepass")
         case "bigint":

@@ -6,7 +6,6 @@ from typing import Any
 from computerd.wire import values
 
 SCALAR_BYTES = 8
-_UNDEFINED = values.ExtType(values.UNDEFINED, b"")
 _EXTENSIONS = {values.DATE: "a Date", values.BIGINT: "a BigInt", values.MAP: "a Map", values.SET: "a Set"}
 
 
@@ -65,7 +64,7 @@ class Walk:
             raise NotPlain(f"an instance of {type(value).__name__}")
         fields = {}
         for key, item in value.items():
-            if type(item) is values.ExtType and item == _UNDEFINED:
+            if type(item) is values.ExtType and item == values.UNDEFINED_VALUE:
                 continue
             name = str(key) if type(key) is int else key
             if not isinstance(name, str) or name in fields:

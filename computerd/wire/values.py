@@ -13,7 +13,8 @@ ExtType = msgpack.ExtType
 UNDEFINED, DATE, BIGINT, MAP, SET = range(5)
 MAX_DEPTH = 200
 MAX_SAFE_INTEGER = 2**53 - 1
-PACKED_UNDEFINED: bytes = msgpack.packb(ExtType(UNDEFINED, b""))
+UNDEFINED_VALUE = ExtType(UNDEFINED, b"")
+PACKED_UNDEFINED: bytes = msgpack.packb(UNDEFINED_VALUE)
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
 
