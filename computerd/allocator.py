@@ -6,11 +6,11 @@ for every 4 KiB. Keeping freed memory for reuse makes a large call several times
 
 import ctypes
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -3, -4, -8
 REUSED_BYTES = 8 << 20
 KEPT_BYTES = 48 << 20
 
-_libc = ctypes.PyDLL(None)
+_libc = ctypes.CDLL(None)
 _glibc = hasattr(_libc, "malloc_trim")
 
 
@@ -18,6 +18,13 @@ def keep_freed_memory() -> None:
     if _glibc:
         _libc.mallopt(M_MMAP_THRESHOLD, REUSED_BYTES)
         _libc.mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
+
+
+def keep_all_freed_memory() -> None:
+    """Until `return_freed_memory`, which can shorten only the first thread's arena, so all share that."""
+    if _glibc:
+        for parameter, value in (M_MMAP_MAX, 0), (M_TRIM_THRESHOLD, -1), (M_ARENA_MAX, 1):
+            _libc.mallopt(parameter, value)
 
 
 def return_freed_memory() -> None:

@@ -37,6 +37,7 @@ class Limits(Section, frozen=True):
     max_effect_bytes: Payload = 64 * MIB
     max_queued_evals: Positive = 256
     max_connections: Positive = 1024
+    max_waiting_bytes: Positive = 1024 * MIB
     max_workspace_bytes: Positive = 16 * 1024 * MIB
     max_session_cells: Positive = 10_000_000
     max_session_bytes: Positive = 4 * 1024 * MIB

@@ -84,6 +84,7 @@ interface Repl {
   # packed: answer with `Value.packed` instead of `Value.nodes`.
   #
   # Cancelling the call cancels the cell. Disconnecting does not: ask again by `requestId`.
+  # No cell starts while its client has 64 MiB of answers unread.
 
   cancel @1 () -> (failure :Failure);
   # Ends this session's running and waiting evals with `cancelled`.

@@ -1,31 +1,19 @@
-"""Measures a daemon with many workspaces, a noisy neighbour, or a million evals.
+"""Measures a daemon with many workspaces, or a million evals.
 
-python -m tests.scale (many | fairness | memory)
+python -m tests.scale (many | memory)
 """
 
 import asyncio
 import itertools
-import multiprocessing
 import statistics
 import sys
 import time
 
 import psutil
 
-import computerd
 from tests.daemons import Daemon
 
 MIB = 1 << 20
-# The neighbour's cell, and how many of them it keeps waiting.
-NOISE = {
-    "spinning": ("for (;;);", 1),
-    "evals": ("1", 200),
-    "logs": ("for (let i = 0; i < 50_000; i++) console.log(i)", 2),
-    "host calls": ("await Promise.all(Array.from({ length: 2000 }, (_, i) => echo(i)))", 2),
-    "file calls": ("for (let i = 0; i < 2000; i++) require('fs').writeFileSync('f', `${i}`)", 2),
-    "1 MB results": ("'x'.repeat(1e6)", 2),
-    "20 MB results": ("'x'.repeat(2e7)", 2),
-}
 
 
 async def timed(repl, code):
@@ -70,51 +58,6 @@ async def many(daemon, client):
         print(f"{len(children)} isolates, {pss / len(repls):.2f} MiB PSS a session; {own_load(daemon)}")
 
 
-def make_noise(socket, code, depth, begun):
-    async def echo(value):
-        return value
-
-    async def repeat(repl):
-        while True:
-            error = (await repl.eval(code)).error
-            assert error is None or error.kind == "timeout", error
-
-    async def main():
-        async with computerd.connect(socket) as client:
-            workspace = client.workspace("noisy")
-            await workspace.provide("ws:echo", {"echo": echo})
-            await workspace.repl().eval('import { echo } from "ws:echo"')
-            begun.set()
-            await asyncio.gather(*(repeat(workspace.repl()) for _ in range(depth)))
-
-    asyncio.run(main())
-
-
-async def fairness(daemon, client):
-    repl, processes = client.workspace("quiet").repl(), multiprocessing.get_context("spawn")
-
-    async def sample():
-        times, end = [], time.monotonic() + 3
-        while time.monotonic() < end:
-            times.append(await timed(repl, "1 + 1"))
-            await asyncio.sleep(0.002)
-        return spread(times)
-
-    await timed(repl, "0")
-    print("quiet:", await sample())
-    for name, (code, depth) in NOISE.items():
-        begun = processes.Event()
-        neighbour = processes.Process(target=make_noise, args=(daemon.socket, code, depth, begun))
-        neighbour.start()
-        begun.wait()
-        print(f"{name}:", await sample())
-        assert neighbour.is_alive()
-        neighbour.kill()
-        await client.workspace("noisy").repl().cancel()
-        await client.workspace("noisy").delete()
-    print("quiet:", await sample())
-
-
 async def memory(daemon, client):
     counter, started = itertools.count(1), time.monotonic()
 
@@ -133,7 +76,7 @@ async def measure(what, daemon):
 
 
 if __name__ == "__main__":
-    chosen = {"many": many, "fairness": fairness, "memory": memory}.get(sys.argv[-1]) or sys.exit(__doc__)
+    chosen = {"many": many, "memory": memory}.get(sys.argv[-1]) or sys.exit(__doc__)
     running = Daemon().start()
     try:
         asyncio.run(measure(chosen, running))

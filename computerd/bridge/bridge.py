@@ -5,6 +5,7 @@ Every call passes `_accept`, and every answer `_settle`. Nothing that the isolat
 
 import asyncio
 import functools
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -15,22 +16,25 @@ from computerd.bridge.routes import Grants, Outside, Routes
 from computerd.config import Limits
 from computerd.errors import ComputerdError, GuestError
 from computerd.store import log, payloads
-from computerd.wire import records, rpc
+from computerd.wire import paced, records, rpc
 from computerd.wire.host import HostCall, guest_error
+from computerd.wire.pace import Line, Pace
 from computerd.wire.records import Call, CellError, Reply
+from computerd.wire.steps import Steps
 
 ABORT_GRACE_SECONDS = 1.0  # for a host function that is slow to honour its cancellation
 MAX_TARGET_CHARACTERS = 1000
 _NO_REPLIES = {"replies": records.encode([])}
 
 
-class Bridge(rpc.Server):
+class Bridge(paced.Server):
     interface = "isolate.Bridge"
 
     def __init__(
-        self, grants: Grants, limits: Limits, ledger: Ledger, stop: Callable[[CellError], None]
+        self, grants: Grants, limits: Limits, ledger: Ledger, pace: Pace, stop: Callable[[CellError], None]
     ) -> None:
         """`stop` ends the execution: for an isolate that breaks the protocol, or a store that fails."""
+        super().__init__(pace, Line())
         self._limits = limits
         self._ledger = ledger
         self._stop = stop
@@ -49,7 +53,7 @@ class Bridge(rpc.Server):
         self._flushing = False
 
     @rpc.method
-    def exchange_context(self, calls: bytes = b"") -> "asyncio.Future[rpc.Fields] | rpc.Fields":
+    def exchange_context(self, calls: bytes = b"") -> "Steps[asyncio.Future[rpc.Fields] | rpc.Fields]":
         if self._exchange and not self._exchange.done():
             self._exchange.set_result(_NO_REPLIES)
         try:
@@ -60,7 +64,9 @@ class Bridge(rpc.Server):
         self._exchange = None
         for call in batch:
             if self._open:
-                self._accept(call)
+                yield from self._accept(call)
+            if call is not batch[-1]:
+                yield
         if self._replies or not self._in_flight:
             return self._take_replies()
         self._exchange = self._loop.create_future()
@@ -81,7 +87,7 @@ class Bridge(rpc.Server):
         self._open = False
         self._stop(CellError("crashed", "The isolate broke the bridge's protocol."))
 
-    def _accept(self, call: Call) -> None:
+    def _accept(self, call: Call) -> Steps[None]:
         seq, target = call.seq, call.target
         if target == records.CANCEL:
             self._abort(seq, "was aborted", "ABORT_ERR")
@@ -91,7 +97,9 @@ class Bridge(rpc.Server):
             return
         self.last_seq = seq
         try:
-            args = self._budgets.of(target).admit(call, len(self._in_flight))
+            args = yield from self._budgets.of(target).admit(call, len(self._in_flight))
+            if not self._open:
+                return
             work = self._routes.in_workspace(call, args)
             if work is None:
                 self._start_outside(call, self._routes.outside(call, args))
@@ -101,7 +109,7 @@ class Bridge(rpc.Server):
                 self._in_flight[seq] = work
                 work.add_done_callback(functools.partial(self._on_stored, seq, target))
         except GuestError as error:
-            self._settle(seq, target, None, error)
+            self._fail(seq, target, error)
 
     def _on_stored(self, seq: int, target: str, work: "asyncio.Future[Any]") -> None:
         error = work.exception()
@@ -109,14 +117,19 @@ class Bridge(rpc.Server):
             self._stop(storage_failure(error))
         elif error and not isinstance(error, GuestError):
             rpc.log_fault(error)
-        self._settle(seq, target, None if error else work.result(), error)
+        if error:
+            self._fail(seq, target, error)
+            return
+        steps = self._succeed(seq, target, work.result())
+        if self._pace.must_rest or not self._pace.advance(steps):
+            self._in_flight[seq] = self._loop.create_task(self._pace.run(steps))
 
-    def _start_outside(self, call: Call, perform: Outside) -> None:
+    def _start_outside(self, call: Call, outside: Outside) -> None:
         seconds = self._limits.call_timeout_ms / 1000
         number = self._ledger.note(call)
         host_call = HostCall(f"{self._ledger.attempt.token}:{number}", time.time() + seconds)
         self._in_flight[call.seq] = self._loop.create_task(
-            self._perform(call.seq, call.target, perform, host_call)
+            self._perform(call.seq, call.target, outside, host_call)
         )
         self._abortable[call.seq] = call.target, time.monotonic() + seconds
         if self._alarm is None:
@@ -130,7 +143,7 @@ class Bridge(rpc.Server):
                 return
             self._abort(seq, f"timed out after call_timeout_ms ({self._limits.call_timeout_ms})", "ETIMEDOUT")
 
-    async def _perform(self, seq: int, target: str, perform: Outside, host_call: HostCall) -> None:
+    async def _perform(self, seq: int, target: str, outside: Outside, host_call: HostCall) -> None:
         try:
             await self._ledger.before_outside_call()
         except ComputerdError as failure:
@@ -138,11 +151,17 @@ class Bridge(rpc.Server):
             return
         value = error = None
         try:
-            value = await perform(host_call)
+            value = await outside.perform(host_call)
         except BaseException as raised:  # even SystemExit is only that function's failure
             error = raised
-        if self._abortable.pop(seq, None):
-            self._settle(seq, target, value, error)
+        if not self._abortable.pop(seq, None):
+            return
+        if error is not None:
+            self._fail(seq, target, error)
+        elif outside.lends:
+            self._pace.advance(self._succeed(seq, target, value), math.inf)
+        else:
+            await self._pace.run(self._succeed(seq, target, value))
 
     def _abort(self, seq: int, why: str, code: str) -> None:
         if aborts := self._abortable.pop(seq, None):
@@ -151,24 +170,27 @@ class Bridge(rpc.Server):
             task.cancel()
             self._stragglers.add(task)
             task.add_done_callback(self._stragglers.discard)
-            self._settle(seq, target, None, GuestError(f"{target} {why}", code=code))
+            self._fail(seq, target, GuestError(f"{target} {why}", code=code))
 
-    def _settle(self, seq: int, target: str, value: Any, error: BaseException | None) -> None:
-        self._in_flight.pop(seq, None)
-        reply = Reply(seq)
-        if error is None:
-            try:
-                reply.packed, blobs = self._budgets.of(target).answer(target, value)
-            except GuestError as refused:
-                error = refused
-            else:
-                if len(reply.packed) > records.MAX_INLINE_BYTES:
-                    self.long_replies[seq] = payloads.split(reply.packed, blobs)
-        if error is not None:
-            reply.error = self._budgets.of(target).refusal(target, guest_error(error))
+    def _succeed(self, seq: int, target: str, value: Any) -> Steps[None]:
+        try:
+            packed, blobs = yield from self._budgets.of(target).answer(target, value)
+        except Exception as refused:  # a host function's value can raise anything as it is read
+            self._fail(seq, target, refused)
+            return
+        if len(packed) > records.MAX_INLINE_BYTES:
+            yield
+            self.long_replies[seq] = payloads.split(packed, blobs)
+        self._settle(Reply(seq, packed))
+
+    def _fail(self, seq: int, target: str, error: BaseException) -> None:
+        self._settle(Reply(seq, error=self._budgets.of(target).refusal(target, guest_error(error))))
+
+    def _settle(self, reply: Reply) -> None:
+        self._in_flight.pop(reply.seq, None)
         self._ledger.note_reply(reply)
         self._replies.append(reply)
-        if not self._in_flight and error is None:
+        if not self._in_flight and reply.error is None:
             self._flush()
         elif not self._flushing:  # others may settle in this turn of the loop
             self._flushing = True
@@ -185,7 +207,7 @@ class Bridge(rpc.Server):
 
     def _take_replies(self) -> rpc.Fields:
         replies, self._replies = self._replies, []
-        return {"replies": records.encode(replies)}
+        return {"replies": _encoded(replies) if self.long_replies else records.encode(replies)}
 
     async def drain(self) -> None:
         """Refuse new calls, abort those that can be, and wait for all. No write lands after this."""
@@ -196,8 +218,9 @@ class Bridge(rpc.Server):
             self._alarm.cancel()
         for seq in list(self._abortable):
             self._abort(seq, "was aborted as its cell ended", "ABORT_ERR")
-        if self._in_flight:
-            await asyncio.wait(self._in_flight.values())
+        for _ in "stored", "packed":  # a long answer from the file is packed by a task of its own
+            if self._in_flight:
+                await asyncio.wait(self._in_flight.values())
         if self._stragglers:
             await asyncio.wait(self._stragglers, timeout=ABORT_GRACE_SECONDS)
         if closing := self._routes.close_streams():
@@ -206,6 +229,11 @@ class Bridge(rpc.Server):
                 task.cancel()
                 task.add_done_callback(lambda closed: closed.cancelled() or closed.exception())
         self._ledger.stop()
+
+
+def _encoded(replies: list[Reply]) -> Steps[bytes]:
+    yield
+    return records.encode(replies)
 
 
 def storage_failure(error: ComputerdError) -> CellError:

@@ -7,7 +7,9 @@ import msgspec
 from computerd.config import Limits
 from computerd.errors import GuestError
 from computerd.wire import plain, records, values
+from computerd.wire.host import Arguments
 from computerd.wire.records import CallError
+from computerd.wire.steps import Steps
 
 MAX_NAME_CHARACTERS = 100
 
@@ -23,8 +25,7 @@ class Budget:
         self._limits = limits
         self._calls = self._request_bytes = self._response_bytes = 0
 
-    def admit(self, call: records.Call, in_flight: int) -> list[Any]:
-        """The call's arguments."""
+    def admit(self, call: records.Call, in_flight: int) -> Steps[Arguments]:
         limits, target = self._limits, call.target
         if in_flight >= limits.max_concurrent_calls:
             raise _exceeded(
@@ -36,24 +37,33 @@ class Budget:
         if len(call.args) > records.most_packed_bytes(limits.max_payload_bytes):
             raise self._too_large(target, "request")
         try:
-            unpacked = values.unpack(call.args)
+            unpacked = yield from values.unpack_in_steps(call.args)
         except ValueError:
             unpacked = None
         if type(unpacked) is not list:
             raise GuestError(f"{target}: the arguments are malformed", name="TypeError")
-        args, walk = self._walk(target, "request", unpacked)
+        walk = plain.Walk(limits.max_payload_bytes)
+        try:
+            args = Arguments((yield from walk.normalize(unpacked)))
+        except (plain.TooLarge, plain.NotPlain) as error:
+            raise self._unfit(target, "request", error) from None
         if self._request_bytes + walk.size > limits.max_request_bytes:
             raise _exceeded(
                 target, "this cell's requests exceed", "max_request_bytes", limits.max_request_bytes
             )
         self._request_bytes += walk.size
-        return list(args)
+        args.walk = walk
+        return args
 
-    def answer(self, target: str, value: Any) -> tuple[bytes, list[bytes]]:
+    def answer(self, target: str, value: Any) -> Steps[tuple[bytes, list[bytes]]]:
         """The packed value, and the byte arrays in it."""
-        value, walk = self._walk(target, "response", value)
+        walk = plain.Walk(self._limits.max_payload_bytes)
+        try:
+            value = yield from walk.normalize(value)
+        except (plain.TooLarge, plain.NotPlain) as error:
+            raise self._unfit(target, "response", error) from None
         self._spend(target, walk.size)
-        return values.pack(value), walk.blobs
+        return (yield from walk.pack(value)), walk.blobs
 
     def refusal(self, target: str, error: GuestError) -> CallError:
         """The error, cut down to what may be sent."""
@@ -77,16 +87,10 @@ class Budget:
             raise _exceeded(target, "this cell's responses exceed", "max_response_bytes", limit)
         self._response_bytes += size
 
-    def _walk(self, target: str, what: str, value: Any) -> tuple[Any, plain.Walk]:
-        walk = plain.Walk(self._limits.max_payload_bytes)
-        try:
-            return walk.normalize(value), walk
-        except plain.TooLarge:
-            raise self._too_large(target, what) from None
-        except plain.NotPlain as error:
-            raise GuestError(
-                f"{target}: in the {what}, {error}", name="TypeError", code="ERR_NOT_PLAIN_DATA"
-            ) from None
+    def _unfit(self, target: str, what: str, error: Exception) -> GuestError:
+        if isinstance(error, plain.TooLarge):
+            return self._too_large(target, what)
+        return GuestError(f"{target}: in the {what}, {error}", name="TypeError", code="ERR_NOT_PLAIN_DATA")
 
     def _too_large(self, target: str, what: str) -> GuestError:
         error = records.payload_too_large(target, what, self._limits.max_payload_bytes)

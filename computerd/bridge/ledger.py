@@ -22,6 +22,8 @@ class Ledger:
         self.epoch = database.epoch
         self._unrecorded: list[records.Effect] = []
         self._synced: asyncio.Future[None] | None = None  # None while a write or the mark is unsynced
+        self._waiting = 0  # for that
+        self._in_order = asyncio.Lock()
         self._flush: asyncio.TimerHandle | None = None
         self._numbers: dict[int, int] = {}  # the record holds only some calls, and numbers those
         self._noted = 0
@@ -60,8 +62,13 @@ class Ledger:
         if self._synced is None:
             self._synced = self._mark(durable=True)
         synced = self._synced
-        if not synced.done():
-            await asyncio.shield(synced)
+        if self._waiting or not synced.done():  # no call overtakes one that has waited
+            self._waiting += 1
+            try:
+                async with self._in_order:
+                    await asyncio.shield(synced)
+            finally:
+                self._waiting -= 1
         synced.result()
 
     def take_unrecorded(self) -> list[records.Effect]:

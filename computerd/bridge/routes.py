@@ -14,7 +14,7 @@ from computerd.config import Limits
 from computerd.errors import GuestError
 from computerd.store.haste import BRIEF_BYTES
 from computerd.wire import records
-from computerd.wire.host import DONE, HostCall, HostModule, Stream
+from computerd.wire.host import DONE, Arguments, HostCall, HostModule, Stream
 
 OPERATIONS = {
     f"{prefix}.{name}": operation
@@ -22,7 +22,14 @@ OPERATIONS = {
     for name, operation in module.OPERATIONS.items()
 }
 MAX_OPEN_STREAMS = 1000
-Outside = Callable[[HostCall], Awaitable[Any]]
+
+
+@dataclass(slots=True)
+class Outside:
+    """A call that leaves the workspace."""
+
+    perform: Callable[[HostCall], Awaitable[Any]]
+    lends: bool = False  # see HostModule
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,8 +83,7 @@ class Routes:
         )
         return operation.run(context, args)
 
-    def outside(self, call: records.Call, args: list[Any]) -> Outside:
-        """What performs a call that leaves the workspace."""
+    def outside(self, call: records.Call, args: Arguments) -> Outside:
         grants, target = self._grants, call.target
         if grants.read_only:
             raise GuestError(
@@ -85,20 +91,23 @@ class Routes:
             )
         if target == "fetch.request":
             limit = self._limits.max_payload_bytes
-            return lambda _: fetch.request(
-                args, workspace=grants.workspace, egress=grants.egress, max_bytes=limit
+            return Outside(
+                lambda _: fetch.request(
+                    args, workspace=grants.workspace, egress=grants.egress, max_bytes=limit
+                )
             )
         if target in ("stream.next", "stream.close"):
             return self._on_stream(target, args)
         name, _, function = target.partition("#")
-        module = grants.host_modules.get(name)
-        if module is None:
+        try:
+            module = grants.host_modules[name]
+        except KeyError:
             message = f"{name} is not available: its provider has gone, or it was never configured"
-            raise GuestError(message, code="ERR_MODULE_UNAVAILABLE")
+            raise GuestError(message, code="ERR_MODULE_UNAVAILABLE") from None
         if function not in module.functions:
             raise GuestError(f"{name} no longer has a function '{function}'", code="ERR_MODULE_UNAVAILABLE")
         if not module.functions[function].yields:
-            return lambda host_call: module.call(function, args, host_call)
+            return Outside(lambda host_call: module.call(function, args, host_call), module.lends)
         if len(self._streams) >= MAX_OPEN_STREAMS:
             raise GuestError(
                 f"{target}: a cell may have {MAX_OPEN_STREAMS} streams open", code="ERR_MAX_STREAMS"
@@ -108,7 +117,7 @@ class Routes:
             self._streams[call.seq] = await module.call(function, args, host_call)
             return f"{self._ledger.attempt.token}:{call.seq}"
 
-        return open_stream
+        return Outside(open_stream)
 
     def _on_stream(self, target: str, args: list[Any]) -> Outside:
         token, _, number = str(args[0] if args else "").rpartition(":")
@@ -136,7 +145,9 @@ class Routes:
                 return {"done": True}
             return {"done": False, "value": item}
 
-        return advance if target == "stream.next" else close
+        if target == "stream.close":
+            return Outside(close)
+        return Outside(advance, seq in self._streams and self._streams[seq].lends)
 
     def close_streams(self) -> list["asyncio.Task[None]"]:
         streams, self._streams = self._streams, {}

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from computerd.client.results import LogEntry
 from computerd.errors import ComputerdError
-from computerd.wire import plain, rpc, values
+from computerd.wire import plain, records, rpc, values
 from computerd.wire.host import DONE, HostCall, PythonModule, Stream, guest_error
 from computerd.wire.rpc import Fields
 
@@ -83,7 +83,7 @@ async def _reply(work: Callable[[], Awaitable[Any]], *, streams: bool = False) -
             return {"stream": StreamServer(value)}
         if value is DONE:
             return {"done": None}
-        return {"value": {"packed": values.pack(plain.Walk(MAX_REPLY_BYTES).normalize(value))}}
+        return {"value": {"packed": plain.pack(value, MAX_REPLY_BYTES)}}
     except plain.TooLarge:
         message = "the response is larger than max_payload_bytes"
         return {"error": {"message": message, "code": "ERR_MAX_PAYLOAD_BYTES"}}
@@ -92,7 +92,7 @@ async def _reply(work: Callable[[], Awaitable[Any]], *, streams: bool = False) -
         texts = {"message": error.message, "code": error.code, "path": error.path, "name": error.name}
         return {
             "error": {
-                name: text[: MAX_REPLY_BYTES // 16].encode(errors="replace").decode()
+                name: records.well_formed(text[: MAX_REPLY_BYTES // 16])
                 for name, text in texts.items()
                 if text
             }

@@ -10,7 +10,7 @@ from computerd.client.link import Link, Route
 from computerd.client.repl import Repl, evaluate
 from computerd.client.results import CellError, LogEntry, Offer, Result, SessionInfo, Verdict
 from computerd.errors import ComputerdError
-from computerd.wire import plain, values
+from computerd.wire import plain
 from computerd.wire.host import PythonModule
 
 
@@ -40,11 +40,7 @@ class Workspace:
     ) -> Result:
         """Run an ES module in a fresh isolate with no session, and call its default export with `input`."""
         try:
-            params = (
-                {}
-                if input is None
-                else {"input": {"packed": values.pack(plain.Walk(MAX_REPLY_BYTES).normalize(input))}}
-            )
+            params = {} if input is None else {"input": {"packed": plain.pack(input, MAX_REPLY_BYTES)}}
         except plain.TooLarge:
             raise ComputerdError("invalid", "the input is larger than max_payload_bytes") from None
         return await evaluate(

@@ -4,10 +4,11 @@ import asyncio
 import functools
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
-from computerd.daemon import fields
+from computerd.daemon import fields, pieces
 from computerd.daemon.heap import Heap
+from computerd.daemon.intake import PIECE_BYTES
 from computerd.daemon.isolate import IsolateGone
 from computerd.daemon.scope import Scope
 from computerd.daemon.workspace import Workspace
@@ -15,8 +16,6 @@ from computerd.errors import ComputerdError
 from computerd.store import copies, format, log, sessions
 from computerd.store.database import explained
 from computerd.wire import records, rpc
-
-PIECE_BYTES = 1 << 20
 
 
 def _existing(scope: Scope) -> Path:
@@ -26,16 +25,6 @@ def _existing(scope: Scope) -> Path:
     return path
 
 
-async def ask_client(capability: rpc.Capability, method: str, **params: Any) -> rpc.Fields:
-    try:
-        answer = await rpc.ask(capability, "bytes", method, params)
-    except (rpc.RpcError, AttributeError):
-        raise ComputerdError("invalid", "the client's end of the copy failed") from None
-    if "failure" in answer:
-        raise ComputerdError("invalid", answer["failure"].get("message", ""))
-    return answer
-
-
 async def export(scope: Scope, sink: rpc.Capability) -> None:
     path = _existing(scope)
     try:
@@ -43,8 +32,7 @@ async def export(scope: Scope, sink: rpc.Capability) -> None:
             with scope.workspaces.holding(scope.name) as workspace:
                 await workspace.database.run(lambda _: None)  # checks the file, and commits what is open
                 await asyncio.to_thread(copies.copy_out, path, Path(copy.name))
-            while piece := await asyncio.to_thread(copy.read, PIECE_BYTES):
-                await ask_client(sink, "write", data=piece)
+            await pieces.send(scope, sink, lambda: asyncio.to_thread(copy.read, PIECE_BYTES))
     except copies.FAILURES as error:
         raise explained(error) from None
 
@@ -63,18 +51,21 @@ async def restore(scope: Scope, source: rpc.Capability) -> None:
         with tempfile.TemporaryDirectory(dir=path.parent, suffix=format.SCRATCH_SUFFIX) as folder:
             received, checked = Path(folder, "received"), Path(folder, "checked")
             with received.open("wb") as file:
-                while piece := (await ask_client(source, "read")).get("data"):
-                    await asyncio.to_thread(file.write, piece)
-                    if file.tell() > 2 * limit:
-                        raise ComputerdError(
-                            "full", f"the copy is far larger than max_workspace_bytes ({limit})"
-                        )
+                await pieces.receive(
+                    scope, source, lambda piece: asyncio.to_thread(_append, file, piece, limit)
+                )
             await asyncio.to_thread(copies.copy_in, received, checked)
             await workspaces.close(scope.name, lambda: asyncio.to_thread(format.install, checked, path))
     except FileExistsError:
         raise taken from None
     except copies.FAILURES as error:
         raise explained(error) from None
+
+
+def _append(file: BinaryIO, piece: bytes, limit: int) -> None:
+    file.write(piece)
+    if file.tell() > 2 * limit:
+        raise ComputerdError("full", f"the copy is far larger than max_workspace_bytes ({limit})")
 
 
 async def verify(scope: Scope) -> list[rpc.Fields]:
@@ -84,7 +75,7 @@ async def verify(scope: Scope) -> list[rpc.Fields]:
     async def check(workspace: Workspace, name: str) -> rpc.Fields:
         cells = (await workspace.database.run(lambda db: log.tip(db, name))).cells
         verdict: rpc.Fields = {"session": name, "cells": cells}
-        heap = Heap(name, workspace.database, workspace.nursery, from_source=True)
+        heap = Heap(name, workspace.database, workspace.nursery, workspace.pace, from_source=True)
         try:
             await heap.at(cells)
         except IsolateGone as gone:

@@ -15,17 +15,20 @@ from computerd.bridge.ledger import Ledger
 from computerd.bridge.routes import Grants
 from computerd.daemon import telemetry
 from computerd.daemon.isolate import GARBAGE, Isolate, IsolateGone
+from computerd.daemon.peer import Peer
 from computerd.daemon.transcript import Transcript, Watcher
+from computerd.daemon.watchdog import Watchdog
 from computerd.daemon.workspace import Session, Workspace
 from computerd.errors import ComputerdError
 from computerd.store import attempts, log, payloads
 from computerd.store.database import Work
 from computerd.store.haste import BRIEF_BYTES
 from computerd.wire import records, rpc
+from computerd.wire.pace import LARGE_MESSAGE_BYTES
 from computerd.wire.records import CellError, Outcome, Report
 
 CANCELLED = CellError("cancelled", "The cell was cancelled. The session is as it was before it.")
-MIN_LEFTOVER_SECONDS = 1.0  # a cell's short timeout must not condemn an earlier cell's timer
+UNREAD = CellError("busy", "The cell was not run: its client has stopped reading answers, and others wait.")
 RETRIES = 5
 MAX_DROPPED_SINGLY = 2
 
@@ -37,6 +40,7 @@ class Request:
     timeout_ms: int
     key: bytes | None  # session name, NUL, request id
     watcher: Watcher | None
+    peer: Peer
     caller: str  # the token of the evaluation whose host function asks
     input: bytes = b""
 
@@ -53,7 +57,6 @@ class Evaluation:
         self._answer = answer
         self._session: Session | None = None
         self._isolate: Isolate | None = None
-        self._watchdog: asyncio.TimerHandle | None = None
         self._stopped: CellError | None = None
         self._count = 0
         self._received = time.monotonic()
@@ -86,6 +89,9 @@ class Evaluation:
 
     async def _run(self) -> None:
         workspace, request = self._workspace, self.request
+        if request.peer.seconds_behind and (refusal := await self._wait_for_client()):
+            self._refuse(refusal)
+            return
         key = request.key
         # This read is durable, so an outcome that is still on its way to the disk is not given early.
         if key and (stored := await workspace.database.run(lambda db: log.find_outcome(db, key))):
@@ -123,6 +129,20 @@ class Evaluation:
             with contextlib.suppress(IsolateGone, ComputerdError):  # the next eval would say why
                 await session.heap.at(self._count)
 
+    async def _wait_for_client(self) -> CellError | None:
+        """Outcomes that nobody reads must not pile up, and nor may that keep a workspace from others."""
+        peer, jobs = self.request.peer, self._workspace.jobs
+
+        def in_the_way() -> bool:
+            others = (not isinstance(job, Evaluation) or job.request.peer is not peer for job in jobs)
+            return peer.seconds_behind * 1000 > self._limits.call_timeout_ms and any(others)
+
+        await peer.caught_up(lambda: self._stopped or in_the_way())
+        if not peer.seconds_behind:
+            return None
+        self._count = (await self._workspace.session(self.request.session)).tip.cells
+        return self._stopped or UNREAD
+
     def _refusal(self, tip: log.Tip) -> CellError | None:
         limits = self._limits
         if not self.request.session:
@@ -145,8 +165,8 @@ class Evaluation:
             isolate = await session.heap.at(self._count, progress)
             if self._stopped:
                 raise IsolateGone(self._stopped)
-            transcript = Transcript(self._limits.max_log_bytes, request.watcher)
-            bridge = Bridge(self._grants, self._limits, ledger, self.stop)
+            transcript = Transcript(self._limits.max_log_bytes, request.watcher, self._workspace.pace)
+            bridge = Bridge(self._grants, self._limits, ledger, self._workspace.pace, self.stop)
             drop: list[int] | Literal["all"] = "all" if drop_all else list(session.drop_timers)
             job = records.Job(request.source, attempt.position, request.input, drop)
             attempt.started_at, started = time.time(), time.monotonic()
@@ -171,21 +191,18 @@ class Evaluation:
     async def _run_in(
         self, isolate: Isolate, job: records.Job, bridge: Bridge, transcript: Transcript
     ) -> Report:
-        seconds = self.request.timeout_ms / 1000
-        phases: set[bool] = set()
-
-        def on_leftover() -> None:  # leftover timers get a clock of their own
-            if (running := bool(transcript.leftover_timer)) not in phases:
-                phases.add(running)
-                self._arm(isolate, max(seconds, MIN_LEFTOVER_SECONDS) if running else seconds)
-
-        isolate.transcript, isolate.on_leftover = transcript, on_leftover
+        pace = self._workspace.pace
+        watchdog = Watchdog(isolate, pace, self.request.timeout_ms)
+        isolate.transcript = transcript
+        isolate.on_leftover = lambda: watchdog.enter_phase(leftovers=bool(transcript.leftover_timer))
         self._isolate = isolate
-        self._arm(isolate, seconds)
         try:
-            report = records.decode_report(
-                await isolate.ask("run", "report", job=records.encode(job), bridge=bridge)
-            )
+            encoded = await isolate.ask("run", "report", job=records.encode(job), bridge=bridge)
+            pace.charge_message(len(job.source) + len(job.input) + len(encoded))
+            if len(encoded) >= LARGE_MESSAGE_BYTES:  # between two copies of it
+                watchdog.cancel()
+                await pace.rest()
+            report = records.decode_report(encoded)
             if report.said:
                 isolate.read_output(everything=True)
             return report
@@ -193,20 +210,8 @@ class Evaluation:
             isolate.kill(GARBAGE)
             raise IsolateGone(GARBAGE) from None
         finally:
-            assert self._watchdog
-            self._watchdog.cancel()
+            watchdog.cancel()
             self._isolate = isolate.transcript = isolate.on_leftover = None
-
-    def _arm(self, isolate: Isolate, seconds: float) -> None:
-        if self._watchdog:
-            self._watchdog.cancel()
-        self._watchdog = asyncio.get_running_loop().call_later(seconds, self._time_out, isolate)
-
-    def _time_out(self, isolate: Isolate) -> None:
-        message = (
-            f"The cell did not finish in {self.request.timeout_ms} ms. The session is as it was before it."
-        )
-        isolate.kill(CellError("timeout", message))
 
     def _commit_cell(
         self,
@@ -254,7 +259,7 @@ class Evaluation:
             epoch=ledger.epoch,
             patient=more_follow,
             # A sync on the loop's thread would hold up anyone else.
-            brief=small and not more_follow and self._workspace.traffic.is_light(),
+            brief=small and not more_follow and self._workspace.pace.is_alone,
         )
         if committed.done():
             self._on_commit(outcome, committed)

@@ -1,36 +1,39 @@
 """Records as the fields of the public schema."""
 
-from collections.abc import Iterable
-
 from computerd.errors import ComputerdError
 from computerd.store import history
 from computerd.wire import control, nodes, records
 from computerd.wire.rpc import Fields
+from computerd.wire.steps import Steps
 from computerd.wire.structs import Rows
 
 
 def outcome(outcome: records.Outcome, packed: bool) -> Fields:
     fields: Fields = {"executionCount": outcome.execution_count}
     if outcome.value:
-        try:
-            fields["value"] = nodes.to_field(outcome.value, keep_packed=packed)
-        except ValueError as problem:
-            raise ComputerdError("storage", f"the stored value is unreadable: {problem}") from None
+        fields["value"] = {"packed": outcome.value} if packed else _as_nodes(outcome.value)
     if outcome.error:
         fields["error"] = error(outcome.error)
     if outcome.logs or outcome.dropped:
-        fields["logs"] = {"entries": Rows(outcome.logs, _log_entry), "dropped": outcome.dropped}
+        fields["logs"] = {"entries": log_entries(outcome.logs), "dropped": outcome.dropped}
     if outcome.results:
-        fields["results"] = [_result(each) for each in outcome.results]
+        fields["results"] = Rows(outcome.results, _result)
     return fields
+
+
+def _as_nodes(packed: bytes) -> Steps[Fields]:
+    try:
+        return (yield from nodes.to_field(packed, keep_packed=False))
+    except ValueError as problem:
+        raise ComputerdError("storage", f"the stored value is unreadable: {problem}") from None
 
 
 def error(error: records.CellError) -> Fields:
     return {name: getattr(error, name) for name in error.__struct_fields__}
 
 
-def log_entries(entries: Iterable[tuple[int, str]]) -> list[Fields]:
-    return list(map(_log_entry, entries))
+def log_entries(entries: list[tuple[int, str]]) -> Rows:
+    return Rows(entries, _log_entry)
 
 
 def _log_entry(entry: tuple[int, str]) -> Fields:
@@ -48,7 +51,7 @@ def history_entry(entry: history.Entry, packed: bool) -> Fields:
         "position": entry.position,
         "source": entry.source,
         "outcome": outcome(entry.outcome, packed or len(entry.outcome.value) > history.PAGE_BYTES),
-        "effects": [{"kind": kind, "detail": detail} for kind, detail in entry.effects],
+        "effects": Rows(entry.effects, lambda effect: {"kind": effect[0], "detail": effect[1]}),
         "startedAt": entry.started_at,
         "durationMs": entry.duration_ms,
     }

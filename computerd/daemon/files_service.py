@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import secrets
 import sqlite3
 import stat
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
-from computerd.daemon.backup import PIECE_BYTES, ask_client
+from computerd.daemon import pieces
+from computerd.daemon.intake import PIECE_BYTES, SMALL_ANSWER_BYTES, ClientService
 from computerd.daemon.scope import Scope
 from computerd.daemon.workspace import Workspace
 from computerd.errors import ComputerdError
@@ -19,6 +21,8 @@ from computerd.store.files.errors import FileError, during
 from computerd.store.files.nodes import Node, Volume
 from computerd.wire import rpc
 from computerd.wire.rpc import Capability, Fields
+from computerd.wire.steps import Steps
+from computerd.wire.structs import Rows
 
 T = TypeVar("T")
 MAX_BATCH = 10_000  # entries in one read or write
@@ -101,10 +105,15 @@ def _transfer(scope: Scope) -> Iterator[_Transfer]:
             transfer.discard()
 
 
-class FilesService(rpc.Server):
+class FilesService(ClientService):
     interface = "computer.Files"
+    prompt: ClassVar = {
+        **dict.fromkeys(("read", "list"), PIECE_BYTES),
+        **dict.fromkeys(("stat", "write", "mkdir", "remove", "rename"), SMALL_ANSWER_BYTES),
+    }
 
     def __init__(self, scope: Scope) -> None:
+        super().__init__(scope.peer, scope.pace)
         self._scope = scope
 
     def _change(self, work: Callable[[Volume], object]) -> "asyncio.Future[None]":
@@ -128,7 +137,7 @@ class FilesService(rpc.Server):
     def list_context(self, recursive: bool, path: str = "", after: str = "") -> "asyncio.Future[Fields]":
         def look(volume: Volume) -> Fields:
             page, more = batches.list_page(volume, path, after, PIECE_BYTES, recursive=recursive)
-            return {"entries": [_entry(*each) for each in page], "next": page[-1][0] if more else ""}
+            return {"entries": Rows(page, lambda each: _entry(*each)), "next": page[-1][0] if more else ""}
 
         _check(path, after)
         return _run(self._scope.open(), look)
@@ -143,13 +152,16 @@ class FilesService(rpc.Server):
         )
 
     @rpc.method
-    def write_context(self, parents: bool, entries: list[Fields] | None = None) -> "asyncio.Future[None]":
+    def write_context(
+        self, parents: bool, entries: list[Fields] | None = None
+    ) -> "Steps[asyncio.Future[None]]":
         wanted = entries or []
         _check_batch(len(wanted))
         for entry in wanted:
             _check(entry.get("path", ""), entry.get("target", ""))
             if entry["kind"] not in KINDS:
                 raise ComputerdError("invalid", "an entry is of an unknown kind")
+            yield
 
         def write(volume: Volume) -> None:
             for entry in wanted:
@@ -177,23 +189,27 @@ class FilesService(rpc.Server):
 
     @rpc.method
     def download_context(self, path: str = "", sink: Capability = None) -> "asyncio.Task[None]":
+        scope = self._scope
+
         async def download() -> None:
             # A small file needs no detached copy, and so no write.
-            small = await _run(
-                self._scope.open(), lambda volume: batches.read_some(volume, [path], PIECE_BYTES)
-            )
+            with scope.peer.owing(PIECE_BYTES):
+                small = await _run(
+                    scope.open(), lambda volume: batches.read_some(volume, [path], PIECE_BYTES)
+                )
             if small:
-                await ask_client(sink, "write", data=small[0])
+                await pieces.ask(scope, sink, "write", {"data": small.pop()})
                 return
-            with _transfer(self._scope) as transfer:
+            with _transfer(scope) as transfer:
                 await transfer.step(transfers.start_download, path)
-                for offset in itertools.count(0, PIECE_BYTES):
-                    piece = await transfer.step(
-                        transfers.read_download, path, offset, PIECE_BYTES, writes=False
+                offsets = itertools.count(0, PIECE_BYTES)
+
+                def read() -> "asyncio.Future[bytes]":
+                    return transfer.step(
+                        transfers.read_download, path, next(offsets), PIECE_BYTES, writes=False
                     )
-                    if not piece:
-                        return
-                    await ask_client(sink, "write", data=piece)
+
+                await pieces.send(scope, sink, read)
 
         _check(path)
         return rpc.spawn(download())
@@ -205,8 +221,8 @@ class FilesService(rpc.Server):
         async def upload() -> None:
             with _transfer(self._scope) as transfer:
                 await transfer.step(transfers.start_upload, path, parents)
-                while piece := (await ask_client(source, "read")).get("data"):
-                    await transfer.step(transfers.extend_upload, path, piece)
+                extend = functools.partial(transfer.step, transfers.extend_upload, path)
+                await pieces.receive(self._scope, source, extend)
                 await transfer.step(transfers.finish_upload, path, parents, mode)
 
         _check(path)

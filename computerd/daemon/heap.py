@@ -14,6 +14,7 @@ from computerd.daemon.nursery import Nursery
 from computerd.store import log
 from computerd.store.database import Database
 from computerd.wire import records
+from computerd.wire.pace import DEBT_PER_FORK, Pace
 
 MIN_CHECKPOINT_SECONDS = 0.003  # below this, replay is quicker than a fork
 URGENT_CHECKPOINT_SECONDS = 0.1
@@ -25,11 +26,12 @@ Progress = Callable[[int, int], None]
 
 class Heap:
     def __init__(
-        self, session: str, database: Database, nursery: Nursery, *, from_source: bool = False
+        self, session: str, database: Database, nursery: Nursery, pace: Pace, *, from_source: bool = False
     ) -> None:
         self.session = session
         self._database = database
         self._nursery = nursery
+        self._pace = pace
         self._from_source = from_source
         self.isolate: Isolate | None = None
         self._cells = 0  # how many the isolate has run
@@ -68,6 +70,7 @@ class Heap:
 
     async def _restart(self, cells: int) -> None:
         self._replay_seconds = 0
+        self._pace.add_debt(DEBT_PER_FORK)
         if self._checkpoint and self._checkpoint_cells <= cells:
             with contextlib.suppress(IsolateGone):
                 checkpoint = await self._checkpoint
@@ -93,6 +96,7 @@ class Heap:
                 if progress:
                     progress(self._cells, cells)
                 page, count, seconds = await reading
+                self._pace.charge_message(len(page))
                 if self._cells + count < cells:
                     reading = read(self._cells + count + 1, pace := min(4 * pace, log.PAGE_CELLS))
                 message = f"Replay from cell {self._cells + 1} took far longer than those cells first did."

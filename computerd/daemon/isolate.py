@@ -11,10 +11,12 @@ from computerd import pidfd
 from computerd.daemon.fork_gate import ForkGate
 from computerd.daemon.transcript import Transcript
 from computerd.wire import control, records, rpc
+from computerd.wire.pace import DEBT_PER_LINE, TICK_SECONDS
 from computerd.wire.records import CellError
 
 MAX_FRAME_BYTES = control.MAX_DISPLAY_BYTES + control.MAX_RENDERED_BYTES
 MAX_READS = 8  # more than the socket holds, so only an isolate that never stops writing is cut short
+FEW_LINES = 32
 CRASHED = CellError("crashed", "The isolate died. The session is as it was before this cell.")
 GARBAGE = CellError("crashed", "The isolate sent something that makes no sense, and was stopped.")
 
@@ -46,11 +48,11 @@ class Isolate:
         self._unparsed = bytearray()
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(descriptor, self._reap)
-        self._loop.add_reader(sock.fileno(), self.read_output)
+        self._listen()
 
     def connect(self, sock: socket.socket, max_message_bytes: int) -> None:
         self._connection = rpc.Connection(
-            sock, max_message_bytes=max_message_bytes, max_unsent=max_message_bytes
+            sock, max_message_bytes=max_message_bytes, max_backlog=max_message_bytes
         )
         self.remote = self._connection.remote("isolate.Isolate")
 
@@ -106,17 +108,37 @@ class Isolate:
         os.close(self._pidfd)
         self._on_exit()
 
-    def read_output(self, *, everything: bool = False) -> None:
-        """Take what the control socket holds."""
-        if self.control.fileno() < 0:
+    def _on_output(self) -> None:
+        transcript = self.transcript
+        if transcript is None:
+            self.read_output()
             return
-        for _ in range(MAX_READS):
+        pace, lines = transcript.pace, len(transcript.logs)
+        if not pace.must_rest:
+            pace.charge_message(self.read_output())
+            if lines < FEW_LINES or self._unparsed:
+                return
+            pace.add_debt((len(transcript.logs) - lines) * DEBT_PER_LINE)
+        # Waking for every line of a flood would cost more than the lines do.
+        if self.alive:
+            self._loop.remove_reader(self.control.fileno())
+            self._loop.call_later(TICK_SECONDS, self._listen)
+
+    def _listen(self) -> None:
+        if self.alive:
+            self._loop.add_reader(self.control.fileno(), self._on_output)
+
+    def read_output(self, *, everything: bool = False) -> int:
+        """Take what the control socket holds, and return its size."""
+        size = 0
+        for _ in range(MAX_READS if self.control.fileno() >= 0 else 0):
             try:
                 data = self.control.recv(1 << 18)
             except BlockingIOError:
-                return
+                break
             except OSError:
                 data = b""
+            size += len(data)
             try:
                 self._parse(data)
             except (ValueError, RecursionError):
@@ -125,9 +147,9 @@ class Isolate:
                 data = b""
             if not data:
                 self.kill()
-                return
-            if self.alive and not everything:
-                return
+            if not data or (self.alive and not everything):
+                break
+        return size
 
     def _parse(self, data: bytes) -> None:
         unparsed, at = self._unparsed, 0
@@ -140,10 +162,10 @@ class Isolate:
             if len(unparsed) < start + size:
                 break
             at = start + size
-            self._on_frame(kind, bytes(unparsed[start:at]))
+            self._on_frame(kind, unparsed[start:at])
         del unparsed[:at]
 
-    def _on_frame(self, kind: int, payload: bytes) -> None:
+    def _on_frame(self, kind: int, payload: bytearray) -> None:
         if kind == control.ABORT:
             self.last_words = self.last_words or records.decode(payload, type=CellError)
         elif self.transcript is None:

@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from computerd import allocator
 from computerd.daemon.heap import Heap
 from computerd.daemon.workspace import Workspace
 from computerd.daemon.workspaces import Workspaces
@@ -17,7 +18,10 @@ MIN_OPEN_SECONDS = 30  # for a database, even if isolates are not kept
 DATABASE_DESCRIPTORS = 3  # the file, its log and its index
 ISOLATE_DESCRIPTORS = 3
 MEASURED_PER_TICK = 32
-TICKS_PER_FULL_COLLECTION = 240
+MEASURING_PAUSE_SECONDS = 0.003  # each measurement takes a processor for a millisecond or more
+TICKS_PER_SURE_COLLECTION, TICKS_PER_FULL_COLLECTION = 20, 240
+MANY_OBJECTS = 50_000  # so many new ones are a large value on its way through: slow to scan, and soon gone
+UNUSED_SECONDS = 1
 
 
 class Janitor:
@@ -25,7 +29,7 @@ class Janitor:
         self._workspaces = workspaces
         self._settings = workspaces.config.isolates
         self._measurer = ThreadPoolExecutor(1)  # its own, so that long exports cannot hold it up
-        self.memory = 0.0
+        self.memory = self._trimmed_at = 0.0
         workspaces.nursery.make_room = self._fit_descriptors
 
     async def run(self) -> None:
@@ -33,13 +37,23 @@ class Janitor:
         while True:
             await self._until_next_tick()
             ticks += 1
-            # The collector is off, since on another thread it could free a capability and abort us.
-            gc.collect(1 if ticks % TICKS_PER_FULL_COLLECTION else 2)
+            await self._free_memory(ticks)
             self._evict_idle()
             self._fit_descriptors()
             await self._fit_memory()
             if ticks % 4 == 0:
                 self._workspaces.nursery.sweep()
+
+    async def _free_memory(self, ticks: int) -> None:
+        thoroughly = ticks % TICKS_PER_FULL_COLLECTION == 0
+        # The collector is off, since on another thread it could free a capability and abort us.
+        if ticks % TICKS_PER_SURE_COLLECTION == 0 or gc.get_count()[0] < MANY_OBJECTS:
+            gc.collect(2 if thoroughly else 1)
+        workspaces = self._workspaces
+        used_at = max((each.last_used for each in workspaces.open.values()), default=0)
+        if thoroughly or self._trimmed_at < used_at < time.monotonic() - UNUSED_SECONDS:
+            self._trimmed_at = time.monotonic()
+            await asyncio.get_running_loop().run_in_executor(self._measurer, allocator.return_freed_memory)
 
     async def _until_next_tick(self) -> None:
         workspaces, tick = self._workspaces, time.monotonic() + TICK_SECONDS
@@ -94,9 +108,7 @@ class Janitor:
         if stale := stale[:MEASURED_PER_TICK]:
             pids = [[process.pid for process in heap.processes()] for heap in stale]
             now = time.monotonic()
-            sizes = await asyncio.get_running_loop().run_in_executor(
-                self._measurer, lambda: [sum(map(_memory_of, group)) for group in pids]
-            )
+            sizes = await asyncio.get_running_loop().run_in_executor(self._measurer, _measure, pids)
             for heap, size in zip(stale, sizes, strict=True):
                 heap.measured_at, heap.memory = now, size
         self.memory = sum(heap.memory for heap in heaps)
@@ -105,6 +117,14 @@ class Janitor:
             if excess > 0:
                 excess -= heap.memory
                 workspace.forget(heap.session)
+
+
+def _measure(groups: list[list[int]]) -> list[int]:
+    sizes = []
+    for pids in groups:
+        sizes.append(sum(map(_memory_of, pids)))
+        time.sleep(MEASURING_PAUSE_SECONDS)
+    return sizes
 
 
 def _memory_of(pid: int) -> int:

@@ -14,24 +14,14 @@ from pathlib import Path
 from computerd import paths
 from computerd.config import Access, Config, ConfigError
 from computerd.daemon import telemetry
+from computerd.daemon.peer import MAX_BACKLOG_BYTES, Peer
 from computerd.errors import ComputerdError
 from computerd.wire import rpc
 
 SO_PEERGROUPS = 59
-MAX_UNSENT_BYTES = 64 << 20
 MAX_REFUSED = 64  # connections that are kept just long enough to be told why
 REFUSED_SECONDS = 2
 _CREDENTIALS = struct.Struct("iII")
-
-
-class Peer:
-    """One client's connection."""
-
-    def __init__(self, uid: int, refusal: ComputerdError | None) -> None:
-        self.is_operator = uid in (0, os.geteuid())
-        self.refusal = refusal  # if set, the answer to every request
-        self.gone = False
-        self.on_close: dict[object, Callable[[], object]] = {}
 
 
 def bind(path: Path, access: Access) -> socket.socket:
@@ -107,7 +97,7 @@ class Listener:
         _, uid, gid = _CREDENTIALS.unpack(
             sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         )
-        peer = Peer(uid, self._refusal(sock, uid, gid))
+        peer = Peer(uid, self._refusal(sock, uid, gid), self._limits.max_waiting_bytes)
         if peer.refusal and self._refused >= MAX_REFUSED:
             sock.close()
             return
@@ -116,9 +106,10 @@ class Listener:
             sock,
             bootstrap=self._bootstrap(peer),
             max_message_bytes=largest,
-            max_unsent=MAX_UNSENT_BYTES,
+            max_backlog=MAX_BACKLOG_BYTES,
             on_close=lambda: self._on_close(peer),
         )
+        peer.transport = connection.transport
         if peer.refusal:
             self._refused += 1
             telemetry.log.warning("connection refused", uid=uid, reason=peer.refusal.code)

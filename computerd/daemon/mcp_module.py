@@ -33,6 +33,8 @@ async def serving(name: str, command: Sequence[str], env: Mapping[str, str]) -> 
 
 
 class _Module:
+    lends = False
+
     def __init__(self, name: str, command: Sequence[str], env: Mapping[str, str]) -> None:
         self.name, self.command, self.env = name, command, env
         self.functions: Mapping[str, HostFunction] = {}

@@ -10,6 +10,7 @@ from typing import Any
 from mcp import types
 
 from computerd.errors import GuestError
+from computerd.wire import records
 from computerd.wire.host import HostFunction
 from computerd.wire.values import MAX_SAFE_INTEGER
 
@@ -26,7 +27,7 @@ _SCALARS = {"string": "string", "number": "number", "integer": "number", "boolea
 
 def by_function_name(tools: Sequence[types.Tool]) -> dict[str, types.Tool]:
     """Each under its own name, and under an identifier that no other tool has a claim to."""
-    exact = {tool.name: tool for tool in tools if tool.name == _well_formed(tool.name)}
+    exact = {tool.name: tool for tool in tools if tool.name == records.well_formed(tool.name)}
     claims = collections.Counter(map(_identifier, exact))
     return {_identifier(name): tool for name, tool in exact.items() if claims[_identifier(name)] == 1} | exact
 
@@ -50,11 +51,9 @@ def function(name: str, tool: types.Tool) -> HostFunction:
     for key, field in _part(schema, "properties", dict).items():
         if description := _part(field, "description", str).strip():
             lines.append(f"{key}: {description}")
-    return HostFunction(name, _well_formed(signature), _well_formed("\n".join(filter(None, lines))))
-
-
-def _well_formed(text: str) -> str:
-    return text.encode(errors="replace").decode()
+    return HostFunction(
+        name, records.well_formed(signature), records.well_formed("\n".join(filter(None, lines)))
+    )
 
 
 def _part(schema: Any, key: str, kind: type) -> Any:
@@ -142,7 +141,7 @@ def value(label: str, result: types.CallToolResult) -> Any:
     structured = result.structured_content
     if result.is_error:
         message = text or (_literal(structured) if structured else f"{label} failed, and did not say why")
-        raise GuestError(_well_formed(message), code="ERR_TOOL_FAILED")
+        raise GuestError(records.well_formed(message), code="ERR_TOOL_FAILED")
     others = [block for block in result.content if not isinstance(block, types.TextContent)]
     if structured is not None:
         parts = [_exact(structured), *map(_block, others)]

@@ -7,8 +7,10 @@ from typing import Any
 
 from computerd.config import Config, ConfigError
 from computerd.errors import GuestError
-from computerd.wire import nodes, rpc, values
-from computerd.wire.host import DONE, HostCall, HostFunction, HostModule, PythonModule
+from computerd.wire import nodes, paced, rpc
+from computerd.wire.host import DONE, Arguments, HostCall, HostFunction, HostModule, PythonModule
+from computerd.wire.pace import Pace
+from computerd.wire.steps import Steps
 
 
 async def configured(config: Config, cleanup: contextlib.AsyncExitStack) -> dict[str, HostModule]:
@@ -28,65 +30,66 @@ async def configured(config: Config, cleanup: contextlib.AsyncExitStack) -> dict
     return modules
 
 
-class ProvidedModule:
-    """A client's `HostModule` capability."""
+class _Provided:
+    """A client's capability whose methods give a `HostModule.Reply`."""
 
-    def __init__(
-        self, name: str, functions: list[HostFunction], capability: rpc.Capability, packed: bool
-    ) -> None:
-        self.functions: Mapping[str, HostFunction] = {function.name: function for function in functions}
+    lends = False
+
+    def __init__(self, name: str, capability: rpc.Capability, pace: Pace) -> None:
         self._name = name
         self._capability = capability
+        self._pace = pace
+
+    async def _ask(self, method: str, **params: Any) -> rpc.Fields:
+        name = self._name
+        try:
+            reply = await paced.ask(self._pace, self._capability, "host", method, params)
+        except rpc.RpcError as error:
+            if getattr(error, "type", "") == "DISCONNECTED":
+                message = (
+                    f"{name} is not available: its provider has gone, and may or may not have done this call"
+                )
+                raise GuestError(message, code="ERR_MODULE_UNAVAILABLE") from None
+            raise GuestError(
+                f"the provider of {name} failed: {getattr(error, 'description', error)}"
+            ) from None
+        if "error" in reply:
+            raise GuestError(**{"message": "", **{key: text for key, text in reply["error"].items() if text}})
+        return reply
+
+    async def _value(self, reply: rpc.Fields) -> Any:
+        try:
+            return await self._pace.run(nodes.from_field(reply.get("value")))
+        except ValueError as error:
+            raise GuestError(f"the provider of {self._name} sent a malformed value: {error}") from None
+
+
+class ProvidedModule(_Provided):
+    def __init__(
+        self, name: str, functions: list[HostFunction], capability: rpc.Capability, packed: bool, pace: Pace
+    ) -> None:
+        super().__init__(name, capability, pace)
+        self.functions: Mapping[str, HostFunction] = {function.name: function for function in functions}
         self._packed = packed
 
-    async def call(self, function: str, args: list[Any], call: HostCall) -> Any:
-        sent = nodes.to_field(values.pack(args), keep_packed=self._packed)
-        reply = await _ask(
-            self._name,
-            self._capability,
-            "call",
-            function=function,
-            args=sent,
-            callId=call.id,
-            deadline=call.deadline,
+    async def call(self, function: str, args: Arguments, call: HostCall) -> Any:
+        reply = await self._ask(
+            "call", function=function, args=self._as_field(args), callId=call.id, deadline=call.deadline
         )
         if "done" in reply or ("stream" in reply) != self.functions[function].yields:
             raise GuestError(f"{self._name}#{function} does not answer as its provider declared")
-        return (
-            _ProvidedStream(self._name, reply["stream"]) if "stream" in reply else _value(self._name, reply)
-        )
+        if "stream" in reply:
+            return _ProvidedStream(self._name, reply["stream"], self._pace)
+        return await self._value(reply)
+
+    def _as_field(self, args: Arguments) -> Steps[rpc.Fields]:
+        return (yield from nodes.to_field((yield from args.walk.pack(args)), keep_packed=self._packed))
 
 
-class _ProvidedStream:
-    def __init__(self, name: str, capability: rpc.Capability) -> None:
-        self._name = name
-        self._capability = capability
-
+class _ProvidedStream(_Provided):
     async def next(self, call: HostCall) -> Any:
-        reply = await _ask(self._name, self._capability, "next", callId=call.id, deadline=call.deadline)
-        return DONE if "done" in reply else _value(self._name, reply)
+        reply = await self._ask("next", callId=call.id, deadline=call.deadline)
+        return DONE if "done" in reply else await self._value(reply)
 
     async def close(self) -> None:
-        await _ask(self._name, self._capability, "close")
-
-
-async def _ask(name: str, capability: rpc.Capability, method: str, **params: Any) -> rpc.Fields:
-    try:
-        reply = await rpc.ask(capability, "host", method, params)
-    except rpc.RpcError as error:
-        if getattr(error, "type", "") == "DISCONNECTED":
-            message = (
-                f"{name} is not available: its provider has gone, and may or may not have done this call"
-            )
-            raise GuestError(message, code="ERR_MODULE_UNAVAILABLE") from None
-        raise GuestError(f"the provider of {name} failed: {getattr(error, 'description', error)}") from None
-    if "error" in reply:
-        raise GuestError(**{"message": "", **{key: text for key, text in reply["error"].items() if text}})
-    return reply
-
-
-def _value(name: str, reply: rpc.Fields) -> Any:
-    try:
-        return values.unpack(nodes.from_field(reply.get("value")))
-    except ValueError as error:
-        raise GuestError(f"the provider of {name} sent a malformed value: {error}") from None
+        await self._ask("close")

@@ -1,10 +1,11 @@
 """The `Repl` capability. The schema specifies what each method means."""
 
 import asyncio
-from typing import Any
+from typing import Any, ClassVar
 
 from computerd.daemon import fields
 from computerd.daemon.evaluation import CANCELLED, Evaluation
+from computerd.daemon.intake import ClientService
 from computerd.daemon.isolate import IsolateGone
 from computerd.daemon.scope import Scope
 from computerd.daemon.workspace import Workspace
@@ -12,16 +13,20 @@ from computerd.errors import ComputerdError
 from computerd.store import history, log, sessions
 from computerd.store.folder import check_name
 from computerd.wire import records, rpc
+from computerd.wire.pace import DEBT_PER_FORK
 from computerd.wire.rpc import Fields
+from computerd.wire.structs import Rows
 
 LOOK_SECONDS = 10
 Answer = asyncio.Future[Fields]
 
 
-class ReplService(rpc.Server):
+class ReplService(ClientService):
     interface = "computer.Repl"
+    prompt: ClassVar = {"cancel": 0}
 
     def __init__(self, scope: Scope, name: str) -> None:
+        super().__init__(scope.peer, scope.pace)
         self._scope = scope
         self._unchecked_name = name
         self._checked = False
@@ -49,15 +54,20 @@ class ReplService(rpc.Server):
                 job.stop(CANCELLED)
 
     @rpc.method
-    async def history_context(self, start: int, limit: int, packed: bool) -> Fields:
-        name, workspace = self._name, self._scope.open()
-        running = {job.token for job in workspace.jobs if isinstance(job, Evaluation)}
-        entries, following = await workspace.database.run(
-            lambda db: history.page(db, name, start, limit, running)
-        )
-        return {
-            "page": {"entries": [fields.history_entry(each, packed) for each in entries], "next": following}
-        }
+    def history_context(self, start: int, limit: int, packed: bool) -> "asyncio.Task[Fields]":
+        name = self._name
+
+        async def read() -> Fields:
+            async with self._scope.large_read():
+                workspace = self._scope.open()
+                running = {job.token for job in workspace.jobs if isinstance(job, Evaluation)}
+                entries, following = await workspace.database.run(
+                    lambda db: history.page(db, name, start, limit, running)
+                )
+            rows = Rows(entries, lambda entry: fields.history_entry(entry, packed))
+            return {"page": {"entries": rows, "next": following}}
+
+        return rpc.spawn(read())
 
     @rpc.method
     def fork_context(self, at: int, name: str = "") -> Answer:
@@ -132,9 +142,7 @@ class ReplService(rpc.Server):
     @rpc.method
     async def variables_context(self) -> Fields:
         rows = await self._look(list[tuple[str, str, str]], variables=True)
-        return {
-            "variables": [{"name": name, "type": kind, "preview": preview} for name, kind, preview in rows]
-        }
+        return {"variables": Rows(rows, lambda row: {"name": row[0], "type": row[1], "preview": row[2]})}
 
     @rpc.method
     async def complete_context(self, expression: str = "") -> Fields:
@@ -145,6 +153,7 @@ class ReplService(rpc.Server):
 
         async def look(workspace: Workspace) -> Any:
             session = await workspace.session(name)
+            workspace.pace.add_debt(DEBT_PER_FORK)
             try:
                 copy = await workspace.nursery.fork(await session.heap.at(session.tip.cells))
                 late = records.CellError("timeout", "looking at the heap took too long")

@@ -1,19 +1,21 @@
 """What one `Workspace` capability stands for, and the requests that can be made under it."""
 
 import asyncio
+import contextlib
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
 from computerd.daemon import fields
 from computerd.daemon.evaluation import CANCELLED, Evaluation, Request
-from computerd.daemon.listener import Peer
+from computerd.daemon.peer import Peer
 from computerd.daemon.transcript import Watcher
 from computerd.daemon.workspace import Workspace
 from computerd.daemon.workspaces import Workspaces
 from computerd.errors import ComputerdError
 from computerd.wire import plain, rpc
+from computerd.wire.pace import Pace
 from computerd.wire.records import CellError, Outcome
 
 T = TypeVar("T")
@@ -28,6 +30,10 @@ class Scope:
     caller: str  # the token of the evaluation whose host function holds the capability
     read_only: bool = False
 
+    @property
+    def pace(self) -> Pace:
+        return self.workspaces.traffic.pace_of(self.name)
+
     def open(self) -> Workspace:
         """Give it work before the next `await`. To keep it longer, use `workspaces.holding`."""
         return self.workspaces.get(self.name)
@@ -35,6 +41,15 @@ class Scope:
     def require_writable(self) -> None:
         if self.read_only:
             raise ComputerdError("readOnly", "this workspace capability is read-only")
+
+    @contextlib.asynccontextmanager
+    async def large_read(self) -> AsyncIterator[None]:
+        """Bounds what a client's calls read into memory before it has taken their answers."""
+        async with self.peer.large_reads:
+            await self.peer.caught_up()
+            if self.pace.must_rest:
+                await self.pace.rest()
+            yield
 
     def in_turn(self, work: Callable[[Workspace], Awaitable[T]]) -> "asyncio.Future[T]":
         """Let the workspace's actor do `work`, between evals."""
@@ -59,12 +74,8 @@ class Scope:
         answer: asyncio.Future[rpc.Fields] = asyncio.get_running_loop().create_future()
 
         def reply(outcome: Outcome) -> None:
-            if answer.done():
-                return
-            try:
+            if not answer.done():
                 answer.set_result({"outcome": fields.outcome(outcome, packed)})
-            except ComputerdError as error:
-                answer.set_exception(error)
 
         limits = self.workspaces.config.limits
         key = session.encode() + b"\0" + requestId if requestId else None
@@ -74,7 +85,8 @@ class Scope:
             source,
             timeout_ms,
             key,
-            Watcher(watcher) if watcher is not None else None,
+            Watcher(watcher, self.pace) if watcher is not None else None,
+            self.peer,
             self.caller,
             input,
         )

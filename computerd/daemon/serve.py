@@ -24,13 +24,15 @@ from computerd.wire import records, rpc
 
 DRAIN_SECONDS = 60
 STOPPED = records.CellError("cancelled", "The daemon stopped before the cell finished.")
-SWITCH_SECONDS = 0.0002  # a database thread needs the interpreter for an instant after each statement
+# A database thread needs the interpreter for an instant after each statement. It asks for it only after
+# waiting this long in one go, so this must be well below a slice of the loop's work.
+SWITCH_SECONDS = 0.00008
 
 
 def serve(state_dir: Path, socket_path: Path, config: Config) -> None:
     """Returns after SIGTERM, SIGINT or `stop`. Raises ComputerdError, ConfigError or OSError at start."""
     gc.disable()  # the janitor collects, on the loop's thread
-    allocator.keep_freed_memory()
+    allocator.keep_all_freed_memory()
     sys.setswitchinterval(SWITCH_SECONDS)
     for name, grants in config.workspaces.items():
         for origin in grants.egress:

@@ -5,13 +5,14 @@ import dataclasses
 import os
 from collections.abc import Callable
 from importlib import metadata
-from typing import Any
+from typing import Any, ClassVar
 
 from computerd.config import HOST_MODULE_NAME
 from computerd.daemon import backup
 from computerd.daemon.files_service import FilesService
-from computerd.daemon.listener import Peer
+from computerd.daemon.intake import PIECE_BYTES, ClientService
 from computerd.daemon.modules import ProvidedModule
+from computerd.daemon.peer import Peer
 from computerd.daemon.repl_service import ReplService
 from computerd.daemon.scope import Scope
 from computerd.daemon.workspaces import Workspaces
@@ -19,19 +20,24 @@ from computerd.errors import ComputerdError
 from computerd.store import format, sessions
 from computerd.wire import nodes, plain, rpc, values
 from computerd.wire.host import HostFunction
+from computerd.wire.pace import Pace
 from computerd.wire.rpc import Capability, Fields
+from computerd.wire.steps import Steps
+from computerd.wire.structs import Rows
 
 MAX_PROVIDED_MODULES = 1000  # for one connection
 
 
-class ComputerService(rpc.Server):
+class ComputerService(ClientService):
     interface = "computer.Computer"
+    narrowing = frozenset({"workspace"})
+    prompt: ClassVar = {"workspaces": PIECE_BYTES, "status": 0, "stop": 0}
 
     def __init__(
         self, workspaces: Workspaces, peer: Peer, connections: Callable[[], int], stop: Callable[[], None]
     ) -> None:
+        super().__init__(peer, Pace(workspaces.traffic, ""))
         self._workspaces = workspaces
-        self._peer = peer
         self._connections = connections
         self._stop = stop
 
@@ -51,7 +57,7 @@ class ComputerService(rpc.Server):
     async def workspaces_context(self) -> Fields:
         self._admit()
         sizes = await asyncio.to_thread(self._workspaces.folder.sizes)
-        return {"workspaces": [{"name": name, "bytes": size} for name, size in sizes.items()]}
+        return {"workspaces": Rows(list(sizes), lambda name: {"name": name, "bytes": sizes[name]})}
 
     @rpc.method
     def status_context(self) -> Fields:
@@ -103,10 +109,13 @@ class Refusing(rpc.Server):
         return rpc.method(answer).__get__(self)
 
 
-class WorkspaceService(rpc.Server):
+class WorkspaceService(ClientService):
     interface = "computer.Workspace"
+    narrowing = frozenset({"repl", "files", "readOnly"})
+    prompt: ClassVar = {"sessions": PIECE_BYTES, "provide": 0, "describe": 0}
 
     def __init__(self, scope: Scope) -> None:
+        super().__init__(scope.peer, scope.pace)
         self._scope = scope
 
     @rpc.method
@@ -122,12 +131,14 @@ class WorkspaceService(rpc.Server):
         return {"workspace": WorkspaceService(dataclasses.replace(self._scope, read_only=True))}
 
     @rpc.method
-    def exec_context(self, input: Fields | None = None, **params: Any) -> "asyncio.Future[Fields] | Fields":
-        limit = self._scope.workspaces.config.limits.max_payload_bytes
+    def exec_context(
+        self, input: Fields | None = None, **params: Any
+    ) -> "Steps[asyncio.Future[Fields] | Fields]":
+        limit, packed = self._scope.workspaces.config.limits.max_payload_bytes, b""
         try:
-            packed = nodes.from_field(input)
-            absent = packed == values.PACKED_UNDEFINED
-            packed = b"" if absent else values.pack(plain.Walk(limit).normalize(values.unpack(packed)))
+            value, walk = (yield from nodes.from_field(input)), plain.Walk(limit)
+            if value != values.UNDEFINED_VALUE:
+                packed = yield from walk.pack((yield from walk.normalize(value)))
         except plain.TooLarge:
             raise ComputerdError("invalid", f"the input is larger than max_payload_bytes ({limit})") from None
         except (ValueError, TypeError) as error:
@@ -152,7 +163,7 @@ class WorkspaceService(rpc.Server):
         if len(scope.peer.on_close) >= MAX_PROVIDED_MODULES:
             raise ComputerdError("busy", f"a connection may provide {MAX_PROVIDED_MODULES} modules")
         described = [HostFunction(**{"name": "", **function}) for function in functions or []]
-        provided = ProvidedModule(name, described, module, packed)
+        provided = ProvidedModule(name, described, module, packed, scope.pace)
         everywhere = scope.workspaces.provided
         everywhere.setdefault(scope.name, {})[name] = provided
 
@@ -167,7 +178,7 @@ class WorkspaceService(rpc.Server):
     @rpc.method
     async def sessions_context(self) -> Fields:
         listing = await self._scope.open().database.run(sessions.listing)
-        return {"sessions": [{"name": name, "cells": cells, "backupOf": of} for name, cells, of in listing]}
+        return {"sessions": Rows(listing, lambda row: {"name": row[0], "cells": row[1], "backupOf": row[2]})}
 
     @rpc.method
     def describe_context(self) -> Fields:

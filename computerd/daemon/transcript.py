@@ -4,14 +4,16 @@ import asyncio
 import contextlib
 
 from computerd.daemon import fields
-from computerd.wire import control, records, rpc
+from computerd.wire import control, paced, records, rpc
+from computerd.wire.pace import Pace
 
 
 class Watcher:
     """A client's `Watcher`. One call is outstanding at a time, so a slow one holds up nothing."""
 
-    def __init__(self, capability: rpc.Capability) -> None:
+    def __init__(self, capability: rpc.Capability, pace: Pace) -> None:
         self._capability = capability
+        self._pace = pace
         self._unsent: list[tuple[int, str]] = []
         self._progress: tuple[int, int] | None = None
         self._sending: asyncio.Task[None] | None = None
@@ -40,12 +42,14 @@ class Watcher:
                     await self._capability.replaying(done=done, total=total)
                 else:
                     entries, self._unsent = self._unsent, []
-                    await self._capability.logs(entries=fields.log_entries(entries))
+                    params = {"entries": fields.log_entries(entries)}
+                    await paced.ask(self._pace, self._capability, "watcher", "logs", params)
         self._sending = None
 
 
 class Transcript:
-    def __init__(self, max_log_bytes: int, watcher: Watcher | None) -> None:
+    def __init__(self, max_log_bytes: int, watcher: Watcher | None, pace: Pace) -> None:
+        self.pace = pace
         self._log_room = max_log_bytes
         self._display_room = control.MAX_DISPLAY_BYTES + control.MAX_RENDERED_BYTES
         self._watcher = watcher
@@ -55,7 +59,7 @@ class Transcript:
         self.results: list[records.Display] = []
         self.leftover_timer = 0  # the one that is running, if the cell's own code has not begun
 
-    def add(self, kind: int, payload: bytes) -> None:
+    def add(self, kind: int, payload: bytearray) -> None:
         """Raises ValueError for a frame that an honest isolate would not send."""
         if kind < len(control.LEVELS):
             self._log_room -= max(len(payload), control.MIN_ENTRY_BYTES)

@@ -15,9 +15,9 @@ from computerd.store import log
 from computerd.store.database import Database
 from computerd.store.files import transfers
 from computerd.wire import rpc
+from computerd.wire.pace import Pace
 
 T = TypeVar("T")
-ALONE_SECONDS = 0.05
 
 
 class Job(Protocol):
@@ -33,21 +33,6 @@ class Session:
     drop_timers: set[int]  # they stopped a failed attempt, or acted in one; the next cell cancels them
 
 
-class Traffic:
-    """Tells whether one workspace has had the daemon to itself lately."""
-
-    def __init__(self) -> None:
-        self._last_user = ""
-        self._shared_at = 0.0
-
-    def note(self, workspace: str) -> None:
-        if workspace != self._last_user:
-            self._last_user, self._shared_at = workspace, time.monotonic()
-
-    def is_light(self) -> bool:
-        return time.monotonic() - self._shared_at > ALONE_SECONDS
-
-
 class Workspace:
     def __init__(
         self,
@@ -55,14 +40,15 @@ class Workspace:
         path: Path,
         config: Config,
         nursery: Nursery,
-        traffic: Traffic,
+        pace: Pace,
         after: Awaitable[object] | None,
     ) -> None:
         self.name = name
         self.config = config
         self.nursery = nursery
-        self.traffic = traffic
+        self.pace = pace
         self.database = Database(path, after, transfers.sweep, config.limits.max_workspace_bytes)
+        self.database.on_large_commit = pace.charge_commit
         self.sessions: dict[str, Session] = {}
         self.jobs: list[Job] = []  # the running one, then those that wait
         self.users = 0  # whoever must find it still open later
@@ -101,6 +87,8 @@ class Workspace:
         while True:
             job = await self._queue.get()
             try:
+                if self.pace.must_rest:
+                    await self.pace.rest()
                 await job.run()
             except Exception as error:
                 rpc.log_fault(error)
@@ -118,7 +106,7 @@ class Workspace:
                 spent = await self.database.run(
                     lambda db: log.spent_timers(db, name, tip.cells), durable=False
                 )
-            heap = Heap(name, self.database, self.nursery)
+            heap = Heap(name, self.database, self.nursery, self.pace)
             session = self.sessions[name] = Session(tip, heap, self.database.epoch, spent)
         return session
 

@@ -12,11 +12,12 @@ from computerd.bridge.routes import Grants
 from computerd.config import Config
 from computerd.daemon.evaluation import Evaluation
 from computerd.daemon.nursery import Nursery
-from computerd.daemon.workspace import Traffic, Workspace
+from computerd.daemon.workspace import Workspace
 from computerd.errors import ComputerdError
 from computerd.store.folder import StateFolder
 from computerd.wire import rpc
 from computerd.wire.host import HostModule
+from computerd.wire.pace import Traffic
 
 WORKING_DESCRIPTORS = 12  # a workspace's file, its isolate, its checkpoint, and a fork under way
 RESERVED_DESCRIPTORS = 64
@@ -37,7 +38,7 @@ class Workspaces:
         self.open: OrderedDict[str, Workspace] = OrderedDict()  # least recently used first
         self.draining = False  # no new work for the actors
         self._stopped = False
-        self._traffic = Traffic()
+        self.traffic = Traffic()
         self.descriptor_budget = _descriptor_budget(config)
         self.max_open = max(self.descriptor_budget // WORKING_DESCRIPTORS, 1)
         self._places = asyncio.Semaphore(self.max_open)
@@ -47,14 +48,14 @@ class Workspaces:
         """Give it work before the next `await`, or use `holding`: an idle one may be closed."""
         if self._stopped:
             raise ComputerdError("busy", "the daemon is stopping")
-        self._traffic.note(name)
+        self.traffic.note(name)
         workspace = self.open.get(name)
         if workspace is None:
             path = self.folder.claim(name)
             self.close_surplus(newcomers=1)
             admitted = asyncio.create_task(self._take_place(self._closing.get(name)))
             workspace = self.open[name] = Workspace(
-                name, path, self.config, self.nursery, self._traffic, admitted
+                name, path, self.config, self.nursery, self.traffic.pace_of(name), admitted
             )
         else:
             self.open.move_to_end(name)

@@ -11,16 +11,15 @@ from computerd.isolate.loop import PumpedLoop
 from computerd.isolate.output import Output
 from computerd.isolate.tape import RUN_KINDS, Run
 from computerd.isolate.timers import Timers
-from computerd.wire import records
+from computerd.wire import records, rpc
 from computerd.wire.records import Call, CallError, Dropped, Effect, Fired, Leftover, Reply
-from computerd.wire.rpc import Capability
 
 
 class Recorder:
     def __init__(
         self,
         loop: PumpedLoop,
-        bridge: Capability,
+        bridge: rpc.Capability,
         output: Output,
         job: records.Job,
         boot: records.Boot,
@@ -144,7 +143,7 @@ class Recorder:
             batch.append(call)
         if batch or (self._in_flight and not self._exchanges):
             self._exchanges += 1
-            exchange = self._bridge.exchange(calls=records.encode(batch))
+            exchange = rpc.send(self._bridge, "exchange", {"calls": records.encode(batch)})
             next(exchange.__await__()).add_done_callback(self._on_replies)
         self._loop.pump(0 if room <= 0 else timeout)
 

@@ -30,7 +30,7 @@ def hashes(ref: bytes) -> list[bytes]:
     return [ref[at : at + HASH_BYTES] for at in range(0, len(ref), HASH_BYTES)]
 
 
-def retain(db: sqlite3.Connection, data: bytes) -> bytes:
+def retain(db: sqlite3.Connection, data: bytes | memoryview) -> bytes:
     """Store whatever chunks of `data` are new, hold them all, and return the reference."""
     view = memoryview(data)
     pieces = [view[at : at + CHUNK_BYTES] for at in range(0, len(view), CHUNK_BYTES)]

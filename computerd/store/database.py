@@ -25,6 +25,7 @@ Work = Callable[[sqlite3.Connection], T]
 PATIENCE_SECONDS = 0.003
 QUICK_SECONDS = 0.002
 QUICK_SYNCS = 3
+LARGE_COMMIT_SECONDS = 0.002  # of processor time, which a slow disk does not add to
 COMMITS_PER_CHECKPOINT = 200
 FAR_FROM_FULL_BYTES = 1 << 30  # more than can be written between two measurements
 MEASURE_SECONDS = 0.1
@@ -61,6 +62,7 @@ class Database:
         self._connection: aiosqlite.Connection | None = None
         self._db: sqlite3.Connection
         self.hurried = False
+        self.on_large_commit: Callable[[float], None] = lambda seconds: None
         self._loop = asyncio.get_running_loop()
         self._patience: asyncio.TimerHandle | None = None
         self._jobs: list[_Job] = []
@@ -229,9 +231,12 @@ class Database:
 
     def _commit(self) -> None:
         """The one place where work becomes durable. Every reply waits for it to return."""
-        started = time.monotonic()
+        started, worked = time.monotonic(), 0 if self.hurried else time.thread_time()
         self._db.execute("COMMIT")
-        self._quick_syncs = self._quick_syncs + 1 if time.monotonic() - started < QUICK_SECONDS else 0
+        seconds = time.monotonic() - started
+        self._quick_syncs = self._quick_syncs + 1 if seconds < QUICK_SECONDS else 0
+        if not self.hurried and time.thread_time() - worked > LARGE_COMMIT_SECONDS:
+            self._loop.call_soon_threadsafe(self.on_large_commit, seconds)
         self._commits += 1
         if self._commits % COMMITS_PER_CHECKPOINT == 0:
             # The log then starts over, and syncing what overwrites a file is quicker than what extends it.

@@ -14,7 +14,7 @@ from computerd.wire import records
 
 VALUE = -1  # the key of the cell's own value; the others are calls
 MIN_CHUNKED_BYTES = 1024
-Parts = list[bytes]
+Parts = list[bytes | memoryview]
 _HEADER_BYTES = {0xC5: 3, 0xC6: 5, 0xDA: 3, 0xDB: 5}  # MessagePack's longer bytes and strings
 _decode = msgspec.msgpack.Decoder(dict[int, list[tuple[bool, bytes]]]).decode
 
@@ -32,11 +32,11 @@ def split(packed: bytes, blobs: Iterable[bytes] = ()) -> Parts:
     if not parts:
         at = _HEADER_BYTES.get(packed[0], 0)
         parts.append(packed[:at])
-    return [part for part in (*parts, packed[at:]) if part]
+    return [part for part in (*parts, memoryview(packed)[at:]) if part]
 
 
 def store(db: sqlite3.Connection, payloads: dict[int, Parts]) -> bytes:
-    def stored(part: bytes) -> tuple[bool, bytes]:
+    def stored(part: bytes | memoryview) -> tuple[bool, bytes]:
         return (True, chunks.retain(db, part)) if len(part) >= MIN_CHUNKED_BYTES else (False, bytes(part))
 
     return records.encode({key: [stored(part) for part in parts] for key, parts in payloads.items()})

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from computerd.errors import GuestError
-from computerd.wire.plain import NotPlain
+from computerd.wire.plain import NotPlain, Walk
 from computerd.wire.threads import in_thread
 
 DONE = object()
@@ -30,7 +30,15 @@ class HostFunction:
     yields: bool = False
 
 
+class Arguments(list[Any]):
+    """A call's arguments, and the walk that checked them and can pack them."""
+
+    walk: Walk
+
+
 class Stream(Protocol):
+    lends: bool  # as for a HostModule
+
     async def next(self, call: HostCall) -> Any:
         """The next item, or DONE."""
 
@@ -39,8 +47,9 @@ class Stream(Protocol):
 
 class HostModule(Protocol):
     functions: Mapping[str, HostFunction]
+    lends: bool  # it may change a value that it has returned, so that must be copied without a pause
 
-    async def call(self, function: str, args: list[Any], call: HostCall) -> Any:
+    async def call(self, function: str, args: Arguments, call: HostCall) -> Any:
         """A value, or a Stream from a function that yields. Cancellation aborts it."""
 
 
@@ -70,6 +79,8 @@ def guest_error(error: BaseException) -> GuestError:
 class PythonModule:
     """Each call needs a task of its own, which holds `current_call`."""
 
+    lends = True
+
     def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
         if not isinstance(functions, Mapping) or not all(
             isinstance(name, str) and callable(function) for name, function in functions.items()
@@ -93,6 +104,8 @@ class PythonModule:
 
 
 class _Generator:
+    lends = True
+
     def __init__(self, generator: Any) -> None:
         self._generator = generator
 

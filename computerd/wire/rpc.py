@@ -15,12 +15,15 @@ import threading
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine
 from pathlib import Path
-from typing import Any
+from types import CoroutineType, GeneratorType
+from typing import Any, TypeAlias
 
 import capnp
 
 from computerd.errors import ComputerdError
-from computerd.wire import structs
+from computerd.wire import records
+from computerd.wire.steps import Steps, at_once, in_steps
+from computerd.wire.structs import Filling, Reading, Shape
 from computerd.wire.transport import Transport
 
 SCHEMAS = Path(__file__).parent.parent / "schemas"
@@ -31,7 +34,7 @@ RpcError: type[Exception] = capnp.KjException
 _log = logging.getLogger(__name__)
 _loading = threading.Lock()
 _owned_tasks: set[asyncio.Task[Any]] = set()
-_readers: defaultdict[tuple[str, str], structs.Reader] = defaultdict(structs.Reader)
+result_shapes: defaultdict[tuple[str, str], Shape] = defaultdict(Shape)
 _loop_users: dict[asyncio.AbstractEventLoop, tuple[int, Any]] = {}
 
 
@@ -75,11 +78,76 @@ async def ask(capability: Capability, interface: str, method: str, params: Field
     promise = send(capability, method, params)
     del capability
     try:
-        return _readers[interface, method].read(await promise)
+        results = Reading(await promise, result_shapes[interface, method])
+        if results.left:
+            at_once(results.steps())
+        return results.fields
     except UnicodeDecodeError as error:
-        raise RpcError(f"the answer is malformed: {error}") from None
+        raise malformed_answer(error) from None
     finally:
         del promise  # a traceback may keep this frame
+
+
+def malformed_answer(error: Exception) -> Exception:
+    return RpcError(f"the answer is malformed: {error}")
+
+
+Results: TypeAlias = Fields | asyncio.Future[Fields | None] | None
+_MALFORMED = UnicodeDecodeError, RuntimeError, RpcError
+
+
+class Call:
+    """One incoming call. Its methods do at once what is surely quick, and return steps if more is left."""
+
+    __slots__ = ("_handler", "_server", "_shape", "context", "method", "size")
+
+    def __init__(
+        self, server: "Server", method: str, handler: Callable[..., Any], shape: Shape, context: Any
+    ) -> None:
+        self._server = server
+        self.method = method
+        self._handler = handler
+        self._shape = shape
+        self.context = context
+        self.size = 0  # of its parameters once it has started, and of its results once it has finished
+
+    def start(self) -> Results | Steps[Results]:
+        try:
+            params = Reading(self.context.params, self._shape)
+        except _MALFORMED as error:
+            raise _malformed_request(error) from None
+        return self._start_in_steps(params) if params.left else self._handle(params)
+
+    def _start_in_steps(self, params: Reading) -> Steps[Results]:
+        try:
+            yield from params.steps()
+        except _MALFORMED as error:
+            raise _malformed_request(error) from None
+        results: Results = yield from in_steps(lambda: self._handle(params))
+        return results
+
+    def _handle(self, params: Reading) -> Any:
+        self.size = params.size
+        results = self._handler(self._server, **params.fields)
+        return asyncio.shield(spawn(results)) if type(results) is CoroutineType else results
+
+    def finish(self, results: Fields) -> Steps[None] | None:
+        filling = Filling(self.context.results, results)
+        self.size = filling.size
+        return self._finish_in_steps(filling, results) if filling.left else None
+
+    def _finish_in_steps(self, filling: Filling, results: Fields) -> Steps[None]:
+        try:
+            yield from filling.steps()
+        except ComputerdError:
+            for name in results:
+                self.context.results.disown(name)
+            raise
+        self.size = filling.size
+
+
+def _malformed_request(error: Exception) -> ComputerdError:
+    return ComputerdError("invalid", f"the request is malformed: {error}")
 
 
 class Server(capnp.lib.capnp._DynamicCapabilityServer):  # type: ignore[misc]
@@ -88,6 +156,16 @@ class Server(capnp.lib.capnp._DynamicCapabilityServer):  # type: ignore[misc]
     @property
     def schema(self) -> Any:
         return _interface(self.interface)
+
+    async def answer(self, call: Call) -> None:
+        """Override this to decide when the parts of a call run. It must let a cancellation through."""
+        results: Any = call.start()
+        if type(results) is GeneratorType:
+            results = at_once(results)
+        if isinstance(results, asyncio.Future):
+            results = await results
+        if results and (steps := call.finish(results)):
+            at_once(steps)
 
 
 @functools.cache
@@ -108,35 +186,22 @@ def method(handler: Callable[..., Any]) -> Any:
     """Serve `handler` as the RPC method `NAME`, when it is defined as `NAME_context`.
 
     It gets a copy of the parameters as keywords; absent text, data, structs and capabilities are
-    left out. It returns the result fields, or a future or a coroutine for them. A coroutine runs to
-    its end even if the call is cancelled; a future is cancelled with it. A ComputerdError becomes
+    left out. It returns the result fields, or steps, a future or a coroutine for them. A coroutine runs
+    to its end even if the call is cancelled; a future is cancelled with it. A ComputerdError becomes
     the `failure` result.
     """
-    reader = structs.Reader()
+    shape, name = Shape(), handler.__name__.removesuffix("_context")
 
-    async def serve(self: object, context: Any) -> None:
+    async def serve(self: Server, context: Any) -> None:
+        call = Call(self, name, handler, shape, context)
         try:
-            fields = handler(self, **_copy(reader, context))
-            if asyncio.iscoroutine(fields):
-                fields = await asyncio.shield(spawn(fields))
-            elif isinstance(fields, asyncio.Future):
-                fields = await fields
-            if fields:
-                for _ in structs.fill(context.results, fields):
-                    await asyncio.sleep(0)
+            await self.answer(call)
         except Exception as error:
             _fail(context, error)
         finally:
-            context = None  # a traceback may keep this frame
+            context = call.context = None  # a traceback may keep this frame
 
     return functools.wraps(handler)(serve)
-
-
-def _copy(reader: structs.Reader, context: Any) -> Fields:
-    try:
-        return reader.read(context.params)
-    except (UnicodeDecodeError, RuntimeError, RpcError) as error:
-        raise ComputerdError("invalid", f"the request is malformed: {error}") from None
 
 
 def log_fault(error: BaseException) -> None:
@@ -148,7 +213,7 @@ def _fail(context: Any, error: Exception) -> None:
         log_fault(error)
         error = ComputerdError("internal", "the request met a fault, which has been logged")
     # A lone surrogate in the text would leave the call unanswered.
-    message = error.message.encode(errors="replace").decode()
+    message = records.well_formed(error.message)
     if "failure" not in context.results.schema.fieldnames:
         raise RuntimeError(message) from None
     context.results.failure = {"code": error.code, "message": message}
@@ -164,12 +229,12 @@ class Connection:
         max_message_bytes: int,
         bootstrap: Server | None = None,
         on_close: Callable[[], None] = lambda: None,
-        max_unsent: int | None = None,
+        max_backlog: int | None = None,
     ) -> None:
         streams: list[Any] = []
         # The public constructors insist on one of asyncio's own transports.
         protocol = capnp.AsyncIoStream._connect(streams.append)
-        self.transport = Transport(sock, protocol, on_close, max_unsent)
+        self.transport = Transport(sock, protocol, on_close, max_backlog)
         protocol.connection_made(self.transport)
         options = {"traversal_limit_in_words": max_message_bytes // 8}
         if bootstrap is None:

@@ -2,14 +2,20 @@
 
 pycapnp's own `to_dict` throws and catches a C++ exception for every struct, and `from_dict` looks up
 the schema for every string. Each costs more than the rest of a call.
+
+Either way, a struct's own fields are done at once. Its lists, which may be long, are `left` for `steps`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from types import GeneratorType
 from typing import Any, NamedTuple
 
+from computerd.wire.steps import Steps
+
 Fields = dict[str, Any]
-_PLAIN = str, int, float, bool, bytes, type(None)
-ITEMS_PER_STEP = 128
+ITEM_BYTES = 256  # what a list's item takes as plain data, besides its text and bytes
+_PLAIN = frozenset({int, float, bool, type(None)})
 
 
 class Rows(NamedTuple):
@@ -19,53 +25,102 @@ class Rows(NamedTuple):
     convert: Callable[[Any], Fields]
 
 
-class Reader:
-    """Copies structs of one type, which it learns from the first. Absent pointers are left out."""
+class Shape:
+    """What is known of one type of struct. It is learned from the first."""
 
     def __init__(self) -> None:
-        self._names: tuple[str, ...] | None = None
-        self._has_union = False
-        self._inner: dict[str, Reader] = {}
+        self.names: tuple[str, ...] | None = None
+        self.has_union = False
+        self.inner: defaultdict[str, Shape] = defaultdict(Shape)
 
-    def read(self, struct: Any) -> Fields:
-        names = self._names
+
+class Reading:
+    """Copies a struct into `fields`. Absent pointers are left out."""
+
+    __slots__ = ("fields", "left", "size")
+
+    def __init__(self, struct: Any, shape: Shape) -> None:
+        self.size = 0  # roughly, in bytes. pycapnp's own `total_size` aborts on a malformed message
+        self.left: list[tuple[Any, Shape, list[Any]]] = []
+        self.fields = self._struct(struct, shape)
+
+    def steps(self) -> Steps[None]:
+        while self.left:
+            source, shape, items = self.left.pop()
+            self.size += ITEM_BYTES * len(source)
+            for index in range(len(source)):
+                items.append(self._convert(source._get(index), shape))
+                yield
+
+    def _struct(self, struct: Any, shape: Shape) -> Fields:
+        names = shape.names
         if names is None:
-            self._has_union = bool(struct.schema.union_fields)
-            names = self._names = tuple(struct.schema.non_union_fields)
-        present = [name for name in names if struct._has(name)]
-        if self._has_union:
+            shape.has_union = bool(struct.schema.union_fields)
+            names = shape.names = tuple(struct.schema.non_union_fields)
+        present = [*filter(struct._has, names)]
+        if shape.has_union:
             present.append(struct._which_str())
         fields = {}
         for name in present:
             value = struct._get(name)
-            fields[name] = value if type(value) in _PLAIN else self._convert(name, value)
+            kind = type(value)
+            if kind is bytes or kind is str:
+                self.size += len(value)
+            elif kind not in _PLAIN:
+                value = self._convert(value, shape.inner[name])
+            fields[name] = value
         return fields
 
-    def _convert(self, name: str, value: Any) -> Any:
+    def _convert(self, value: Any, shape: Shape) -> Any:
         match type(value).__name__:
             case "_DynamicStructReader":
-                if name not in self._inner:
-                    self._inner[name] = Reader()
-                return self._inner[name].read(value)
+                return self._struct(value, shape)
             case "_DynamicListReader":
-                return [self._convert(name, value._get(index)) for index in range(len(value))]
+                items: list[Any] = []
+                self.left.append((value, shape, items))
+                return items
             case "_DynamicEnum":
                 return str(value)
+            case "str" | "bytes":
+                self.size += len(value)
         return value  # a list's plain item, or a capability
 
 
-def fill(builder: Any, fields: Fields) -> Iterator[None]:
-    """Yields now and then in a long list, so that the caller can let others run."""
-    for name, value in fields.items():
-        kind = type(value)
-        if kind is dict:
-            yield from fill(builder.init(name), value)
-        elif kind is Rows or (kind is list and value and type(value[0]) is dict):
-            source, convert = value if kind is Rows else (value, None)
+class Filling:
+    """Sets a struct's fields. One may be given as the steps that work it out."""
+
+    __slots__ = ("left", "size")
+
+    def __init__(self, builder: Any, fields: Fields) -> None:
+        self.size = 0  # of its text and bytes
+        self.left: list[tuple[Any, str, Any]] = []
+        self._struct(builder, fields)
+
+    def steps(self) -> Steps[None]:
+        while self.left:
+            builder, name, value = self.left.pop()
+            if type(value) is GeneratorType:
+                value = yield from value
+                yield
+                self._struct(builder, {name: value})
+                continue
+            source, convert = value if type(value) is Rows else (value, None)
             items = builder.init(name, len(source))
             for index, item in enumerate(source):
-                yield from fill(items._get(index), convert(item) if convert else item)
-                if index % ITEMS_PER_STEP == ITEMS_PER_STEP - 1:
-                    yield
-        else:
+                self._struct(items._get(index), convert(item) if convert else item)
+                yield
+
+    def _struct(self, builder: Any, fields: Fields) -> None:
+        for name, value in fields.items():
+            kind = type(value)
+            if kind is bytes or kind is str:
+                self.size += len(value)
+            elif kind is dict:
+                self._struct(builder.init(name), value)
+                continue
+            elif kind is Rows or kind is GeneratorType or (kind is list and value and type(value[0]) is dict):
+                self.left.append((builder, name, value))
+                continue
+            elif kind is list:
+                self.size += sum(map(len, value))
             builder._set(name, value)

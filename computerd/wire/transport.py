@@ -3,17 +3,21 @@
 pycapnp writes each piece of a message by itself, and pauses and resumes reading around every read.
 On asyncio's transports each of those is a system call. This one sends a turn's writes together and
 keeps the socket registered, which halves the cost of a round trip.
+
+One turn of the loop moves only so much, so that no connection holds up the others.
 """
 
 import asyncio
 import fcntl
 import socket
 import termios
+import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import islice
 
-READ_SIZE = 1 << 16
+FIRST_READ_BYTES = 1 << 12  # all the messages in it are handled in one turn
+TURN_BYTES = 1 << 18
 SEND_BUFFER = 1 << 21
 PIECES_PER_SEND = 256
 
@@ -24,18 +28,20 @@ class Transport:
         sock: socket.socket,
         protocol: asyncio.BufferedProtocol,
         on_close: Callable[[], None],
-        max_unsent: int | None,
+        max_backlog: int | None,
     ) -> None:
-        """Beyond `max_unsent` bytes, a peer that does not read is no longer read from."""
+        """The peer is not read from while it has more than `max_backlog` bytes unsent or owed to it."""
         self._loop = asyncio.get_running_loop()
         self._sock = sock
         self._fd = sock.fileno()
         self._protocol = protocol
         self._on_close = on_close
-        self._max_unsent = max_unsent
+        self._max_backlog = max_backlog or float("inf")
+        self._read_bytes = FIRST_READ_BYTES
         self._unread = b""
         self._unsent: deque[bytes | memoryview] = deque()
-        self._unsent_bytes = 0
+        self._unsent_bytes = self._owed_bytes = 0
+        self.clogged_since = 0.0  # unless 0, what is unsent has exceeded `max_backlog` since then
         self.written = 0  # pieces, while it was open
         self._wanted = self._closed = self._blocked = False
         self._throttled = self._backlogged = False
@@ -70,11 +76,9 @@ class Transport:
             return
         try:
             if self._wanted:
-                size = self._sock.recv_into(self._protocol.get_buffer(-1))
-                if size:
-                    self._protocol.buffer_updated(size)
+                size = self._read_wanted()
             else:
-                self._unread = self._sock.recv(READ_SIZE)
+                self._unread = self._sock.recv(FIRST_READ_BYTES)
                 size = len(self._unread)
         except BlockingIOError:
             return
@@ -83,6 +87,19 @@ class Transport:
             size = 0
         if not size:
             self.abort()
+
+    def _read_wanted(self) -> int:
+        """Reads grow for as long as one message goes on, which is when the protocol wants more at once."""
+        while True:
+            buffer, most = self._protocol.get_buffer(-1), self._read_bytes
+            if size := self._sock.recv_into(buffer, min(len(buffer), most)):  # type: ignore[arg-type]
+                self._protocol.buffer_updated(size)
+            if not self._wanted:
+                self._read_bytes = FIRST_READ_BYTES
+                return size
+            self._read_bytes = min(8 * most, TURN_BYTES)
+            if size < most or most == TURN_BYTES:
+                return size
 
     def _deliver(self) -> None:
         while self._wanted and self._unread:
@@ -98,40 +115,62 @@ class Transport:
         self._unsent.append(data)
         self._unsent_bytes += len(data)
         self.written += not self._closed
-        if self._blocked and not self._closed:  # no flush will come until the peer reads
-            self._wait_for_room()
+        if self._blocked:  # no flush will come until the peer reads
+            self._throttle()
 
-    def _flush(self) -> None:
-        unsent = self._unsent
+    def _flush(self) -> bool:
+        """Whether it sent anything."""
+        unsent, sent = self._unsent, 0
         try:
-            while unsent:
-                sent = self._sock.sendmsg(islice(unsent, PIECES_PER_SEND), (), socket.MSG_NOSIGNAL)
-                self._unsent_bytes -= sent
-                if not self._unsent_bytes:
-                    unsent.clear()
-                    break
-                while sent >= len(unsent[0]):
-                    sent -= len(unsent.popleft())
-                unsent[0] = memoryview(unsent[0])[sent:]
+            if unsent:
+                pieces = islice(unsent, PIECES_PER_SEND)
+                sent = self._sock.sendmsg(
+                    pieces if self._unsent_bytes <= TURN_BYTES else _turns_worth(pieces),
+                    (),
+                    socket.MSG_NOSIGNAL,
+                )
+                self._drop_sent(sent)
         except BlockingIOError:
             pass
         except OSError:
-            self._lost = True
-            unsent.clear()  # the peer is gone; reading finds that out after its last words
-            self._unsent_bytes = 0
-        if (unsent or self._blocked) and not self._closed:
+            self._lost = True  # reading finds that out too, after the peer's last words
+            self._drop_sent(self._unsent_bytes)
+        if (unsent or self._blocked or self._throttled) and not self._closed:
             self._wait_for_room()
+        return sent > 0
 
     def _wait_for_room(self) -> None:
-        self._blocked = bool(self._unsent)
-        if self._blocked:
-            self._loop.add_writer(self._fd, self._flush)
-        else:
-            self._loop.remove_writer(self._fd)
-        throttled = self._max_unsent is not None and self._unsent_bytes > self._max_unsent
-        if throttled != self._throttled:
-            self._throttled = throttled
-            self._watch()
+        if self._blocked != bool(self._unsent):
+            self._blocked = bool(self._unsent)
+            if self._blocked:
+                self._loop.add_writer(self._fd, self._flush)
+            else:
+                self._loop.remove_writer(self._fd)
+        self._throttle()
+
+    def _drop_sent(self, sent: int) -> None:
+        unsent = self._unsent
+        self._unsent_bytes -= sent
+        if not self._unsent_bytes:
+            unsent.clear()
+            return
+        while sent >= len(unsent[0]):
+            sent -= len(unsent.popleft())
+        unsent[0] = memoryview(unsent[0])[sent:]
+
+    def owe(self, size: int) -> None:
+        """Count an answer that is being made as if it were waiting to be sent. Negative once it is made."""
+        self._owed_bytes += size
+        self._throttle()
+
+    def _throttle(self) -> None:
+        throttled = self._unsent_bytes + self._owed_bytes > self._max_backlog
+        if throttled or self._throttled:
+            clogged = self._unsent_bytes > self._max_backlog and not self._closed
+            self.clogged_since = self.clogged_since or time.monotonic() if clogged else 0
+            if throttled != self._throttled:
+                self._throttled = throttled
+                self._watch()
 
     @property
     def sending(self) -> bool:
@@ -146,7 +185,8 @@ class Transport:
     def close(self) -> None:
         """Send what the socket takes now, then close."""
         if not self._closed:
-            self._flush()
+            while self._flush():
+                pass
             self.abort()
 
     def undelivered(self) -> bool:
@@ -163,10 +203,19 @@ class Transport:
         self._closed = True
         self._lost |= bool(self._unsent)
         self._unsent.clear()
-        self._unsent_bytes = 0
+        self.clogged_since = self._unsent_bytes = 0
         self._loop.remove_reader(self._fd)
         self._loop.remove_writer(self._fd)
         self._sock.close()
         self._protocol.connection_lost(None)
         self._on_close()
         del self._protocol, self._on_close  # no cycle is left for a collector on another thread
+
+
+def _turns_worth(pieces: Iterable[bytes | memoryview]) -> list[memoryview]:
+    first, room = [], TURN_BYTES
+    for piece in pieces:
+        first.append(memoryview(piece)[:room])
+        if (room := room - len(piece)) <= 0:
+            break
+    return first

@@ -13,6 +13,7 @@ from computerd.store.attempts import Attempt
 from computerd.store.database import Database
 from computerd.wire import records, rpc, values
 from computerd.wire.host import PythonModule
+from computerd.wire.pace import Traffic
 from tests.bridge import tools
 from tests.daemons import Daemon
 
@@ -124,7 +125,7 @@ async def bare_bridge(path, stops):
     database = Database(path, None, lambda _: None)
     grants = Grants("w", False, {"ws:t": PythonModule(tools.functions)}, {}, ())
     ledger = Ledger(database, Attempt("token", "main", 1, "", None, 0))
-    bridge = Bridge(grants, Limits(max_concurrent_calls=2), ledger, stops.append)
+    bridge = Bridge(grants, Limits(max_concurrent_calls=2), ledger, Traffic().pace_of("w"), stops.append)
     ours, theirs = socket.socketpair()
     server = rpc.Connection(theirs, bootstrap=bridge, max_message_bytes=1 << 20)
     client = rpc.Connection(ours, max_message_bytes=1 << 20)

@@ -12,9 +12,9 @@ import psutil
 
 from computerd.client import Client
 from computerd.client.link import Link
-from computerd.daemon import fields
 from computerd.errors import ComputerdError
-from computerd.wire import nodes, records, rpc, values
+from computerd.wire import nodes, rpc, values
+from computerd.wire.steps import at_once
 from computerd.wire.values import ExtType
 from tests.production.promises import assert_no_fault, assert_no_leak
 
@@ -54,12 +54,12 @@ def test_the_daemons_decoder_gives_a_value_or_refuses():
     ]
     for packed in odd + [mutated(values.pack(SAMPLE), chance) for _ in range(5000)]:
         try:
-            field = fields.outcome(records.Outcome(packed), packed=False).get("value")
-        except ComputerdError:
+            rows = at_once(nodes.to_field(packed, keep_packed=False))["nodes"]
+        except ValueError:
             continue
         decoded += 1
         with contextlib.suppress(ValueError):
-            nodes.from_field(field)
+            at_once(nodes.from_field({"nodes": list(map(rows.convert, rows.items))}))
     assert 100 < decoded < 4900
 
 
@@ -67,7 +67,7 @@ def test_nested_sets_cannot_multiply_the_decoders_memory():
     packed = nested(150, bytes(1 << 20))
     tracemalloc.start()
     try:
-        assert nodes.to_field(packed, keep_packed=False) == {"packed": packed}
+        assert at_once(nodes.to_field(packed, keep_packed=False)) == {"packed": packed}
         assert tracemalloc.get_traced_memory()[1] < 3 * nodes.MAX_NODE_BYTES
     finally:
         tracemalloc.stop()

@@ -1,0 +1,71 @@
+"""The daemon's way to make and to answer calls: at a workspace's pace."""
+
+import asyncio
+import contextlib
+from types import GeneratorType
+from typing import Any
+
+from computerd.wire import rpc
+from computerd.wire.pace import Line, Pace
+from computerd.wire.steps import Steps, in_steps
+from computerd.wire.structs import Fields, Filling, Reading
+
+_NO_ACCOUNT = contextlib.nullcontext()
+
+
+async def ask(pace: Pace, capability: rpc.Capability, interface: str, method: str, params: Fields) -> Fields:
+    """Like `rpc.ask`. It empties `params`, so as not to hold them while a client is slow to answer."""
+    request = capability._request(method)
+
+    def fill_and_send() -> Steps[Any]:
+        filling = Filling(request, params)
+        if filling.left:
+            yield from filling.steps()
+        pace.charge_message(filling.size)
+        return request.send()
+
+    steps, departures = fill_and_send(), pace.departures
+    sent = not departures.length and not pace.must_rest and pace.advance(steps)
+    promise = sent[0] if sent else await departures.join(pace, steps)
+    params.clear()
+    request = None
+    try:
+        results = Reading(await promise, rpc.result_shapes[interface, method])
+        if results.left:
+            await pace.run(results.steps())
+    except UnicodeDecodeError as error:
+        raise rpc.malformed_answer(error) from None
+    pace.charge_message(results.size)
+    return results.fields
+
+
+class Server(rpc.Server):
+    """Does a call's work at a workspace's pace. Calls start in the order they arrive."""
+
+    def __init__(self, pace: Pace, arrivals: Line) -> None:
+        self._pace = pace
+        self._arrivals = arrivals
+
+    async def answer(self, call: rpc.Call) -> None:
+        pace, arrivals = self._pace, self._arrivals
+        is_first = not arrivals.length and not pace.must_rest
+        results: Any = call.start() if is_first else in_steps(call.start)
+        if type(results) is GeneratorType:
+            if is_first and (done := pace.advance(results)):
+                results = done[0]
+            else:
+                with self.waiting(call, for_pace=True):
+                    results = await arrivals.join(pace, results)
+        pace.charge_message(call.size)
+        if isinstance(results, asyncio.Future):
+            with self.waiting(call, for_pace=False):
+                results = await results
+        if results:
+            if steps := in_steps(lambda: call.finish(results)) if pace.must_rest else call.finish(results):
+                with self.waiting(call, for_pace=True):
+                    await pace.run(steps)
+            pace.charge_message(call.size)
+
+    def waiting(self, call: rpc.Call, *, for_pace: bool) -> contextlib.AbstractContextManager[None]:
+        """Entered while the call waits: for its turn to work, or else for its handler's future."""
+        return _NO_ACCOUNT
