@@ -27,16 +27,15 @@ class Ledger:
         self._flush: asyncio.TimerHandle | None = None
         self._numbers: dict[int, int] = {}  # the record holds only some calls, and numbers those
         self._noted = 0
-        self.spent_timers: set[int] = set()  # earlier cells' timers that have acted, and must not again
+        self.timers = attempts.ActedTimers()
 
     def note(self, call: records.Call) -> int:
         """The call's number in the attempt. Unlike `seq`, it does not start again when the cell does."""
         number = self._numbers[call.seq] = self._noted
         self._noted += 1
         self._unrecorded.append(records.called(call.target, call.args))
-        if call.timer and call.timer not in self.spent_timers:
-            self.spent_timers.add(call.timer)
-            self._unrecorded.insert(-1, records.Leftover(call.timer))
+        if call.timer and (effect := self.timers.blame(call)):
+            self._unrecorded.insert(-1, effect)
             self._synced = None
             self._mark(durable=False)
         if self._flush is None:

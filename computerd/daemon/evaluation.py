@@ -159,16 +159,17 @@ class Evaluation:
     async def _execute(self, session: Session, ledger: Ledger) -> tuple[Report, Transcript, Bridge]:
         """Run the cell. It is run again only if none of its own code can have run."""
         request, attempt = self.request, ledger.attempt
-        drop_all = False
-        for retries_left in range(RETRIES, -1, -1):
+        timers = ledger.timers = session.timers
+        drop_all, retries_left, untried = False, RETRIES, set(timers.suspects)
+        while True:
             progress = request.watcher.replaying if request.watcher else None
             isolate = await session.heap.at(self._count, progress)
             if self._stopped:
                 raise IsolateGone(self._stopped)
             transcript = Transcript(self._limits.max_log_bytes, request.watcher, self._workspace.pace)
             bridge = Bridge(self._grants, self._limits, ledger, self._workspace.pace, self.stop)
-            drop: list[int] | Literal["all"] = "all" if drop_all else list(session.drop_timers)
-            job = records.Job(request.source, attempt.position, request.input, drop)
+            drop: list[int] | Literal["all"] = "all" if drop_all else list(timers.spent)
+            job = records.Job(request.source, attempt.position, request.input, drop, list(timers.suspects))
             attempt.started_at, started = time.time(), time.monotonic()
             never_began = False
             try:
@@ -178,14 +179,17 @@ class Evaluation:
                 never_began = gone.unread and bridge.last_seq < 0
             attempt.duration_ms = (time.monotonic() - started) * 1000
             await bridge.drain()
-            session.drop_timers |= ledger.spent_timers
             timer = transcript.leftover_timer
             if not report.error or self._stopped or not retries_left or not (never_began or timer):
                 break
             session.heap.discard()
             if timer:
-                session.drop_timers.add(timer)
-                drop_all = retries_left <= RETRIES - MAX_DROPPED_SINGLY
+                timers.spent.add(timer)
+            if timer in untried:
+                untried.remove(timer)
+            else:
+                drop_all |= bool(timer) and retries_left <= RETRIES - MAX_DROPPED_SINGLY
+                retries_left -= 1
         return report, transcript, bridge
 
     async def _run_in(
@@ -238,7 +242,8 @@ class Evaluation:
             log.append(db, attempt, runtime, report, stored, long_values, log_bytes)
 
         self._commit(ledger, append, outcome, small=size <= BRIEF_BYTES)
-        session.drop_timers.clear()
+        session.timers.spent.clear()
+        session.timers.suspects.clear()
         session.heap.advance(report.replay_seconds)
 
     def _record_attempt(self, ledger: Ledger, outcome: Outcome) -> None:

@@ -11,6 +11,7 @@ from computerd.daemon.scope import Scope
 from computerd.daemon.workspace import Workspace
 from computerd.errors import ComputerdError
 from computerd.store import history, log, sessions
+from computerd.store.attempts import ActedTimers
 from computerd.store.folder import check_name
 from computerd.wire import records, rpc
 from computerd.wire.pace import DEBT_PER_FORK
@@ -109,7 +110,7 @@ class ReplService(ClientService):
             )
             workspace.forget(backup)
             session.heap.cut(count)
-            session.drop_timers.clear()
+            session.timers = ActedTimers()
             return {"backup": backup}
 
         return self._scope.in_turn(rewind)

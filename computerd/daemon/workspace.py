@@ -12,6 +12,7 @@ from computerd.daemon.heap import Heap
 from computerd.daemon.nursery import Nursery
 from computerd.errors import ComputerdError
 from computerd.store import log
+from computerd.store.attempts import ActedTimers
 from computerd.store.database import Database
 from computerd.store.files import transfers
 from computerd.wire import rpc
@@ -30,7 +31,7 @@ class Session:
     tip: log.Tip
     heap: Heap
     epoch: int
-    drop_timers: set[int]  # they stopped a failed attempt, or acted in one; the next cell cancels them
+    timers: ActedTimers  # since its last cell. One that stopped an attempt counts as spent too
 
 
 class Workspace:
@@ -101,13 +102,13 @@ class Workspace:
         if session is None or session.epoch != self.database.epoch:
             self.forget(name)
             tip = await self.database.run(lambda db: log.tip(db, name), durable=False, brief=True)
-            spent: set[int] = set()
+            timers = ActedTimers()
             if tip.cells:
-                spent = await self.database.run(
-                    lambda db: log.spent_timers(db, name, tip.cells), durable=False
+                timers = await self.database.run(
+                    lambda db: log.acted_timers(db, name, tip.cells), durable=False
                 )
             heap = Heap(name, self.database, self.nursery, self.pace)
-            session = self.sessions[name] = Session(tip, heap, self.database.epoch, spent)
+            session = self.sessions[name] = Session(tip, heap, self.database.epoch, timers)
         return session
 
     def forget(self, name: str) -> None:

@@ -1,4 +1,10 @@
-"""The live tape: it asks the world, through the bridge, and writes down what it hears."""
+"""The live tape: it asks the world, through the bridge, and writes down what it hears.
+
+It also tells which earlier cell's timer led to each call, so that the timer does not act again if this
+cell fails. Its callback is surely its own work, as is all that it starts before the cell's code begins.
+Later, what it wakes may be the cell itself. Then it is only a suspect, which the next cell tries: there
+it fires before any of the cell's code, and is cancelled if it starts a call or another timer.
+"""
 
 import asyncio
 import os
@@ -13,6 +19,8 @@ from computerd.isolate.tape import RUN_KINDS, Run
 from computerd.isolate.timers import Timers
 from computerd.wire import records, rpc
 from computerd.wire.records import Call, CallError, Dropped, Effect, Fired, Leftover, Reply
+
+WOULD_REPEAT = records.CellError("crashed", "A timer was about to repeat what it did in a failed attempt.")
 
 
 class Recorder:
@@ -42,7 +50,11 @@ class Recorder:
         self._start: tuple[float, int] | None = None
         self._timer_had_last_turn = False
         self._timers = timers
-        self._firing = 0  # the earlier cell's timer whose work this is
+        timers.cause = 0
+        self._cause_is_sure = False
+        self._causes: dict[int, int] = {}  # of unanswered calls
+        self._suspects = set(job.suspect_timers)
+        self._trial: int | None = None  # while a suspect fires, the timers' mark before it
 
     def open_run(self, kind: int, value: float | None) -> Run:
         run = RUN_KINDS[kind](os.urandom(records.SEED_BYTES) if value is None else value, 0)  # type: ignore[arg-type]
@@ -61,17 +73,22 @@ class Recorder:
         return effect.value
 
     def call(self, target: str, args: bytes) -> int:
+        if self._trial is not None:
+            self._output.abort(WOULD_REPEAT)
         seq = self._calls
         self._calls += 1
         self.effects.append(records.called(target, args))
         self.unanswered.add(seq)
+        timer = self._timers.cause
+        if timer in self._timers.pending:  # an interval, whose next turn is no repeat of this one
+            timer = 0
+        if timer:
+            self._causes[seq] = timer
         limit = self._boot.settings.max_payload_bytes
         if len(args) > records.most_packed_bytes(limit):  # plainly too large: skip the trip
             self._arrived[seq] = Reply(seq, error=records.payload_too_large(target, "request", limit))
         else:
-            # An interval is pending again by now, and its next turn is no repeat of this one.
-            timer = 0 if self._firing in self._timers.pending else self._firing
-            self._queued.append(Call(seq, target, args, timer))
+            self._queued.append(Call(seq, target, args, timer, self._cause_is_sure))
         return seq
 
     def cancel(self, seq: int) -> None:
@@ -89,7 +106,9 @@ class Recorder:
     def next_leftover(self, timers: Timers) -> Leftover | Dropped | None:
         resumed = self._start is not None
         self._start = started, mark = self._start or (time.time() * 1000, timers.mark())
-        first, self._firing = timers.first(), 0
+        if self._trial is not None and timers.were_set_since(self._trial):
+            self._output.abort(WOULD_REPEAT)
+        first, timers.cause, self._cause_is_sure, self._trial = timers.first(), 0, False, None
         if first is None or first[0] > started or first[1] > mark:
             if resumed:
                 # Now, so that the timers are blamed and not every later cell.
@@ -97,7 +116,10 @@ class Recorder:
                     self._output.abort(records.too_many_effects(self._boot.max_effect_bytes))
                 self._output.leftover(0)
             return None
-        timer = self._firing = first[2]
+        timer = timers.cause = first[2]
+        self._cause_is_sure = True
+        if timer in self._suspects:
+            self._trial = timers.mark()
         self._output.leftover(timer)
         dropped = self._drop_timers == "all" or timer in self._drop_timers
         self.effects.append(effect := Dropped(timer) if dropped else Leftover(timer))
@@ -113,10 +135,13 @@ class Recorder:
             # Timers and replies take turns, so that neither starves the other.
             if self._arrived and (self._timer_had_last_turn or not due):
                 self._timer_had_last_turn = False
-                return self._deliver(next(iter(self._arrived)))
+                seq = next(iter(self._arrived))
+                self._timers.cause = self._causes.pop(seq, 0)
+                return self._deliver(seq)
             if first and due:
                 self._timer_had_last_turn = True
-                self._firing = first[2] if self._start and first[1] < self._start[1] else 0
+                self._cause_is_sure = bool(self._start and first[1] < self._start[1])
+                self._timers.cause = first[2] if self._cause_is_sure else first[3]
                 self.effects.append(fired := Fired(first[2]))
                 return fired
             if first is None and not self.unanswered:
@@ -124,7 +149,7 @@ class Recorder:
             self._pump(wait)
 
     def timer_returned(self) -> None:
-        self._firing = 0
+        self._cause_is_sure = False
 
     def _deliver(self, seq: int) -> Reply:
         reply = self._arrived.pop(seq)

@@ -3,7 +3,7 @@
 import heapq
 import itertools
 
-Entry = tuple[float, int, int]  # due time in milliseconds, order of setting, timer
+Entry = tuple[float, int, int, int]  # due time in milliseconds, order of setting, timer, cause
 
 
 class Timers:
@@ -11,9 +11,10 @@ class Timers:
         self.pending: dict[int, Entry] = {}
         self._heap: list[Entry] = []  # may hold entries that were cleared
         self._order = itertools.count()
+        self.cause = 0  # in a live cell, the earlier cell's timer that led to the code that now runs
 
     def set(self, timer: int, due: float) -> None:
-        entry = self.pending[timer] = due, next(self._order), timer
+        entry = self.pending[timer] = due, next(self._order), timer, self.cause
         heapq.heappush(self._heap, entry)
         if len(self._heap) > 2 * len(self.pending) + 64:
             self._heap = sorted(self.pending.values())
@@ -26,6 +27,9 @@ class Timers:
         while heap and self.pending.get(heap[0][2]) is not heap[0]:
             heapq.heappop(heap)
         return heap[0] if heap else None
+
+    def were_set_since(self, mark: int) -> bool:
+        return any(entry[1] > mark for entry in self.pending.values())
 
     def mark(self) -> int:
         """Timers set from now on have a higher order than this."""

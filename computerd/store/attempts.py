@@ -1,7 +1,7 @@
 """The record of executions that are not cells. It is what keeps a retry from firing an effect again."""
 
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from computerd.config import Limits
 from computerd.wire import describe, records
@@ -22,6 +22,25 @@ class Attempt:
     started_at: float
     duration_ms: float = 0
     marked: bool = False  # it has a row
+
+
+@dataclass(slots=True)
+class ActedTimers:
+    """Earlier cells' timers that led to writes or outside calls in attempts, which must not be repeated."""
+
+    spent: set[int] = field(default_factory=set)
+    suspects: set[int] = field(default_factory=set)  # the call may have been the cell's own
+
+    def blame(self, call: records.Call) -> records.Effect | None:
+        """The effect that records it, if this is news."""
+        if call.timer in (self.spent if call.by_timer else self.suspects):
+            return None
+        self.add(effect := records.Leftover(call.timer) if call.by_timer else records.Fired(call.timer))
+        return effect
+
+    def add(self, effect: records.Effect) -> None:
+        if isinstance(effect, records.Leftover | records.Fired):
+            (self.spent if isinstance(effect, records.Leftover) else self.suspects).add(effect.timer)
 
 
 def mark(db: sqlite3.Connection, attempt: Attempt, effects: list[records.Effect]) -> None:

@@ -96,13 +96,16 @@ def find_outcome(db: sqlite3.Connection, request: bytes) -> records.Outcome | No
     return outcome_of(db, *row) if row else attempts.find_outcome(db, request)
 
 
-def spent_timers(db: sqlite3.Connection, session: str, cells: int) -> set[int]:
-    """The timers that acted in attempts made since the session's last cell."""
+def acted_timers(db: sqlite3.Connection, session: str, cells: int) -> attempts.ActedTimers:
+    """Those of the attempts made since the session's last cell."""
     query = """SELECT id FROM attempts WHERE session = ? AND position = ?
                AND started_at >= (SELECT started_at FROM cells WHERE id = ?)"""
     since = db.execute(query, (session, cells + 1, (first_id(db, session) or 0) + cells)).fetchall()
-    effects = (effect for (attempt,) in since for effect in attempts.effects_of(db, attempt))
-    return {effect.timer for effect in effects if isinstance(effect, records.Leftover)}
+    timers = attempts.ActedTimers()
+    for (attempt,) in since:
+        for effect in attempts.effects_of(db, attempt):
+            timers.add(effect)
+    return timers
 
 
 def source(db: sqlite3.Connection, session: str, position: int) -> str:

@@ -52,7 +52,8 @@ class Call(Record):
     seq: int
     target: str
     args: bytes
-    timer: int = 0  # the earlier cell's one-shot timer that makes it, if one does
+    timer: int = 0  # the earlier cell's one-shot timer that led to it, if one did
+    by_timer: bool = False  # it is surely that timer's work, and not that of a cell which the timer woke
 
 
 class Reply(Record, tag="reply"):
@@ -125,6 +126,7 @@ class Job(Record):
     position: int  # 0 for a script
     input: bytes = b""
     drop_timers: list[int] | Literal["all"] = []
+    suspect_timers: list[int] = []  # they may have acted in a failed attempt
 
 
 class Report(Record):

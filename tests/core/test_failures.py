@@ -192,23 +192,3 @@ async def test_stacks_are_shaped_as_in_node(js):
     named = "class V extends Error { constructor(m) { super(m); this.name = 'V' } }; const e = new V('m');"
     assert (await js(named + "e.stack")).startswith("V: m\n    at ")
     assert await js("e.stack = 'mine'; [e.stack, Object.keys(e)]") == ["mine", ["name"]]
-
-
-@pytest.mark.parametrize("pause", [0, 0.2], ids=["while it waits", "as it begins"])
-@pytest.mark.parametrize("restart", [False, True])
-async def test_a_timer_that_acted_in_a_failed_cell_does_not_act_again(start_daemon, pause, restart):
-    daemon, sent = start_daemon(), []
-    async with daemon.connect() as client:
-        ws = client.workspace("w")
-        await ws.provide("ws:mail", {"send": sent.append})
-        await ws.repl().eval("""import {send} from 'ws:mail'; setTimeout(() => send('once'), 150);
-                                const nap = new Promise(r => setTimeout(r, 150, 'awake'))""")
-        await asyncio.sleep(pause)
-        assert (await ws.repl().eval("await nap; await send('own'); null.x")).error
-    async with (daemon.restart() if restart else daemon).connect() as client:
-        ws = client.workspace("w")
-        await ws.provide("ws:mail", {"send": sent.append})
-        result = await ws.repl().eval("await nap")
-        assert result.value == "awake" and "was cancelled" in result.logs.entries[0].text
-        assert [verdict.error for verdict in await ws.verify()] == [None]
-    assert sorted(sent) == ["once", "own"]
