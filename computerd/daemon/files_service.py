@@ -80,7 +80,9 @@ class _Transfer:
 
     @property
     def _still_open(self) -> bool:
-        return self._scope.workspaces.open.get(self._scope.name) is self._workspace
+        return (
+            bool(self._workspace.jobs) or self._scope.workspaces.open.get(self._scope.name) is self._workspace
+        )
 
     def step(self, work: Callable[..., T], *args: Any, writes: bool = True) -> "asyncio.Future[T]":
         if not self._still_open:
@@ -97,7 +99,7 @@ class _Transfer:
 
 @contextlib.contextmanager
 def _transfer(scope: Scope) -> Iterator[_Transfer]:
-    with scope.workspaces.holding(scope.name) as workspace:
+    with scope.workspaces.holding(scope.name, scope.caller) as workspace:
         transfer = _Transfer(scope, workspace)
         try:
             yield transfer

@@ -7,21 +7,19 @@ import os
 import pwd
 import socket
 import stat
-import struct
 from collections.abc import Callable
 from pathlib import Path
 
 from computerd import paths
 from computerd.config import Access, Config, ConfigError
 from computerd.daemon import telemetry
-from computerd.daemon.peer import MAX_BACKLOG_BYTES, Peer
+from computerd.daemon.peer import CREDENTIALS, MAX_BACKLOG_BYTES, Peer
 from computerd.errors import ComputerdError
 from computerd.wire import rpc
 
 SO_PEERGROUPS = 59
 MAX_REFUSED = 64  # connections that are kept just long enough to be told why
 REFUSED_SECONDS = 2
-_CREDENTIALS = struct.Struct("iII")
 
 
 def bind(path: Path, access: Access) -> socket.socket:
@@ -94,8 +92,8 @@ class Listener:
             self._loop.remove_reader(self._sock.fileno())
             self._loop.call_later(0.1, self._resume)
             return
-        _, uid, gid = _CREDENTIALS.unpack(
-            sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+        _, uid, gid = CREDENTIALS.unpack(
+            sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size)
         )
         peer = Peer(uid, self._refusal(sock, uid, gid), self._limits.max_waiting_bytes)
         if peer.refusal and self._refused >= MAX_REFUSED:

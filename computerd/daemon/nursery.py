@@ -17,6 +17,7 @@ from computerd import pidfd
 from computerd.config import Config
 from computerd.daemon.fork_gate import ForkGate
 from computerd.daemon.isolate import Isolate, IsolateGone
+from computerd.daemon.peer import CREDENTIALS
 from computerd.errors import ComputerdError
 from computerd.store.log import Runtime
 from computerd.wire import control, records, rpc
@@ -27,7 +28,6 @@ NO_FORK = records.CellError("crashed", "No isolate could be started.")
 WARM_UP = records.encode(records.Job("{ let n = 1; n += 1; } 1", 1))
 FAILING_WARM_UP = records.encode(records.Job("null.x; throw new Error()", 1))
 ZYGOTE_WARM_UPS = 12
-_CREDENTIALS = struct.Struct("iII")
 
 
 class Nursery:
@@ -181,9 +181,9 @@ class Nursery:
             async with asyncio.timeout(FORK_SECONDS):
                 await _readable(ours[0])
             hello, credentials, _, _ = ours[0].recvmsg(
-                control.HEADER.size, socket.CMSG_SPACE(_CREDENTIALS.size)
+                control.HEADER.size, socket.CMSG_SPACE(CREDENTIALS.size)
             )
-            pid = _CREDENTIALS.unpack(credentials[0][2])[0]  # the kernel's word, not the child's
+            pid = CREDENTIALS.unpack(credentials[0][2])[0]  # the kernel's word, not the child's
             if hello != control.frame(control.HELLO) or pid in self.isolates:
                 raise OSError("this is no new child")
             ours[0].setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, False)

@@ -7,12 +7,14 @@ cell does for a host function, cannot be held back like that. Too many of those 
 
 import asyncio
 import os
+import struct
 import time
 from collections.abc import Callable
 
 from computerd.errors import ComputerdError
 from computerd.wire.transport import Transport
 
+CREDENTIALS = struct.Struct("iII")  # the kernel's word on who is at a socket's other end: pid, uid, gid
 MAX_BACKLOG_BYTES = 64 << 20
 LARGE_READS = 8  # at once
 ROOM_SECONDS = 0.01  # between looks at a client that is behind

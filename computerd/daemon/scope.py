@@ -36,7 +36,7 @@ class Scope:
 
     def open(self) -> Workspace:
         """Give it work before the next `await`. To keep it longer, use `workspaces.holding`."""
-        return self.workspaces.get(self.name)
+        return self.workspaces.get(self.name, self.caller)
 
     def require_writable(self) -> None:
         if self.read_only:

@@ -118,7 +118,7 @@ async def _drain(workspaces: Workspaces) -> None:
     """Accepted evals finish and are answered. Host functions may still use the daemon meanwhile."""
     workspaces.draining = True
     deadline = asyncio.get_running_loop().time() + DRAIN_SECONDS
-    while any(workspace.jobs for workspace in workspaces.open.values()):
+    while workspaces.at_work():
         if asyncio.get_running_loop().time() > deadline:
             for _, evaluation in workspaces.running().values():
                 evaluation.stop(STOPPED)

@@ -42,13 +42,19 @@ class Workspaces:
         self.descriptor_budget = _descriptor_budget(config)
         self.max_open = max(self.descriptor_budget // WORKING_DESCRIPTORS, 1)
         self._places = asyncio.Semaphore(self.max_open)
+        self._leaving: set[Workspace] = set()  # no longer open, but finishing the work that they accepted
         self._closing: dict[str, asyncio.Task[None]] = {}
 
-    def get(self, name: str) -> Workspace:
-        """Give it work before the next `await`, or use `holding`: an idle one may be closed."""
+    def get(self, name: str, caller: str = "") -> Workspace:
+        """Give it work before the next `await`, or use `holding`: an idle one may be closed.
+
+        `caller` is the evaluation whose host function asks. It keeps its workspace while that is deleted.
+        """
         if self._stopped:
             raise ComputerdError("busy", "the daemon is stopping")
         self.traffic.note(name)
+        if caller and self._leaving and (found := self.running().get(caller)) and found[0].name == name:
+            return found[0]
         workspace = self.open.get(name)
         if workspace is None:
             path = self.folder.claim(name)
@@ -75,8 +81,8 @@ class Workspaces:
             self.close(name)
 
     @contextlib.contextmanager
-    def holding(self, name: str) -> Iterator[Workspace]:
-        workspace = self.get(name)
+    def holding(self, name: str, caller: str = "") -> Iterator[Workspace]:
+        workspace = self.get(name, caller)
         workspace.users += 1
         try:
             yield workspace
@@ -87,6 +93,8 @@ class Workspaces:
     def close(self, name: str, then: Callable[[], Awaitable[None]] | None = None) -> "asyncio.Task[None]":
         """Close it and do `then` with its file. Whoever opens it meanwhile waits for both."""
         workspace, earlier = self.open.pop(name, None), self._closing.get(name)
+        if workspace and workspace.jobs:
+            self._leaving.add(workspace)
 
         async def close() -> None:
             try:
@@ -96,6 +104,7 @@ class Workspaces:
                     try:
                         await workspace.close()
                     finally:
+                        self._leaving.discard(workspace)
                         self._places.release()
                 if then:
                     await then()
@@ -120,9 +129,12 @@ class Workspaces:
         egress = (everywhere.egress if everywhere else ()) + (here.egress if here else ())
         return Grants(name, read_only, modules, self.source_modules, egress)
 
+    def at_work(self) -> list[Workspace]:
+        return [workspace for workspace in (*self.open.values(), *self._leaving) if workspace.jobs]
+
     def running(self) -> dict[str, tuple[Workspace, Evaluation]]:
         """The evaluations under way, by token."""
-        heads = ((workspace, workspace.jobs[0]) for workspace in self.open.values() if workspace.jobs)
+        heads = ((workspace, workspace.jobs[0]) for workspace in self.at_work())
         return {job.token: (workspace, job) for workspace, job in heads if isinstance(job, Evaluation)}
 
     def admit(self, name: str, caller: str) -> None:

@@ -200,3 +200,24 @@ async def test_a_read_only_workspace_changes_nothing(module, ws, js):
         await narrow.exec(f"import {{echo}} from '{module}'; await echo()")
     ).error.code == "ERR_ACCESS_DENIED"
     assert await narrow.repl().history() == before
+
+
+async def test_a_host_function_keeps_its_workspace_while_that_waits_to_be_deleted(client):
+    ws, called, deleting = client.workspace("deleted under a call"), asyncio.Event(), asyncio.Event()
+
+    async def copy():
+        called.set()
+        await deleting.wait()
+        await ws.fs.write_file("copy", await ws.fs.read_file("large"))
+        return [(await ws.fs.stat("copy")).size, (await ws.repl("other").eval("1")).error.kind]
+
+    await ws.fs.write_file("large", bytes(3_000_000))
+    await ws.provide("ws:files", {"copy": copy})
+    cell = asyncio.create_task(ws.repl().eval('import { copy } from "ws:files"; copy()', timeout_ms=5000))
+    await called.wait()
+    deleted = asyncio.create_task(ws.delete())
+    await asyncio.sleep(0.05)
+    deleting.set()
+    assert (await cell).value == [3_000_000, "busy"]
+    await deleted
+    assert ws.name not in [each.name for each in await client.workspaces()]
