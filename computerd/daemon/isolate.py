@@ -17,6 +17,7 @@ from computerd.wire.records import CellError
 MAX_FRAME_BYTES = control.MAX_DISPLAY_BYTES + control.MAX_RENDERED_BYTES
 MAX_READS = 8  # more than the socket holds, so only an isolate that never stops writing is cut short
 FEW_LINES = 32
+SHORT_LINE_BYTES = 256
 CRASHED = CellError("crashed", "The isolate died. The session is as it was before this cell.")
 GARBAGE = CellError("crashed", "The isolate sent something that makes no sense, and was stopped.")
 
@@ -115,11 +116,13 @@ class Isolate:
             return
         pace, lines = transcript.pace, len(transcript.logs)
         if not pace.must_rest:
-            pace.charge_message(self.read_output())
-            if lines < FEW_LINES or self._unparsed:
+            pace.charge_message(size := self.read_output())
+            if lines < FEW_LINES:
                 return
             pace.add_debt((len(transcript.logs) - lines) * DEBT_PER_LINE)
-        # Waking for every line of a flood would cost more than the lines do.
+            if size > (len(transcript.logs) - lines) * SHORT_LINE_BYTES:
+                return
+        # Waking for every short line of a flood would cost more than the lines do.
         if self.alive:
             self._loop.remove_reader(self.control.fileno())
             self._loop.call_later(TICK_SECONDS, self._listen)
