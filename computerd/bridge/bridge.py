@@ -34,7 +34,8 @@ class Bridge(paced.Server):
         self, grants: Grants, limits: Limits, ledger: Ledger, pace: Pace, stop: Callable[[CellError], None]
     ) -> None:
         """`stop` ends the execution: for an isolate that breaks the protocol, or a store that fails."""
-        super().__init__(pace, Line())
+        line = Line()
+        super().__init__(pace, line, line)
         self._limits = limits
         self._ledger = ledger
         self._stop = stop

@@ -10,6 +10,7 @@ from typing import TypeVar
 from computerd.store import attempts
 from computerd.store.database import Database, Work
 from computerd.wire import records
+from computerd.wire.pace import Line
 
 T = TypeVar("T")
 FLUSH_SECONDS = 0.05
@@ -22,8 +23,7 @@ class Ledger:
         self.epoch = database.epoch
         self._unrecorded: list[records.Effect] = []
         self._synced: asyncio.Future[None] | None = None  # None while a write or the mark is unsynced
-        self._waiting = 0  # for that
-        self._in_order = asyncio.Lock()
+        self._waiting = Line()  # for that
         self._flush: asyncio.TimerHandle | None = None
         self._numbers: dict[int, int] = {}  # the record holds only some calls, and numbers those
         self._noted = 0
@@ -61,13 +61,9 @@ class Ledger:
         if self._synced is None:
             self._synced = self._mark(durable=True)
         synced = self._synced
-        if self._waiting or not synced.done():  # no call overtakes one that has waited
-            self._waiting += 1
-            try:
-                async with self._in_order:
-                    await asyncio.shield(synced)
-            finally:
-                self._waiting -= 1
+        if self._waiting.length or not synced.done():
+            async with self._waiting:
+                await asyncio.shield(synced)
         synced.result()
 
     def take_unrecorded(self) -> list[records.Effect]:

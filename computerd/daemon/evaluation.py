@@ -18,7 +18,7 @@ from computerd.daemon.isolate import GARBAGE, Isolate, IsolateGone
 from computerd.daemon.peer import Peer
 from computerd.daemon.transcript import Transcript, Watcher
 from computerd.daemon.watchdog import Watchdog
-from computerd.daemon.workspace import Session, Workspace
+from computerd.daemon.workspace import NOT_READING, Session, Workspace
 from computerd.errors import ComputerdError
 from computerd.store import attempts, log, payloads
 from computerd.store.database import Work
@@ -28,7 +28,7 @@ from computerd.wire.pace import LARGE_MESSAGE_BYTES
 from computerd.wire.records import CellError, Outcome, Report
 
 CANCELLED = CellError("cancelled", "The cell was cancelled. The session is as it was before it.")
-UNREAD = CellError("busy", "The cell was not run: its client has stopped reading answers, and others wait.")
+UNREAD = CellError("busy", f"The cell was not run: {NOT_READING}.")
 RETRIES = 5
 MAX_DROPPED_SINGLY = 2
 
@@ -50,6 +50,7 @@ class Evaluation:
         self, workspace: Workspace, request: Request, grants: Grants, answer: Callable[[Outcome], None]
     ) -> None:
         self.request = request
+        self.peer = request.peer
         self.token = os.urandom(16).hex()
         self._workspace = workspace
         self._limits = workspace.config.limits
@@ -89,8 +90,9 @@ class Evaluation:
 
     async def _run(self) -> None:
         workspace, request = self._workspace, self.request
-        if request.peer.seconds_behind and (refusal := await self._wait_for_client()):
-            self._refuse(refusal)
+        if self.peer.seconds_behind and not await workspace.has_room_for(self.peer, lambda: self._stopped):
+            self._count = (await workspace.session(request.session)).tip.cells
+            self._refuse(self._stopped or UNREAD)
             return
         key = request.key
         # This read is durable, so an outcome that is still on its way to the disk is not given early.
@@ -128,20 +130,6 @@ class Evaluation:
         if request.session and workspace.nursery.keeps_isolates:
             with contextlib.suppress(IsolateGone, ComputerdError):  # the next eval would say why
                 await session.heap.at(self._count)
-
-    async def _wait_for_client(self) -> CellError | None:
-        """Outcomes that nobody reads must not pile up, and nor may that keep a workspace from others."""
-        peer, jobs = self.request.peer, self._workspace.jobs
-
-        def in_the_way() -> bool:
-            others = (not isinstance(job, Evaluation) or job.request.peer is not peer for job in jobs)
-            return peer.seconds_behind * 1000 > self._limits.call_timeout_ms and any(others)
-
-        await peer.caught_up(lambda: self._stopped or in_the_way())
-        if not peer.seconds_behind:
-            return None
-        self._count = (await self._workspace.session(self.request.session)).tip.cells
-        return self._stopped or UNREAD
 
     def _refusal(self, tip: log.Tip) -> CellError | None:
         limits = self._limits

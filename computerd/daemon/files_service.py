@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, TypeVar
 
 from computerd.daemon import pieces
-from computerd.daemon.intake import PIECE_BYTES, SMALL_ANSWER_BYTES, ClientService
+from computerd.daemon.intake import PIECE_BYTES, SMALL_ANSWER_BYTES, WorkspaceBound
 from computerd.daemon.scope import Scope
 from computerd.daemon.workspace import Workspace
 from computerd.errors import ComputerdError
@@ -107,16 +107,12 @@ def _transfer(scope: Scope) -> Iterator[_Transfer]:
             transfer.discard()
 
 
-class FilesService(ClientService):
+class FilesService(WorkspaceBound):
     interface = "computer.Files"
     prompt: ClassVar = {
         **dict.fromkeys(("read", "list"), PIECE_BYTES),
         **dict.fromkeys(("stat", "write", "mkdir", "remove", "rename"), SMALL_ANSWER_BYTES),
     }
-
-    def __init__(self, scope: Scope) -> None:
-        super().__init__(scope.peer, scope.pace)
-        self._scope = scope
 
     def _change(self, work: Callable[[Volume], object]) -> "asyncio.Future[None]":
         def change(volume: Volume) -> None:
@@ -195,10 +191,9 @@ class FilesService(ClientService):
 
         async def download() -> None:
             # A small file needs no detached copy, and so no write.
-            with scope.peer.owing(PIECE_BYTES):
-                small = await _run(
-                    scope.open(), lambda volume: batches.read_some(volume, [path], PIECE_BYTES)
-                )
+            reading = _run(scope.open(), lambda volume: batches.read_some(volume, [path], PIECE_BYTES))
+            with scope.owing(PIECE_BYTES):
+                small = await reading
             if small:
                 await pieces.ask(scope, sink, "write", {"data": small.pop()})
                 return

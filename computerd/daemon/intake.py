@@ -1,16 +1,17 @@
 """How a client's call is taken in and answered: at its workspace's pace, within its connection's bounds."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import ClassVar
 
-from computerd.daemon.peer import Held, Peer
+from computerd.daemon.peer import WAITING_CALL_BYTES, Peer
+from computerd.daemon.scope import Scope
 from computerd.wire import paced, rpc
 from computerd.wire.pace import Pace
 
 PIECE_BYTES = 1 << 20  # of a file or a listing, in one message
 SMALL_ANSWER_BYTES = 512 << 10  # far more than it takes, so that no more than 128 are answered in one turn
 RESTING_CALL_BYTES = 4 << 20  # a guess, for one whose parameters or results have yet to be copied
-WAITING_CALL_BYTES = 8 << 10
 
 
 class ClientService(paced.Server):
@@ -20,7 +21,7 @@ class ClientService(paced.Server):
     prompt: ClassVar[Mapping[str, int]] = {}
 
     def __init__(self, peer: Peer, pace: Pace) -> None:
-        super().__init__(pace, pace.arrivals)
+        super().__init__(pace, pace.arrivals, pace.answers)
         self._peer = peer
 
     async def answer(self, call: rpc.Call) -> None:
@@ -34,9 +35,21 @@ class ClientService(paced.Server):
         finally:
             self._pace.end_call()
 
-    def waiting(self, call: rpc.Call, *, for_pace: bool) -> Held:
+    def waiting(self, call: rpc.Call, *, for_pace: bool) -> AbstractContextManager[None]:
         if for_pace:
             return self._peer.owing(RESTING_CALL_BYTES)
         if call.method in self.prompt:
-            return self._peer.owing(call.size + self.prompt[call.method])
+            return self._owing(call.size + self.prompt[call.method])
         return self._peer.waiting(call.size + WAITING_CALL_BYTES)
+
+    def _owing(self, size: int) -> AbstractContextManager[None]:
+        return self._peer.owing(size)
+
+
+class WorkspaceBound(ClientService):
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope.peer, scope.pace)
+        self._scope = scope
+
+    def _owing(self, size: int) -> AbstractContextManager[None]:
+        return self._scope.owing(size)

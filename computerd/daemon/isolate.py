@@ -113,19 +113,23 @@ class Isolate:
         transcript = self.transcript
         if transcript is None:
             self.read_output()
-            return
-        pace, lines = transcript.pace, len(transcript.logs)
-        if not pace.must_rest:
-            pace.charge_message(size := self.read_output())
-            if lines < FEW_LINES:
-                return
-            pace.add_debt((len(transcript.logs) - lines) * DEBT_PER_LINE)
-            if size > (len(transcript.logs) - lines) * SHORT_LINE_BYTES:
-                return
-        # Waking for every short line of a flood would cost more than the lines do.
-        if self.alive:
+        elif transcript.pace.must_rest:
+            self._loop.remove_reader(self.control.fileno())
+            rpc.spawn(transcript.pace.rest()).add_done_callback(lambda _: self._take_output(transcript))
+        else:
+            self._take_output(transcript)
+
+    def _take_output(self, transcript: Transcript) -> None:
+        before, size = len(transcript.logs), self.read_output()
+        lines = len(transcript.logs) - before if before >= FEW_LINES else 0
+        transcript.pace.charge_message(size)
+        if lines:
+            transcript.pace.add_debt(lines * DEBT_PER_LINE)
+        if self.alive and size < lines * SHORT_LINE_BYTES:  # waking for each would cost more than they do
             self._loop.remove_reader(self.control.fileno())
             self._loop.call_later(TICK_SECONDS, self._listen)
+        else:
+            self._listen()
 
     def _listen(self) -> None:
         if self.alive:

@@ -20,6 +20,7 @@ from computerd.wire import rpc
 SO_PEERGROUPS = 59
 MAX_REFUSED = 64  # connections that are kept just long enough to be told why
 REFUSED_SECONDS = 2
+FINISHING_SECONDS, PARTING_SECONDS = 15, 2
 
 
 def bind(path: Path, access: Access) -> socket.socket:
@@ -74,11 +75,13 @@ class Listener:
         self._sock.close()
 
     async def close(self) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(2):
-                await asyncio.sleep(0.01)  # the last answers are still being put together
-                while any(connection.transport.sending for connection in self.connections.values()):
-                    await asyncio.sleep(0.01)
+        """Once the last answers have been put together, and clients have had a moment to read them."""
+        for seconds, is_busy in (FINISHING_SECONDS, _is_answering), (PARTING_SECONDS, _is_sending):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await asyncio.sleep(0.005)
+                    while any(map(is_busy, self.connections)):
+                        await asyncio.sleep(0.005)
         for connection in list(self.connections.values()):
             connection.close()
 
@@ -128,6 +131,14 @@ class Listener:
         self._loop.call_soon(self.connections.pop(peer).close)
         while peer.on_close:
             peer.on_close.popitem()[1]()
+
+
+def _is_answering(peer: Peer) -> bool:
+    return peer.transport.owed_bytes > 0
+
+
+def _is_sending(peer: Peer) -> bool:
+    return peer.transport.sending
 
 
 def _id(who: str | int, look_up: Callable[[str], int]) -> int:

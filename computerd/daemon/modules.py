@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from computerd.config import Config, ConfigError
+from computerd.daemon.scope import Scope
 from computerd.errors import GuestError
 from computerd.wire import nodes, paced, rpc
 from computerd.wire.host import DONE, Arguments, HostCall, HostFunction, HostModule, PythonModule
-from computerd.wire.pace import Pace
+from computerd.wire.pace import Line
 from computerd.wire.steps import Steps
 
 
@@ -35,13 +36,18 @@ class _Provided:
 
     lends = False
 
-    def __init__(self, name: str, capability: rpc.Capability, pace: Pace) -> None:
+    def __init__(self, name: str, capability: rpc.Capability, scope: Scope) -> None:
         self._name = name
         self._capability = capability
-        self._pace = pace
+        self._scope = scope
+        self._pace = scope.pace
+        self._held_back = Line()
 
     async def _ask(self, method: str, **params: Any) -> rpc.Fields:
-        name = self._name
+        name, peer = self._name, self._scope.peer
+        if self._held_back.length or peer.seconds_behind:  # an aborted call could not be taken out again
+            async with self._held_back:
+                await peer.caught_up()
         try:
             reply = await paced.ask(self._pace, self._capability, "host", method, params)
         except rpc.RpcError as error:
@@ -66,9 +72,9 @@ class _Provided:
 
 class ProvidedModule(_Provided):
     def __init__(
-        self, name: str, functions: list[HostFunction], capability: rpc.Capability, packed: bool, pace: Pace
+        self, name: str, functions: list[HostFunction], capability: rpc.Capability, packed: bool, scope: Scope
     ) -> None:
-        super().__init__(name, capability, pace)
+        super().__init__(name, capability, scope)
         self.functions: Mapping[str, HostFunction] = {function.name: function for function in functions}
         self._packed = packed
 
@@ -79,7 +85,7 @@ class ProvidedModule(_Provided):
         if "done" in reply or ("stream" in reply) != self.functions[function].yields:
             raise GuestError(f"{self._name}#{function} does not answer as its provider declared")
         if "stream" in reply:
-            return _ProvidedStream(self._name, reply["stream"], self._pace)
+            return _ProvidedStream(self._name, reply["stream"], self._scope)
         return await self._value(reply)
 
     def _as_field(self, args: Arguments) -> Steps[rpc.Fields]:

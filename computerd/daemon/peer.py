@@ -6,10 +6,11 @@ cell does for a host function, cannot be held back like that. Too many of those 
 """
 
 import asyncio
+import contextlib
 import os
 import struct
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from computerd.errors import ComputerdError
 from computerd.wire.transport import Transport
@@ -17,6 +18,8 @@ from computerd.wire.transport import Transport
 CREDENTIALS = struct.Struct("iII")  # the kernel's word on who is at a socket's other end: pid, uid, gid
 MAX_BACKLOG_BYTES = 64 << 20
 LARGE_READS = 8  # at once
+WAITING_CALL_BYTES = 8 << 10
+STUCK_SECONDS = 0.02
 ROOM_SECONDS = 0.01  # between looks at a client that is behind
 
 
@@ -51,6 +54,32 @@ class Peer:
     def owing(self, size: int) -> Held:
         return Held(self.transport.owe, size)
 
+    @contextlib.contextmanager
+    def owing_unless_stuck(self, size: int, admitted: "asyncio.Future[None]") -> Iterator[None]:
+        """A workspace may wait for the place of one that waits for this client, so that must be heard."""
+        owed = 0
+
+        def owe(now_owed: int) -> None:
+            nonlocal owed
+            self.transport.owe(now_owed - owed)
+            owed = now_owed
+
+        def on_admitted(_: object) -> None:
+            patience.cancel()
+            owe(size)
+
+        owe(size)
+        patience = asyncio.get_running_loop().call_later(STUCK_SECONDS, owe, 0)
+        admitted.add_done_callback(on_admitted)
+        try:
+            with self.waiting(WAITING_CALL_BYTES):
+                yield
+        finally:
+            admitted.remove_done_callback(on_admitted)
+            patience.cancel()
+            size = 0  # in case that callback is already on its way
+            owe(0)
+
     def waiting(self, size: int) -> Held:
         return Held(self._count_waiting, size)
 
@@ -71,4 +100,4 @@ class Peer:
     async def caught_up(self, give_up: Callable[[], object] = lambda: False) -> None:
         """Wait for this before making a large answer."""
         while self.transport.clogged_since and not give_up():
-            await asyncio.sleep(min(ROOM_SECONDS + self.seconds_behind / 10, 0.5))
+            await asyncio.sleep(min(ROOM_SECONDS + self.seconds_behind / 10, 10 * ROOM_SECONDS))

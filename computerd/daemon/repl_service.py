@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 from computerd.daemon import fields
 from computerd.daemon.evaluation import CANCELLED, Evaluation
-from computerd.daemon.intake import ClientService
+from computerd.daemon.intake import WorkspaceBound
 from computerd.daemon.isolate import IsolateGone
 from computerd.daemon.scope import Scope
-from computerd.daemon.workspace import Workspace
+from computerd.daemon.workspace import NOT_READING, Workspace
 from computerd.errors import ComputerdError
 from computerd.store import history, log, sessions
 from computerd.store.attempts import ActedTimers
@@ -22,13 +22,13 @@ LOOK_SECONDS = 10
 Answer = asyncio.Future[Fields]
 
 
-class ReplService(ClientService):
+class ReplService(WorkspaceBound):
     interface = "computer.Repl"
+    queueing = frozenset({"eval", "cancel", "fork", "rewind", "reset", "restore", "delete"})
     prompt: ClassVar = {"cancel": 0}
 
     def __init__(self, scope: Scope, name: str) -> None:
-        super().__init__(scope.peer, scope.pace)
-        self._scope = scope
+        super().__init__(scope)
         self._unchecked_name = name
         self._checked = False
 
@@ -59,12 +59,15 @@ class ReplService(ClientService):
         name = self._name
 
         async def read() -> Fields:
-            async with self._scope.large_read():
-                workspace = self._scope.open()
-                running = {job.token for job in workspace.jobs if isinstance(job, Evaluation)}
-                entries, following = await workspace.database.run(
-                    lambda db: history.page(db, name, start, limit, running)
-                )
+            scope = self._scope
+            with scope.workspaces.holding(scope.name, scope.caller) as held:
+                await asyncio.shield(held.admitted)  # it may need a place that another large read holds
+                async with scope.large_read():
+                    workspace = scope.open()  # another, if that has been deleted
+                    running = {job.token for job in workspace.jobs if isinstance(job, Evaluation)}
+                    entries, following = await workspace.database.run(
+                        lambda db: history.page(db, name, start, limit, running)
+                    )
             rows = Rows(entries, lambda entry: fields.history_entry(entry, packed))
             return {"page": {"entries": rows, "next": following}}
 
@@ -84,6 +87,7 @@ class ReplService(ClientService):
             )
             workspace.forget(name)
             heap = (await workspace.session(name)).heap
+            workspace.pace.add_debt(DEBT_PER_FORK)
             heap.branch_from(session.heap, cells)
             await heap.settled()
             return {}
@@ -153,6 +157,8 @@ class ReplService(ClientService):
         name = self._name
 
         async def look(workspace: Workspace) -> Any:
+            if not await workspace.has_room_for(self._peer):
+                raise ComputerdError("busy", NOT_READING)
             session = await workspace.session(name)
             workspace.pace.add_debt(DEBT_PER_FORK)
             try:

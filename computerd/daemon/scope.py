@@ -42,6 +42,13 @@ class Scope:
         if self.read_only:
             raise ComputerdError("readOnly", "this workspace capability is read-only")
 
+    def owing(self, size: int) -> contextlib.AbstractContextManager[None]:
+        """For work that has just been given to the workspace's database."""
+        workspace = self.workspaces.open.get(self.name)
+        if workspace is None or workspace.admitted.done():
+            return self.peer.owing(size)
+        return self.peer.owing_unless_stuck(size, workspace.admitted)
+
     @contextlib.asynccontextmanager
     async def large_read(self) -> AsyncIterator[None]:
         """Bounds what a client's calls read into memory before it has taken their answers."""
@@ -55,7 +62,7 @@ class Scope:
         """Let the workspace's actor do `work`, between evals."""
         self.workspaces.admit(self.name, self.caller)
         workspace = self.open()
-        return workspace.in_turn(lambda: work(workspace))
+        return workspace.in_turn(lambda: work(workspace), self.peer)
 
     def evaluate(
         self,

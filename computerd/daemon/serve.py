@@ -13,6 +13,7 @@ from computerd import allocator, confinement, paths
 from computerd.bridge import egress
 from computerd.config import Config, ConfigError
 from computerd.daemon import listener, modules, systemd, telemetry
+from computerd.daemon.evaluation import Evaluation
 from computerd.daemon.isolate import IsolateGone
 from computerd.daemon.janitor import Janitor
 from computerd.daemon.nursery import Nursery
@@ -116,11 +117,13 @@ async def _feed_watchdog() -> None:
 
 async def _drain(workspaces: Workspaces) -> None:
     """Accepted evals finish and are answered. Host functions may still use the daemon meanwhile."""
-    workspaces.draining = True
+    workspaces.draining, workspaces.traffic.is_paced = True, False
     deadline = asyncio.get_running_loop().time() + DRAIN_SECONDS
-    while workspaces.at_work():
-        if asyncio.get_running_loop().time() > deadline:
-            for _, evaluation in workspaces.running().values():
-                evaluation.stop(STOPPED)
+    while at_work := workspaces.at_work():
+        for workspace in at_work:
+            workspace.draining = True
+            for job in workspace.jobs if asyncio.get_running_loop().time() > deadline else ():
+                if isinstance(job, Evaluation):
+                    job.stop(STOPPED)
         await asyncio.sleep(0.01)
     await workspaces.close_all()

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from computerd.config import HOST_MODULE_NAME
 from computerd.daemon import backup
 from computerd.daemon.files_service import FilesService
-from computerd.daemon.intake import PIECE_BYTES, ClientService
+from computerd.daemon.intake import PIECE_BYTES, ClientService, WorkspaceBound
 from computerd.daemon.modules import ProvidedModule
 from computerd.daemon.peer import Peer
 from computerd.daemon.repl_service import ReplService
@@ -109,14 +109,11 @@ class Refusing(rpc.Server):
         return rpc.method(answer).__get__(self)
 
 
-class WorkspaceService(ClientService):
+class WorkspaceService(WorkspaceBound):
     interface = "computer.Workspace"
     narrowing = frozenset({"repl", "files", "readOnly"})
+    queueing = frozenset({"exec", "provide", "delete"})
     prompt: ClassVar = {"sessions": PIECE_BYTES, "provide": 0, "describe": 0}
-
-    def __init__(self, scope: Scope) -> None:
-        super().__init__(scope.peer, scope.pace)
-        self._scope = scope
 
     @rpc.method
     def repl_context(self, name: str = "") -> Fields:
@@ -163,7 +160,7 @@ class WorkspaceService(ClientService):
         if len(scope.peer.on_close) >= MAX_PROVIDED_MODULES:
             raise ComputerdError("busy", f"a connection may provide {MAX_PROVIDED_MODULES} modules")
         described = [HostFunction(**{"name": "", **function}) for function in functions or []]
-        provided = ProvidedModule(name, described, module, packed, scope.pace)
+        provided = ProvidedModule(name, described, module, packed, scope)
         everywhere = scope.workspaces.provided
         everywhere.setdefault(scope.name, {})[name] = provided
 

@@ -10,6 +10,7 @@ from typing import Generic, Protocol, TypeVar
 from computerd.config import Config
 from computerd.daemon.heap import Heap
 from computerd.daemon.nursery import Nursery
+from computerd.daemon.peer import Peer
 from computerd.errors import ComputerdError
 from computerd.store import log
 from computerd.store.attempts import ActedTimers
@@ -19,9 +20,14 @@ from computerd.wire import rpc
 from computerd.wire.pace import Pace
 
 T = TypeVar("T")
+NOT_READING = "its client has stopped reading answers"
+UNFINISHED_ANSWERS = 2  # beyond so many that are still being put together, no job starts
+DRAINING_PATIENCE_SECONDS = 2
 
 
 class Job(Protocol):
+    peer: Peer
+
     async def run(self) -> None:
         """Raises nothing. The next job starts when this returns."""
 
@@ -42,13 +48,15 @@ class Workspace:
         config: Config,
         nursery: Nursery,
         pace: Pace,
-        after: Awaitable[object] | None,
+        admitted: "asyncio.Future[None]",
     ) -> None:
         self.name = name
         self.config = config
         self.nursery = nursery
         self.pace = pace
-        self.database = Database(path, after, transfers.sweep, config.limits.max_workspace_bytes)
+        self.admitted = admitted  # its file may be opened
+        self.draining = False
+        self.database = Database(path, admitted, transfers.sweep, config.limits.max_workspace_bytes)
         self.database.on_large_commit = pace.charge_commit
         self.sessions: dict[str, Session] = {}
         self.jobs: list[Job] = []  # the running one, then those that wait
@@ -78,9 +86,9 @@ class Workspace:
             raise ComputerdError("busy", f"the workspace is busy: {waiting}") from None
         self.jobs.append(job)
 
-    def in_turn(self, work: Callable[[], Awaitable[T]]) -> "asyncio.Future[T]":
+    def in_turn(self, work: Callable[[], Awaitable[T]], peer: Peer) -> "asyncio.Future[T]":
         """Let the actor do `work`, between evals. It happens even if the future is cancelled."""
-        job = _Errand(work, asyncio.get_running_loop().create_future())
+        job = _Errand(work, peer, asyncio.get_running_loop().create_future())
         self.submit(job)
         return job.result
 
@@ -88,6 +96,9 @@ class Workspace:
         while True:
             job = await self._queue.get()
             try:
+                if self.pace.answers.length > UNFINISHED_ANSWERS:
+                    async with self.pace.answers:
+                        pass
                 if self.pace.must_rest:
                     await self.pace.rest()
                 await job.run()
@@ -95,6 +106,18 @@ class Workspace:
                 rpc.log_fault(error)
             del self.jobs[0], job
             self.last_used = time.monotonic()
+
+    async def has_room_for(self, peer: Peer, give_up: Callable[[], object] = lambda: False) -> bool:
+        """Wait for a client that is behind with its reading, but not for long if that holds up others."""
+
+        def is_in_the_way() -> bool:
+            if self.draining:
+                return peer.seconds_behind > DRAINING_PATIENCE_SECONDS
+            others_wait = (job.peer is not peer for job in self.jobs)
+            return peer.seconds_behind * 1000 > self.config.limits.call_timeout_ms and any(others_wait)
+
+        await peer.caught_up(lambda: give_up() or is_in_the_way())
+        return not peer.seconds_behind
 
     async def session(self, name: str) -> Session:
         """For the actor only. A heap that ran ahead of a failed commit is dropped here."""
@@ -127,7 +150,8 @@ class Workspace:
 
 
 class _Errand(Generic[T]):
-    def __init__(self, work: Callable[[], Awaitable[T]], result: "asyncio.Future[T]") -> None:
+    def __init__(self, work: Callable[[], Awaitable[T]], peer: Peer, result: "asyncio.Future[T]") -> None:
+        self.peer = peer
         self._work = work
         self.result = result
 

@@ -47,6 +47,7 @@ class Traffic:
         self._last_user = ""
         self._last_request_at = 0.0
         self._others_request_at = 0.0  # the latest for any workspace but `_last_user`
+        self.is_paced = True  # until the daemon stops
         self._paces: weakref.WeakValueDictionary[str, Pace] = weakref.WeakValueDictionary()
         self.right_of_way: tuple[Pace, float] | None = None  # whose, and until when
 
@@ -66,7 +67,8 @@ class Pace:
     """One workspace's share."""
 
     def __init__(self, traffic: Traffic, workspace: str) -> None:
-        self.arrivals, self.departures = Line(), Line()  # of calls from clients, and of calls to them
+        # Of calls from clients, of the answers to those, and of calls to clients.
+        self.arrivals, self.answers, self.departures = Line(), Line(), Line()
         self.rested_seconds = 0.0  # in all
         self._traffic = traffic
         self._workspace = workspace
@@ -87,7 +89,9 @@ class Pace:
             self._awake_since = now
         self._active_at = now
         other = self._traffic.last_request_not_for(self._workspace)
-        self._had_company = other > self._awake_since and now - other < COMPANY_SECONDS
+        self._had_company = (
+            other > self._awake_since and now - other < COMPANY_SECONDS and self._traffic.is_paced
+        )
         return self._had_company
 
     def begin_call(self) -> None:
@@ -183,19 +187,27 @@ class Pace:
             await self.rest()
         return result[0]
 
+    async def run_in(self, line: "Line", steps: Steps[T]) -> T:
+        async with line:
+            await self.rest()
+            return await self.run(steps)
+
 
 class Line:
-    """Work that must not be overtaken. While `length` is 0, new work may start without joining."""
+    """Work that must not be overtaken. While `length` is 0, new work may go ahead without joining."""
 
     def __init__(self) -> None:
         self.length = 0
         self._front = asyncio.Lock()
 
-    async def join(self, pace: Pace, steps: Steps[T]) -> T:
+    async def __aenter__(self) -> None:
         self.length += 1
         try:
-            async with self._front:
-                await pace.rest()
-                return await pace.run(steps)
-        finally:
+            await self._front.acquire()
+        except BaseException:
             self.length -= 1
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        self.length -= 1
+        self._front.release()

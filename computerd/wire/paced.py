@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from types import GeneratorType
-from typing import Any
+from typing import Any, ClassVar
 
 from computerd.wire import rpc
 from computerd.wire.pace import Line, Pace
@@ -26,7 +26,7 @@ async def ask(pace: Pace, capability: rpc.Capability, interface: str, method: st
 
     steps, departures = fill_and_send(), pace.departures
     sent = not departures.length and not pace.must_rest and pace.advance(steps)
-    promise = sent[0] if sent else await departures.join(pace, steps)
+    promise = sent[0] if sent else await pace.run_in(departures, steps)
     params.clear()
     request = None
     try:
@@ -42,29 +42,35 @@ async def ask(pace: Pace, capability: rpc.Capability, interface: str, method: st
 class Server(rpc.Server):
     """Does a call's work at a workspace's pace. Calls start in the order they arrive."""
 
-    def __init__(self, pace: Pace, arrivals: Line) -> None:
+    # The methods that only queue or stop work, and so need no rest before they start.
+    queueing: ClassVar[frozenset[str]] = frozenset()
+
+    def __init__(self, pace: Pace, arrivals: Line, answers: Line) -> None:
         self._pace = pace
         self._arrivals = arrivals
+        self._answers = answers
 
     async def answer(self, call: rpc.Call) -> None:
-        pace, arrivals = self._pace, self._arrivals
-        is_first = not arrivals.length and not pace.must_rest
-        results: Any = call.start() if is_first else in_steps(call.start)
+        pace = self._pace
+        at_once = not self._arrivals.length and (not pace.must_rest or call.method in self.queueing)
+        results: Any = call.start() if at_once else in_steps(call.start)
         if type(results) is GeneratorType:
-            if is_first and (done := pace.advance(results)):
-                results = done[0]
-            else:
-                with self.waiting(call, for_pace=True):
-                    results = await arrivals.join(pace, results)
+            done = at_once and pace.advance(results)
+            results = done[0] if done else await self._take_turn(call, self._arrivals, results)
         pace.charge_message(call.size)
         if isinstance(results, asyncio.Future):
             with self.waiting(call, for_pace=False):
                 results = await results
         if results:
-            if steps := in_steps(lambda: call.finish(results)) if pace.must_rest else call.finish(results):
-                with self.waiting(call, for_pace=True):
-                    await pace.run(steps)
+            at_once = not self._answers.length and not pace.must_rest
+            steps = call.finish(results) if at_once else in_steps(lambda: call.finish(results))
+            if steps and not (at_once and pace.advance(steps)):
+                await self._take_turn(call, self._answers, steps)
             pace.charge_message(call.size)
+
+    async def _take_turn(self, call: rpc.Call, line: Line, steps: Steps[Any]) -> Any:
+        with self.waiting(call, for_pace=True):
+            return await self._pace.run_in(line, steps)
 
     def waiting(self, call: rpc.Call, *, for_pace: bool) -> contextlib.AbstractContextManager[None]:
         """Entered while the call waits: for its turn to work, or else for its handler's future."""

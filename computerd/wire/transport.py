@@ -20,6 +20,7 @@ FIRST_READ_BYTES = 1 << 12  # all the messages in it are handled in one turn
 TURN_BYTES = 1 << 18
 SEND_BUFFER = 1 << 21
 PIECES_PER_SEND = 256
+RESET_CHECK_SECONDS = 0.05
 
 
 class Transport:
@@ -40,12 +41,14 @@ class Transport:
         self._read_bytes = FIRST_READ_BYTES
         self._unread = b""
         self._unsent: deque[bytes | memoryview] = deque()
-        self._unsent_bytes = self._owed_bytes = 0
+        self._unsent_bytes = self.owed_bytes = 0
         self.clogged_since = 0.0  # unless 0, what is unsent has exceeded `max_backlog` since then
         self.written = 0  # pieces, while it was open
         self._wanted = self._closed = self._blocked = False
         self._throttled = self._backlogged = False
         self._lost = False  # the peer went away without reading all that it was sent
+        self._reset_check: asyncio.TimerHandle | None = None
+        self._needs_reset_check = type(self._loop).__module__.startswith("uvloop")
         sock.setblocking(False)
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER)
         self._loop.add_reader(self._fd, self._read)
@@ -69,7 +72,18 @@ class Transport:
         else:
             self._loop.add_reader(self._fd, self._read)
 
+    def _check_for_reset(self) -> None:
+        """If the peer goes without reading all, uvloop calls `_read` once more and forgets the socket."""
+        self._needs_reset_check = True
+        if self._sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) or self._lost:  # which clears the error
+            self._lost = True
+            self._loop.remove_reader(self._fd)
+            self._watch()
+
     def _read(self) -> None:
+        if self._needs_reset_check:
+            self._needs_reset_check = False
+            self._reset_check = self._loop.call_later(RESET_CHECK_SECONDS, self._check_for_reset)
         if self._unread:
             self._backlogged = True
             self._watch()
@@ -160,11 +174,11 @@ class Transport:
 
     def owe(self, size: int) -> None:
         """Count an answer that is being made as if it were waiting to be sent. Negative once it is made."""
-        self._owed_bytes += size
+        self.owed_bytes += size
         self._throttle()
 
     def _throttle(self) -> None:
-        throttled = self._unsent_bytes + self._owed_bytes > self._max_backlog
+        throttled = self._unsent_bytes + self.owed_bytes > self._max_backlog
         if throttled or self._throttled:
             clogged = self._unsent_bytes > self._max_backlog and not self._closed
             self.clogged_since = self.clogged_since or time.monotonic() if clogged else 0
@@ -201,6 +215,8 @@ class Transport:
         if self._closed:
             return
         self._closed = True
+        if self._reset_check:
+            self._reset_check.cancel()
         self._lost |= bool(self._unsent)
         self._unsent.clear()
         self.clogged_since = self._unsent_bytes = 0

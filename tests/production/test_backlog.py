@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 import computerd
+from computerd.client import link
 from computerd.errors import ComputerdError
 from tests.production.promises import assert_no_fault
 
@@ -60,17 +61,26 @@ async def download_length(ws, path):
     return sum(lengths)
 
 
+async def nodes_length(ws):
+    repl = ws.repl()
+    outcome = (await repl._link.call(repl._route, "eval", source="Array(2000).fill('x'.repeat(2000))"))[
+        "outcome"
+    ]
+    return sum(len(node.get("text", "")) for node in outcome["value"]["nodes"])
+
+
 async def history_length(ws):
     return len((await ws.repl("past").history_page()).entries[0].result.value)
 
 
-# A request whose answer has so many bytes, and how many of those would hold 800 MB or more.
+# A request whose answer has so many bytes, and how many of those would hold 600 MB or more.
 REQUESTS = {
     "reads": (lambda ws: length_of(ws.fs.read_file("small")), 1_000_000, 800),
     "small downloads": (lambda ws: download_length(ws, "small"), 1_000_000, 800),
     "large downloads": (lambda ws: download_length(ws, "large"), 1_100_000, 800),
     "history": (history_length, 4_000_000, 200),
     "evals": (lambda ws: length_of(ws.repl().eval("'x'.repeat(4e6)")), 4_000_000, 200),
+    "evals as nodes": (nodes_length, 4_000_000, 150),
     "repeats": (lambda ws: length_of(ws.repl("past").eval("", request_id="r")), 4_000_000, 200),
 }
 
@@ -149,3 +159,74 @@ async def test_the_requests_that_wait_on_one_connection(start_daemon):
         release.set()
         assert [each.value for each in await accepted] == [1] * 4
         assert (await ws.repl().eval("3")).value == 3
+
+
+async def test_calls_to_a_provider_that_does_not_read_do_not_pile_up(start_daemon):
+    daemon, calls = start_daemon("[limits]\ncall_timeout_ms = 50"), []
+    async with deaf_client(daemon) as (client, hearing), daemon.connect() as other:
+        await client.workspace().provide("ws:t", {"take": lambda text: calls.append(len(text))})
+        hearing.clear()
+        cell = 'import { take } from "ws:t"; await take("x".repeat(1e7)).catch((error) => error.code)'
+        before = psutil.Process(daemon.pid).memory_info().rss
+        for _ in range(30):
+            assert (await other.workspace().repl().eval(cell)).value == "ETIMEDOUT"
+        assert psutil.Process(daemon.pid).memory_info().rss - before < 200 * MIB
+
+
+async def test_a_look_at_the_heap_waits_for_its_client_too(start_daemon):
+    daemon = start_daemon("[limits]\ncall_timeout_ms = 200")
+    async with deaf_client(daemon) as (client, hearing), daemon.connect() as other:
+        repl = client.workspace().repl()
+        await repl.eval("1")
+        hearing.clear()
+        stuck = asyncio.gather(*(repl.eval("'x'.repeat(1e7)") for _ in range(15)))
+        await asyncio.sleep(0)
+        looking = asyncio.create_task(repl.variables())
+        await settled_memory(daemon)
+        assert (await other.workspace().repl().eval("1")).value == 1
+        hearing.set()
+        await stuck
+        with pytest.raises(ComputerdError, match="stopped reading"):
+            await looking
+
+
+async def test_a_client_that_does_not_read_does_not_hold_up_a_stop(start_daemon):
+    daemon = start_daemon()
+    async with deaf_client(daemon) as (client, hearing):
+        hearing.clear()
+        evals = (client.workspace().repl().eval("'x'.repeat(1e7)") for _ in range(50))
+        stuck = asyncio.gather(*evals, return_exceptions=True)
+        await settled_memory(daemon)
+        daemon.process.terminate()
+        assert await asyncio.to_thread(daemon.process.wait, 30) == 0
+    await stuck
+
+
+async def test_reads_that_wait_for_a_place_do_not_silence_the_client_that_holds_them(start_daemon):
+    daemon = start_daemon("[isolates]\nmax_descriptors = 96")
+    async with daemon.connect() as client, asyncio.timeout(30):
+        spaces = [client.workspace(str(number)) for number in range(100)]
+        await asyncio.gather(*(ws.fs.write_file("f", bytes(1_100_000)) for ws in spaces))
+        requests = [request for ws in spaces for request in (download_length(ws, "f"), ws.repl().history())]
+        assert await asyncio.gather(*requests) == [1_100_000, []] * 100
+
+
+@pytest.mark.parametrize("requests", [1, 500])
+async def test_a_client_that_dies_with_answers_unread_and_requests_unheard_is_let_go(start_daemon, requests):
+    daemon = start_daemon()
+    process, loop = psutil.Process(daemon.pid), asyncio.get_running_loop()
+    async with daemon.connect() as client:
+        files = client.workspace().fs
+        await files.stat(".")
+        loop.remove_reader(link._open[client._link][0].transport._fd)
+        asked = [asyncio.create_task(files.stat("."))]
+        await asyncio.sleep(0.1)
+        process.suspend()
+        asked += [asyncio.create_task(files.stat(".")) for _ in range(requests)]
+        await asyncio.sleep(0.1)
+    process.resume()
+    await asyncio.gather(*asked, return_exceptions=True)
+    async with daemon.connect() as client, asyncio.timeout(10):
+        while (await client.status()).connections > 1:
+            await asyncio.sleep(0.02)
+    assert_no_fault(daemon)

@@ -174,3 +174,25 @@ async def test_clients_that_leave_in_the_middle_of_sliced_work_harm_nobody(start
         for number in range(len(requests)):
             assert (await client.workspace(str(number)).repl().eval("rows.length")).value == 5000
     assert_no_fault(daemon)
+
+
+async def test_a_stop_still_answers_a_workspace_that_rests(start_daemon):
+    daemon = start_daemon()
+    async with daemon.connect() as client:
+        repl, cell = client.workspace("w").repl(), "for (let i = 0; i < 30_000; i++) console.log(i)"
+        async with neighbour(daemon):
+            first, *rest = (asyncio.create_task(repl.eval(cell)) for _ in range(3))
+            await first
+        daemon.process.terminate()
+        assert [len(each.logs.entries) for each in await asyncio.gather(*rest)] == [30_000] * 2
+
+
+async def test_an_eval_for_a_workspace_that_rests_outlives_its_connection(daemon, ws):
+    async with neighbour(daemon):
+        await ws.repl().eval("'x'.repeat(3e7)")
+        async with daemon.connect() as leaving:
+            repl = leaving.workspace(ws.name).repl()
+            sent = asyncio.gather(repl.eval("globalThis.ran = true"), return_exceptions=True)
+            await asyncio.sleep(0.02)
+        await sent
+        assert (await ws.repl().eval("globalThis.ran")).value is True
