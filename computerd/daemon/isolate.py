@@ -120,8 +120,8 @@ class Isolate:
             self._take_output(transcript)
 
     def _take_output(self, transcript: Transcript) -> None:
-        before, size = len(transcript.logs), self.read_output()
-        lines = len(transcript.logs) - before if before >= FEW_LINES else 0
+        before, size = transcript.entries, self.read_output()
+        lines = transcript.entries - before if before >= FEW_LINES else 0
         transcript.pace.charge_message(size)
         if lines:
             transcript.pace.add_debt(lines * DEBT_PER_LINE)

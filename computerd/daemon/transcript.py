@@ -59,6 +59,10 @@ class Transcript:
         self.results: list[records.Display] = []
         self.leftover_timer = 0  # the one that is running, if the cell's own code has not begun
 
+    @property
+    def entries(self) -> int:
+        return len(self.logs) + len(self.results)
+
     def add(self, kind: int, payload: bytearray) -> None:
         """Raises ValueError for a frame that an honest isolate would not send."""
         if kind < len(control.LEVELS):

@@ -57,7 +57,7 @@ class Workspace:
         self.admitted = admitted  # its file may be opened
         self.draining = False
         self.database = Database(path, admitted, transfers.sweep, config.limits.max_workspace_bytes)
-        self.database.on_large_commit = pace.charge_commit
+        self.database.on_large_commit = pace.charge_stall
         self.sessions: dict[str, Session] = {}
         self.jobs: list[Job] = []  # the running one, then those that wait
         self.users = 0  # whoever must find it still open later

@@ -13,6 +13,7 @@ FAILURES = sqlite3.Error, OSError
 def copy_out(path: Path, copy: Path) -> None:
     """Read-only, so the workspace's own connection stays the only one that writes or checkpoints."""
     with contextlib.closing(format.read_only(path)) as db:
+        db.execute("PRAGMA synchronous = OFF")  # the copy is only passed on, and a sync would hold up others
         db.execute("VACUUM INTO ?", (str(copy),))
 
 

@@ -8,6 +8,7 @@ Work on the loop runs in short slices. While another workspace is active too, th
 """
 
 import asyncio
+import os
 import time
 import weakref
 from typing import TypeVar
@@ -29,11 +30,11 @@ PATIENCE_SECONDS = 0.03  # how far it may get ahead of that share
 MAX_DEBT = 0.4  # so that only work that keeps coming has to rest
 MAX_DEBT_AT_ONCE = 1
 DEBT_PER_SECOND = 2  # of work that needs more than a slice
-LARGE_MESSAGE_BYTES, DEBT_PER_BYTE = 1 << 16, 8e-9
+LARGE_MESSAGE_BYTES, DEBT_PER_BYTE = 1 << 15, 8e-9
 HUGE_MESSAGE_BYTES, DEBT_PER_HUGE_BYTE = 2 << 20, 12e-9  # on top, since each copy of it is a stall
-HARMLESS_COMMIT_SECONDS, DEBT_PER_COMMIT_SECOND = 0.002, 8  # others' syncs wait for a large one
+HARMLESS_STALL_SECONDS, DEBT_PER_STALLED_SECOND = 0.002, 16  # one long step, or a large commit
 DEBT_PER_LINE = 0.00001
-DEBT_PER_FORK = 0.025
+DEBT_PER_FORK = max(0.05 / len(os.sched_getaffinity(0)), 0.005)
 
 COMPANY_SECONDS = 5  # a request counts as activity for so long
 ASLEEP_SECONDS = 0.25  # after a pause this long, what others did meanwhile is no competition
@@ -117,8 +118,9 @@ class Pace:
         elif self._had_company:
             self._charge(MESSAGE_SECONDS, finished=True)
 
-    def charge_commit(self, seconds: float) -> None:
-        self.add_debt(max(seconds - HARMLESS_COMMIT_SECONDS, 0) * DEBT_PER_COMMIT_SECOND)
+    def charge_stall(self, seconds: float) -> None:
+        """For something that others had to wait for, since it could not be cut up."""
+        self.add_debt(max(seconds - HARMLESS_STALL_SECONDS, 0) * DEBT_PER_STALLED_SECOND)
 
     def _charge(self, seconds: float, *, finished: bool) -> None:
         if not self._used_of_turn:
@@ -126,6 +128,7 @@ class Pace:
         self._used_of_turn += seconds
         if not finished or seconds > 2 * SLICE_SECONDS:
             self.add_debt(DEBT_PER_SECOND * seconds)
+            self.charge_stall(seconds)
         elif self._used_of_turn > SLICE_SECONDS > seconds:
             self.add_debt(0)
 
