@@ -252,7 +252,7 @@ class Evaluation:
             epoch=ledger.epoch,
             patient=more_follow,
             # A sync on the loop's thread would hold up anyone else.
-            brief=small and not more_follow and self._workspace.pace.is_alone,
+            brief=small and not more_follow and self._workspace.pace.may_hold_loop,
         )
         if committed.done():
             self._on_commit(outcome, committed)

@@ -52,7 +52,7 @@ class Workspaces:
         """
         if self._stopped:
             raise ComputerdError("busy", "the daemon is stopping")
-        self.traffic.note(name)
+        self.traffic.request.note(name)
         if caller and self._leaving and (found := self.running().get(caller)) and found[0].name == name:
             return found[0]
         workspace = self.open.get(name)

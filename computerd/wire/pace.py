@@ -20,7 +20,7 @@ SLICE_SECONDS = 0.00025
 MESSAGE_SECONDS = 0.00004  # what one costs outside any slice
 TICK_SECONDS = 0.001  # the loop's timers know nothing shorter
 
-HEAVY_SECONDS = 0.01  # a workspace that needed more than a slice gives way for so long afterwards
+HEAVY_SECONDS = 0.03  # a workspace that needed more than a slice gives way for so long afterwards
 FEW_WAITING = 4
 RIGHT_OF_WAY_SECONDS = 0.008  # from a call's arrival
 MOST_GIVEN_WAY = 0.7  # of the time
@@ -41,31 +41,38 @@ ASLEEP_SECONDS = 0.25  # after a pause this long, what others did meanwhile is n
 ALONE_SECONDS = 0.05
 
 
-class Traffic:
-    """Which workspaces have had requests lately."""
+class Latest:
+    """When something last happened, for any workspace but one."""
 
     def __init__(self) -> None:
-        self._last_user = ""
-        self._last_request_at = 0.0
-        self._others_request_at = 0.0  # the latest for any workspace but `_last_user`
+        self._workspace = ""
+        self._at = self._others_at = 0.0
+
+    def note(self, workspace: str) -> None:
+        if workspace != self._workspace:
+            self._workspace, self._others_at = workspace, self._at
+        self._at = time.monotonic()
+
+    def except_for(self, workspace: str) -> float:
+        return self._others_at if workspace == self._workspace else self._at
+
+
+class Traffic:
+    """What each workspace's pace knows of the others."""
+
+    def __init__(self) -> None:
+        self.request = Latest()
+        self.light_call = Latest()  # for a workspace that was not heavy
+        self.right_of_way: tuple[Pace, float] | None = None  # whose, and until when
         self.is_paced = True  # until the daemon stops
         self._paces: weakref.WeakValueDictionary[str, Pace] = weakref.WeakValueDictionary()
-        self.right_of_way: tuple[Pace, float] | None = None  # whose, and until when
 
     def pace_of(self, workspace: str) -> "Pace":
         return self._paces.get(workspace) or self._paces.setdefault(workspace, Pace(self, workspace))
 
-    def note(self, workspace: str) -> None:
-        if workspace != self._last_user:
-            self._last_user, self._others_request_at = workspace, self._last_request_at
-        self._last_request_at = time.monotonic()
-
-    def last_request_not_for(self, workspace: str) -> float:
-        return self._others_request_at if workspace == self._last_user else self._last_request_at
-
 
 class Pace:
-    """One workspace's share."""
+    """One workspace's share. Without a name, it is that of a connection's calls to the daemon itself."""
 
     def __init__(self, traffic: Traffic, workspace: str) -> None:
         # Of calls from clients, of the answers to those, and of calls to clients.
@@ -81,15 +88,15 @@ class Pace:
         self._waiting = 0
 
     @property
-    def is_alone(self) -> bool:
-        """Whether it is unlikely that anyone would notice if it held the loop for a moment."""
-        return time.monotonic() - self._traffic.last_request_not_for(self._workspace) > ALONE_SECONDS
+    def may_hold_loop(self) -> bool:
+        """Whether a moment's hold would likely delay nobody, or only a workspace that must give way."""
+        return time.monotonic() - self._traffic.light_call.except_for(self._workspace) > ALONE_SECONDS
 
     def _has_company(self, now: float) -> bool:
         if now - self._active_at > ASLEEP_SECONDS and now - self._debt_free_at > ASLEEP_SECONDS:
             self._awake_since = now
         self._active_at = now
-        other = self._traffic.last_request_not_for(self._workspace)
+        other = self._traffic.request.except_for(self._workspace)
         self._had_company = (
             other > self._awake_since and now - other < COMPANY_SECONDS and self._traffic.is_paced
         )
@@ -100,6 +107,8 @@ class Pace:
         self._has_company(now)
         if now > self._heavy_until:
             self._traffic.right_of_way = self, now + RIGHT_OF_WAY_SECONDS
+            if self._workspace:
+                self._traffic.light_call.note(self._workspace)
 
     def end_call(self) -> None:
         if self._traffic.right_of_way and self._traffic.right_of_way[0] is self:
@@ -150,7 +159,7 @@ class Pace:
     async def rest(self) -> None:
         """Wait until the workspace may work again. Those who wait go on in the order they came."""
         self._waiting += 1
-        if self._waiting > FEW_WAITING:
+        if self._waiting + self.arrivals.length + self.answers.length > FEW_WAITING:
             self.add_debt(0)
         try:
             async with self._turns:
