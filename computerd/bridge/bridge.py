@@ -21,6 +21,7 @@ from computerd.wire.host import HostCall, guest_error
 from computerd.wire.pace import Line, Pace
 from computerd.wire.records import Call, CellError, Reply
 from computerd.wire.steps import Steps
+from computerd.wire.vigil import Vigil
 
 ABORT_GRACE_SECONDS = 1.0  # for a host function that is slow to honour its cancellation
 MAX_TARGET_CHARACTERS = 1000
@@ -52,9 +53,11 @@ class Bridge(paced.Server):
         self._replies: list[Reply] = []
         self._exchange: asyncio.Future[rpc.Fields] | None = None
         self._flushing = False
+        self._next_exchange = Vigil()
 
     @rpc.method
     def exchange_context(self, calls: bytes = b"") -> "Steps[asyncio.Future[rpc.Fields] | rpc.Fields]":
+        self._next_exchange.end()
         if self._exchange and not self._exchange.done():
             self._exchange.set_result(_NO_REPLIES)
         try:
@@ -208,6 +211,8 @@ class Bridge(paced.Server):
 
     def _take_replies(self) -> rpc.Fields:
         replies, self._replies = self._replies, []
+        if not self._in_flight:
+            self._pace.expect(self._next_exchange)
         return {"replies": _encoded(replies) if self.long_replies else records.encode(replies)}
 
     async def drain(self) -> None:

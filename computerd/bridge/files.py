@@ -13,6 +13,7 @@ from computerd.errors import GuestError
 from computerd.store.files import copy, glob, io, nodes, paths, tree
 from computerd.store.files.errors import Errno, during
 from computerd.store.files.nodes import Node, Volume
+from computerd.wire import records
 
 Bits = Annotated[int, msgspec.Meta(ge=0, le=0xFFFFFFFF)]
 Size = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
@@ -33,7 +34,7 @@ def _checked_path(value: Any) -> Any:
     if isinstance(value, str):
         if "\0" in value:
             raise ValueError("a path holds a null byte")
-        return paths.well_formed(value)
+        return records.well_formed(value)  # as on its way from Node to the kernel
     return [_checked_path(each) for each in value] if isinstance(value, list) else value
 
 

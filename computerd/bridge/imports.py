@@ -14,6 +14,7 @@ from computerd.errors import GuestError
 from computerd.store.files import content, io, paths
 from computerd.store.files.errors import during
 from computerd.store.files.nodes import MAX_PATH_BYTES, Volume
+from computerd.wire import records
 
 Answer = dict[str, Any]
 
@@ -93,7 +94,7 @@ def _checked(request: list[Any]) -> tuple[str, str, str]:
             if any("\0" in each or len(each) > MAX_PATH_BYTES for each in (directory, specifier)):
                 message = f"A module specifier has at most {MAX_PATH_BYTES} characters, and no null byte"
                 raise GuestError(message, name="TypeError", code="ERR_INVALID_MODULE_SPECIFIER")
-            return paths.well_formed(directory), paths.well_formed(specifier), kind
+            return records.well_formed(directory), records.well_formed(specifier), kind
     raise _malformed()
 
 

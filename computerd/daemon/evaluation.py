@@ -189,7 +189,9 @@ class Evaluation:
         isolate.on_leftover = lambda: watchdog.enter_phase(leftovers=bool(transcript.leftover_timer))
         self._isolate = isolate
         try:
+            pace.expect(pace.next_report)
             encoded = await isolate.ask("run", "report", job=records.encode(job), bridge=bridge)
+            pace.next_report.end()
             pace.charge_message(len(job.source) + len(job.input) + len(encoded))
             if len(encoded) >= LARGE_MESSAGE_BYTES:  # between two copies of it
                 watchdog.cancel()

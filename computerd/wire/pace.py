@@ -14,6 +14,7 @@ import weakref
 from typing import TypeVar
 
 from computerd.wire.steps import Steps
+from computerd.wire.vigil import Vigil
 
 T = TypeVar("T")
 SLICE_SECONDS = 0.00025
@@ -77,6 +78,7 @@ class Pace:
     def __init__(self, traffic: Traffic, workspace: str) -> None:
         # Of calls from clients, of the answers to those, and of calls to clients.
         self.arrivals, self.answers, self.departures = Line(), Line(), Line()
+        self.next_report, self._next_call = Vigil(), Vigil()
         self.rested_seconds = 0.0  # in all
         self._traffic = traffic
         self._workspace = workspace
@@ -102,7 +104,12 @@ class Pace:
         )
         return self._had_company
 
+    def expect(self, vigil: Vigil) -> None:
+        if not self._had_company:
+            vigil.begin()
+
     def begin_call(self) -> None:
+        self._next_call.end()
         now = time.monotonic()
         self._has_company(now)
         if now > self._heavy_until:
@@ -111,6 +118,7 @@ class Pace:
                 self._traffic.light_call.note(self._workspace)
 
     def end_call(self) -> None:
+        self.expect(self._next_call)
         if self._traffic.right_of_way and self._traffic.right_of_way[0] is self:
             self._traffic.right_of_way = None
 

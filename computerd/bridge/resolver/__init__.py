@@ -14,6 +14,7 @@ from computerd.bridge.resolver.packages import Invalid, Manifest, ManifestCache,
 from computerd.errors import GuestError
 from computerd.store.files import content, paths
 from computerd.store.files.nodes import Node, Volume
+from computerd.wire import records
 
 EXTENSIONS = (".js", ".json", ".mjs", ".cjs")
 FORMATS = {".mjs": "module", ".cjs": "commonjs", ".json": "json"}
@@ -172,7 +173,7 @@ class Resolver:
 
     def _probe(self, path: str) -> Node | None:
         self._volume.work(len(path) // 256)
-        return paths.probe(self._volume, paths.well_formed(path))
+        return paths.probe(self._volume, records.well_formed(path))
 
     def _scope(self, directory: str) -> tuple[str, Manifest] | None:
         """The nearest package.json, and its directory."""

@@ -30,11 +30,6 @@ class Place(NamedTuple):
         return self.node
 
 
-def well_formed(path: str) -> str:
-    """A lone surrogate becomes U+FFFD, as it does on its way from Node to the kernel."""
-    return path if path.isascii() else path.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
 def check_length(path: str) -> None:
     if not path:
         raise Errno("ENOENT")
