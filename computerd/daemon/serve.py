@@ -27,7 +27,7 @@ DRAIN_SECONDS = 60
 STOPPED = records.CellError("cancelled", "The daemon stopped before the cell finished.")
 # A database thread needs the interpreter for an instant after each statement. It asks for it only after
 # waiting this long in one go, so this must be well below a slice of the loop's work.
-SWITCH_SECONDS = 0.00008
+SWITCH_SECONDS = 0.0002
 
 
 def serve(state_dir: Path, socket_path: Path, config: Config) -> None:

@@ -17,7 +17,7 @@ from computerd.wire.steps import Steps
 from computerd.wire.vigil import Vigil
 
 T = TypeVar("T")
-SLICE_SECONDS = 0.00025
+SLICE_SECONDS = 0.00035
 MESSAGE_SECONDS = 0.00004  # what one costs outside any slice
 TICK_SECONDS = 0.001  # the loop's timers know nothing shorter
 
