@@ -135,11 +135,13 @@ async def test_an_answer_from_the_daemons_own_function_is_taken_as_it_was_return
 
 
 async def test_resting_for_a_neighbour_does_not_count_against_a_timeout(daemon, ws):
-    await ws.fs.write_file("f", bytes(20_000_000))
-    async with neighbour(daemon):  # these reads rest for over 2 s in all
-        cell = "let n = 0; for (let i = 0; i < 8; i++) n += require('fs').readFileSync('f').length; n"
-        result = await ws.repl().eval(cell, timeout_ms=2000)
-    assert (result.error, result.value) == (None, 160_000_000)
+    async def run_up_a_debt():  # these cost little, and rest for over 2 s in all
+        return [(await ws.repl().eval("x" * 14_000_000)).error.kind for _ in range(11)]
+
+    await ws.provide("ws:t", {"run": run_up_a_debt})
+    async with neighbour(daemon):
+        result = await ws.repl().eval('import { run } from "ws:t"; run()', timeout_ms=2000)
+    assert (result.error, result.value) == (None, ["busy"] * 11)
 
 
 async def test_clients_that_leave_in_the_middle_of_sliced_work_harm_nobody(start_daemon):
