@@ -232,8 +232,7 @@ class Evaluation:
             log.append(db, attempt, runtime, report, stored, long_values, log_bytes)
 
         self._commit(ledger, append, outcome, small=size <= BRIEF_BYTES)
-        session.timers.spent.clear()
-        session.timers.suspects.clear()
+        session.timers.clear()
         session.heap.advance(report.replay_seconds)
 
     def _record_attempt(self, ledger: Ledger, outcome: Outcome) -> None:

@@ -11,7 +11,6 @@ from computerd.daemon.scope import Scope
 from computerd.daemon.workspace import NOT_READING, Workspace
 from computerd.errors import ComputerdError
 from computerd.store import history, log, sessions
-from computerd.store.attempts import ActedTimers
 from computerd.store.folder import check_name
 from computerd.wire import records, rpc
 from computerd.wire.pace import DEBT_PER_FORK
@@ -114,7 +113,7 @@ class ReplService(WorkspaceBound):
             )
             workspace.forget(backup)
             session.heap.cut(count)
-            session.timers = ActedTimers()
+            session.timers.clear()
             return {"backup": backup}
 
         return self._scope.in_turn(rewind)

@@ -117,12 +117,11 @@ async def _feed_watchdog() -> None:
 
 async def _drain(workspaces: Workspaces) -> None:
     """Accepted evals finish and are answered. Host functions may still use the daemon meanwhile."""
-    workspaces.draining, workspaces.traffic.is_paced = True, False
+    workspaces.traffic.draining = True
     deadline = asyncio.get_running_loop().time() + DRAIN_SECONDS
     while at_work := workspaces.at_work():
-        for workspace in at_work:
-            workspace.draining = True
-            for job in workspace.jobs if asyncio.get_running_loop().time() > deadline else ():
+        if asyncio.get_running_loop().time() > deadline:
+            for job in (job for workspace in at_work for job in workspace.jobs):
                 if isinstance(job, Evaluation):
                     job.stop(STOPPED)
         await asyncio.sleep(0.01)

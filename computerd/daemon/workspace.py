@@ -55,7 +55,6 @@ class Workspace:
         self.nursery = nursery
         self.pace = pace
         self.admitted = admitted  # its file may be opened
-        self.draining = False
         self.database = Database(path, admitted, transfers.sweep, config.limits.max_workspace_bytes)
         self.database.on_large_commit = pace.charge_stall
         self.sessions: dict[str, Session] = {}
@@ -111,7 +110,7 @@ class Workspace:
         """Wait for a client that is behind with its reading, but not for long if that holds up others."""
 
         def is_in_the_way() -> bool:
-            if self.draining:
+            if self.pace.draining:
                 return peer.seconds_behind > DRAINING_PATIENCE_SECONDS
             others_wait = (job.peer is not peer for job in self.jobs)
             return peer.seconds_behind * 1000 > self.config.limits.call_timeout_ms and any(others_wait)

@@ -36,7 +36,6 @@ class Workspaces:
         }
         self.provided: dict[str, dict[str, HostModule]] = {}  # by workspace
         self.open: OrderedDict[str, Workspace] = OrderedDict()  # least recently used first
-        self.draining = False  # no new work for the actors
         self._stopped = False
         self.traffic = Traffic()
         self.descriptor_budget = _descriptor_budget(config)
@@ -139,7 +138,7 @@ class Workspaces:
 
     def admit(self, name: str, caller: str) -> None:
         """Refuse work that the actor must not take. `caller`'s evaluation, if any, waits for that work."""
-        if self.draining and not caller:
+        if self.traffic.draining and not caller:
             raise ComputerdError("busy", "the daemon is stopping")
         running = self.running() if caller else {}
         while waiting := running.pop(caller, None):

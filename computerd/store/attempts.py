@@ -38,6 +38,10 @@ class ActedTimers:
         self.add(effect := records.Leftover(call.timer) if call.by_timer else records.Fired(call.timer))
         return effect
 
+    def clear(self) -> None:
+        self.spent.clear()
+        self.suspects.clear()
+
     def add(self, effect: records.Effect) -> None:
         if isinstance(effect, records.Leftover | records.Fired):
             (self.spent if isinstance(effect, records.Leftover) else self.suspects).add(effect.timer)

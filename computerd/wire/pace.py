@@ -65,7 +65,7 @@ class Traffic:
         self.request = Latest()
         self.light_call = Latest()  # for a workspace that was not heavy
         self.right_of_way: tuple[Pace, float] | None = None  # whose, and until when
-        self.is_paced = True  # until the daemon stops
+        self.draining = False  # the daemon is stopping: it takes no new work, and paces none
         self._paces: weakref.WeakValueDictionary[str, Pace] = weakref.WeakValueDictionary()
 
     def pace_of(self, workspace: str) -> "Pace":
@@ -94,13 +94,17 @@ class Pace:
         """Whether a moment's hold would likely delay nobody, or only a workspace that must give way."""
         return time.monotonic() - self._traffic.light_call.except_for(self._workspace) > ALONE_SECONDS
 
+    @property
+    def draining(self) -> bool:
+        return self._traffic.draining
+
     def _has_company(self, now: float) -> bool:
         if now - self._active_at > ASLEEP_SECONDS and now - self._debt_free_at > ASLEEP_SECONDS:
             self._awake_since = now
         self._active_at = now
         other = self._traffic.request.except_for(self._workspace)
         self._had_company = (
-            other > self._awake_since and now - other < COMPANY_SECONDS and self._traffic.is_paced
+            other > self._awake_since and now - other < COMPANY_SECONDS and not self._traffic.draining
         )
         return self._had_company
 

@@ -11,7 +11,6 @@ from computerd.wire import values
 from computerd.wire.steps import Steps, at_once
 
 SCALAR_BYTES = 8
-STEP_BYTES = 8192
 ITEM_BYTES = 32  # towards a step, since an item takes time however small it is
 _CONTAINERS = list, tuple, dict
 _EXTENSIONS = {values.DATE: "a Date", values.BIGINT: "a BigInt", values.MAP: "a Map", values.SET: "a Set"}
@@ -42,7 +41,7 @@ class Walk:
         self._limit = limit
         self.size = 0
         self.blobs: list[bytes] = []
-        self._step_at = STEP_BYTES
+        self._step_at = values.STEP_BYTES
         self._steps = 0
         self._long: set[int] = set()  # the ids of the containers that took more than one step
 
@@ -64,7 +63,7 @@ class Walk:
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             self._step_at -= ITEM_BYTES
             if self.size > self._step_at:
-                self._step_at, self._steps = self.size + STEP_BYTES, self._steps + 1
+                self._step_at, self._steps = self.size + values.STEP_BYTES, self._steps + 1
                 yield
             if is_dict:
                 if type(item) is values.ExtType and item == values.UNDEFINED_VALUE:
