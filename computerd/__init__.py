@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from computerd.errors import ComputerdError as ComputerdError
     from computerd.errors import Disconnected as Disconnected
     from computerd.errors import GuestError as GuestError
-    from computerd.wire.host import current_call as current_call
+    from computerd.hosts.module import current_call as current_call
 
 # Imported on first use: isolates and the command line import this package too, and need little of it.
 _HOMES = {
@@ -28,7 +28,7 @@ _HOMES = {
     "ComputerdError": "errors",
     "Disconnected": "errors",
     "GuestError": "errors",
-    "current_call": "wire.host",
+    "current_call": "hosts.module",
 }
 __all__ = list(_HOMES)
 

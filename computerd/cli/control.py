@@ -9,11 +9,10 @@ from pathlib import Path
 
 import click
 
-from computerd import paths, pidfd
+from computerd import paths, pidfd, rpc
 from computerd.cli import common
 from computerd.client import Client
 from computerd.errors import Disconnected
-from computerd.wire import rpc
 
 EXIT_SECONDS = 30  # from closing its connections to its exit
 

@@ -18,7 +18,7 @@ from computerd.cli.output import CellOutput
 from computerd.client import Client, render
 from computerd.client.results import Result
 from computerd.errors import Disconnected
-from computerd.wire import plain, values
+from computerd.protocol import plain, values
 
 MAX_FILE_BYTES = 64 << 20  # more than any request can hold
 CANCELLED = "cancelled. The cell has no effect on the session, unless it had just finished."

@@ -33,7 +33,7 @@ def serve(state_dir: Path | None, socket_path: Path | None, config_file: Path | 
     COMPUTERD_STATE_DIR, COMPUTERD_SOCKET and the XDG variables change the defaults.
     """
     from computerd import config  # here, so that --help need not load the daemon
-    from computerd.daemon import serve as daemon
+    from computerd.server import serve as daemon
 
     try:
         settings = config.load(config_file or paths.config_file())

@@ -8,12 +8,11 @@ import socket
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from computerd import paths
+from computerd import paths, rpc
 from computerd.client.link import Link, require_text
 from computerd.client.results import Status, WorkspaceInfo
 from computerd.client.workspace import Workspace
 from computerd.errors import Disconnected
-from computerd.wire import rpc
 
 
 class Client:

@@ -16,10 +16,9 @@ import traceback
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
-from computerd import client
+from computerd import client, rpc
 from computerd.client import files, repl, workspace
 from computerd.errors import Disconnected
-from computerd.wire import rpc
 
 P = ParamSpec("P")
 T = TypeVar("T")

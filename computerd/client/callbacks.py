@@ -5,11 +5,12 @@ import functools
 from collections.abc import Awaitable, Callable
 from typing import Any, BinaryIO
 
+from computerd import rpc
 from computerd.client.results import LogEntry
 from computerd.errors import ComputerdError
-from computerd.wire import plain, records, rpc, values
-from computerd.wire.host import DONE, HostCall, PythonModule, Stream, guest_error
-from computerd.wire.rpc import Fields
+from computerd.hosts.module import DONE, HostCall, PythonModule, Stream, guest_error
+from computerd.protocol import plain, records, values
+from computerd.rpc import Fields
 
 PIECE_BYTES = 1 << 20
 MAX_REPLY_BYTES = 60 << 20  # a larger message would end the connection

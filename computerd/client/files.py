@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, Literal
 
 from computerd.client.callbacks import PIECE_BYTES, FileStream
 from computerd.client.link import Link, Route, require_text
-from computerd.wire.rpc import Fields
+from computerd.rpc import Fields
 
 Kind = Literal["file", "directory", "symlink"]
 StrPath = str | os.PathLike[str]

@@ -10,9 +10,9 @@ import contextlib
 import socket
 from typing import Any
 
+from computerd import rpc
 from computerd.errors import ComputerdError, Disconnected
-from computerd.wire import rpc
-from computerd.wire.host import current_call
+from computerd.hosts.module import current_call
 
 MAX_MESSAGE_BYTES = 1 << 30
 MAX_CACHED = 4096

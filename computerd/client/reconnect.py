@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
+from computerd import rpc
 from computerd.client import Client, launch
 from computerd.errors import Disconnected
-from computerd.wire import rpc
 
 T = TypeVar("T")
 MAX_TRIES = 3

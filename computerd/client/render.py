@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Any
 
 from computerd.client.results import CellError, Display, HistoryEntry, LogEntry, Result
-from computerd.wire import values
+from computerd.protocol import values
 
 TAGS = frozenset(["$undefined", "$number", "$bigint", "$bytes", "$date", "$map", "$set", "$object"])
 # Control characters, those that reorder or break a line, and halves of a surrogate pair.

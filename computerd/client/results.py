@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from computerd.wire import values
+from computerd.protocol import values
 
 Fields = dict[str, Any]
 

@@ -10,8 +10,8 @@ from computerd.client.link import Link, Route
 from computerd.client.repl import Repl, evaluate
 from computerd.client.results import CellError, LogEntry, Offer, Result, SessionInfo, Verdict
 from computerd.errors import ComputerdError
-from computerd.wire import plain
-from computerd.wire.host import PythonModule
+from computerd.hosts.module import PythonModule
+from computerd.protocol import plain
 
 
 class Workspace:

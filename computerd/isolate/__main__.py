@@ -4,7 +4,7 @@ import os
 import socket
 
 from computerd.isolate.process import Process
-from computerd.wire import records
+from computerd.protocol import records
 
 if __name__ == "__main__":
     os.setsid()  # some builds of Python cannot ask posix_spawn for this

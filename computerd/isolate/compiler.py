@@ -4,7 +4,7 @@ from computerd.isolate import engine as quickjs
 from computerd.isolate.engine import Thrown
 from computerd.isolate.guest import Guest
 from computerd.isolate.transform import CellSyntaxError, original_column, transform
-from computerd.wire import records
+from computerd.protocol import records
 
 FLAGS = quickjs.STRICT | quickjs.ASYNC
 # One line, which stacks leave out. It calls `adopt` in js/core/scope.js once hoisting is done.

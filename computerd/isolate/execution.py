@@ -8,8 +8,8 @@ from computerd.isolate.compiler import Compiled, CompiledImport, file_name
 from computerd.isolate.engine import Handle, Thrown, undefined
 from computerd.isolate.guest import Guest, answer
 from computerd.isolate.recorder import refusal
-from computerd.wire import control, plain, records, values
-from computerd.wire.records import Dropped, Fired, Leftover, Reply
+from computerd.protocol import control, plain, records, values
+from computerd.protocol.records import Dropped, Fired, Leftover, Reply
 
 MAX_RENDERED_CHARACTERS = control.MAX_RENDERED_BYTES // 10  # it is sent twice, at up to 4 bytes each
 

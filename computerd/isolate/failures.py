@@ -9,7 +9,7 @@ from computerd.isolate.engine import Thrown
 from computerd.isolate.execution import ImportFailed
 from computerd.isolate.guest import Guest
 from computerd.isolate.transform import CellSyntaxError
-from computerd.wire import control, records
+from computerd.protocol import control, records
 
 STALLED = records.CellError(
     "stalled", "The cell awaits a promise that nothing can settle: no timer or call is pending."

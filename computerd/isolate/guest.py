@@ -18,7 +18,7 @@ from computerd.isolate.output import Output
 from computerd.isolate.recorder import refusal
 from computerd.isolate.tape import Tape
 from computerd.isolate.timers import Timers
-from computerd.wire import control, records, values
+from computerd.protocol import control, records, values
 
 JS = Path(__file__).parent / "js"
 FIRST_COLLECTION_BYTES = 4 << 20  # a collection writes to every object, which unshares its page

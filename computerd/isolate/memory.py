@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from computerd.isolate.engine import Engine
 from computerd.isolate.output import Output
-from computerd.wire import records
+from computerd.protocol import records
 
 GROWTH = 1.5
 REPLAY_ALLOWANCE = 2  # garbage is collected at other moments, and a cell that fitted must still fit

@@ -4,7 +4,7 @@ import os
 import socket
 from typing import NoReturn
 
-from computerd.wire import control, records
+from computerd.protocol import control, records
 
 _LEVELS = {level: kind for kind, level in enumerate(control.LEVELS)}
 _CUT = "… [cut: longer than max_log_bytes]".encode()

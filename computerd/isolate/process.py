@@ -16,13 +16,13 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from computerd import allocator
+from computerd import allocator, rpc
 from computerd.isolate.fingerprint import fingerprint
 from computerd.isolate.loop import PumpedLoop
 from computerd.isolate.output import Output
+from computerd.isolate.runner import Runner
 from computerd.isolate.sandbox import confine
-from computerd.isolate.session import Session
-from computerd.wire import control, records, rpc
+from computerd.protocol import control, records
 
 CLONE = {"x86_64": 56, "aarch64": 220}[platform.machine()]
 CLONE_PARENT = 0x8000
@@ -50,7 +50,7 @@ class Process(rpc.Server):
         self._loop.settle()
         assert self.schema  # loaded now, while the file can still be read
         self._output = Output(sock, boot.settings.max_log_bytes)
-        self._session = Session(self._loop, self._output, boot)
+        self._runner = Runner(self._loop, self._output, boot)
         self._connection: rpc.Connection | None
         self._request: tuple[Callable[..., rpc.Fields], rpc.Fields, asyncio.Future[rpc.Fields]] | None = None
         self._forks: list[list[int]] = []
@@ -61,7 +61,7 @@ class Process(rpc.Server):
         self._confine(boot)
 
     def _confine(self, boot: records.Boot) -> None:
-        guest = self._session.guest
+        guest = self._runner.guest
         runtime, builtins = fingerprint(), guest.engine.call(guest.js.builtinModules)
         with open(os.devnull, "r+b") as nothing:
             for fd in range(3):
@@ -88,7 +88,7 @@ class Process(rpc.Server):
                 if self._request:
                     self._answer()
         except BaseException as error:
-            self._session.guest.on_fault(error)
+            self._runner.guest.on_fault(error)
 
     def _answer(self) -> None:
         assert self._request
@@ -102,15 +102,15 @@ class Process(rpc.Server):
 
     @rpc.method
     def run_context(self, **params: Any) -> "asyncio.Future[rpc.Fields]":
-        return self._defer(self._session.run, params)
+        return self._defer(self._runner.run, params)
 
     @rpc.method
     def replay_context(self, **params: Any) -> "asyncio.Future[rpc.Fields]":
-        return self._defer(self._session.replay, params)
+        return self._defer(self._runner.replay, params)
 
     @rpc.method
     def look_context(self, **params: Any) -> "asyncio.Future[rpc.Fields]":
-        return self._defer(self._session.look, params)
+        return self._defer(self._runner.look, params)
 
     def _listen(self) -> None:
         self._loop.add_reader(self._output.sock.fileno(), self._read_orders)

@@ -12,13 +12,14 @@ import time
 from collections import deque
 from typing import Any
 
+from computerd import rpc
 from computerd.errors import GuestError
 from computerd.isolate.loop import PumpedLoop
 from computerd.isolate.output import Output
 from computerd.isolate.tape import RUN_KINDS, Run
 from computerd.isolate.timers import Timers
-from computerd.wire import records, rpc
-from computerd.wire.records import Call, CallError, Dropped, Effect, Fired, Leftover, Reply
+from computerd.protocol import records
+from computerd.protocol.records import Call, CallError, Dropped, Effect, Fired, Leftover, Reply
 
 WOULD_REPEAT = records.CellError("crashed", "A timer was about to repeat what it did in a failed attempt.")
 

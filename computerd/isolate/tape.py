@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import NoReturn, Protocol, TypeVar
 
 from computerd.isolate.timers import Timers
-from computerd.wire import describe, records
-from computerd.wire.records import Called, Dropped, Effect, Fired, Leftover, Reply
+from computerd.protocol import describe, records
+from computerd.protocol.records import Called, Dropped, Effect, Fired, Leftover, Reply
 
 Run = records.Clock | records.Random
 RUN_KINDS = records.Clock, records.Performance, records.Random  # as numbered in nondeterminism.js

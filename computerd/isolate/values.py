@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from computerd.wire import values
-from computerd.wire.values import ExtType
+from computerd.protocol import values
+from computerd.protocol.values import ExtType
 
 TAG = "\0"
 _CONTAINERS = {"date": values.DATE, "map": values.MAP, "set": values.SET}

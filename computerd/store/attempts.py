@@ -4,7 +4,7 @@ import sqlite3
 from dataclasses import dataclass, field
 
 from computerd.config import Limits
-from computerd.wire import describe, records
+from computerd.protocol import describe, records
 
 MAX_RECORD_BYTES = 256 << 20
 MAX_LISTED_CALLS = 50

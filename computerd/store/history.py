@@ -3,8 +3,8 @@
 import sqlite3
 from dataclasses import dataclass
 
+from computerd.protocol import describe, records
 from computerd.store import attempts, log
-from computerd.wire import describe, records
 
 DEFAULT_CELLS = 100
 PAGE_BYTES = 8 << 20

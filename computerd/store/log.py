@@ -4,9 +4,9 @@ import sqlite3
 from dataclasses import dataclass
 
 from computerd.errors import ComputerdError
+from computerd.protocol import records
 from computerd.store import attempts, payloads
 from computerd.store.attempts import Attempt
-from computerd.wire import records
 
 POSITIONS = 1 << 32
 PAGE_CELLS = 2000

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 
 import msgspec
 
+from computerd.protocol import records
 from computerd.store import chunks
-from computerd.wire import records
 
 VALUE = -1  # the key of the cell's own value; the others are calls
 MIN_CHUNKED_BYTES = 1024

@@ -4,7 +4,7 @@ from ipaddress import IPv6Address, ip_address
 
 import pytest
 
-from computerd.bridge.egress import Allowlist, Origin, check_grant, is_public
+from computerd.calls.egress import Allowlist, Origin, check_grant, is_public
 
 PUBLIC = """
     1.1.1.1 9.255.255.255 11.0.0.0 100.63.255.255 100.128.0.0 126.255.255.255 128.0.0.0 169.253.255.255

@@ -14,7 +14,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from computerd.bridge import fetch
+from computerd.calls import fetch
 from computerd.errors import GuestError
 
 
@@ -288,7 +288,7 @@ async def test_cancelling_closes_the_connection(site):
 
 
 def test_aiohttp_is_not_imported_at_start_up():
-    code = "import sys, computerd.bridge.fetch; sys.exit('aiohttp' in sys.modules)"
+    code = "import sys, computerd.calls.fetch; sys.exit('aiohttp' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

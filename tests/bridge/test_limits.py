@@ -5,15 +5,16 @@ import socket
 
 import pytest
 
-from computerd.bridge.bridge import Bridge
-from computerd.bridge.ledger import Ledger
-from computerd.bridge.routes import Grants
+from computerd import rpc
+from computerd.calls.bridge import Bridge
+from computerd.calls.journal import AttemptJournal
+from computerd.calls.routes import Grants
 from computerd.config import Limits
+from computerd.hosts.module import PythonModule
+from computerd.protocol import records, values
+from computerd.rpc.pace import Traffic
 from computerd.store.attempts import Attempt
 from computerd.store.database import Database
-from computerd.wire import records, rpc, values
-from computerd.wire.host import PythonModule
-from computerd.wire.pace import Traffic
 from tests.bridge import tools
 from tests.daemons import Daemon
 
@@ -124,8 +125,8 @@ async def bare_bridge(path, stops):
     """What an isolate that has been taken over would hold."""
     database = Database(path, None, lambda _: None)
     grants = Grants("w", False, {"ws:t": PythonModule(tools.functions)}, {}, ())
-    ledger = Ledger(database, Attempt("token", "main", 1, "", None, 0))
-    bridge = Bridge(grants, Limits(max_concurrent_calls=2), ledger, Traffic().pace_of("w"), stops.append)
+    journal = AttemptJournal(database, Attempt("token", "main", 1, "", None, 0))
+    bridge = Bridge(grants, Limits(max_concurrent_calls=2), journal, Traffic().pace_of("w"), stops.append)
     ours, theirs = socket.socketpair()
     server = rpc.Connection(theirs, bootstrap=bridge, max_message_bytes=1 << 20)
     client = rpc.Connection(ours, max_message_bytes=1 << 20)

@@ -141,7 +141,7 @@ def test_eval_imports_only_what_it_needs(cli):
         "main(sys.argv[1:], standalone_mode=False); print(json.dumps(list(sys.modules)))"
     )
     printed = subprocess.check_output([sys.executable, "-c", script, "eval", *cli.target, "undefined"])
-    heavy = {"prompt_toolkit", "pygments", "mcp", "aiohttp", "structlog", "sqlite3", "computerd.daemon"}
+    heavy = {"prompt_toolkit", "pygments", "mcp", "aiohttp", "structlog", "sqlite3", "computerd.server"}
     assert heavy.isdisjoint(json.loads(printed))
 
 

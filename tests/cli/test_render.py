@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from computerd.client import render
-from computerd.wire import values
+from computerd.protocol import values
 
 VALUES = [
     ("[undefined, null]", "[undefined, null]", [{"$undefined": True}, None]),

@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from computerd.wire import records
+from computerd.protocol import records
 from tests.daemons import Daemon
 
 CELL = """

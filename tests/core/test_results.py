@@ -6,7 +6,7 @@ import math
 
 import pytest
 
-from computerd.wire import values
+from computerd.protocol import values
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from computerd.daemon import systemd
+from computerd.server import systemd
 
 TAKE_SOCKET = """
 import os, sys
-from computerd.daemon import systemd
+from computerd.server import systemd
 from computerd.errors import ComputerdError
 os.dup2(int(sys.argv[1]), 3)
 os.environ.setdefault("LISTEN_PID", str(os.getpid()))

@@ -7,8 +7,8 @@ from importlib.resources import files as package_files
 
 import pytest
 
-from computerd.bridge.files import OPERATIONS
-from computerd.bridge.operation import OperationContext
+from computerd.calls.files import OPERATIONS
+from computerd.calls.operation import OperationContext
 from computerd.errors import GuestError
 from computerd.store import chunks, files
 from computerd.store.chunks import CHUNK_BYTES

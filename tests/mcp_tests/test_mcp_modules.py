@@ -14,9 +14,9 @@ import pytest
 from mcp import types
 
 from computerd.config import ConfigError
-from computerd.daemon import mcp_module, mcp_process, mcp_tools
 from computerd.errors import GuestError
-from computerd.wire.host import HostCall
+from computerd.hosts import mcp_module, mcp_process, mcp_tools
+from computerd.hosts.module import HostCall
 from tests.daemons import COMMAND, Daemon
 from tests.mcp_tests.helpers import is_gone, until
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from computerd.bridge.imports import OPERATIONS
-from computerd.bridge.operation import OperationContext
+from computerd.calls.imports import OPERATIONS
+from computerd.calls.operation import OperationContext
 from computerd.errors import GuestError
 from computerd.isolate.natives.modules import prepare
 

@@ -10,12 +10,13 @@ from pathlib import Path
 
 import psutil
 
+from computerd import rpc
 from computerd.client import Client
 from computerd.client.link import Link
 from computerd.errors import ComputerdError
-from computerd.wire import nodes, rpc, values
-from computerd.wire.steps import at_once
-from computerd.wire.values import ExtType
+from computerd.protocol import nodes, values
+from computerd.protocol.steps import at_once
+from computerd.protocol.values import ExtType
 from tests.production.promises import assert_no_fault, assert_no_leak
 
 HOSTILE = {"PYTHONPATH": str(Path(__file__).with_name("hostile"))}

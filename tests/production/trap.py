@@ -20,18 +20,18 @@ STEPS = {
     "create": "store.format:install",
     "open": "store.format:connect",
     "look up": "store.log:find_outcome",
-    "take isolate": "daemon.nursery:Nursery.fresh",
-    "fork": "daemon.nursery:Nursery._receive_child",
+    "take isolate": "pool.pool:IsolatePool.fresh",
+    "fork": "pool.pool:IsolatePool._receive_child",
     "read log": "store.log:read_page",
-    "ask": "daemon.isolate:Isolate.ask",
-    "accept": "bridge.bridge:Bridge._accept",
+    "ask": "pool.isolate:Isolate.ask",
+    "accept": "calls.bridge:Bridge._accept",
     "mark": "store.attempts:mark",
-    "call out": "bridge.ledger:Ledger.before_outside_call",
-    "settle": "bridge.bridge:Bridge._settle",
+    "call out": "calls.journal:AttemptJournal.before_outside_call",
+    "settle": "calls.bridge:Bridge._settle",
     "append": "store.log:append",
     "record failure": "store.attempts:finish",
     "commit": "store.database:Database._commit",
-    "answer": "daemon.evaluation:Evaluation._finish",
+    "answer": "session.session:Evaluation._finish",
     "import": "store.copies:copy_in",
 }
 
@@ -48,7 +48,7 @@ def sprung(daemon):
 class Trap:
     def __init__(self, file):
         self._file = file
-        self._nursery = None
+        self._pool = None
 
     def wrap(self, step, target):
         module, _, name = f"computerd.{target}".partition(":")
@@ -58,8 +58,8 @@ class Trap:
 
         @contextlib.contextmanager
         def watched(args):
-            if type(args[0]).__name__ == "Nursery":
-                self._nursery = args[0]
+            if type(args[0]).__name__ == "IsolatePool":
+                self._pool = args[0]
             self._reach(f"before {step}")
             yield
             self._reach(f"after {step}")
@@ -98,16 +98,16 @@ class Trap:
             return [os.getpid()]
         if victim == "children":  # even one that the daemon has yet to hear from
             return list(map(int, Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()))
-        return [pid for pid, each in list(self._nursery.isolates.items()) if self._role(each) == victim]
+        return [pid for pid, each in list(self._pool.isolates.items()) if self._role(each) == victim]
 
     def _role(self, isolate):
-        if isolate is self._nursery._zygote:
+        if isolate is self._pool._zygote:
             return "zygote"
         return "checkpoint" if isolate.remote is None else "isolate"
 
 
 if __name__ == "__main__":
-    from computerd.daemon import heap
+    from computerd.session import heap
 
     del sys.argv[0]
     trap = Trap(Path(sys.argv[sys.argv.index("--socket") + 1]).with_name("trap"))

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from computerd.daemon.fork_gate import ForkGate
+from computerd.pool.fork_gate import ForkGate
 from tests.sandbox.restricted import restricted
 
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from prompt_toolkit.application import get_app_or_none
 
+from computerd import rpc
 from computerd.cli import common, history, sessions
 from computerd.cli.common import say
 from computerd.cli.output import CellOutput
@@ -17,7 +18,6 @@ from computerd.client import render
 from computerd.client.reconnect import Reconnecting, new_request_id, reconnecting
 from computerd.client.repl import Repl
 from computerd.errors import ComputerdError, Disconnected
-from computerd.wire import rpc
 
 T = TypeVar("T")
 LOG_CELLS = 10

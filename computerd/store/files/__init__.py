@@ -7,10 +7,10 @@ import sqlite3
 
 from blake3 import blake3
 
+from computerd.protocol import records
 from computerd.store.files import content, io, paths
 from computerd.store.files.errors import during
 from computerd.store.files.nodes import Volume
-from computerd.wire import records
 
 
 def resolve(db: sqlite3.Connection, path: str) -> tuple[str, str] | None:

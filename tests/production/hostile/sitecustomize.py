@@ -8,10 +8,10 @@ import sys
 if "computerd.isolate" in sys.orig_argv:
     import os
 
-    from computerd.isolate.session import Session
-    from computerd.wire import control, records
+    from computerd.isolate.runner import Runner
+    from computerd.protocol import control, records
 
-    run = Session.run
+    run = Runner.run
 
     def run_or_take_over(self, job, bridge=None):
         source = records.decode_job(job).source
@@ -34,4 +34,4 @@ if "computerd.isolate" in sys.orig_argv:
         exec(source, names)
         return {"report": names["report"]}
 
-    Session.run = run_or_take_over
+    Runner.run = run_or_take_over

@@ -3,10 +3,10 @@
 import sys
 
 if "computerd.isolate" in sys.orig_argv:
-    from computerd.isolate import session
+    from computerd.isolate import runner
     from tests.sandbox.probe_zygote import run_snippet
 
-    compile_cell = session.compile_cell
+    compile_cell = runner.compile_cell
 
     def compile_or_take_over(guest, source, *rest):
         if source.startswith("//python "):
@@ -14,4 +14,4 @@ if "computerd.isolate" in sys.orig_argv:
             source = f"({run_snippet(source.removeprefix('//python '), channel)})"
         return compile_cell(guest, source, *rest)
 
-    session.compile_cell = compile_or_take_over
+    runner.compile_cell = compile_or_take_over

@@ -1,1 +1,0 @@
-"""The only door out of an isolate."""

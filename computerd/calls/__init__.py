@@ -1,0 +1,1 @@
+"""The bridge, and what is behind it: files, imports and the network."""

@@ -1,0 +1,170 @@
+"""Where a call goes, and whether it may: files, imports, the network, host modules and their streams."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from computerd.calls import fetch, files, imports
+from computerd.calls.journal import AttemptJournal
+from computerd.calls.operation import Operation, OperationContext
+from computerd.config import Limits
+from computerd.errors import GuestError
+from computerd.hosts.module import DONE, Arguments, HostCall, HostModule, Stream
+from computerd.protocol import records
+from computerd.store.haste import BRIEF_BYTES
+
+OPERATIONS = {
+    f"{prefix}.{name}": operation
+    for prefix, module in (("fs", files), ("import", imports))
+    for name, operation in module.OPERATIONS.items()
+}
+MAX_OPEN_STREAMS = 1000
+
+
+@dataclass(slots=True)
+class Outside:
+    """A call that leaves the workspace."""
+
+    perform: Callable[[HostCall], Awaitable[Any]]
+    lends: bool = False  # see HostModule
+
+
+@dataclass(frozen=True, slots=True)
+class Grants:
+    """All that one execution can reach."""
+
+    workspace: str
+    read_only: bool
+    host_modules: Mapping[str, HostModule]
+    source_modules: Mapping[str, str]
+    egress: Sequence[str]
+
+
+class Routes:
+    def __init__(self, grants: Grants, limits: Limits, journal: AttemptJournal) -> None:
+        self._grants = grants
+        self._limits = limits
+        self._journal = journal
+        self._streams: dict[int, Stream] = {}
+        self._busy_streams: set[int] = set()
+
+    def in_workspace(self, call: records.Call, args: list[Any]) -> "asyncio.Future[Any] | None":
+        """Start a call that the workspace's file answers; None for any other."""
+        operation = OPERATIONS.get(call.target)
+        if operation is None:
+            return None
+        if operation.writes:
+            if self._grants.read_only:
+                raise GuestError("EROFS: read-only file system", code="EROFS")
+            self._journal.note(call)
+        brief = operation.brief and len(call.args) <= BRIEF_BYTES
+        return self._journal.run(
+            lambda db: self._run(operation, db, args), writes=operation.writes, brief=brief
+        )
+
+    def _run(self, operation: Operation, db: sqlite3.Connection, args: list[Any]) -> Any:
+        limits, grants = self._limits, self._grants
+        free = limits.max_workspace_bytes - self._journal.database.used_bytes
+        if operation.grows and free <= 0:
+            limit = f"max_workspace_bytes is {limits.max_workspace_bytes}"
+            raise GuestError(f"ENOSPC: the workspace is full: {limit}", code="ENOSPC")
+        offered = _Offered(grants.host_modules)
+        context = OperationContext(
+            db,
+            time.time() * 1000,
+            limits.max_payload_bytes,
+            max(free, 0),
+            grants.source_modules,
+            offered,
+            self._journal.database.hurried,
+        )
+        return operation.run(context, args)
+
+    def outside(self, call: records.Call, args: Arguments) -> Outside:
+        grants, target = self._grants, call.target
+        if grants.read_only:
+            raise GuestError(
+                f"{target}: a read-only workspace has no host modules or network", code="ERR_ACCESS_DENIED"
+            )
+        if target == "fetch.request":
+            limit = self._limits.max_payload_bytes
+            return Outside(
+                lambda _: fetch.request(
+                    args, workspace=grants.workspace, egress=grants.egress, max_bytes=limit
+                )
+            )
+        if target in ("stream.next", "stream.close"):
+            return self._on_stream(target, args)
+        name, _, function = target.partition("#")
+        try:
+            module = grants.host_modules[name]
+        except KeyError:
+            message = f"{name} is not available: its provider has gone, or it was never configured"
+            raise GuestError(message, code="ERR_MODULE_UNAVAILABLE") from None
+        if function not in module.functions:
+            raise GuestError(f"{name} no longer has a function '{function}'", code="ERR_MODULE_UNAVAILABLE")
+        if not module.functions[function].yields:
+            return Outside(lambda host_call: module.call(function, args, host_call), module.lends)
+        if len(self._streams) >= MAX_OPEN_STREAMS:
+            raise GuestError(
+                f"{target}: a cell may have {MAX_OPEN_STREAMS} streams open", code="ERR_MAX_STREAMS"
+            )
+
+        async def open_stream(host_call: HostCall) -> str:
+            self._streams[call.seq] = await module.call(function, args, host_call)
+            return f"{self._journal.attempt.token}:{call.seq}"
+
+        return Outside(open_stream)
+
+    def _on_stream(self, target: str, args: list[Any]) -> Outside:
+        token, _, number = str(args[0] if args else "").rpartition(":")
+        seq = (
+            int(number)
+            if token == self._journal.attempt.token and number.isdecimal() and len(number) < 20
+            else -1
+        )
+
+        async def close(_: HostCall) -> None:
+            if stream := self._streams.pop(seq, None):
+                await stream.close()
+
+        async def advance(host_call: HostCall) -> dict[str, Any]:
+            if seq not in self._streams or seq in self._busy_streams:
+                message = "The stream is closed: a host function's stream ends with the cell that opened it"
+                raise GuestError(message, code="ERR_STREAM_CLOSED")
+            self._busy_streams.add(seq)
+            try:
+                item = await self._streams[seq].next(host_call)
+            finally:
+                self._busy_streams.remove(seq)
+            if item is DONE:
+                self._streams.pop(seq, None)
+                return {"done": True}
+            return {"done": False, "value": item}
+
+        if target == "stream.close":
+            return Outside(close)
+        return Outside(advance, seq in self._streams and self._streams[seq].lends)
+
+    def close_streams(self) -> list["asyncio.Task[None]"]:
+        streams, self._streams = self._streams, {}
+        return [asyncio.create_task(stream.close()) for stream in streams.values()]
+
+
+class _Offered(Mapping[str, Mapping[str, bool]]):
+    """Host modules as the import resolver sees them."""
+
+    def __init__(self, modules: Mapping[str, HostModule]) -> None:
+        self._modules = modules
+
+    def __getitem__(self, name: str) -> Mapping[str, bool]:
+        return {each.name: each.yields for each in self._modules[name].functions.values()}
+
+    def __iter__(self) -> Any:
+        return iter(list(self._modules))
+
+    def __len__(self) -> int:
+        return len(self._modules)

@@ -1,1 +1,0 @@
-"""The daemon: one actor for each workspace, between clients, isolates and the store."""

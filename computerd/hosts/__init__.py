@@ -1,0 +1,1 @@
+"""Host modules: Python functions, those that a client provides, and MCP servers."""

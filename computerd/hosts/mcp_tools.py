@@ -1,0 +1,171 @@
+"""An MCP tool as a JavaScript function: its names, its signature, its argument and its result."""
+
+import base64
+import collections
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from mcp import types
+
+from computerd.errors import GuestError
+from computerd.hosts.module import HostFunction
+from computerd.protocol import records
+from computerd.protocol.values import MAX_SAFE_INTEGER
+
+MAX_TYPE_DEPTH = 6
+MAX_TYPE_NODES = 300  # references can make a short schema stand for a vast one
+_IDENTIFIER = re.compile(r"[A-Za-z_$][A-Za-z0-9_$]*\Z")
+_RESERVED = re.compile(
+    "arguments|await|break|case|catch|class|const|continue|debugger|default|delete|do|else|enum|eval|export|"
+    "extends|false|finally|for|function|if|implements|import|in|instanceof|interface|let|new|null|package|"
+    "private|protected|public|return|static|super|switch|this|throw|true|try|typeof|var|void|while|with|yield"
+)
+_SCALARS = {"string": "string", "number": "number", "integer": "number", "boolean": "boolean", "null": "null"}
+
+
+def by_function_name(tools: Sequence[types.Tool]) -> dict[str, types.Tool]:
+    """Each under its own name, and under an identifier that no other tool has a claim to."""
+    exact = {tool.name: tool for tool in tools if tool.name == records.well_formed(tool.name)}
+    claims = collections.Counter(map(_identifier, exact))
+    return {_identifier(name): tool for name, tool in exact.items() if claims[_identifier(name)] == 1} | exact
+
+
+def _identifier(name: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9_$]", "_", name)
+    if _RESERVED.fullmatch(name):
+        return f"{name}_"
+    return name if _IDENTIFIER.match(name) else f"_{name}"
+
+
+def function(name: str, tool: types.Tool) -> HostFunction:
+    schema = tool.input_schema
+    takes = _TypeWriter(schema).write(schema)
+    if takes == "{}":
+        takes = "" if schema.keys() & {"properties", "additionalProperties"} else "args?: object"
+    signature = f"({takes})"
+    if tool.output_schema:
+        signature += f" -> {_TypeWriter(tool.output_schema).write(tool.output_schema)}"
+    lines = [(tool.description or tool.title or "").strip()]
+    for key, field in _part(schema, "properties", dict).items():
+        if description := _part(field, "description", str).strip():
+            lines.append(f"{key}: {description}")
+    return HostFunction(
+        name, records.well_formed(signature), records.well_formed("\n".join(filter(None, lines)))
+    )
+
+
+def _part(schema: Any, key: str, kind: type) -> Any:
+    """A schema comes from outside: a part of the wrong kind counts as empty."""
+    part = schema.get(key) if isinstance(schema, dict) else None
+    return part if isinstance(part, kind) else kind()
+
+
+class _TypeWriter:
+    """JSON Schema in TypeScript's notation."""
+
+    def __init__(self, root: dict[str, Any]) -> None:
+        self._root = root
+        self._nodes_left = MAX_TYPE_NODES
+
+    def write(self, schema: Any, depth: int = 0, within: tuple[str, ...] = ()) -> str:
+        self._nodes_left -= 1
+        if not isinstance(schema, dict) or depth > MAX_TYPE_DEPTH or self._nodes_left < 0:
+            return "any"
+        if reference := _part(schema, "$ref", str):
+            if reference in within:
+                return "object"
+            return self.write(self._resolve(reference), depth, (*within, reference))
+        if choices := [schema["const"]] if "const" in schema else _part(schema, "enum", list):
+            return " | ".join(map(_literal, choices))
+        if "properties" not in schema:
+            for key, link in ("anyOf", " | "), ("oneOf", " | "), ("allOf", " & "):
+                if parts := _part(schema, key, list):
+                    return link.join(dict.fromkeys(self.write(part, depth + 1, within) for part in parts))
+        kinds = _part(schema, "type", list) or [schema.get("type", "properties" in schema and "object")]
+        return " | ".join(self._of_kind(str(kind), schema, depth + 1, within) for kind in kinds)
+
+    def _resolve(self, reference: str) -> Any:
+        document, _, pointer = reference.partition("#")
+        found = {} if document else self._root
+        for step in pointer.split("/")[1:]:
+            found = _part(found, step.replace("~1", "/").replace("~0", "~"), dict)
+        return found
+
+    def _of_kind(self, kind: str, schema: dict[str, Any], depth: int, within: tuple[str, ...]) -> str:
+        if kind == "array":
+            if places := _part(schema, "prefixItems", list) or _part(schema, "items", list):
+                return f"[{', '.join(self.write(each, depth, within) for each in places)}]"
+            item = self.write(schema.get("items"), depth, within)
+            return f"({item})[]" if " | " in item or " & " in item else f"{item}[]"
+        if kind != "object":
+            return _SCALARS.get(kind, "any")
+        required = set(map(str, _part(schema, "required", list)))
+        fields = []
+        for key, field in _part(schema, "properties", dict).items():
+            text = key if _IDENTIFIER.match(key) else _literal(key)
+            text += f"{'' if key in required else '?'}: {self.write(field, depth, within)}"
+            default = field.get("default") if isinstance(field, dict) else None
+            fields.append(text if default is None else f"{text} = {_literal(default)}")
+        if others := schema.get("additionalProperties"):
+            fields.append(f"[key: string]: {self.write(others, depth, within)}")
+        return f"{{{', '.join(fields)}}}" if fields or depth == 1 else "object"
+
+
+def _literal(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def argument(label: str, args: list[Any]) -> dict[str, Any]:
+    """What JSON can carry to the tool. `items.map(tool)` also passes an index and the array."""
+    mapped = len(args) == 3 and type(args[1]) is int and isinstance(args[2], list)
+    fields = {} if not args or args[0] is None else args[0]
+    if not isinstance(fields, dict) or (len(args) > 1 and not mapped):
+        raise GuestError(f"{label} takes one object of named arguments", name="TypeError")
+    try:
+        json.dumps(fields, ensure_ascii=False).encode()
+    except TypeError:
+        advice = 'send text, such as Buffer.from(bytes).toString("base64")'
+        raise GuestError(f"{label} cannot take bytes: {advice}", name="TypeError") from None
+    except UnicodeEncodeError:
+        raise GuestError(
+            f"{label} cannot take a lone surrogate: see toWellFormed()", name="TypeError"
+        ) from None
+    return fields
+
+
+def value(label: str, result: types.CallToolResult) -> Any:
+    """Structured content, or else the text; with other content, a list of the parts."""
+    text = "\n".join(block.text for block in result.content if isinstance(block, types.TextContent))
+    structured = result.structured_content
+    if result.is_error:
+        message = text or (_literal(structured) if structured else f"{label} failed, and did not say why")
+        raise GuestError(records.well_formed(message), code="ERR_TOOL_FAILED")
+    others = [block for block in result.content if not isinstance(block, types.TextContent)]
+    if structured is not None:
+        parts = [_exact(structured), *map(_block, others)]
+    elif others:
+        parts = [*map(_block, result.content)]
+    else:
+        return text if result.content else None
+    return parts[0] if len(parts) == 1 else parts
+
+
+def _block(block: types.ContentBlock) -> Any:
+    if isinstance(block, types.TextContent):
+        return block.text
+    source = block.resource if isinstance(block, types.EmbeddedResource) else block
+    fields = source.model_dump(by_alias=True, exclude_none=True, exclude={"meta", "annotations"})
+    if (encoded := fields.pop("data", fields.pop("blob", None))) is not None:
+        fields["data"] = base64.b64decode(encoded)
+    return {"type": block.type, **fields}
+
+
+def _exact(data: Any) -> Any:
+    """An integer that JavaScript would round, such as a 64-bit id, becomes its digits."""
+    if isinstance(data, dict):
+        return {key: _exact(item) for key, item in data.items()}
+    if isinstance(data, list):
+        return [_exact(item) for item in data]
+    return str(data) if isinstance(data, int) and abs(data) > MAX_SAFE_INTEGER else data

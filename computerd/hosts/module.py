@@ -1,0 +1,131 @@
+"""Host modules: what the bridge expects of one, and how Python functions become one.
+
+The daemon runs configured functions with this code, and the client the ones that it provides.
+"""
+
+import contextvars
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from computerd.errors import GuestError
+from computerd.hosts.threads import in_thread
+from computerd.protocol.plain import NotPlain, Walk
+
+DONE = object()
+
+
+@dataclass(frozen=True, slots=True)
+class HostCall:
+    id: str  # names this one call for ever, so it can serve as an idempotency key
+    deadline: float  # seconds since 1970
+
+
+@dataclass(frozen=True, slots=True)
+class HostFunction:
+    name: str
+    signature: str = ""
+    doc: str = ""
+    yields: bool = False
+
+
+class Arguments(list[Any]):
+    """A call's arguments, and the walk that checked them and can pack them."""
+
+    walk: Walk
+
+
+class Stream(Protocol):
+    lends: bool  # as for a HostModule
+
+    async def next(self, call: HostCall) -> Any:
+        """The next item, or DONE."""
+
+    async def close(self) -> None: ...
+
+
+class HostModule(Protocol):
+    functions: Mapping[str, HostFunction]
+    lends: bool  # it may change a value that it has returned, so that must be copied without a pause
+
+    async def call(self, function: str, args: Arguments, call: HostCall) -> Any:
+        """A value, or a Stream from a function that yields. Cancellation aborts it."""
+
+
+_current: contextvars.ContextVar[HostCall | None] = contextvars.ContextVar("computerd_call", default=None)
+
+
+def current_call() -> HostCall | None:
+    """Inside a host function, the call that it is answering."""
+    return _current.get()
+
+
+def guest_error(error: BaseException) -> GuestError:
+    """What the guest is told of an exception: never a traceback."""
+    if isinstance(error, GuestError):
+        return error
+    if isinstance(error, NotPlain):
+        return GuestError(str(error), name="TypeError", code="ERR_NOT_PLAIN_DATA")
+    code, path = getattr(error, "code", None), getattr(error, "path", None)
+    return GuestError(
+        # The text of a KeyError is only the key.
+        f"{type(error).__name__}: {error}" if isinstance(error, KeyError) or not str(error) else str(error),
+        code=str(code) if isinstance(code, str | int) else None,
+        path=path if isinstance(path, str) else None,
+    )
+
+
+class PythonModule:
+    """Each call needs a task of its own, which holds `current_call`."""
+
+    lends = True
+
+    def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
+        if not isinstance(functions, Mapping) or not all(
+            isinstance(name, str) and callable(function) for name, function in functions.items()
+        ):
+            raise TypeError("a host module is a mapping of names to functions")
+        self._bodies = dict(functions)
+        self._on_loop = {name for name, body in functions.items() if inspect.iscoroutinefunction(body)}
+        self.functions: Mapping[str, HostFunction] = {
+            name: _describe(name, body) for name, body in functions.items()
+        }
+
+    async def call(self, function: str, args: list[Any], call: HostCall) -> Any:
+        _current.set(call)
+        body = self._bodies[function]
+        if function in self._on_loop:
+            return await body(*args)
+        if self.functions[function].yields:
+            return _Generator(body(*args))
+        result = await in_thread(body, *args)
+        return await result if inspect.isawaitable(result) else result
+
+
+class _Generator:
+    lends = True
+
+    def __init__(self, generator: Any) -> None:
+        self._generator = generator
+
+    async def next(self, call: HostCall) -> Any:
+        _current.set(call)
+        if inspect.isasyncgen(self._generator):
+            return await anext(self._generator, DONE)
+        return await in_thread(next, self._generator, DONE)
+
+    async def close(self) -> None:
+        if inspect.isasyncgen(self._generator):
+            await self._generator.aclose()
+        else:
+            await in_thread(self._generator.close)
+
+
+def _describe(name: str, body: Callable[..., Any]) -> HostFunction:
+    try:
+        signature = str(inspect.signature(body))
+    except ValueError:  # some builtins have none
+        signature = "(...args)"
+    yields = inspect.isasyncgenfunction(body) or inspect.isgeneratorfunction(body)
+    return HostFunction(name, signature, inspect.getdoc(body) or "", yields)

@@ -1,0 +1,1 @@
+"""Isolate processes: the zygote, its spares, and forks."""

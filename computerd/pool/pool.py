@@ -1,0 +1,241 @@
+"""Where isolates come from: the zygote, its spares, and forks of any isolate."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import site
+import socket
+import struct
+import sys
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+from computerd import pidfd, rpc
+from computerd.config import Config
+from computerd.errors import ComputerdError
+from computerd.pool.fork_gate import ForkGate
+from computerd.pool.isolate import Isolate, IsolateGone
+from computerd.protocol import control, records
+from computerd.server.peer import CREDENTIALS
+from computerd.store.log import Runtime
+
+START_SECONDS = 60
+FORK_SECONDS = 20
+NO_FORK = records.CellError("crashed", "No isolate could be started.")
+WARM_UP = records.encode(records.Job("{ let n = 1; n += 1; } 1", 1))
+FAILING_WARM_UP = records.encode(records.Job("null.x; throw new Error()", 1))
+ZYGOTE_WARM_UPS = 12
+
+
+class IsolatePool:
+    ready: records.Ready
+    runtime: Runtime
+
+    def __init__(self, config: Config, state_dir: Path) -> None:
+        self._config = config
+        limits = config.limits
+        settings = records.Settings(limits.max_payload_bytes, limits.max_log_bytes)
+        self._boot = records.Boot(
+            settings,
+            limits.max_heap_bytes,
+            limits.max_concurrent_calls,
+            limits.max_effect_bytes,
+            str(state_dir),
+        )
+        # A report holds a value, effects and bytecode; a batch of calls up to two packed payloads.
+        self._max_message_bytes = (
+            4 * limits.max_payload_bytes + limits.max_effect_bytes + 32 * limits.max_source_bytes
+        )
+        self.isolates: dict[int, Isolate] = {}
+        self._zygote: Isolate | None = None
+        self._starting = asyncio.Lock()
+        self._groups: set[int] = set()  # each zygote leads the process group of its descendants
+        self._spares: deque[Isolate] = deque()
+        self._refill: asyncio.Task[None] | None = None
+        self._suspects: set[int] | None = None
+        self._closed = False
+        self.keeps_isolates = config.isolates.idle_seconds > 0
+        self.make_room: Callable[[], None] = lambda: None  # may end resting isolates
+
+    def living(self) -> int:
+        return sum(isolate.alive for isolate in self.isolates.values())
+
+    async def zygote(self) -> Isolate:
+        async with self._starting:
+            if self._zygote is None or not self._zygote.alive:
+                self._zygote = await self._start_zygote()
+            return self._zygote
+
+    async def _start_zygote(self) -> Isolate:
+        (ours, theirs), (our_rpc, their_rpc) = socket.socketpair(), socket.socketpair()
+        # UTC whatever the host has, and one order for Python's sets in every replay.
+        environment = {"TZ": "UTC0", "PYTHONHASHSEED": "0"}
+        environment |= {"PYTHONPATH": os.environ.get("PYTHONPATH", ""), "PYTHONUSERBASE": site.getuserbase()}
+        with theirs, their_rpc:
+            pid = os.posix_spawn(
+                sys.executable,
+                [sys.executable, "-P", "-X", "utf8", "-m", "computerd.isolate"],
+                environment,
+                file_actions=[
+                    (os.POSIX_SPAWN_DUP2, end.fileno(), fd) for fd, end in enumerate((theirs, their_rpc))
+                ],
+            )
+        self._groups.add(pid)
+        try:
+            ours.sendall(records.encode(self._boot))
+            async with asyncio.timeout(START_SECONDS):
+                await _readable(ours)
+            message, listener, _, _ = socket.recv_fds(ours, 1 << 16, 1)
+            ready = records.decode(message[control.HEADER.size :], type=records.Ready)
+        except BaseException as error:
+            ours.close()
+            our_rpc.close()
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+            if isinstance(error, OSError | records.Malformed):
+                raise IsolateGone(NO_FORK) from None
+            raise
+        zygote = self._adopt(pid, ours, ForkGate(listener[0] if listener else None))
+        zygote.connect(our_rpc, self._max_message_bytes)
+        if not (ready.layers["seccomp"] or ready.layers["landlock"] or self._config.sandbox.allow_unconfined):
+            zygote.kill()
+            causes = "; ".join(f"{layer}: {ready.problems[layer]}" for layer in ("seccomp", "landlock"))
+            advice = "To run cells without a sandbox, set `allow_unconfined = true` under [sandbox]."
+            raise ComputerdError("denied", f"neither seccomp nor Landlock can be had ({causes}). {advice}")
+        self.ready, self.runtime = ready, Runtime(ready.fingerprint, self._boot.settings)
+        for _ in range(ZYGOTE_WARM_UPS):
+            await zygote.ask("run", "report", job=FAILING_WARM_UP)
+            await self._warm_up(zygote)
+        return zygote
+
+    async def _warm_up(self, isolate: Isolate) -> None:
+        """Run and replay a cell that leaves no trace.
+
+        In the zygote this fills Python's caches once for all. In a spare it takes the page faults
+        that a session's first cell would have waited for.
+        """
+        report = records.decode_report(await isolate.ask("run", "report", job=WARM_UP))
+        cell = records.RecordedCell("", report.compiled, b"", records.digest(report.value))
+        await isolate.ask(
+            "replay", "seconds", page=records.encode(records.Page(1, self._boot.settings, [cell]))
+        )
+
+    def _adopt(self, pid: int, sock: socket.socket, gate: ForkGate) -> Isolate:
+        isolate = self.isolates[pid] = Isolate(
+            pid, pidfd.open(pid), sock, gate, lambda: self.isolates.pop(pid)
+        )
+        return isolate
+
+    async def fresh(self) -> Isolate:
+        """An isolate that has run nothing."""
+        while self._spares:
+            if (spare := self._spares.popleft()).alive:
+                return spare
+        zygote = await self.zygote()
+        try:
+            return await self.fork(zygote)
+        except IsolateGone:
+            if zygote.alive:
+                raise
+            return await self.fork(await self.zygote())
+
+    def refill(self) -> None:
+        """Replace the spares that were taken. Forking competes with a cell, so call it after one."""
+        if self._refill is None and len(self._spares) < self._config.isolates.spares and not self._closed:
+            self._refill = asyncio.create_task(self._make_spares())
+
+    async def _make_spares(self) -> None:
+        try:
+            with contextlib.suppress(IsolateGone, ComputerdError):
+                while len(self._spares) < self._config.isolates.spares:
+                    spare = await self.fork(await self.zygote())
+                    await self._warm_up(spare)
+                    self._spares.append(spare)
+        finally:
+            self._refill = None
+
+    def fork(self, parent: Isolate, *, parked: bool = False) -> "asyncio.Task[Isolate]":
+        """A copy of `parent` as it is now, whatever it is asked next. The task raises IsolateGone.
+
+        A `parked` one is a checkpoint: it can only be forked.
+        """
+        self.make_room()
+        ours: list[socket.socket] = []
+        with contextlib.suppress(OSError), contextlib.ExitStack() as theirs:
+            descriptors = []
+            for _ in range(1 if parked else 2):
+                near, far = socket.socketpair()
+                ours.append(near)
+                descriptors.append(theirs.enter_context(far).fileno())
+            ours[0].setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, True)
+            if parent.alive:
+                socket.send_fds(parent.control, [control.FORK], descriptors)
+                parent.gate.permit(parent.pid)
+        return rpc.spawn(self._receive_child(ours, parent))
+
+    async def _receive_child(self, ours: list[socket.socket], parent: Isolate) -> Isolate:
+        try:
+            async with asyncio.timeout(FORK_SECONDS):
+                await _readable(ours[0])
+            hello, credentials, _, _ = ours[0].recvmsg(
+                control.HEADER.size, socket.CMSG_SPACE(CREDENTIALS.size)
+            )
+            pid = CREDENTIALS.unpack(credentials[0][2])[0]  # the kernel's word, not the child's
+            if hello != control.frame(control.HELLO) or pid in self.isolates:
+                raise OSError("this is no new child")
+            ours[0].setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, False)
+            child = self._adopt(pid, ours[0], parent.gate)
+        except (OSError, IndexError, struct.error):
+            for sock in ours:
+                sock.close()
+            parent.gate.revoke(parent.pid)
+            parent.read_output()  # finds out if it has died
+            self._suspects = self._suspects or set()
+            raise IsolateGone(NO_FORK) from None
+        if len(ours) > 1:
+            child.connect(ours[1], self._max_message_bytes)
+        return child
+
+    def sweep(self) -> None:
+        """After a fork went wrong, kill and reap children that stay unknown from one sweep to the next."""
+        if self._suspects is None:
+            return
+        unknown = {pid for pid in _children_in(self._groups) if pid not in self.isolates}
+        for pid in unknown & self._suspects:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+        self._suspects = unknown - self._suspects or None
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._refill:
+            await self._refill
+        deadline = time.monotonic() + 5
+        while self.isolates and time.monotonic() < deadline:
+            for isolate in self.isolates.values():
+                isolate.kill()
+            await asyncio.sleep(0.002)
+
+
+async def _readable(sock: socket.socket) -> None:
+    loop = asyncio.get_running_loop()
+    readable = asyncio.Event()
+    sock.setblocking(False)
+    loop.add_reader(sock.fileno(), readable.set)
+    try:
+        await readable.wait()
+    finally:
+        loop.remove_reader(sock.fileno())
+
+
+def _children_in(groups: set[int]) -> list[int]:
+    children = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError, ValueError):
+            _, parent, group = stat.read_bytes().rpartition(b")")[2].split()[:3]
+            if int(parent) == os.getpid() and int(group) in groups:
+                children.append(int(stat.parent.name))
+    return children

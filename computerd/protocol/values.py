@@ -1,0 +1,118 @@
+"""JavaScript values as MessagePack: their form between processes and in the log.
+
+The extension types are specified with `Value.packed` in the schema. `unpack` leaves them as they
+are, which loses nothing; `to_python` gives what a Python program expects.
+"""
+
+import contextlib
+import datetime
+import itertools
+from typing import Any
+
+import msgpack
+
+from computerd.protocol.steps import Steps
+
+ExtType = msgpack.ExtType
+UNDEFINED, DATE, BIGINT, MAP, SET = range(5)
+MAX_DEPTH = 200
+MAX_SAFE_INTEGER = 2**53 - 1
+UNDEFINED_VALUE = ExtType(UNDEFINED, b"")
+PACKED_UNDEFINED: bytes = msgpack.packb(UNDEFINED_VALUE)
+STEP_BYTES = 8192
+FEW_ITEMS = 64
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+
+
+def pack(value: object) -> bytes:
+    packed: bytes = msgpack.Packer(unicode_errors="surrogatepass", buf_size=256).pack(value)
+    return packed
+
+
+def unpack(packed: bytes) -> Any:
+    """Raises ValueError for anything but one well-formed value."""
+    return msgpack.unpackb(packed, unicode_errors="surrogatepass")
+
+
+def unpack_in_steps(packed: bytes) -> Steps[Any]:
+    if len(packed) <= STEP_BYTES:
+        return unpack(packed)
+    with contextlib.suppress(ValueError):
+        return _unpack_few(packed)
+    unpacker = msgpack.Unpacker(unicode_errors="surrogatepass", max_buffer_size=len(packed))
+    for at in range(0, len(packed), STEP_BYTES):
+        unpacker.feed(packed[at : at + STEP_BYTES])
+        for value in unpacker:
+            if unpacker.tell() < len(packed):
+                raise ValueError("bytes are left over after the value")
+            return value
+        yield
+    raise ValueError("the value is cut short")
+
+
+def _unpack_few(packed: bytes) -> Any:
+    """Raises ValueError unless it is long only for its strings and bytes, which steps would copy again."""
+    containers = itertools.count()
+
+    def counted(container: Any) -> Any:
+        if next(containers) > FEW_ITEMS:
+            raise ValueError("too many containers")
+        return container
+
+    limits = {"max_array_len": FEW_ITEMS, "max_map_len": FEW_ITEMS}
+    return msgpack.unpackb(
+        packed, unicode_errors="surrogatepass", list_hook=counted, object_hook=counted, **limits
+    )
+
+
+def bigint(number: int) -> Any:
+    return ExtType(BIGINT, f"{number:x}".encode())
+
+
+class Map(dict[Any, Any]):
+    """A JavaScript Map."""
+
+
+class Pairs(list[tuple[Any, Any]]):
+    """A JavaScript Map whose keys a dict cannot hold apart."""
+
+
+class Members(list[Any]):
+    """A JavaScript Set whose members a set cannot hold apart."""
+
+
+def to_python(packed: bytes) -> Any:
+    return msgpack.unpackb(packed, unicode_errors="surrogatepass", ext_hook=_extension)
+
+
+def _extension(code: int, data: bytes) -> Any:
+    if code == UNDEFINED:
+        return None
+    if code == BIGINT:
+        return int(data, 16)
+    content = to_python(data) if code == DATE else _nested(data)
+    if code == DATE:
+        try:
+            return _EPOCH + datetime.timedelta(milliseconds=content)
+        except (OverflowError, ValueError):
+            return float(content)  # invalid, or outside the years 1 to 9999
+    if code == MAP:
+        return _hashed(Map, Pairs(zip(content[::2], content[1::2], strict=True)))
+    return _hashed(set, Members(content))
+
+
+def _nested(packed: bytes) -> Any:
+    """`unpackb` takes 40 KB of C stack, which maps within maps would overflow. An Unpacker takes none."""
+    unpacker = msgpack.Unpacker(
+        unicode_errors="surrogatepass", ext_hook=_extension, max_buffer_size=len(packed)
+    )
+    unpacker.feed(packed)
+    return unpacker.unpack()
+
+
+def _hashed(kind: type, items: list[Any]) -> Any:
+    try:
+        hashed = kind(items)
+    except TypeError:
+        return items
+    return hashed if len(hashed) == len(items) else items  # Python takes true for 1

@@ -1,0 +1,266 @@
+"""The one module that imports pycapnp, and so the one that knows how it can kill a process.
+
+1. Its objects must be freed on the loop's thread, so they stay out of reference cycles wherever the
+   collector may run on another thread.
+2. A server method must not outlive its cancellation: `method` runs the work elsewhere.
+3. A call's parameters are freed when it ends: `method` copies them on entry.
+"""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import socket
+import threading
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Coroutine
+from pathlib import Path
+from types import CoroutineType, GeneratorType
+from typing import Any, TypeAlias
+
+import capnp
+
+from computerd.errors import ComputerdError
+from computerd.protocol import records
+from computerd.protocol.steps import Steps, at_once, in_steps
+from computerd.rpc.structs import Filling, Reading, Shape
+from computerd.rpc.transport import Transport
+
+SCHEMAS = Path(__file__).parent.parent / "schemas"
+Capability = Any
+Fields = dict[str, Any]
+RpcError: type[Exception] = capnp.KjException
+
+_log = logging.getLogger(__name__)
+_loading = threading.Lock()
+_owned_tasks: set[asyncio.Task[Any]] = set()
+result_shapes: defaultdict[tuple[str, str], Shape] = defaultdict(Shape)
+_loop_users: dict[asyncio.AbstractEventLoop, tuple[int, Any]] = {}
+
+
+def schema(name: str) -> Any:
+    with _loading:  # a second thread's copy would be freed while in use
+        return _load(name)
+
+
+@functools.cache
+def _load(name: str) -> Any:
+    # A parser of our own: the global one refuses a schema that the host program has loaded too.
+    return capnp.SchemaParser().load(str((SCHEMAS / f"{name}.capnp").resolve()))
+
+
+@contextlib.asynccontextmanager
+async def running() -> AsyncIterator[None]:
+    """Keep the KJ loop running. Users on one asyncio loop share it, and may leave in any order."""
+    loop = asyncio.get_running_loop()
+    users, kj_loop = _loop_users.get(loop, (0, None))
+    if not users and not hasattr(loop, "_kj_loop"):  # else the host program runs its own
+        kj_loop = capnp.kj_loop()
+        await kj_loop.__aenter__()
+    _loop_users[loop] = users + 1, kj_loop
+    try:
+        yield
+    finally:
+        users, kj_loop = _loop_users.pop(loop)
+        if users > 1:
+            _loop_users[loop] = users - 1, kj_loop
+        elif kj_loop is not None:
+            await kj_loop.__aexit__(None, None, None)
+
+
+def send(capability: Capability, method: str, params: Fields) -> Any:
+    """Start a call. Unlike an attribute call, this allows a parameter called `name`."""
+    return capability._send_helper(method, None, None, params)
+
+
+async def ask(capability: Capability, interface: str, method: str, params: Fields) -> Fields:
+    """Make a call, and copy its results. Raises RpcError. `interface` tells like-named methods apart."""
+    promise = send(capability, method, params)
+    del capability
+    try:
+        results = Reading(await promise, result_shapes[interface, method])
+        if results.left:
+            at_once(results.steps())
+        return results.fields
+    except UnicodeDecodeError as error:
+        raise malformed_answer(error) from None
+    finally:
+        del promise  # a traceback may keep this frame
+
+
+def malformed_answer(error: Exception) -> Exception:
+    return RpcError(f"the answer is malformed: {error}")
+
+
+Results: TypeAlias = Fields | asyncio.Future[Fields | None] | None
+_MALFORMED = UnicodeDecodeError, RuntimeError, RpcError
+
+
+class Call:
+    """One incoming call. Its methods do at once what is surely quick, and return steps if more is left."""
+
+    __slots__ = ("_handler", "_server", "_shape", "context", "method", "size")
+
+    def __init__(
+        self, server: "Server", method: str, handler: Callable[..., Any], shape: Shape, context: Any
+    ) -> None:
+        self._server = server
+        self.method = method
+        self._handler = handler
+        self._shape = shape
+        self.context = context
+        self.size = 0  # of its parameters once it has started, and of its results once it has finished
+
+    def start(self) -> Results | Steps[Results]:
+        try:
+            params = Reading(self.context.params, self._shape)
+        except _MALFORMED as error:
+            raise _malformed_request(error) from None
+        return self._start_in_steps(params) if params.left else self._handle(params)
+
+    def _start_in_steps(self, params: Reading) -> Steps[Results]:
+        try:
+            yield from params.steps()
+        except _MALFORMED as error:
+            raise _malformed_request(error) from None
+        results: Results = yield from in_steps(lambda: self._handle(params))
+        return results
+
+    def _handle(self, params: Reading) -> Any:
+        self.size = params.size
+        results = self._handler(self._server, **params.fields)
+        return asyncio.shield(spawn(results)) if type(results) is CoroutineType else results
+
+    def finish(self, results: Fields) -> Steps[None] | None:
+        filling = Filling(self.context.results, results)
+        self.size = filling.size
+        return self._finish_in_steps(filling, results) if filling.left else None
+
+    def _finish_in_steps(self, filling: Filling, results: Fields) -> Steps[None]:
+        try:
+            yield from filling.steps()
+        except ComputerdError:
+            for name in results:
+                self.context.results.disown(name)
+            raise
+        self.size = filling.size
+
+
+def _malformed_request(error: Exception) -> ComputerdError:
+    return ComputerdError("invalid", f"the request is malformed: {error}")
+
+
+class Server(capnp.lib.capnp._DynamicCapabilityServer):  # type: ignore[misc]
+    interface: str  # such as "computer.Repl"
+
+    @property
+    def schema(self) -> Any:
+        return _interface(self.interface)
+
+    async def answer(self, call: Call) -> None:
+        """Override this to decide when the parts of a call run. It must let a cancellation through."""
+        results: Any = call.start()
+        if type(results) is GeneratorType:
+            results = at_once(results)
+        if isinstance(results, asyncio.Future):
+            results = await results
+        if results and (steps := call.finish(results)):
+            at_once(steps)
+
+
+@functools.cache
+def _interface(name: str) -> Any:
+    file, *path = name.split(".")
+    return functools.reduce(getattr, path, schema(file)).schema
+
+
+def spawn(work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+    """Run `work` in a task that outlives whoever waits for it."""
+    task = asyncio.create_task(work)
+    _owned_tasks.add(task)
+    task.add_done_callback(_owned_tasks.discard)
+    return task
+
+
+def method(handler: Callable[..., Any]) -> Any:
+    """Serve `handler` as the RPC method `NAME`, when it is defined as `NAME_context`.
+
+    It gets a copy of the parameters as keywords; absent text, data, structs and capabilities are
+    left out. It returns the result fields, or steps, a future or a coroutine for them. A coroutine runs
+    to its end even if the call is cancelled; a future is cancelled with it. A ComputerdError becomes
+    the `failure` result.
+    """
+    shape, name = Shape(), handler.__name__.removesuffix("_context")
+
+    async def serve(self: Server, context: Any) -> None:
+        call = Call(self, name, handler, shape, context)
+        try:
+            await self.answer(call)
+        except Exception as error:
+            _fail(context, error)
+        finally:
+            context = call.context = None  # a traceback may keep this frame
+
+    return functools.wraps(handler)(serve)
+
+
+def log_fault(error: BaseException) -> None:
+    _log.error("internal fault", exc_info=error)
+
+
+def _fail(context: Any, error: Exception) -> None:
+    if not isinstance(error, ComputerdError):
+        log_fault(error)
+        error = ComputerdError("internal", "the request met a fault, which has been logged")
+    # A lone surrogate in the text would leave the call unanswered.
+    message = records.well_formed(error.message)
+    if "failure" not in context.results.schema.fieldnames:
+        raise RuntimeError(message) from None
+    context.results.failure = {"code": error.code, "message": message}
+
+
+class Connection:
+    """One socket. It serves `bootstrap` if given; else `remote` gives the other end's."""
+
+    def __init__(
+        self,
+        sock: socket.socket,
+        *,
+        max_message_bytes: int,
+        bootstrap: Server | None = None,
+        on_close: Callable[[], None] = lambda: None,
+        max_backlog: int | None = None,
+    ) -> None:
+        streams: list[Any] = []
+        # The public constructors insist on one of asyncio's own transports.
+        protocol = capnp.AsyncIoStream._connect(streams.append)
+        self.transport = Transport(sock, protocol, on_close, max_backlog)
+        protocol.connection_made(self.transport)
+        options = {"traversal_limit_in_words": max_message_bytes // 8}
+        if bootstrap is None:
+            self._system = capnp.TwoPartyClient(streams.pop(), **options)
+        else:
+            self._system = capnp.TwoPartyServer(streams.pop(), bootstrap=bootstrap, **options)
+        # After a protocol error pycapnp stops reading, but leaves the socket open.
+        self._ended = asyncio.ensure_future(self._system.on_disconnect())
+        self._ended.add_done_callback(self._on_end)
+
+    def _on_end(self, ended: "asyncio.Future[None]") -> None:
+        if not ended.cancelled():
+            ended.exception()
+            self.close()
+
+    def remote(self, interface: str) -> Capability:
+        return self._system.bootstrap().cast_as(_interface(interface))
+
+    @property
+    def closed(self) -> bool:
+        return self.transport.is_closing()
+
+    def close(self) -> None:
+        self.transport.close()
+        if self._system is not None:
+            system, self._system = self._system, None
+            self._ended.kjpromise.cancel()
+            self._ended.cancel()
+            system.close()

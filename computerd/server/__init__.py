@@ -1,0 +1,1 @@
+"""The daemon as its clients and its operator meet it: the socket, access, budgets and telemetry."""

@@ -1,0 +1,39 @@
+"""Moves bytes to a client's `ByteSink` and from its `ByteSource`. No piece is held for a slow client."""
+
+from collections.abc import Awaitable, Callable
+
+from computerd import rpc
+from computerd.errors import ComputerdError
+from computerd.rpc import paced
+from computerd.server.access import WorkspaceAccess
+
+
+async def send(access: WorkspaceAccess, sink: rpc.Capability, read: Callable[[], Awaitable[bytes]]) -> None:
+    """Until `read` gives nothing."""
+    while True:
+        async with access.large_read():
+            params = {"data": await read()}
+        if not params["data"]:
+            return
+        await ask(access, sink, "write", params)
+
+
+async def receive(
+    access: WorkspaceAccess, source: rpc.Capability, write: Callable[[bytes], Awaitable[object]]
+) -> None:
+    while piece := (await ask(access, source, "read", {})).get("data"):
+        with access.peer.owing(len(piece)):
+            await write(piece)
+        del piece
+
+
+async def ask(
+    access: WorkspaceAccess, capability: rpc.Capability, method: str, params: rpc.Fields
+) -> rpc.Fields:
+    try:
+        answer = await paced.ask(access.pace, capability, "bytes", method, params)
+    except (rpc.RpcError, AttributeError):
+        raise ComputerdError("invalid", "the client's end of the copy failed") from None
+    if "failure" in answer:
+        raise ComputerdError("invalid", answer["failure"].get("message", ""))
+    return answer

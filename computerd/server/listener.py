@@ -1,0 +1,151 @@
+"""The daemon's socket: binding it, and deciding who may connect."""
+
+import asyncio
+import contextlib
+import grp
+import os
+import pwd
+import socket
+import stat
+from collections.abc import Callable
+from pathlib import Path
+
+from computerd import paths, rpc
+from computerd.config import Access, Config, ConfigError
+from computerd.errors import ComputerdError
+from computerd.server import telemetry
+from computerd.server.peer import CREDENTIALS, MAX_BACKLOG_BYTES, Peer
+
+SO_PEERGROUPS = 59
+MAX_REFUSED = 64  # connections that are kept just long enough to be told why
+REFUSED_SECONDS = 2
+FINISHING_SECONDS, PARTING_SECONDS = 15, 2
+
+
+def bind(path: Path, access: Access) -> socket.socket:
+    """A socket that a dead daemon left behind is replaced. Anything else at `path` is an error."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with paths.socket_address(path) as address:
+        if os.path.lexists(path):
+            if not path.is_symlink() and not stat.S_ISSOCK(path.lstat().st_mode):
+                raise ComputerdError("exists", f"{path} exists and is not a socket")
+            with socket.socket(socket.AF_UNIX) as probe:
+                if probe.connect_ex(address) == 0:
+                    raise ComputerdError("busy", f"another daemon is listening on {path}")
+            path.unlink()
+        sock = socket.socket(socket.AF_UNIX)
+        sock.bind(address)
+    # Before `listen`, so nobody gets in earlier. Others who may connect are told apart by SO_PEERCRED.
+    path.chmod(0o666 if access.users or access.groups else 0o600)
+    return sock
+
+
+class Listener:
+    def __init__(self, sock: socket.socket, config: Config, bootstrap: Callable[[Peer], rpc.Server]) -> None:
+        self._sock = sock
+        self._limits = config.limits
+        self._bootstrap = bootstrap
+        try:
+            self._users = {
+                os.geteuid(),
+                0,
+                *(_id(user, lambda name: pwd.getpwnam(name).pw_uid) for user in config.access.users),
+            }
+            self._groups = {
+                _id(group, lambda name: grp.getgrnam(name).gr_gid) for group in config.access.groups
+            }
+        except KeyError as error:
+            raise ConfigError(f"access: {error.args[0]}") from None
+        self.connections: dict[Peer, rpc.Connection] = {}
+        self._refused = 0
+        self._loop = asyncio.get_running_loop()
+
+    def start(self) -> None:
+        self._sock.listen(socket.SOMAXCONN)
+        self._sock.setblocking(False)
+        self._resume()
+
+    def _resume(self) -> None:
+        if self._sock.fileno() >= 0:
+            self._loop.add_reader(self._sock.fileno(), self._accept)
+
+    def stop_accepting(self) -> None:
+        self._loop.remove_reader(self._sock.fileno())
+        self._sock.close()
+
+    async def close(self) -> None:
+        """Once the last answers have been put together, and clients have had a moment to read them."""
+        for seconds, is_busy in (FINISHING_SECONDS, _is_answering), (PARTING_SECONDS, _is_sending):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await asyncio.sleep(0.005)
+                    while any(map(is_busy, self.connections)):
+                        await asyncio.sleep(0.005)
+        for connection in list(self.connections.values()):
+            connection.close()
+
+    def _accept(self) -> None:
+        try:
+            sock, _ = self._sock.accept()
+        except (BlockingIOError, ConnectionAbortedError):
+            return
+        except OSError as error:  # out of descriptors: the backlog waits
+            telemetry.log.warning("cannot accept", reason=error.strerror)
+            self._loop.remove_reader(self._sock.fileno())
+            self._loop.call_later(0.1, self._resume)
+            return
+        _, uid, gid = CREDENTIALS.unpack(
+            sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size)
+        )
+        peer = Peer(uid, self._refusal(sock, uid, gid), self._limits.max_waiting_bytes)
+        if peer.refusal and self._refused >= MAX_REFUSED:
+            sock.close()
+            return
+        largest = 1 << 16 if peer.refusal else max(64 << 20, 3 * self._limits.max_payload_bytes)
+        connection = self.connections[peer] = rpc.Connection(
+            sock,
+            bootstrap=self._bootstrap(peer),
+            max_message_bytes=largest,
+            max_backlog=MAX_BACKLOG_BYTES,
+            on_close=lambda: self._on_close(peer),
+        )
+        peer.transport = connection.transport
+        if peer.refusal:
+            self._refused += 1
+            telemetry.log.warning("connection refused", uid=uid, reason=peer.refusal.code)
+            self._loop.call_later(REFUSED_SECONDS, connection.close)
+
+    def _refusal(self, sock: socket.socket, uid: int, gid: int) -> ComputerdError | None:
+        if uid not in self._users and self._groups.isdisjoint([gid, *_peer_groups(sock)]):
+            return ComputerdError("denied", f"user {uid} is not among the users and groups under [access]")
+        if len(self.connections) - self._refused >= self._limits.max_connections:
+            return ComputerdError(
+                "busy", f"the daemon has max_connections ({self._limits.max_connections}) already"
+            )
+        return None
+
+    def _on_close(self, peer: Peer) -> None:
+        peer.gone = True
+        self._refused -= peer.refusal is not None
+        self._loop.call_soon(self.connections.pop(peer).close)
+        while peer.on_close:
+            peer.on_close.popitem()[1]()
+
+
+def _is_answering(peer: Peer) -> bool:
+    return peer.transport.owed_bytes > 0
+
+
+def _is_sending(peer: Peer) -> bool:
+    return peer.transport.sending
+
+
+def _id(who: str | int, look_up: Callable[[str], int]) -> int:
+    return who if isinstance(who, int) else look_up(who)
+
+
+def _peer_groups(sock: socket.socket) -> list[int]:
+    try:
+        return list(memoryview(sock.getsockopt(socket.SOL_SOCKET, SO_PEERGROUPS, 1024)).cast("I"))
+    except OSError:  # more than 256
+        return []

@@ -1,0 +1,103 @@
+"""One client's connection, and how much of the daemon's memory it may hold.
+
+A request that the daemon can finish by itself is *owed* its answer: while too much is owed or unread, the
+socket is not read, and later requests wait in the client. One that may have to wait for the client, as a
+cell does for a host function, cannot be held back like that. Too many of those are refused.
+"""
+
+import asyncio
+import contextlib
+import os
+import struct
+import time
+from collections.abc import Callable, Iterator
+
+from computerd.errors import ComputerdError
+from computerd.rpc.transport import Transport
+
+CREDENTIALS = struct.Struct("iII")  # the kernel's word on who is at a socket's other end: pid, uid, gid
+MAX_BACKLOG_BYTES = 64 << 20
+LARGE_READS = 8  # at once
+WAITING_CALL_BYTES = 8 << 10
+STUCK_SECONDS = 0.02
+ROOM_SECONDS = 0.01  # between looks at a client that is behind
+
+
+class Held:
+    """Bytes that count for the length of a `with` block."""
+
+    __slots__ = ("_count", "_size")
+
+    def __init__(self, count: Callable[[int], None], size: int) -> None:
+        self._count = count
+        self._size = size
+
+    def __enter__(self) -> None:
+        self._count(self._size)
+
+    def __exit__(self, *_: object) -> None:
+        self._count(-self._size)
+
+
+class Peer:
+    transport: Transport
+
+    def __init__(self, uid: int, refusal: ComputerdError | None, max_waiting_bytes: int) -> None:
+        self.is_operator = uid in (0, os.geteuid())
+        self.refusal = refusal  # if set, the answer to every request
+        self.gone = False
+        self.on_close: dict[object, Callable[[], object]] = {}
+        self._waiting_bytes = 0
+        self.large_reads = asyncio.Semaphore(LARGE_READS)
+        self._max_waiting_bytes = max_waiting_bytes
+
+    def owing(self, size: int) -> Held:
+        return Held(self.transport.owe, size)
+
+    @contextlib.contextmanager
+    def owing_unless_stuck(self, size: int, admitted: "asyncio.Future[None]") -> Iterator[None]:
+        """A workspace may wait for the place of one that waits for this client, so that must be heard."""
+        owed = 0
+
+        def owe(now_owed: int) -> None:
+            nonlocal owed
+            self.transport.owe(now_owed - owed)
+            owed = now_owed
+
+        def on_admitted(_: object) -> None:
+            patience.cancel()
+            owe(size)
+
+        owe(size)
+        patience = asyncio.get_running_loop().call_later(STUCK_SECONDS, owe, 0)
+        admitted.add_done_callback(on_admitted)
+        try:
+            with self.waiting(WAITING_CALL_BYTES):
+                yield
+        finally:
+            admitted.remove_done_callback(on_admitted)
+            patience.cancel()
+            size = 0  # in case that callback is already on its way
+            owe(0)
+
+    def waiting(self, size: int) -> Held:
+        return Held(self._count_waiting, size)
+
+    def _count_waiting(self, size: int) -> None:
+        self._waiting_bytes += size
+
+    def require_room_to_wait(self) -> None:
+        if self._waiting_bytes >= self._max_waiting_bytes:
+            limit = f"max_waiting_bytes is {self._max_waiting_bytes}"
+            raise ComputerdError("busy", f"this connection has too many requests waiting ({limit})")
+
+    @property
+    def seconds_behind(self) -> float:
+        """For how long it has left more than MAX_BACKLOG_BYTES unread; 0 if it has not."""
+        since = self.transport.clogged_since
+        return time.monotonic() - since if since else 0
+
+    async def caught_up(self, give_up: Callable[[], object] = lambda: False) -> None:
+        """Wait for this before making a large answer."""
+        while self.transport.clogged_since and not give_up():
+            await asyncio.sleep(min(ROOM_SECONDS + self.seconds_behind / 10, 10 * ROOM_SECONDS))

@@ -1,0 +1,129 @@
+"""The daemon's life: start-up, serving, and a shutdown that drains."""
+
+import asyncio
+import contextlib
+import gc
+import signal
+import sys
+from pathlib import Path
+
+import uvloop
+
+from computerd import allocator, confinement, paths, rpc
+from computerd.calls import egress
+from computerd.config import Config, ConfigError
+from computerd.errors import ComputerdError
+from computerd.hosts import provided as modules
+from computerd.pool.isolate import IsolateGone
+from computerd.pool.pool import IsolatePool
+from computerd.protocol import records
+from computerd.server import listener, systemd, telemetry
+from computerd.server.api.workspace import ComputerService
+from computerd.server.janitor import Janitor
+from computerd.session.session import Evaluation
+from computerd.session.workspaces import Workspaces
+from computerd.store.folder import StateFolder
+
+DRAIN_SECONDS = 60
+STOPPED = records.CellError("cancelled", "The daemon stopped before the cell finished.")
+# A database thread needs the interpreter for an instant after each statement. It asks for it only after
+# waiting this long in one go, so this must be well below a slice of the loop's work.
+SWITCH_SECONDS = 0.0002
+
+
+def serve(state_dir: Path, socket_path: Path, config: Config) -> None:
+    """Returns after SIGTERM, SIGINT or `stop`. Raises ComputerdError, ConfigError or OSError at start."""
+    gc.disable()  # the janitor collects, on the loop's thread
+    allocator.keep_all_freed_memory()
+    sys.setswitchinterval(SWITCH_SECONDS)
+    for name, grants in config.workspaces.items():
+        for origin in grants.egress:
+            try:
+                egress.check_grant(origin)
+            except ValueError as error:
+                raise ConfigError(f"workspaces.{name}.egress: {error}") from None
+    confinement.require_unreadable([state_dir])
+    uvloop.run(_serve(StateFolder(state_dir.absolute()), socket_path.absolute(), config))
+
+
+async def _serve(folder: StateFolder, socket_path: Path, config: Config) -> None:
+    stop = asyncio.Event()
+    for number in signal.SIGTERM, signal.SIGINT:
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+    async with contextlib.AsyncExitStack() as cleanup:
+        await cleanup.enter_async_context(rpc.running())
+        pool = IsolatePool(config, folder.path)
+        cleanup.push_async_callback(pool.close)
+        try:
+            await pool.zygote()
+        except IsolateGone:
+            raise ComputerdError("internal", "the isolates' zygote did not start") from None
+        workspaces = Workspaces(folder, config, pool, await modules.configured(config, cleanup))
+        janitor = Janitor(workspaces)
+
+        sock = systemd.inherited_socket()
+        if sock is None:
+            sock = listener.bind(socket_path, config.access)
+            cleanup.callback(socket_path.unlink, missing_ok=True)
+            _leave_pointer(folder.path / paths.SOCKET_NAME, socket_path)
+        door: listener.Listener = listener.Listener(
+            sock,
+            config,
+            lambda peer: ComputerService(workspaces, peer, lambda: len(door.connections), stop.set),
+        )
+        gauges = {
+            "connections": ("Connected clients", lambda: len(door.connections)),
+            "open_workspaces": ("Workspaces whose file is open", lambda: len(workspaces.open)),
+            "isolates": ("Isolate processes, with the zygote and checkpoints", lambda: len(pool.isolates)),
+            "isolate_memory_bytes": ("Proportional memory of sessions' isolates", lambda: janitor.memory),
+        }
+        telemetry.start(config.telemetry, gauges)
+        pool.refill()
+        gc.collect()
+        gc.freeze()
+        door.start()
+        telemetry.log.info(
+            "serving",
+            socket=str(sock.getsockname()),
+            state_dir=str(folder.path),
+            sandbox=pool.ready.layers,
+        )
+        systemd.notify("READY=1")
+
+        async with asyncio.TaskGroup() as chores:
+            running = [chores.create_task(janitor.run()), chores.create_task(_feed_watchdog())]
+            await stop.wait()
+            systemd.notify("STOPPING=1")
+            telemetry.log.info("stopping")
+            door.stop_accepting()
+            await _drain(workspaces)
+            await door.close()
+            for chore in running:
+                chore.cancel()
+
+
+def _leave_pointer(pointer: Path, socket_path: Path) -> None:
+    if pointer != socket_path:
+        pointer.unlink(missing_ok=True)
+        pointer.symlink_to(socket_path)
+
+
+async def _feed_watchdog() -> None:
+    if seconds := systemd.watchdog_seconds():
+        while True:
+            systemd.notify("WATCHDOG=1")
+            await asyncio.sleep(seconds / 3)
+
+
+async def _drain(workspaces: Workspaces) -> None:
+    """Accepted evals finish and are answered. Host functions may still use the daemon meanwhile."""
+    workspaces.traffic.draining = True
+    deadline = asyncio.get_running_loop().time() + DRAIN_SECONDS
+    while at_work := workspaces.at_work():
+        if asyncio.get_running_loop().time() > deadline:
+            for job in (job for workspace in at_work for job in workspace.jobs):
+                if isinstance(job, Evaluation):
+                    job.stop(STOPPED)
+        await asyncio.sleep(0.01)
+    await workspaces.close_all()

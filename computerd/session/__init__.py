@@ -1,0 +1,1 @@
+"""Sessions, their attempts and the actor that runs them. No other code changes a session."""
