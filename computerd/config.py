@@ -42,6 +42,7 @@ class Limits(Section, frozen=True):
     max_session_cells: Positive = 10_000_000
     max_session_bytes: Positive = 4 * 1024 * MIB
     max_attempts: Positive = 1000
+    max_history_bytes: Positive = 2 * 1024 * MIB
 
 
 class Isolates(Section, frozen=True):
@@ -81,7 +82,7 @@ class Module(Section, frozen=True):
             raise ValueError("give exactly one of `python`, `mcp`, `source` and `file`")
 
 
-class Grants(Section, frozen=True):
+class WorkspaceSettings(Section, frozen=True):
     egress: tuple[str, ...] = ()  # origins that `fetch` may reach
 
 
@@ -92,7 +93,7 @@ class Config(Section, frozen=True):
     access: Access = Access()
     telemetry: Telemetry = Telemetry()
     modules: dict[str, Module] = {}
-    workspaces: dict[str, Grants] = {}
+    workspaces: dict[str, WorkspaceSettings] = {}
 
     def __post_init__(self) -> None:
         for name, module in self.modules.items():

@@ -12,7 +12,7 @@
 # - No reply leaves before its cause is on disk.
 # - Expected failures are results. A cell that fails is an `Outcome` with an `error`. A request that
 #   is refused has its `failure` set, changed nothing, and has no other result.
-# - An RPC exception means that the outcome is unknown: reconnect, and ask again.
+# - An RPC exception, or the code `unknown`, means that the outcome is unknown: ask again.
 
 interface Computer {
   workspace @0 (name :Text, caller :Text) -> (workspace :Workspace);
@@ -47,8 +47,9 @@ interface Workspace {
 
   provide @3 (name :Text, functions :List(HostFunction), module :HostModule, packed :Bool)
       -> (failure :Failure);
-  # Makes `module` importable as `name` ("ws:NAME") in this workspace until the connection ends or
-  # another provider takes the name. With `packed`, arguments arrive as `Value.packed`.
+  # Makes `module` importable as `name` ("ws:NAME") in this workspace until the connection ends, the
+  # workspace is deleted, or another provider takes the name. With `packed`,
+  # arguments arrive as `Value.packed`.
 
   readOnly @4 () -> (workspace :Workspace);
   # The same workspace, narrowed: it changes no file and no log. It reads files, history and
@@ -70,6 +71,16 @@ interface Workspace {
 
   verify @10 () -> (failure :Failure, verdicts :List(Verdict));
   # Replays every session from its source in fresh isolates. Fires nothing and changes nothing.
+
+  history @11 (since :Float64, limit :UInt32, packed :Bool)
+      -> (failure :Failure, entries :List(HistoryPage.Entry), next :Float64);
+  # What ran here from `since` (seconds since 1970) on, oldest first: the cells and failed attempts of
+  # every session, scripts, and timers that acted between cells. A page holds about `limit` entries
+  # (0 for 100), and fewer if they are large. Pass `next` as `since` until it is 0.
+
+  calls @12 (attempt :Text, start :UInt64, packed :Bool) -> (failure :Failure, calls :Calls, next :UInt64);
+  # All the calls of a history entry's `attempt`, with their whole arguments. Pass `next` as `start`
+  # until it is 0.
 }
 
 interface Repl {
@@ -79,7 +90,8 @@ interface Repl {
   #
   # timeoutMs: 0 for the configured default. Waiting and replay do not count against it.
   # requestId: optional, at most 256 bytes. Repeating one in a session returns the stored outcome and
-  #   runs nothing; if a crash cut the cell off after an effect, that outcome is `interrupted`.
+  #   runs nothing; if a crash cut the cell off after an effect, that outcome is `interrupted`. It is
+  #   `invalid` with other source, or once a rewind has cut its cell.
   # watcher: optional; it gets output while the cell runs.
   # packed: answer with `Value.packed` instead of `Value.nodes`.
   #
@@ -125,6 +137,7 @@ struct Failure {
   # busy         A queue is full or the daemon is stopping. Try again later.
   # full         The workspace or the disk is full.
   # storage      The file is damaged, of a newer format, or could not be written.
+  # unknown      The disk failed while saving, and the change may or may not have been kept.
   # diverged     The session could not be replayed.
   # internal     A fault in the daemon, which has logged it.
   # For files, the POSIX name, such as ENOENT.
@@ -138,6 +151,29 @@ struct Outcome {
   logs @2 :Logs;
   results @3 :List(Result);  # `display()` calls, then a value that could not be cloned.
   executionCount @4 :UInt64;  # Cells in the log.
+  calls @5 :Calls;  # What it did outside its heap, which stays done if it failed. Absent if nothing.
+}
+
+struct Calls {
+  # File changes, host calls and fetches, in the order they began. Credentials are hidden.
+
+  union {
+    entries @0 :List(Call);
+
+    packed @1 :Data;
+    # On request, as MessagePack: an array of [number, target, args, whole, answer, error]. `args` and
+    # the shortened `answer` are packed values, and `answer` is empty if the call failed or none came.
+  }
+
+  dropped @2 :UInt64;  # An outcome lists the first 1,000. `Workspace.calls` has them all.
+
+  struct Call {
+    target @0 :Text;   # Such as "fs.writeFile", "fetch.request" or "ws:mail#send".
+    preview @1 :Text;  # One short line for people: the call, and how it ended.
+    args @2 :Value;    # An array, always packed.
+    whole @3 :Bool;    # If not, `args` has been shortened.
+    error @4 :Text;    # Absent unless it failed.
+  }
 }
 
 struct Value {
@@ -192,7 +228,7 @@ struct Error {
     cancelled @5;
     diverged @6;     # Replay did not match the log. `Repl.rewind` is the way out.
     interrupted @7;  # A crash cut it off after an effect. The message lists the known calls.
-    crashed @8;      # Its isolate died, or (code "storage") the workspace's file failed.
+    crashed @8;      # Its isolate died, or (code "storage" or "unknown") the workspace's file failed.
     busy @9;         # It was not run; try again later.
   }
 }
@@ -275,11 +311,20 @@ struct HistoryPage {
     effects @3 :List(Effect);  # For an attempt, the writes and host calls that it made.
     startedAt @4 :Float64;  # Seconds since 1970.
     durationMs @5 :Float64;
+    kind @6 :Kind;
+    session @7 :Text;  # Empty for a script.
+    attempt @8 :Text;  # For `Workspace.calls`. Empty if it has no calls on record.
+  }
+
+  enum Kind {
+    cell @0;    # Or an attempt at one.
+    timers @1;  # Timers that fired between two cells. `Repl.history` lists only those that failed.
+    script @2;
   }
 
   struct Effect {
-    kind @0 :Text;  # clock, performance, random, bytes, timer, leftover, drop, call or reply
-    detail @1 :Text;  # For people; long payloads are cut.
+    kind @0 :Text;  # clock, performance, random, bytes, timer, leftover, drop, cancel, call or reply
+    detail @1 :Text;  # For people; long answers are cut, and credentials hidden.
   }
 }
 

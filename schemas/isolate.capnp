@@ -2,14 +2,14 @@
 # Between the daemon and an isolate. Private: both ends come from one release.
 #
 # The daemon trusts nothing that arrives here. `Data` fields marked with a type hold that record of
-# `computerd/wire/records.py` as MessagePack, the form in which the log stores them.
+# `computerd/protocol/records.py` as MessagePack, the form in which the log stores them.
 #
 # Each isolate also has a plain control socket, for what RPC cannot carry: the descriptors for a
-# fork, and output, which has to outlive a SIGKILL. See `computerd/wire/control.py`.
+# fork, and output, which has to outlive a SIGKILL. See `computerd/protocol/control.py`.
 
 interface Isolate {
   run @0 (job :Data, bridge :Bridge) -> (report :Data);
-  # Runs a new cell or a script: Job -> Report.
+  # Runs a new cell, a tick or a script: Job -> Report.
 
   replay @1 (page :Data) -> (seconds :Float64);
   # Runs recorded cells: Page. It gets no bridge, so it can fire nothing. At a divergence the isolate

@@ -1,36 +1,41 @@
 """The capability that an isolate holds for one execution.
 
-Every call passes `_accept`, and every answer `_settle`. Nothing that the isolate sends is trusted.
+Every call passes `_accept`, and is answered by `_settle`, whatever goes wrong in between. Nothing that the
+isolate sends is trusted.
 """
 
 import asyncio
 import functools
-import math
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from computerd import rpc
+from computerd import fairness, rpc
+from computerd.calls import checked
 from computerd.calls.budget import Budgets
+from computerd.calls.checked import CheckedAnswer, CheckedCall
 from computerd.calls.journal import AttemptJournal
 from computerd.calls.routes import Grants, Outside, Routes
 from computerd.config import Limits
 from computerd.errors import ComputerdError, GuestError
 from computerd.hosts.module import HostCall, guest_error
-from computerd.protocol import records
+from computerd.protocol import plain, records
 from computerd.protocol.records import Call, CellError, Reply
-from computerd.protocol.steps import Steps
-from computerd.rpc import paced
-from computerd.rpc.pace import Line, Pace
-from computerd.rpc.vigil import Vigil
-from computerd.store import log, payloads
+from computerd.store import log
 
 ABORT_GRACE_SECONDS = 1.0  # for a host function that is slow to honour its cancellation
 MAX_TARGET_CHARACTERS = 1000
+SPARE_BATCH = 64  # beyond the calls that may be in flight, and a cancellation for each
 _NO_REPLIES = {"replies": records.encode([])}
+_FAULT = records.CallError(
+    "The daemon met a fault in handling this call, which it has logged. The call may have been done.",
+    code="ERR_INTERNAL",
+)
+Checked = CheckedCall | Exception | None  # None for a cancellation
 
 
-class Bridge(paced.Server):
+class Bridge(rpc.Server):
     interface = "isolate.Bridge"
 
     def __init__(
@@ -38,47 +43,45 @@ class Bridge(paced.Server):
         grants: Grants,
         limits: Limits,
         journal: AttemptJournal,
-        pace: Pace,
+        fired_timers: Callable[[int], Sequence[int]],
         stop: Callable[[CellError], None],
     ) -> None:
         """`stop` ends the execution: for an isolate that breaks the protocol, or a store that fails."""
-        line = Line()
-        super().__init__(pace, line, line)
         self._limits = limits
         self._journal = journal
         self._stop = stop
         self._loop = asyncio.get_running_loop()
         self._budgets = Budgets(limits)
-        self._routes = Routes(grants, limits, journal)
+        self._routes = Routes(grants, limits, journal, fired_timers)
         self._open = True
         self.last_seq = -1
-        self.long_replies: dict[int, payloads.Parts] = {}  # for the log
+        self._unchecked: deque[tuple[int, list[Call]]] = deque()  # a large batch, and those behind it
         self._in_flight: dict[int, asyncio.Future[Any]] = {}
         self._abortable: dict[int, tuple[str, float]] = {}  # target and deadline, earliest first
         self._alarm: asyncio.TimerHandle | None = None
-        self._stragglers: set[asyncio.Future[Any]] = set()
         self._replies: list[Reply] = []
         self._exchange: asyncio.Future[rpc.Fields] | None = None
         self._flushing = False
-        self._next_exchange = Vigil()
 
     @rpc.method
-    def exchange_context(self, calls: bytes = b"") -> "Steps[asyncio.Future[rpc.Fields] | rpc.Fields]":
-        self._next_exchange.end()
+    def exchange_context(self, calls: bytes = b"") -> "asyncio.Future[rpc.Fields] | rpc.Fields":
         if self._exchange and not self._exchange.done():
             self._exchange.set_result(_NO_REPLIES)
+        self._exchange = None
         try:
             batch = records.decode_calls(calls)
         except (ValueError, RecursionError):
+            batch = None
+        if batch is None or len(batch) > 2 * self._limits.max_concurrent_calls + SPARE_BATCH:
             self._protocol_error()
-            return _NO_REPLIES
-        self._exchange = None
-        for call in batch:
-            if self._open:
-                yield from self._accept(call)
-            if call is not batch[-1]:
-                yield
-        if self._replies or not self._in_flight:
+        elif self._open and (self._unchecked or len(calls) >= fairness.LARGE_BYTES):
+            self._unchecked.append((len(calls), batch))
+            if len(self._unchecked) == 1:
+                self.tasks.spawn(self._accept_unchecked())
+        else:
+            for call in batch:
+                self._accept(call, self._check(call))
+        if self._replies or not (self._in_flight or self._unchecked):
             return self._take_replies()
         self._exchange = self._loop.create_future()
         return self._exchange
@@ -87,20 +90,36 @@ class Bridge(paced.Server):
     async def source_context(self, position: int) -> rpc.Fields:
         if not self._open:
             return {}
-        session = self._journal.attempt.session
-        return {
-            "source": await self._journal.database.run(
-                lambda db: log.source(db, session, position), durable=False
-            )
-        }
+        session, database = self._journal.attempt.session, self._journal.database
+        return {"source": await database.run(lambda db: log.source(db, session, position), durable=False)}
 
     def _protocol_error(self) -> None:
         self._open = False
         self._stop(CellError("crashed", "The isolate broke the bridge's protocol."))
 
-    def _accept(self, call: Call) -> Steps[None]:
+    async def _accept_unchecked(self) -> None:
+        while self._unchecked and self._open:
+            size, batch = self._unchecked[0]
+            results: list[Checked] = await fairness.run(size, list, map(self._check, batch))
+            for call, result in zip(batch, results, strict=True):
+                self._accept(call, result)
+            self._unchecked.popleft()
+
+    def _check(self, call: Call) -> Checked:
+        try:
+            return (
+                None
+                if call.target == records.CANCEL
+                else checked.check_call(call, self._limits.max_payload_bytes)
+            )
+        except Exception as fault:
+            return fault
+
+    def _accept(self, call: Call, result: Checked) -> None:
         seq, target = call.seq, call.target
-        if target == records.CANCEL:
+        if not self._open:
+            return
+        if result is None:
             self._abort(seq, "was aborted", "ABORT_ERR")
             return
         if seq <= self.last_seq or len(target) > MAX_TARGET_CHARACTERS:
@@ -108,43 +127,52 @@ class Bridge(paced.Server):
             return
         self.last_seq = seq
         try:
-            args = yield from self._budgets.of(target).admit(call, len(self._in_flight))
-            if not self._open:
-                return
-            work = self._routes.in_workspace(call, args)
-            if work is None:
-                self._start_outside(call, self._routes.outside(call, args))
+            budget = self._budgets.of(target)
+            budget.admit(target, len(self._in_flight))
+            if isinstance(result, Exception):
+                raise result
+            budget.spend_on_request(target, result.size)
+            self._journal.note_call(seq, result)
+            work = self._routes.start(call, result)
+            if isinstance(work, Outside):
+                self._start_outside(seq, target, work)
             elif work.done():
                 self._on_stored(seq, target, work)
             else:
                 self._in_flight[seq] = work
                 work.add_done_callback(functools.partial(self._on_stored, seq, target))
-        except GuestError as error:
-            self._fail(seq, target, error)
+        except Exception as error:
+            self._refuse(seq, target, error)
 
     def _on_stored(self, seq: int, target: str, work: "asyncio.Future[Any]") -> None:
-        error = work.exception()
-        if isinstance(error, ComputerdError):
-            self._stop(storage_failure(error))
-        elif error and not isinstance(error, GuestError):
-            rpc.log_fault(error)
-        if error:
-            self._fail(seq, target, error)
-            return
-        steps = self._succeed(seq, target, work.result())
-        if self._pace.must_rest or not self._pace.advance(steps):
-            self._in_flight[seq] = self._loop.create_task(self._pace.run(steps))
+        if error := work.exception():
+            self._refuse(seq, target, error)
+        else:
+            self._succeed(seq, target, work.result())
 
-    def _start_outside(self, call: Call, outside: Outside) -> None:
+    def _start_outside(self, seq: int, target: str, outside: Outside) -> None:
         seconds = self._limits.call_timeout_ms / 1000
-        number = self._journal.note(call)
-        host_call = HostCall(f"{self._journal.attempt.token}:{number}", time.time() + seconds)
-        self._in_flight[call.seq] = self._loop.create_task(
-            self._perform(call.seq, call.target, outside, host_call)
-        )
-        self._abortable[call.seq] = call.target, time.monotonic() + seconds
+        host_call = HostCall(f"{self._journal.attempt.token}:{seq}", time.time() + seconds)
+        self._in_flight[seq] = self.tasks.spawn(self._perform(seq, target, outside, host_call))
+        self._abortable[seq] = target, time.monotonic() + seconds
         if self._alarm is None:
             self._alarm = self._loop.call_later(seconds, self._abort_overdue)
+
+    async def _perform(self, seq: int, target: str, outside: Outside, host_call: HostCall) -> None:
+        try:
+            await self._journal.before_outside_call()
+        except Exception as failure:
+            del self._abortable[seq]
+            self._refuse(seq, target, failure)
+            return
+        try:
+            value = await outside.perform(host_call)
+        except BaseException as raised:  # even SystemExit is only that function's failure
+            if self._abortable.pop(seq, None):
+                self._fail(seq, target, raised)
+        else:
+            if self._abortable.pop(seq, None):
+                self._succeed(seq, target, value, at_once=outside.may_change_answer)
 
     def _abort_overdue(self) -> None:
         self._alarm = None
@@ -154,52 +182,60 @@ class Bridge(paced.Server):
                 return
             self._abort(seq, f"timed out after call_timeout_ms ({self._limits.call_timeout_ms})", "ETIMEDOUT")
 
-    async def _perform(self, seq: int, target: str, outside: Outside, host_call: HostCall) -> None:
-        try:
-            await self._journal.before_outside_call()
-        except ComputerdError as failure:
-            self._stop(storage_failure(failure))
-            return
-        value = error = None
-        try:
-            value = await outside.perform(host_call)
-        except BaseException as raised:  # even SystemExit is only that function's failure
-            error = raised
-        if not self._abortable.pop(seq, None):
-            return
-        if error is not None:
-            self._fail(seq, target, error)
-        elif outside.lends:
-            self._pace.advance(self._succeed(seq, target, value), math.inf)
-        else:
-            await self._pace.run(self._succeed(seq, target, value))
-
     def _abort(self, seq: int, why: str, code: str) -> None:
         if aborts := self._abortable.pop(seq, None):
-            target = aborts[0]
-            task = self._in_flight[seq]
-            task.cancel()
-            self._stragglers.add(task)
-            task.add_done_callback(self._stragglers.discard)
-            self._fail(seq, target, GuestError(f"{target} {why}", code=code))
+            self._in_flight[seq].cancel()
+            self._fail(seq, aborts[0], GuestError(f"{aborts[0]} {why}", code=code))
 
-    def _succeed(self, seq: int, target: str, value: Any) -> Steps[None]:
+    def _succeed(self, seq: int, target: str, value: Any, *, at_once: bool = False) -> None:
+        """A value's size is unknown until it has been walked, so the first walk stops at a small one."""
+        limit = self._limits.max_payload_bytes
+        most = limit if at_once or isinstance(value, bytes | str) else min(limit, fairness.LARGE_BYTES)
         try:
-            packed, blobs = yield from self._budgets.of(target).answer(target, value)
-        except Exception as refused:  # a host function's value can raise anything as it is read
-            self._fail(seq, target, refused)
-            return
-        if len(packed) > records.MAX_INLINE_BYTES:
-            yield
-            self.long_replies[seq] = payloads.split(packed, blobs)
-        self._settle(Reply(seq, packed))
+            self._answer(seq, target, checked.check_answer(target, value, most))
+        except Exception as error:
+            if most < limit and isinstance(error, plain.TooLarge):
+                self._in_flight[seq] = self.tasks.spawn(self._succeed_with_large(seq, target, value))
+            else:
+                self._fail_to_answer(seq, target, error)
+
+    async def _succeed_with_large(self, seq: int, target: str, value: Any) -> None:
+        limit = self._limits.max_payload_bytes
+        try:
+            self._answer(seq, target, await fairness.run(limit, checked.check_answer, target, value, limit))
+        except Exception as error:
+            self._fail_to_answer(seq, target, error)
+
+    def _answer(self, seq: int, target: str, answer: CheckedAnswer) -> None:
+        self._budgets.of(target).spend_on_response(target, answer.size)
+        self._settle(Reply(seq, answer.packed), answer)
+
+    def _fail_to_answer(self, seq: int, target: str, error: Exception) -> None:
+        if isinstance(error, plain.TooLarge | plain.NotPlain):
+            error = checked.unfit(target, "response", error, self._limits.max_payload_bytes)
+        self._fail(seq, target, error)
+
+    def _refuse(self, seq: int, target: str, error: BaseException) -> None:
+        """For what the daemon's own code raised."""
+        if isinstance(error, ComputerdError):
+            self._stop(storage_failure(error))
+        if isinstance(error, GuestError | ComputerdError):
+            self._fail(seq, target, error)
+        else:
+            rpc.log_fault(error)
+            self._settle(Reply(seq, error=_FAULT))
 
     def _fail(self, seq: int, target: str, error: BaseException) -> None:
-        self._settle(Reply(seq, error=self._budgets.of(target).refusal(target, guest_error(error))))
+        try:
+            told = self._budgets.of(target).refusal(target, guest_error(error))
+        except Exception as fault:  # a host function's exception can raise as it is read
+            rpc.log_fault(fault)
+            told = _FAULT
+        self._settle(Reply(seq, error=told))
 
-    def _settle(self, reply: Reply) -> None:
+    def _settle(self, reply: Reply, answer: CheckedAnswer | None = None) -> None:
         self._in_flight.pop(reply.seq, None)
-        self._journal.note_reply(reply)
+        self._journal.note_reply(reply, answer)
         self._replies.append(reply)
         if not self._in_flight and reply.error is None:
             self._flush()
@@ -218,9 +254,7 @@ class Bridge(paced.Server):
 
     def _take_replies(self) -> rpc.Fields:
         replies, self._replies = self._replies, []
-        if not self._in_flight:
-            self._pace.expect(self._next_exchange)
-        return {"replies": _encoded(replies) if self.long_replies else records.encode(replies)}
+        return {"replies": records.encode(replies)}
 
     async def drain(self) -> None:
         """Refuse new calls, abort those that can be, and wait for all. No write lands after this."""
@@ -234,21 +268,19 @@ class Bridge(paced.Server):
         for _ in "stored", "packed":  # a long answer from the file is packed by a task of its own
             if self._in_flight:
                 await asyncio.wait(self._in_flight.values())
-        if self._stragglers:
-            await asyncio.wait(self._stragglers, timeout=ABORT_GRACE_SECONDS)
-        if closing := self._routes.close_streams():
-            await asyncio.wait(closing, timeout=ABORT_GRACE_SECONDS)
-            for task in closing:
-                task.cancel()
-                task.add_done_callback(lambda closed: closed.cancelled() or closed.exception())
-        self._journal.stop()
-
-
-def _encoded(replies: list[Reply]) -> Steps[bytes]:
-    yield
-    return records.encode(replies)
+        await self.tasks.wait(ABORT_GRACE_SECONDS)
+        for closing in self._routes.close_streams():
+            self.tasks.spawn(closing)
+        await self.tasks.wait(ABORT_GRACE_SECONDS)
+        self.tasks.cancel()
+        self._journal.close()
 
 
 def storage_failure(error: ComputerdError) -> CellError:
-    message = f"Nothing more could be saved: {error.message}."
+    if error.code == "unknown":
+        advice = "Once the disk works, ask again with the same request id, or look at the history."
+        return CellError(
+            "crashed", f"The cell's outcome is unknown: {error.message}. {advice}", code=error.code
+        )
+    message = f"Nothing more could be saved: {error.message}. The cell's latest file writes may be lost."
     return CellError("limit" if error.code == "full" else "crashed", message, code=error.code)

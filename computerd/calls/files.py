@@ -25,7 +25,7 @@ OPERATIONS: dict[str, Operation] = {}
 
 
 @dataclass(slots=True)
-class Call(Volume):
+class FileCall(Volume):
     max_bytes: int = 0  # of the reply
 
 
@@ -38,9 +38,7 @@ def _checked_path(value: Any) -> Any:
     return [_checked_path(each) for each in value] if isinstance(value, list) else value
 
 
-def _operation(
-    name: str, *, writes: bool = False, grows: bool = False, brief: bool = False
-) -> Callable[[Handler], Handler]:
+def _operation(name: str, *, grows: bool = False, small: bool = False) -> Callable[[Handler], Handler]:
     """Registers a handler. The guest's arguments are checked against its annotations."""
 
     def register(handler: Handler) -> Handler:
@@ -55,23 +53,17 @@ def _operation(
                 message = f"Bad arguments for fs.{name}: {error}"
                 raise GuestError(message, name="TypeError", code="ERR_INVALID_ARG_TYPE") from None
             return handler(
-                Call(
-                    context.db,
-                    context.now_ms,
-                    context.free_bytes,
-                    hurried=context.hurried,
-                    max_bytes=context.max_bytes,
-                ),
+                FileCall(context.db, context.now_ms, context.free_bytes, max_bytes=context.max_bytes),
                 *checked,
             )
 
-        OPERATIONS[name] = Operation(run, writes=writes or grows, grows=grows, brief=brief)
+        OPERATIONS[name] = Operation(run, grows=grows, small=small)
         return handler
 
     return register
 
 
-def _listing(call: Call, entries: Iterable[tuple[str, Node]], with_types: bool) -> list[Any]:
+def _listing(call: FileCall, entries: Iterable[tuple[str, Node]], with_types: bool) -> list[Any]:
     """Paths, or [path, type] pairs whose type is the top four bits of the mode."""
     listing: list[Any] = []
     size = 0
@@ -83,28 +75,28 @@ def _listing(call: Call, entries: Iterable[tuple[str, Node]], with_types: bool) 
     return listing
 
 
-@_operation("readFile", brief=True)
-def _read_file(call: Call, path: str) -> bytes:
+@_operation("readFile", small=True)
+def _read_file(call: FileCall, path: str) -> bytes:
     return io.read_file(call, path, call.max_bytes)
 
 
 @_operation("openAndRead", grows=True)
-def _open_and_read(call: Call, path: str, flags: Bits) -> bytes:
+def _open_and_read(call: FileCall, path: str, flags: Bits) -> bytes:
     return io.open_and_read(call, path, flags, call.max_bytes)
 
 
-@_operation("writeFile", grows=True, brief=True)
-def _write_file(call: Call, path: str, data: bytes, flags: Bits, mode: Bits) -> None:
+@_operation("writeFile", grows=True, small=True)
+def _write_file(call: FileCall, path: str, data: bytes, flags: Bits, mode: Bits) -> None:
     io.write_file(call, path, data, flags, mode)
 
 
-@_operation("truncate", writes=True)
-def _truncate(call: Call, path: str, size: Size) -> None:
+@_operation("truncate")
+def _truncate(call: FileCall, path: str, size: Size) -> None:
     io.truncate(call, path, size)
 
 
-@_operation("stat", brief=True)
-def _stat(call: Call, path: str, follow: bool) -> list[float]:
+@_operation("stat", small=True)
+def _stat(call: FileCall, path: str, follow: bool) -> list[float]:
     with during("stat" if follow else "lstat", path):
         node = paths.lookup(call, path, follow=follow)
     return [
@@ -118,14 +110,14 @@ def _stat(call: Call, path: str, follow: bool) -> list[float]:
     ]
 
 
-@_operation("exists", brief=True)
-def _exists(call: Call, path: str) -> bool:
+@_operation("exists", small=True)
+def _exists(call: FileCall, path: str) -> bool:
     with during("access", path):
         return paths.probe(call, path) is not None
 
 
-@_operation("access", brief=True)
-def _access(call: Call, path: str, mode: Bits) -> None:
+@_operation("access", small=True)
+def _access(call: FileCall, path: str, mode: Bits) -> None:
     """Code runs as the superuser, to whom only running a file with no x bit is denied."""
     with during("access", path):
         node = paths.lookup(call, path)
@@ -133,36 +125,36 @@ def _access(call: Call, path: str, mode: Bits) -> None:
             raise Errno("EACCES")
 
 
-@_operation("chmod", writes=True)
-def _chmod(call: Call, path: str, mode: Bits) -> None:
+@_operation("chmod")
+def _chmod(call: FileCall, path: str, mode: Bits) -> None:
     with during("chmod", path):
         nodes.set_permissions(call, paths.lookup(call, path), mode)
 
 
-@_operation("utimes", writes=True)
-def _utimes(call: Call, path: str, accessed_ms: Time, modified_ms: Time, follow: bool) -> None:
+@_operation("utimes")
+def _utimes(call: FileCall, path: str, accessed_ms: Time, modified_ms: Time, follow: bool) -> None:
     with during("utime" if follow else "lutime", path):
         nodes.set_times(call, paths.lookup(call, path, follow=follow), accessed_ms, modified_ms)
 
 
-@_operation("realpath", brief=True)
-def _realpath(call: Call, path: str) -> str:
+@_operation("realpath", small=True)
+def _realpath(call: FileCall, path: str) -> str:
     with during("realpath", path):
         return paths.lookup(call, path).path
 
 
-@_operation("readlink", brief=True)
-def _readlink(call: Call, path: str) -> str:
+@_operation("readlink", small=True)
+def _readlink(call: FileCall, path: str) -> str:
     return tree.read_link(call, path)
 
 
 @_operation("symlink", grows=True)
-def _symlink(call: Call, target: str, path: str) -> None:
+def _symlink(call: FileCall, target: str, path: str) -> None:
     tree.make_link(call, target, path)
 
 
-@_operation("mkdir", writes=True)
-def _mkdir(call: Call, path: str, mode: Bits, recursive: bool) -> str | None:
+@_operation("mkdir")
+def _mkdir(call: FileCall, path: str, mode: Bits, recursive: bool) -> str | None:
     if recursive:
         return tree.make_directories(call, path, mode)
     tree.make_directory(call, path, mode)
@@ -170,48 +162,48 @@ def _mkdir(call: Call, path: str, mode: Bits, recursive: bool) -> str | None:
 
 
 @_operation("mkdtemp", grows=True)
-def _mkdtemp(call: Call, prefix: str) -> str:
+def _mkdtemp(call: FileCall, prefix: str) -> str:
     return tree.make_temporary_directory(call, prefix)
 
 
 @_operation("readdir")
-def _readdir(call: Call, path: str, recursive: bool, with_types: bool) -> list[Any]:
+def _readdir(call: FileCall, path: str, recursive: bool, with_types: bool) -> list[Any]:
     with during("scandir", path):
         return _listing(call, tree.walk(call, path, recursive=recursive, follow=not with_types), with_types)
 
 
 @_operation("glob")
-def _glob(call: Call, patterns: list[str], cwd: str, exclude: list[str], with_types: bool) -> list[Any]:
+def _glob(call: FileCall, patterns: list[str], cwd: str, exclude: list[str], with_types: bool) -> list[Any]:
     with during("glob", cwd):
         paths.check_length(cwd)
         return _listing(call, glob.glob(call, patterns, cwd, exclude), with_types)
 
 
-@_operation("unlink", writes=True)
-def _unlink(call: Call, path: str) -> None:
+@_operation("unlink")
+def _unlink(call: FileCall, path: str) -> None:
     tree.unlink(call, path)
 
 
-@_operation("rmdir", writes=True)
-def _rmdir(call: Call, path: str, recursive: bool) -> None:
+@_operation("rmdir")
+def _rmdir(call: FileCall, path: str, recursive: bool) -> None:
     tree.remove_directory(call, path, recursive=recursive)
 
 
-@_operation("rm", writes=True)
-def _rm(call: Call, path: str, recursive: bool, force: bool) -> None:
+@_operation("rm")
+def _rm(call: FileCall, path: str, recursive: bool, force: bool) -> None:
     tree.remove(call, path, recursive=recursive, force=force)
 
 
-@_operation("rename", writes=True)
-def _rename(call: Call, path: str, dest: str) -> None:
+@_operation("rename")
+def _rename(call: FileCall, path: str, dest: str) -> None:
     tree.rename(call, path, dest)
 
 
 @_operation("copyFile", grows=True)
-def _copy_file(call: Call, path: str, dest: str, exclusive: bool) -> None:
+def _copy_file(call: FileCall, path: str, dest: str, exclusive: bool) -> None:
     copy.copy_file(call, path, dest, exclusive=exclusive)
 
 
 @_operation("cp", grows=True)
-def _cp(call: Call, path: str, dest: str, options: copy.CopyOptions) -> None:
+def _cp(call: FileCall, path: str, dest: str, options: copy.CopyOptions) -> None:
     copy.copy_tree(call, path, dest, options)

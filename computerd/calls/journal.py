@@ -1,90 +1,180 @@
-"""Keeps promise 4: what an attempt does to the world is on record before it can be repeated.
+"""The daemon's own record of one execution's calls. What the isolate reports is checked against it.
 
-The "started" mark shares a transaction with the attempt's first file write, and is synced before its
-first outside call. Later calls are added in the background, since the mark already stops a retry.
+It keeps the promise that an effect fires at most once. The attempt and its request id share a transaction
+with its first file write, and are synced before its first outside call. So is the cancellation of every
+older timer that has fired by then, which only the attempt's success withdraws.
 """
 
 import asyncio
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from computerd.protocol import records
-from computerd.rpc.pace import Line
-from computerd.store import attempts
+from computerd import fairness
+from computerd.calls.checked import CheckedAnswer, CheckedCall
+from computerd.config import Limits
+from computerd.protocol import credentials, records
+from computerd.protocol.records import Action, Called, Reply
+from computerd.store import attempts, log, payloads, requests
 from computerd.store.database import Database, Work
 
 T = TypeVar("T")
-FLUSH_SECONDS = 0.05
+FLUSH_SECONDS = 0.05  # calls that follow each other faster than this share a sync, and do not wait for it
 
 
 class AttemptJournal:
-    def __init__(self, database: Database, attempt: attempts.Attempt) -> None:
+    def __init__(
+        self,
+        database: Database,
+        epoch: int,
+        limits: Limits,
+        attempt: attempts.AttemptRecord,
+        request: requests.RequestKey | None,
+    ) -> None:
         self.database = database
+        self.epoch = epoch
         self.attempt = attempt
-        self.epoch = database.epoch
-        self._unrecorded: list[records.Effect] = []
-        self._synced: asyncio.Future[None] | None = None  # None while a write or the mark is unsynced
-        self._waiting = Line()  # for that
+        self.actions: list[Action] = []
+        self.long_replies: dict[int, payloads.Parts] = {}  # for the log
+        self.cancelled_timers: list[int] = []
+        self.cancellations = 0  # the ticks that name those
+        self._limits = limits
+        self._request = request
+        self._calls: dict[int, tuple[Called, Called]] = {}  # as it must be reported, and as it is logged
+        self._replies: dict[int, Reply] = {}
+        self._unanswered: dict[int, Action] = {}
+        self._unsaved: dict[int, Action] = {}
+        self._unsaved_arguments: dict[int, payloads.Parts] = {}
+        self._unsaved_timers: list[int] = []
+        self._is_marked = False  # the attempt has a row, and that names all the timers
+        self._synced: asyncio.Future[None] | None = None  # None while something has to be synced
+        self._synced_at = 0.0
+        self._in_order = fairness.InOrder()
         self._flush: asyncio.TimerHandle | None = None
-        self._numbers: dict[int, int] = {}  # the record holds only some calls, and numbers those
-        self._noted = 0
-        self.timers = attempts.ActedTimers()
 
-    def note(self, call: records.Call) -> int:
-        """The call's number in the attempt. Unlike `seq`, it does not start again when the cell does."""
-        number = self._numbers[call.seq] = self._noted
-        self._noted += 1
-        self._unrecorded.append(records.called(call.target, call.args))
-        if call.timer and (effect := self.timers.blame(call)):
-            self._unrecorded.insert(-1, effect)
-            self._synced = None
-            self._mark(durable=False)
+    def note_call(self, seq: int, call: CheckedCall) -> None:
+        self._calls[seq] = call.reported, call.logged
+
+    def note_action(self, call: CheckedCall, fired_timers: Callable[[int], Sequence[int]]) -> None:
+        """`fired_timers` gives the older timers that have fired, after the first so many."""
+        assert call.action
+        seq = call.action.seq
+        self.attempt.acted = True
+        self.actions.append(call.action)
+        self._unsaved[seq] = self._unanswered[seq] = call.action
+        if call.long_arguments:
+            self._unsaved_arguments[seq] = call.long_arguments
+        self.cancel_timers(fired_timers(len(self.cancelled_timers)))
         if self._flush is None:
             self._flush = asyncio.get_running_loop().call_later(FLUSH_SECONDS, self._flush_now)
-        return number
 
-    def note_reply(self, reply: records.Reply) -> None:
-        number = self._numbers.pop(reply.seq, None)
-        if number is not None:
-            packed = reply.packed if len(reply.packed) <= records.MAX_INLINE_BYTES else b""
-            error = reply.error and records.CallError(reply.error.message[: records.MAX_INLINE_BYTES])
-            self._unrecorded.append(records.Reply(number, packed, error))
+    def cancel_timers(self, timers: Sequence[int]) -> None:
+        """Unless the attempt enters the log."""
+        if timers:
+            self.cancelled_timers += timers
+            self._unsaved_timers += timers
+            self._is_marked, self._synced = False, None
 
-    def run(self, work: Work[T], *, writes: bool, brief: bool) -> "asyncio.Future[T]":
+    def note_reply(self, reply: Reply, answer: CheckedAnswer | None) -> None:
+        seq = reply.seq
+        if seq in self._calls:
+            self._replies[seq] = Reply(seq) if answer and answer.parts else reply
+        if answer and answer.parts:
+            self.long_replies[seq] = answer.parts
+        if action := self._unanswered.pop(seq, None):
+            self._unsaved[seq] = action
+            if answer:
+                action.answer = answer.short
+            elif reply.error:
+                message = credentials.hide(reply.error.message[: 16 * records.MAX_INLINE_BYTES])
+                action.error = message[: records.MAX_INLINE_BYTES]
+
+    def run(self, work: Work[T], *, writes: bool, size: int | None) -> "asyncio.Future[T]":
         if writes:
-            if not self.attempt.marked:
+            if not self._is_marked:
                 self._mark(durable=False)
             self._synced = None
-        return self.database.run(work, writes=writes, durable=False, epoch=self.epoch, brief=brief)
+        return self.database.run(work, writes=writes, durable=False, epoch=self.epoch, size=size)
 
     async def before_outside_call(self) -> None:
         """The world may act on this attempt's files, so they must outlive a crash too."""
-        if self._synced is None:
+        if self._synced is None or (self._unsaved and time.monotonic() - self._synced_at > FLUSH_SECONDS):
             self._synced = self._mark(durable=True)
         synced = self._synced
-        if self._waiting.length or not synced.done():
-            async with self._waiting:
+        if self._in_order.waiting or not synced.done():
+            async with self._in_order:
                 await asyncio.shield(synced)
+            self._synced_at = time.monotonic()
         synced.result()
 
-    def take_unrecorded(self) -> list[records.Effect]:
-        effects, self._unrecorded = self._unrecorded, []
-        return effects
+    def _flush_now(self) -> None:
+        self._flush = None
+        if self._unsaved:
+            self._mark(durable=True)
 
-    def stop(self) -> None:
+    def _mark(self, *, durable: bool) -> "asyncio.Future[None]":
+        self._is_marked = True
+        if durable:
+            self._synced_at = time.monotonic()
+        work, size = self.saving(None)
+        marked = self.database.run(work, writes=True, durable=durable, epoch=self.epoch, size=size)
+        marked.add_done_callback(asyncio.Future.exception)  # the epoch carries a failure to all later work
+        return marked
+
+    def close(self) -> None:
         if self._flush:
             self._flush.cancel()
             self._flush = None
 
-    def _flush_now(self) -> None:
-        self._flush = None
-        if self._unrecorded:
-            self._mark(durable=True)
+    def saving(self, outcome: bytes | None, *, in_log: bool = False) -> tuple[Work[None], int]:
+        """The work that stores what is not stored yet, and its size. An outcome ends the attempt."""
+        attempt, request, limits = self.attempt, self._request, self._limits
+        actions = records.encode(list(self._unsaved.values())) if self._unsaved else b""
+        arguments, timers = self._unsaved_arguments, [] if in_log else self._unsaved_timers
+        self._unsaved, self._unsaved_arguments, self._unsaved_timers = {}, {}, []
+        self.cancellations += bool(timers)
 
-    def _mark(self, *, durable: bool) -> "asyncio.Future[None]":
-        attempt, effects = self.attempt, self.take_unrecorded()
-        attempt.marked = True
-        marked = self.database.run(
-            lambda db: attempts.mark(db, attempt, effects), writes=True, durable=durable, epoch=self.epoch
-        )
-        marked.add_done_callback(asyncio.Future.exception)  # the epoch carries a failure to all later work
-        return marked
+        def save(db: sqlite3.Connection) -> None:
+            if request:
+                requests.use(db, request, attempt, is_cell=in_log)
+            if attempt.acted or not in_log:
+                attempts.save(db, attempt, actions, arguments, outcome, in_log=in_log)
+                if arguments or outcome is not None:
+                    attempts.prune(db, limits)
+            if timers:
+                cancelled = records.Cancelled(timers, attempt.position - 1)
+                log.cancel_timers(db, attempt.session, cancelled, attempt.started_at, attempt.token)
+
+        return save, len(attempt.source) + len(actions) + len(outcome or b"") + payloads.size(arguments)
+
+    async def confirmed(self, reported: bytes) -> bytes:
+        """The effects for the log. Raises ValueError unless they tell of the calls just as they were made."""
+        return await fairness.run(len(reported), self._confirm, reported) if reported or self._calls else b""
+
+    def _confirm(self, reported: bytes) -> bytes:
+        effects = records.decode_effects(reported)
+        unanswered: set[int] = set()
+        seq, changed = 0, False
+        for at, effect in enumerate(effects):
+            if type(effect) is Called:
+                # One that was refused before it was read may hold anything, so its arguments are not kept.
+                expected, logged = self._calls.get(seq) or (effect, records.concealed(effect, b""))
+                if effect != expected:
+                    raise ValueError("a call differs")
+                if logged is not expected:
+                    effects[at], changed = logged, True
+                unanswered.add(seq)
+                seq += 1
+            elif type(effect) is Reply:
+                is_true = (
+                    effect == self._replies.get(effect.seq) if effect.seq in self._calls else effect.error
+                )
+                if not is_true or effect.seq not in unanswered:
+                    raise ValueError("an answer differs")
+                unanswered.remove(effect.seq)
+            elif type(effect) is records.Cancelled:
+                raise ValueError("only the daemon cancels timers")
+        if unanswered or next(reversed(self._calls), -1) >= seq:
+            raise ValueError("a call or an answer is left out")
+        return records.encode(effects) if changed else reported

@@ -14,14 +14,12 @@ class OperationContext:
     free_bytes: int  # how much the workspace may still grow
     source_modules: Mapping[str, str]  # from the configuration: name to text
     host_modules: Mapping[str, Mapping[str, bool]]  # "ws:NAME" to its functions, and whether each yields
-    hurried: bool = False  # it runs on the loop's thread: raise NotBrief rather than do much
 
 
 @dataclass(frozen=True, slots=True)
 class Operation:
-    """`run` gets untrusted arguments on the database's thread. If it raises, it changed nothing."""
+    """`run` gets untrusted arguments from the guest. If it raises, it changed nothing."""
 
     run: Callable[[OperationContext, list[Any]], Any]
-    writes: bool = False
     grows: bool = False  # refused when the workspace is full
-    brief: bool = False  # it looks up one path, and usually does little more
+    small: bool = False  # it looks up one path, and usually does little more: see `Database.run`

@@ -1,20 +1,21 @@
 """Where a call goes, and whether it may: files, imports, the network, host modules and their streams."""
 
 import asyncio
+import contextlib
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from computerd.calls import fetch, files, imports
+from computerd.calls.checked import CheckedCall
 from computerd.calls.journal import AttemptJournal
 from computerd.calls.operation import Operation, OperationContext
 from computerd.config import Limits
 from computerd.errors import GuestError
-from computerd.hosts.module import DONE, Arguments, HostCall, HostModule, Stream
+from computerd.hosts.module import DONE, HostCall, HostModule, Stream
 from computerd.protocol import records
-from computerd.store.haste import BRIEF_BYTES
 
 OPERATIONS = {
     f"{prefix}.{name}": operation
@@ -29,7 +30,7 @@ class Outside:
     """A call that leaves the workspace."""
 
     perform: Callable[[HostCall], Awaitable[Any]]
-    lends: bool = False  # see HostModule
+    may_change_answer: bool = False  # see HostModule
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,25 +45,35 @@ class Grants:
 
 
 class Routes:
-    def __init__(self, grants: Grants, limits: Limits, journal: AttemptJournal) -> None:
+    def __init__(
+        self,
+        grants: Grants,
+        limits: Limits,
+        journal: AttemptJournal,
+        fired_timers: Callable[[int], Sequence[int]],
+    ) -> None:
         self._grants = grants
         self._limits = limits
         self._journal = journal
+        self._fired_timers = fired_timers
         self._streams: dict[int, Stream] = {}
         self._busy_streams: set[int] = set()
 
-    def in_workspace(self, call: records.Call, args: list[Any]) -> "asyncio.Future[Any] | None":
-        """Start a call that the workspace's file answers; None for any other."""
-        operation = OPERATIONS.get(call.target)
+    def start(self, call: records.Call, checked: CheckedCall) -> "asyncio.Future[Any] | Outside":
+        """Start a call that the workspace's file answers, or say how to make one that leaves it."""
+        operation, args = OPERATIONS.get(call.target), checked.args
         if operation is None:
-            return None
-        if operation.writes:
+            outside = self._outside(call, args)
+            self._journal.note_action(checked, self._fired_timers)
+            return outside
+        if checked.action:
             if self._grants.read_only:
                 raise GuestError("EROFS: read-only file system", code="EROFS")
-            self._journal.note(call)
-        brief = operation.brief and len(call.args) <= BRIEF_BYTES
+            self._journal.note_action(checked, self._fired_timers)
         return self._journal.run(
-            lambda db: self._run(operation, db, args), writes=operation.writes, brief=brief
+            lambda db: self._run(operation, db, args),
+            writes=bool(checked.action),
+            size=len(call.args) if operation.small else None,
         )
 
     def _run(self, operation: Operation, db: sqlite3.Connection, args: list[Any]) -> Any:
@@ -73,23 +84,17 @@ class Routes:
             raise GuestError(f"ENOSPC: the workspace is full: {limit}", code="ENOSPC")
         offered = _Offered(grants.host_modules)
         context = OperationContext(
-            db,
-            time.time() * 1000,
-            limits.max_payload_bytes,
-            max(free, 0),
-            grants.source_modules,
-            offered,
-            self._journal.database.hurried,
+            db, time.time() * 1000, limits.max_payload_bytes, max(free, 0), grants.source_modules, offered
         )
         return operation.run(context, args)
 
-    def outside(self, call: records.Call, args: Arguments) -> Outside:
+    def _outside(self, call: records.Call, args: list[Any]) -> Outside:
         grants, target = self._grants, call.target
         if grants.read_only:
             raise GuestError(
                 f"{target}: a read-only workspace has no host modules or network", code="ERR_ACCESS_DENIED"
             )
-        if target == "fetch.request":
+        if target == records.FETCH:
             limit = self._limits.max_payload_bytes
             return Outside(
                 lambda _: fetch.request(
@@ -107,7 +112,7 @@ class Routes:
         if function not in module.functions:
             raise GuestError(f"{name} no longer has a function '{function}'", code="ERR_MODULE_UNAVAILABLE")
         if not module.functions[function].yields:
-            return Outside(lambda host_call: module.call(function, args, host_call), module.lends)
+            return Outside(lambda host_call: module.call(function, args, host_call), module.may_change_answer)
         if len(self._streams) >= MAX_OPEN_STREAMS:
             raise GuestError(
                 f"{target}: a cell may have {MAX_OPEN_STREAMS} streams open", code="ERR_MAX_STREAMS"
@@ -147,11 +152,15 @@ class Routes:
 
         if target == "stream.close":
             return Outside(close)
-        return Outside(advance, seq in self._streams and self._streams[seq].lends)
+        return Outside(advance, seq in self._streams and self._streams[seq].may_change_answer)
 
-    def close_streams(self) -> list["asyncio.Task[None]"]:
+    def close_streams(self) -> list[Coroutine[Any, Any, None]]:
+        async def close(stream: Stream) -> None:
+            with contextlib.suppress(Exception):  # the cell is over, so there is nobody to tell
+                await stream.close()
+
         streams, self._streams = self._streams, {}
-        return [asyncio.create_task(stream.close()) for stream in streams.values()]
+        return [close(stream) for stream in streams.values()]
 
 
 class _Offered(Mapping[str, Mapping[str, bool]]):

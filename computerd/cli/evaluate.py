@@ -21,7 +21,10 @@ from computerd.errors import Disconnected
 from computerd.protocol import plain, values
 
 MAX_FILE_BYTES = 64 << 20  # more than any request can hold
-CANCELLED = "cancelled. The cell has no effect on the session, unless it had just finished."
+CANCELLED = (
+    "cancelled. Unless it had just finished, the cell leaves the session's variables as they were. "
+    "Its file writes and calls stay done: `computerd log` lists them."
+)
 
 
 def read_text(file: BinaryIO) -> str:
@@ -59,7 +62,7 @@ def _running_options(command: Callable[..., None]) -> Callable[..., None]:
             "--request-id",
             metavar="ID",
             callback=_not_empty,
-            help="Repeating an ID runs nothing, and prints the first result.",
+            help="Repeating an ID with the same code runs nothing, and prints the first result.",
         ),
         common.timeout_option,
         click.option("-f", "--file", type=click.File("rb"), metavar="FILE", help="Read the code from FILE."),
@@ -123,7 +126,8 @@ def evaluate(
     """Run one cell in a session, and print its value.
 
     The cell is CODE, a file, or standard input if CODE is -. What it declares stays for later cells; if
-    it fails, the session is as it was. Its logs appear as it runs, and Ctrl-C cancels it.
+    it fails, the variables are as they were, and the writes and calls that stay done are listed. Its
+    logs appear as it runs, and Ctrl-C cancels it.
 
     \b
       computerd eval 'const n = 6'

@@ -62,6 +62,8 @@ class CellOutput:
             say(render.display_text(display))
         if result.error:
             say(render.error_text(result.error), err=True, fg="red")
+            if done := render.calls_text(result):
+                say(done, err=True, fg="yellow")
         elif result.packed and sys.stdout.isatty():
             say(render.value_text(result.packed, MAX_TERMINAL_CHARACTERS, shutil.get_terminal_size().columns))
         elif result.packed:

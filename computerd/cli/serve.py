@@ -32,6 +32,11 @@ def serve(state_dir: Path | None, socket_path: Path | None, config_file: Path | 
     On SIGTERM, Ctrl-C or `computerd stop` it finishes the cells it has accepted, and exits.
     COMPUTERD_STATE_DIR, COMPUTERD_SOCKET and the XDG variables change the defaults.
     """
+    if sys.platform != "linux":
+        advice = "Run it in a Linux container or virtual machine."
+        raise click.ClickException(
+            f"computerd's daemon needs Linux for its sandbox, and this is {sys.platform}. {advice}"
+        )
     from computerd import config  # here, so that --help need not load the daemon
     from computerd.server import serve as daemon
 

@@ -58,7 +58,7 @@ class HostModuleServer(rpc.Server):
     ) -> "asyncio.Task[Fields]":
         call = HostCall(callId, deadline)
         work = functools.partial(self._module.call, function, values.unpack(args["packed"]), call)
-        return rpc.spawn(_reply(work, streams=self._module.functions[function].yields))
+        return self.tasks.spawn(_reply(work, streams=self._module.functions[function].yields))
 
 
 class StreamServer(rpc.Server):
@@ -69,7 +69,7 @@ class StreamServer(rpc.Server):
 
     @rpc.method
     def next_context(self, callId: str, deadline: float) -> "asyncio.Task[Fields]":
-        return rpc.spawn(_reply(lambda: self._stream.next(HostCall(callId, deadline))))
+        return self.tasks.spawn(_reply(lambda: self._stream.next(HostCall(callId, deadline))))
 
     @rpc.method
     async def close_context(self) -> None:

@@ -21,6 +21,7 @@ _UNSAFE_IN_TEXT = re.compile(f"(?!\r\n)[{_UNSAFE}]")
 _UNSAFE_IN_LINE = re.compile(f"[\t\n{_UNSAFE}]")
 _IDENTIFIER = re.compile(r"(?!__proto__\Z)[A-Za-z_$][A-Za-z0-9_$]*\Z")
 _SHOWN_AS_TEXT = ("text/plain", "application/json")
+MAX_LISTED_CALLS = 20
 _MS_IN_400_YEARS = 146_097 * 86_400_000
 
 
@@ -48,6 +49,19 @@ def error_text(error: CellError) -> str:
     if error.message in error.stack and error.stack:
         return error.stack
     return f"{heading}\n{error.stack}".rstrip()
+
+
+def calls_text(result: Result) -> str:
+    """What a failed cell had already done, if anything. Not yet `printable`."""
+    # The message of an interrupted one lists them itself.
+    if not result.error or not result.calls or result.error.kind == "interrupted":
+        return ""
+    total = len(result.calls) + result.calls_dropped
+    lines = [f"Before it failed, it made {count(total, 'call')} that stay{'s' * (total == 1)} done:"]
+    lines += [f"  {call.preview}".replace("\n", "\\n") for call in result.calls[:MAX_LISTED_CALLS]]
+    if total > MAX_LISTED_CALLS:
+        lines.append(f"  ... and {total - MAX_LISTED_CALLS:,} more, which the history lists")
+    return "\n".join(lines)
 
 
 def value_text(packed: bytes, max_characters: int | None = None, width: int | None = None) -> str:
@@ -286,11 +300,30 @@ def result_json(result: Result) -> dict[str, Any]:
         "logs": dataclasses.asdict(result.logs),
         "results": [{"text": each.text, "data": _tagged(each.data)} for each in result.results],
         "execution_count": result.execution_count,
+        "calls": [
+            {"target": each.target, "preview": each.preview, "error": each.error} for each in result.calls
+        ],
+        "calls_dropped": result.calls_dropped,
     }
+
+
+def entry_title(entry: HistoryEntry, *, with_session: bool = False, noun: str = "") -> str:
+    """Such as "cell 3" or "failed attempt at 3 (timeout)". `noun` goes before the position of an attempt."""
+    error = entry.result.error
+    if entry.kind == "script":
+        return f"failed script ({error.kind})" if error else "script"
+    if entry.kind == "timers":
+        title = f"{'failed ' if error else ''}timers before cell {entry.position}"
+    else:
+        title = f"failed attempt at {noun}{entry.position}" if error else f"cell {entry.position}"
+    title += f" ({error.kind})" if error else ""
+    return f"{title} in {quote(entry.session)}" if with_session else title
 
 
 def history_json(entry: HistoryEntry) -> dict[str, Any]:
     return {
+        "kind": entry.kind,
+        "session": entry.session,
         "position": entry.position,
         "source": entry.source,
         "result": result_json(entry.result),

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from computerd.protocol import values
+import msgspec
+
+from computerd.protocol import describe, records, values
 
 Fields = dict[str, Any]
 
@@ -41,6 +43,26 @@ class Display:
     data: dict[str, str | bytes]  # by MIME type
 
 
+class CallInfo(records.Action):
+    """A file change, host call or fetch. Most are never read, so each is put in words only on demand."""
+
+    @property
+    def preview(self) -> str:
+        """One short line: the call, and how it ended."""
+        return describe.action(self)
+
+    @property
+    def arguments(self) -> list[Any]:
+        """Shortened, unless `whole`."""
+        return list(values.to_python(self.args))
+
+    def __repr__(self) -> str:
+        return f"CallInfo({self.preview!r})"
+
+
+read_calls = msgspec.msgpack.Decoder(list[CallInfo]).decode
+
+
 @dataclass(slots=True)
 class Result:
     value: Any
@@ -50,11 +72,13 @@ class Result:
     execution_count: int
     # The value with nothing lost, such as undefined against null. Empty if there is none.
     packed: bytes = field(default=b"", repr=False, compare=False)
+    calls: list[CallInfo] = field(default_factory=list)  # they stay done, even if the cell failed
+    calls_dropped: int = 0  # those after the first 1,000
 
     @classmethod
     def read(cls, outcome: Fields) -> "Result":
         packed = outcome["value"]["packed"] if "value" in outcome else b""
-        logs = outcome.get("logs")
+        logs, calls = outcome.get("logs"), outcome.get("calls")
         return cls(
             values.to_python(packed) if packed else None,
             CellError.read(outcome.get("error")),
@@ -68,6 +92,8 @@ class Result:
             ],
             outcome["executionCount"],
             packed,
+            read_calls(calls["packed"]) if calls else [],
+            calls["dropped"] if calls else 0,
         )
 
 
@@ -79,7 +105,7 @@ class Effect:
 
 @dataclass(frozen=True, slots=True)
 class HistoryEntry:
-    """A cell or, if its result has an error, a failed attempt."""
+    """Something that ran. If its result has an error, it is a failed attempt and no part of a session."""
 
     position: int
     source: str
@@ -87,20 +113,28 @@ class HistoryEntry:
     effects: list[Effect]
     started_at: float
     duration_ms: float
+    kind: str = "cell"  # or "timers" or "script"
+    session: str = ""
+    attempt: str = ""  # for `Workspace.calls`
 
     @classmethod
     def read(cls, entry: Fields) -> "HistoryEntry":
         effects = [Effect(**effect) for effect in entry["effects"]]
         result = Result.read(entry["outcome"])
-        return cls(
-            entry["position"], entry["source"], result, effects, entry["startedAt"], entry["durationMs"]
-        )
+        rest = (entry[name] for name in ("startedAt", "durationMs", "kind", "session", "attempt"))
+        return cls(entry["position"], entry["source"], result, effects, *rest)
 
 
 @dataclass(frozen=True, slots=True)
 class HistoryPage:
     entries: list[HistoryEntry]
     next: int | None  # the next page's start
+
+
+@dataclass(frozen=True, slots=True)
+class WorkspaceHistoryPage:
+    entries: list[HistoryEntry]
+    next: float | None  # the next page's `since`
 
 
 @dataclass(frozen=True, slots=True)

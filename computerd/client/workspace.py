@@ -1,6 +1,8 @@
 """A workspace, as a client sees it."""
 
 import dataclasses
+import datetime
+import time
 from collections.abc import Callable, Mapping
 from typing import Any, BinaryIO
 
@@ -8,10 +10,35 @@ from computerd.client.callbacks import MAX_REPLY_BYTES, FileStream, HostModuleSe
 from computerd.client.files import Files
 from computerd.client.link import Link, Route
 from computerd.client.repl import Repl, evaluate
-from computerd.client.results import CellError, LogEntry, Offer, Result, SessionInfo, Verdict
+from computerd.client.results import (
+    CallInfo,
+    CellError,
+    HistoryEntry,
+    LogEntry,
+    Offer,
+    Result,
+    SessionInfo,
+    Verdict,
+    WorkspaceHistoryPage,
+    read_calls,
+)
 from computerd.errors import ComputerdError
 from computerd.hosts.module import PythonModule
 from computerd.protocol import plain
+
+Moment = datetime.datetime | datetime.timedelta | float | None  # a time, so long ago, or seconds since 1970
+
+
+def _seconds(moment: Moment) -> float:
+    if isinstance(moment, datetime.timedelta):
+        return time.time() - moment.total_seconds()
+    if isinstance(moment, datetime.datetime):
+        return moment.timestamp()
+    if moment is None or isinstance(moment, int | float):
+        return float(moment or 0)
+    raise TypeError(
+        f"since must be a datetime, a timedelta or seconds since 1970, not {type(moment).__name__}"
+    )
 
 
 class Workspace:
@@ -63,6 +90,37 @@ class Workspace:
     async def sessions(self) -> list[SessionInfo]:
         listing = (await self._link.call(self._route, "sessions"))["sessions"]
         return [SessionInfo(each["name"], each["cells"], each["backupOf"] or None) for each in listing]
+
+    async def history(self, since: Moment = None) -> list[HistoryEntry]:
+        """What ran here from `since` on, oldest first: every session's cells and failures, and scripts."""
+        page = await self.history_page(since)
+        entries = page.entries
+        while page.next:
+            page = await self.history_page(page.next, 1000)
+            entries += page.entries
+        return entries
+
+    async def history_page(self, since: Moment = None, limit: int = 100) -> WorkspaceHistoryPage:
+        """About `limit` entries of `history`."""
+        if not isinstance(limit, int) or limit < 0:
+            raise ValueError(f"limit must be a count of entries, not {limit!r}")
+        params = {"since": _seconds(since), "limit": min(limit, 0xFFFFFFFF)}
+        page = await self._link.call(self._route, "history", packed=True, **params)
+        return WorkspaceHistoryPage(
+            [HistoryEntry.read(each) for each in page["entries"]], page["next"] or None
+        )
+
+    async def calls(self, entry: HistoryEntry) -> list[CallInfo]:
+        """Every call of a history entry, with its whole arguments as long as those are kept."""
+        calls: list[CallInfo] = []
+        while entry.attempt:
+            page = await self._link.call(
+                self._route, "calls", attempt=entry.attempt, start=len(calls), packed=True
+            )
+            calls += read_calls(page["calls"]["packed"])
+            if not page["next"]:
+                break
+        return calls or entry.result.calls
 
     async def describe(self) -> Offer:
         """What cells can use here."""

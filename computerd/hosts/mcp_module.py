@@ -6,6 +6,7 @@ import importlib.metadata
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
 
+import structlog
 from mcp import ClientSession, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
@@ -13,11 +14,12 @@ from computerd.config import ConfigError
 from computerd.errors import GuestError
 from computerd.hosts import mcp_process, mcp_tools
 from computerd.hosts.module import HostCall, HostFunction, HostModule
-from computerd.server import telemetry
+from computerd.tasks import Tasks
 
 START_SECONDS = 30
 MAX_PAGES = 1000
 MAX_TOOLS = 10_000
+_log = structlog.get_logger()
 
 
 @contextlib.asynccontextmanager
@@ -34,14 +36,14 @@ async def serving(name: str, command: Sequence[str], env: Mapping[str, str]) -> 
 
 
 class _Module:
-    lends = False
+    may_change_answer = False
 
     def __init__(self, name: str, command: Sequence[str], env: Mapping[str, str]) -> None:
         self.name, self.command, self.env = name, command, env
         self.functions: Mapping[str, HostFunction] = {}
         self._tools: dict[str, types.Tool] = {}
         self._run: _Run | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
 
     def offer(self, tools: Sequence[types.Tool]) -> None:
         """Database threads read `functions`, so it is replaced and never changed."""
@@ -53,9 +55,7 @@ class _Module:
         """Callers share one start, which goes on even if they are cancelled."""
         if self._run is None or self._run.over:
             self._run = _Run(self)
-            task = asyncio.create_task(self._run.live())
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            self._tasks.spawn(self._run.live())
         run = self._run
         await run.settled.wait()
         return run
@@ -63,7 +63,7 @@ class _Module:
     async def close(self) -> None:
         if self._run:
             self._run.stop()
-        await asyncio.gather(*self._tasks)
+        await self._tasks.wait()
 
     async def call(self, function: str, args: list[Any], call: HostCall) -> Any:
         label = f"{self.name}#{function}"
@@ -145,7 +145,7 @@ class _Run:
     async def _notice_end(self) -> None:
         await self.process.ended.wait()
         if self.settled.is_set():
-            telemetry.log.warning("MCP server ended", module=self._module.name, how=self.process.ending)
+            _log.warning("MCP server ended", module=self._module.name, how=self.process.ending)
         self._fail(f"it {self.process.ending}")
         self.stop()
 
@@ -158,7 +158,7 @@ class _Run:
         while await self._tools_changed.wait():
             self._tools_changed.clear()
             if await self._list_tools(greet=False):
-                telemetry.log.warning("MCP server's new tools could not be listed", module=self._module.name)
+                _log.warning("MCP server's new tools could not be listed", module=self._module.name)
 
     async def _list_tools(self, *, greet: bool) -> str | None:
         """Returns what went wrong."""

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from computerd.errors import GuestError
 from computerd.hosts.threads import in_thread
-from computerd.protocol.plain import NotPlain, Walk
+from computerd.protocol.plain import NotPlain
 
 DONE = object()
 
@@ -30,14 +30,8 @@ class HostFunction:
     yields: bool = False
 
 
-class Arguments(list[Any]):
-    """A call's arguments, and the walk that checked them and can pack them."""
-
-    walk: Walk
-
-
 class Stream(Protocol):
-    lends: bool  # as for a HostModule
+    may_change_answer: bool  # as for a HostModule
 
     async def next(self, call: HostCall) -> Any:
         """The next item, or DONE."""
@@ -47,9 +41,9 @@ class Stream(Protocol):
 
 class HostModule(Protocol):
     functions: Mapping[str, HostFunction]
-    lends: bool  # it may change a value that it has returned, so that must be copied without a pause
+    may_change_answer: bool  # after returning it, so an answer must be copied without a pause
 
-    async def call(self, function: str, args: Arguments, call: HostCall) -> Any:
+    async def call(self, function: str, args: list[Any], call: HostCall) -> Any:
         """A value, or a Stream from a function that yields. Cancellation aborts it."""
 
 
@@ -79,7 +73,7 @@ def guest_error(error: BaseException) -> GuestError:
 class PythonModule:
     """Each call needs a task of its own, which holds `current_call`."""
 
-    lends = True
+    may_change_answer = True
 
     def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
         if not isinstance(functions, Mapping) or not all(
@@ -104,7 +98,7 @@ class PythonModule:
 
 
 class _Generator:
-    lends = True
+    may_change_answer = True
 
     def __init__(self, generator: Any) -> None:
         self._generator = generator

@@ -1,57 +1,40 @@
-"""Host modules from the configuration, and those that clients provide."""
+"""Host modules that a client provides through its connection."""
 
-import contextlib
-import pkgutil
-from collections.abc import Mapping
+import functools
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from computerd import rpc
-from computerd.config import Config, ConfigError
+from computerd import fairness, rpc
 from computerd.errors import GuestError
-from computerd.hosts.module import DONE, Arguments, HostCall, HostFunction, HostModule, PythonModule
-from computerd.protocol import nodes
-from computerd.protocol.steps import Steps
-from computerd.rpc import paced
-from computerd.rpc.pace import Line
-from computerd.server.access import WorkspaceAccess
+from computerd.hosts.module import DONE, HostCall, HostFunction
+from computerd.protocol import nodes, values
+from computerd.rpc.structs import Deferred
 
-
-async def configured(config: Config, cleanup: contextlib.AsyncExitStack) -> dict[str, HostModule]:
-    modules: dict[str, HostModule] = {}
-    for name, module in config.modules.items():
-        if module.python:
-            try:
-                modules[name] = PythonModule(pkgutil.resolve_name(module.python))
-            except Exception as error:
-                raise ConfigError(f"modules.{name}: cannot load {module.python}: {error!r}") from None
-        elif module.mcp:
-            from computerd.hosts import mcp_module  # the SDK takes most of a second to import
-
-            modules[name] = await cleanup.enter_async_context(
-                mcp_module.serving(name, module.mcp, module.env)
-            )
-    return modules
+# Returns once the client is reading. A call that had been sent could not be taken back when it is aborted.
+CaughtUp = Callable[[], Awaitable[None]]
 
 
 class _Provided:
     """A client's capability whose methods give a `HostModule.Reply`."""
 
-    lends = False
+    may_change_answer = False
 
-    def __init__(self, name: str, capability: rpc.Capability, access: WorkspaceAccess) -> None:
+    def __init__(
+        self, name: str, capability: rpc.Capability, caught_up: CaughtUp, order: fairness.InOrder
+    ) -> None:
         self._name = name
         self._capability = capability
-        self._access = access
-        self._pace = access.pace
-        self._held_back = Line()
+        self._caught_up = caught_up
+        self._order = order
 
     async def _ask(self, method: str, **params: Any) -> rpc.Fields:
-        name, peer = self._name, self._access.peer
-        if self._held_back.length or peer.seconds_behind:  # an aborted call could not be taken out again
-            async with self._held_back:
-                await peer.caught_up()
+        name = self._name
         try:
-            reply = await paced.ask(self._pace, self._capability, "host", method, params)
+            async with self._order:
+                await self._caught_up()
+                promise = await rpc.send_long(self._capability, method, params)
+            params.clear()
+            reply = await rpc.results_of(promise, "host", method)
         except rpc.RpcError as error:
             if getattr(error, "type", "") == "DISCONNECTED":
                 message = (
@@ -61,13 +44,16 @@ class _Provided:
             raise GuestError(
                 f"the provider of {name} failed: {getattr(error, 'description', error)}"
             ) from None
+        finally:
+            promise = None  # dropping it cancels the call, and a traceback may keep this frame
         if "error" in reply:
             raise GuestError(**{"message": "", **{key: text for key, text in reply["error"].items() if text}})
         return reply
 
     async def _value(self, reply: rpc.Fields) -> Any:
+        field = reply.get("value")
         try:
-            return await self._pace.run(nodes.from_field(reply.get("value")))
+            return await fairness.run(nodes.size_of(field), nodes.from_field, field)
         except ValueError as error:
             raise GuestError(f"the provider of {self._name} sent a malformed value: {error}") from None
 
@@ -79,24 +65,30 @@ class ProvidedModule(_Provided):
         functions: list[HostFunction],
         capability: rpc.Capability,
         packed: bool,
-        access: WorkspaceAccess,
+        caught_up: CaughtUp,
+        order: fairness.InOrder,
     ) -> None:
-        super().__init__(name, capability, access)
+        super().__init__(name, capability, caught_up, order)
         self.functions: Mapping[str, HostFunction] = {function.name: function for function in functions}
         self._packed = packed
 
-    async def call(self, function: str, args: Arguments, call: HostCall) -> Any:
+    async def call(self, function: str, args: list[Any], call: HostCall) -> Any:
         reply = await self._ask(
             "call", function=function, args=self._as_field(args), callId=call.id, deadline=call.deadline
         )
         if "done" in reply or ("stream" in reply) != self.functions[function].yields:
             raise GuestError(f"{self._name}#{function} does not answer as its provider declared")
         if "stream" in reply:
-            return _ProvidedStream(self._name, reply["stream"], self._access)
+            return _ProvidedStream(self._name, reply["stream"], self._caught_up, self._order)
         return await self._value(reply)
 
-    def _as_field(self, args: Arguments) -> Steps[rpc.Fields]:
-        return (yield from nodes.to_field((yield from args.walk.pack(args)), keep_packed=self._packed))
+    def _as_field(self, args: list[Any]) -> rpc.Fields | Deferred:
+        packed = values.pack(args)
+        return (
+            {"packed": packed}
+            if self._packed
+            else Deferred(len(packed), functools.partial(nodes.to_field, packed))
+        )
 
 
 class _ProvidedStream(_Provided):

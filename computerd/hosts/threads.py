@@ -15,7 +15,7 @@ from typing import Any
 
 MAX_THREADS = 256
 
-_calls: "queue.SimpleQueue[_Call]"
+_calls: "queue.SimpleQueue[_ThreadCall]"
 _lock: threading.Lock
 _threads: int
 _unfinished: int
@@ -30,7 +30,7 @@ _reset()
 os.register_at_fork(after_in_child=_reset)  # a host program's fork has none of these threads
 
 
-class _Call:
+class _ThreadCall:
     def __init__(self, body: Callable[..., Any], args: tuple[Any, ...]) -> None:
         self._body = body
         self._args = args
@@ -78,7 +78,7 @@ def _work() -> None:
 async def in_thread(body: Callable[..., Any], *args: Any) -> Any:
     """Cancelled, the function stops at its next line of Python."""
     global _threads, _unfinished
-    call = _Call(body, args)
+    call = _ThreadCall(body, args)
     with _lock:
         if _unfinished >= _threads and _threads < MAX_THREADS:
             threading.Thread(target=_work, name="computerd-host", daemon=True).start()

@@ -9,7 +9,7 @@ from computerd.isolate.engine import Handle, Thrown, undefined
 from computerd.isolate.guest import Guest, answer
 from computerd.isolate.recorder import refusal
 from computerd.protocol import control, plain, records, values
-from computerd.protocol.records import Dropped, Fired, Leftover, Reply
+from computerd.protocol.records import Cancelled, Dropped, Fired, Leftover, Reply
 
 MAX_RENDERED_CHARACTERS = control.MAX_RENDERED_BYTES // 10  # it is sent twice, at up to 4 bytes each
 
@@ -37,6 +37,8 @@ class Execution:
         guest, engine = self._guest, self._engine
         engine.measure_stack_from_here()
         guest.display_bytes = 0
+        self._tell_of_cancelled_timers()
+        guest.timers.position = position
         if guest.timers.pending:
             self._fire_leftovers()
         if cell.shifts:
@@ -66,14 +68,29 @@ class Execution:
         self._engine.measure_stack_from_here()
         return self._finish(self._value_of(self._engine.call(self._js.runScript, source, argument)))
 
+    def run_tick(self) -> bytes:
+        """Fire or cancel timers between two cells."""
+        self._engine.measure_stack_from_here()
+        self._guest.display_bytes = 0
+        self._fire_leftovers()
+        return self._finish(undefined)
+
+    def _tell_of_cancelled_timers(self) -> None:
+        guest = self._guest
+        for timer in guest.cancelled_timers:
+            guest.output.log("error", records.timer_cancelled(timer))
+        guest.cancelled_timers.clear()
+
     def _fire_leftovers(self) -> None:
         guest = self._guest
         while event := guest.tape.next_leftover(guest.timers):
-            if isinstance(event, Dropped):
+            if isinstance(event, Cancelled):
+                for timer in guest.timers.among(event.timers, event.set_by):
+                    self._engine.call(self._js.dropTimer, timer)
+                    guest.cancelled_timers.append(timer)
+            elif isinstance(event, Dropped):
                 self._engine.call(self._js.dropTimer, event.timer)
-                guest.output.log(
-                    "error", f"Timer #{event.timer} was cancelled: it ran in an attempt that failed."
-                )
+                guest.output.log("error", f"Timer #{event.timer} was cancelled: too many others had failed.")
             else:
                 self._handle(event)
                 self._settle_calls()
@@ -105,8 +122,6 @@ class Execution:
                 engine.call(self._js.fire, event.timer)
             except Thrown as error:
                 self._report(error.value)
-            if isinstance(event, Fired):
-                self._guest.tape.timer_returned()
         elif event.error:
             engine.call(self._js.rejectCall, event.seq, self._guest.make_error(refusal(event.error)))
         else:

@@ -16,7 +16,7 @@ from computerd.isolate.natives import modules
 from computerd.isolate.natives.text import decodeUtf8
 from computerd.isolate.output import Output
 from computerd.isolate.recorder import refusal
-from computerd.isolate.tape import Tape
+from computerd.isolate.tape import CLOCK, Tape
 from computerd.isolate.timers import Timers
 from computerd.protocol import control, records, values
 
@@ -30,6 +30,7 @@ class Guest:
     def __init__(self, output: Output, boot: records.Boot) -> None:
         self.output = output
         self.timers = Timers()
+        self.cancelled_timers: list[int] = []  # that no committed cell has been told of
         self.rejections: dict[int, Handle] = {}  # promises with no handler yet
         self.display_bytes = 0
         self.settings = boot.settings
@@ -83,7 +84,7 @@ class Guest:
             "runValue": lambda kind: self.tape.runs[kind].value,
             "seed": lambda kind: self.tape.open_run(kind, None).value,
             "randomBytes": lambda size: self.tape.random_bytes(size),
-            "setTimer": self.timers.set,
+            "setTimer": self._set_timer,
             "clearTimer": self.timers.clear,
             "log": self._log,
             "display": self._display,
@@ -156,6 +157,10 @@ class Guest:
         if reads:
             self.tape.close_run(kind, reads)
         return self.tape.open_run(kind, value).count
+
+    def _set_timer(self, timer: int, due: float) -> None:
+        recorded = self.tape.runs.get(CLOCK) if self.replaying else None  # the read that gave `due`
+        self.timers.set(timer, due, float(recorded.value) if recorded else None)
 
     def _log(self, level: str, text: str) -> object:
         self.output.log(level, text)

@@ -19,9 +19,9 @@ class Output:
         self._said = False
         self._room = self._dropped = 0
 
-    def begin(self) -> None:
+    def begin(self, used_log_bytes: int) -> None:
         self.muted = self._said = False
-        self._room = self._max_log_bytes
+        self._room = self._max_log_bytes - used_log_bytes
         self._dropped = 0
 
     def end(self) -> bool:
@@ -56,8 +56,8 @@ class Output:
         if not self.muted:
             self.send(control.DISPLAY, encoded)
 
-    def leftover(self, timer: int) -> None:
-        self.send(control.LEFTOVER, control.NUMBER.pack(timer))
+    def timer_fires(self, timer: int) -> None:
+        self.send(control.TIMER, control.NUMBER.pack(timer))
 
     def abort(self, error: records.CellError) -> NoReturn:
         """End the process. No guest code runs again, so none can catch this."""

@@ -1,14 +1,7 @@
-"""The live tape: it asks the world, through the bridge, and writes down what it hears.
-
-It also tells which earlier cell's timer led to each call, so that the timer does not act again if this
-cell fails. Its callback is surely its own work, as is all that it starts before the cell's code begins.
-Later, what it wakes may be the cell itself. Then it is only a suspect, which the next cell tries: there
-it fires before any of the cell's code, and is cancelled if it starts a call or another timer.
-"""
+"""The live tape: it asks the world, through the bridge, and writes down what it hears."""
 
 import asyncio
 import os
-import time
 from collections import deque
 from typing import Any
 
@@ -21,7 +14,7 @@ from computerd.isolate.timers import Timers
 from computerd.protocol import records
 from computerd.protocol.records import Call, CallError, Dropped, Effect, Fired, Leftover, Reply
 
-WOULD_REPEAT = records.CellError("crashed", "A timer was about to repeat what it did in a failed attempt.")
+MAX_TICK_EFFECTS = 1000  # then it ends, so that a timer which records much is the one that fails
 
 
 class Recorder:
@@ -38,7 +31,7 @@ class Recorder:
         self._bridge = bridge
         self._output = output
         self._boot = boot
-        self._drop_timers = job.drop_timers
+        self._job = job
         self.effects: list[Effect] = []
         self.runs: dict[int, Run] = {}
         self.unanswered: set[int] = set()
@@ -48,14 +41,9 @@ class Recorder:
         self._in_flight: set[int] = set()
         self._exchanges = 0
         self._arrived: dict[int, Reply] = {}
-        self._start: tuple[float, int] | None = None
         self._timer_had_last_turn = False
-        self._timers = timers
-        timers.cause = 0
-        self._cause_is_sure = False
-        self._causes: dict[int, int] = {}  # of unanswered calls
-        self._suspects = set(job.suspect_timers)
-        self._trial: int | None = None  # while a suspect fires, the timers' mark before it
+        self._newest_earlier_timer = timers.newest
+        self._earlier_timers_fired: set[int] = set()
 
     def open_run(self, kind: int, value: float | None) -> Run:
         run = RUN_KINDS[kind](os.urandom(records.SEED_BYTES) if value is None else value, 0)  # type: ignore[arg-type]
@@ -74,22 +62,15 @@ class Recorder:
         return effect.value
 
     def call(self, target: str, args: bytes) -> int:
-        if self._trial is not None:
-            self._output.abort(WOULD_REPEAT)
         seq = self._calls
         self._calls += 1
         self.effects.append(records.called(target, args))
         self.unanswered.add(seq)
-        timer = self._timers.cause
-        if timer in self._timers.pending:  # an interval, whose next turn is no repeat of this one
-            timer = 0
-        if timer:
-            self._causes[seq] = timer
         limit = self._boot.settings.max_payload_bytes
         if len(args) > records.most_packed_bytes(limit):  # plainly too large: skip the trip
             self._arrived[seq] = Reply(seq, error=records.payload_too_large(target, "request", limit))
         else:
-            self._queued.append(Call(seq, target, args, timer, self._cause_is_sure))
+            self._queued.append(Call(seq, target, args))
         return seq
 
     def cancel(self, seq: int) -> None:
@@ -105,52 +86,41 @@ class Recorder:
         return self._deliver(seq)
 
     def next_leftover(self, timers: Timers) -> Leftover | Dropped | None:
-        resumed = self._start is not None
-        self._start = started, mark = self._start or (time.time() * 1000, timers.mark())
-        if self._trial is not None and timers.were_set_since(self._trial):
-            self._output.abort(WOULD_REPEAT)
-        first, timers.cause, self._cause_is_sure, self._trial = timers.first(), 0, False, None
-        if first is None or first[0] > started or first[1] > mark:
-            if resumed:
-                # Now, so that the timers are blamed and not every later cell.
-                if len(records.encode(self.effects)) > self._boot.max_effect_bytes:
-                    self._output.abort(records.too_many_effects(self._boot.max_effect_bytes))
-                self._output.leftover(0)
+        """A tick ends with the first timer that makes a call, so a later one's failure cannot undo that."""
+        job = self._job
+        if job.kind == "code" or self._calls or len(self.effects) > MAX_TICK_EFFECTS:
             return None
-        timer = timers.cause = first[2]
-        self._cause_is_sure = True
-        if timer in self._suspects:
-            self._trial = timers.mark()
-        self._output.leftover(timer)
-        dropped = self._drop_timers == "all" or timer in self._drop_timers
-        self.effects.append(effect := Dropped(timer) if dropped else Leftover(timer))
+        timer = timers.due(job.timers_before)
+        if timer is None:
+            return None
+        self._output.timer_fires(timer)
+        self.effects.append(effect := Dropped(timer) if job.kind == "drop timers" else Leftover(timer))
         return effect
 
     def next_event(self, timers: Timers | None) -> Reply | Fired | None:
         while True:
             first = timers.first() if timers and timers.pending else None
-            wait = None if first is None else first[0] / 1000 - time.time()
+            wait = (first.due - timers.now()) / 1000 if timers and first else None
             due = wait is not None and wait <= 0
             if due and self.unanswered:
                 self._pump(0)
             # Timers and replies take turns, so that neither starves the other.
             if self._arrived and (self._timer_had_last_turn or not due):
                 self._timer_had_last_turn = False
-                seq = next(iter(self._arrived))
-                self._timers.cause = self._causes.pop(seq, 0)
-                return self._deliver(seq)
+                return self._deliver(next(iter(self._arrived)))
             if first and due:
-                self._timer_had_last_turn = True
-                self._cause_is_sure = bool(self._start and first[1] < self._start[1])
-                self._timers.cause = first[2] if self._cause_is_sure else first[3]
-                self.effects.append(fired := Fired(first[2]))
-                return fired
+                return self._fire(first.timer)
             if first is None and not self.unanswered:
                 return None
             self._pump(wait)
 
-    def timer_returned(self) -> None:
-        self._cause_is_sure = False
+    def _fire(self, timer: int) -> Fired:
+        self._timer_had_last_turn = True
+        if timer <= self._newest_earlier_timer and timer not in self._earlier_timers_fired:
+            self._earlier_timers_fired.add(timer)
+            self._output.timer_fires(timer)
+        self.effects.append(fired := Fired(timer))
+        return fired
 
     def _deliver(self, seq: int) -> Reply:
         reply = self._arrived.pop(seq)

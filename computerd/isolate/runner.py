@@ -32,10 +32,13 @@ class Runner:
 
     def run(self, job: bytes, bridge: Capability = None) -> Fields:
         order = records.decode_job(job)
-        recorder = Recorder(self._loop, bridge, self._output, order, self._boot, self.guest.timers)
+        timers = self.guest.timers
+        if order.kind == "code" and timers.pending and timers.due(order.timers_before):
+            return {"report": records.encode(records.Report(timers_due=order.timers_before or timers.count))}
+        recorder = Recorder(self._loop, bridge, self._output, order, self._boot, timers)
         self.guest.prepare(recorder, self._boot.settings, replaying=False)
         self.guest.memory.before_cell()
-        self._output.begin()
+        self._output.begin(order.used_log_bytes)
         report = self._run(order, recorder)
         report.said = self._output.end()
         del self.guest.tape  # it holds the bridge
@@ -52,7 +55,13 @@ class Runner:
 
         report = records.Report()
         try:
-            if job.position:
+            if job.kind != "code":
+                started = time.process_time()
+                self._execution.run_tick()
+                report.replay_seconds = time.process_time() - started
+                if self.guest.timers.due(job.timers_before):
+                    report.timers_due = job.timers_before or 0
+            elif job.position:
                 compiled = compile_cell(self.guest, job.source, job.position)
                 started = time.process_time()
                 report.value = self._execution.run_cell(compiled, job.position)
@@ -84,9 +93,14 @@ class Runner:
         recorded = _decode_page(page)
         player = Player(self._diverge)
         self.guest.prepare(player, recorded.settings, replaying=True)
-        for position, cell in enumerate(recorded.cells, recorded.first):
+        position = recorded.after
+        for cell in recorded.cells:
+            position += not cell.is_tick
             player.load(position, cell)
             try:
+                if cell.is_tick:
+                    player.finish(self._execution.run_tick(), b"")
+                    continue
                 if cell.compiled:
                     compiled = _decode_compiled(cell.compiled)
                 else:

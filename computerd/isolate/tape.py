@@ -9,10 +9,11 @@ from typing import NoReturn, Protocol, TypeVar
 
 from computerd.isolate.timers import Timers
 from computerd.protocol import describe, records
-from computerd.protocol.records import Called, Dropped, Effect, Fired, Leftover, Reply
+from computerd.protocol.records import Called, Cancelled, Dropped, Effect, Fired, Leftover, Reply
 
 Run = records.Clock | records.Random
 RUN_KINDS = records.Clock, records.Performance, records.Random  # as numbered in nondeterminism.js
+CLOCK = 0
 Wanted = TypeVar("Wanted", bound=Effect)
 
 
@@ -34,14 +35,11 @@ class Tape(Protocol):
     def reply_to(self, seq: int) -> Reply:
         """Wait for this one reply."""
 
-    def next_leftover(self, timers: Timers) -> Leftover | Dropped | None:
-        """The next timer that is due as the cell starts."""
+    def next_leftover(self, timers: Timers) -> Leftover | Dropped | Cancelled | None:
+        """The next step of a tick. Logs of format 1 have these at the start of a cell."""
 
     def next_event(self, timers: Timers | None) -> Reply | Fired | None:
         """Wait for any reply or timer. None if nothing can happen."""
-
-    def timer_returned(self) -> None:
-        """The callback of a `Fired` timer is over. What it woke may be the running cell's own code."""
 
 
 class Player:
@@ -54,9 +52,12 @@ class Player:
         self._effects: list[Effect] = []
         self._payloads: dict[int, bytes] | None = None
         self._position = self._at = self._calls = 0
+        self._place = ""
 
     def load(self, position: int, cell: records.RecordedCell) -> None:
+        """A tick has the position of the cell before it, and a rewind must cut that too."""
         self._position = position
+        self._place = "the timers after cell" if cell.is_tick else "cell"
         self._at = self._calls = 0
         self._payloads = cell.payloads
         try:
@@ -74,7 +75,8 @@ class Player:
 
     def mismatch(self, where: str, recorded: str, happened: str) -> NoReturn:
         self._diverge(
-            f"Replay diverged in cell {self._position}, at {where}: recorded {recorded}, but got {happened}. "
+            f"Replay diverged in {self._place} {self._position}, at {where}: "
+            f"recorded {recorded}, but got {happened}. "
             f"The log is unchanged. To go on, rewind the session to {self._position - 1} cells."
         )
 
@@ -116,7 +118,10 @@ class Player:
 
     def call(self, target: str, args: bytes) -> int:
         happened: Called = records.called(target, args)
-        if self._peek() != happened:
+        recorded = self._peek()
+        if recorded != happened and not (
+            type(recorded) is Called and recorded == records.concealed(happened, recorded.args)
+        ):
             self._unexpected(describe.effect(happened))
         self._at += 1
         self.unanswered.add(self._calls)
@@ -140,8 +145,11 @@ class Player:
         self.unanswered.remove(reply.seq)
         return reply
 
-    def next_leftover(self, timers: Timers) -> Leftover | Dropped | None:
+    def next_leftover(self, timers: Timers) -> Leftover | Dropped | Cancelled | None:
         effect = self._peek()
+        if isinstance(effect, Cancelled):
+            self._at += 1
+            return effect
         if not isinstance(effect, Leftover | Dropped):
             return None
         self._take_timer(effect.timer, timers)
@@ -154,11 +162,8 @@ class Player:
             return effect
         return self._reply(self.unanswered, "a wait for a call or timer")
 
-    def timer_returned(self) -> None:
-        pass
-
     def _take_timer(self, timer: int, timers: Timers) -> None:
-        first = timers.first()
-        if first is None or first[2] != timer:
-            self._unexpected(f"timer #{first[2]} as the next due" if first else "no pending timer")
+        """The log gives the order, since the due times no longer do once the wall clock has been set."""
+        if timer not in timers.pending:
+            self._unexpected(f"no pending timer #{timer}")
         self._at += 1

@@ -1,20 +1,45 @@
-"""The order of a session's pending timers. Due times come from the recorded clock."""
+"""The order of a session's pending timers, and when each is due.
+
+The guest gives due times by the wall clock, since the log records that one. Someone may set that clock. So
+the timers keep a steady one: the wall clock, less every step that it has been seen to take.
+"""
 
 import heapq
-import itertools
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
 
-Entry = tuple[float, int, int, int]  # due time in milliseconds, order of setting, timer, cause
+MIN_STEP_MS = 20  # a smaller difference between the clocks is only drift, or rounding
+
+
+class Entry(NamedTuple):
+    due: float  # milliseconds, on the steady clock
+    order: int  # of setting
+    timer: int
 
 
 class Timers:
     def __init__(self) -> None:
         self.pending: dict[int, Entry] = {}
+        self.count = 0  # of settings so far
+        self.newest = 0  # the highest number that a timer has had
+        self.position = 0  # of the latest cell
+        self._newest_by_position: dict[int, int] = {}
         self._heap: list[Entry] = []  # may hold entries that were cleared
-        self._order = itertools.count()
-        self.cause = 0  # in a live cell, the earlier cell's timer that led to the code that now runs
+        self._steps = 0.0
+        self._wall = 0.0  # the latest reading
+        self._monotonic: float | None = None  # at that reading, unless it came from the log
 
-    def set(self, timer: int, due: float) -> None:
-        entry = self.pending[timer] = due, next(self._order), timer, self.cause
+    def set(self, timer: int, due: float, recorded_now: float | None) -> None:
+        """In a replay, `recorded_now` is what the wall clock said at the time."""
+        if recorded_now is None:
+            self.now()
+        else:
+            self._notice_step(recorded_now, None)
+        entry = self.pending[timer] = Entry(due - self._steps, self.count, timer)
+        self.count += 1
+        if timer > self.newest:
+            self.newest = self._newest_by_position[self.position] = timer
         heapq.heappush(self._heap, entry)
         if len(self._heap) > 2 * len(self.pending) + 64:
             self._heap = sorted(self.pending.values())
@@ -24,13 +49,34 @@ class Timers:
 
     def first(self) -> Entry | None:
         heap = self._heap
-        while heap and self.pending.get(heap[0][2]) is not heap[0]:
+        while heap and self.pending.get(heap[0].timer) is not heap[0]:
             heapq.heappop(heap)
         return heap[0] if heap else None
 
-    def were_set_since(self, mark: int) -> bool:
-        return any(entry[1] > mark for entry in self.pending.values())
+    def due(self, before: int | None) -> int | None:
+        """The first timer, if it is due and was set while `count` was below `before`."""
+        first = self.first()
+        is_due = first and (before is None or first.order < before) and first.due <= self.now()
+        return first.timer if first and is_due else None
 
-    def mark(self) -> int:
-        """Timers set from now on have a higher order than this."""
-        return next(self._order)
+    def among(self, timers: Iterable[int], set_by: int) -> list[int]:
+        """Those that are pending, and were first set no later than the cell at `set_by`."""
+        newest = next((timer for at, timer in reversed(self._newest_by_position.items()) if at <= set_by), 0)
+        return [timer for timer in dict.fromkeys(timers) if timer <= newest and timer in self.pending]
+
+    def now(self) -> float:
+        while True:
+            monotonic, wall = time.monotonic() * 1000, time.time() * 1000
+            if time.monotonic() * 1000 - monotonic < MIN_STEP_MS / 4:  # else we were preempted in between
+                self._notice_step(wall, monotonic)
+                return wall - self._steps
+
+    def _notice_step(self, wall: float, monotonic: float | None) -> None:
+        """Without two monotonic readings to compare, only a step back can be told from time passing."""
+        if monotonic is None or self._monotonic is None:
+            step = min(wall - self._wall, 0)
+        else:
+            step = wall - self._wall - (monotonic - self._monotonic)
+        if abs(step) >= MIN_STEP_MS:
+            self._steps += step
+        self._wall, self._monotonic = wall, monotonic

@@ -38,6 +38,7 @@ def _sections(result: Result) -> tuple[list[str], bytes]:
         _logs(result),
         "\n".join(map(_display, result.results)),
         render.error_text(result.error) if result.error else "",
+        render.calls_text(result),
         f"=> (string)\n{result.value}" if has_lines else "",
     ]
     return [render.printable(text) for text in texts if text], b"" if has_lines else result.packed

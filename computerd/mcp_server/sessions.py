@@ -1,13 +1,15 @@
 """The tools that run cells and look at sessions."""
 
 import asyncio
+import datetime
 import textwrap
 import time
+from collections.abc import Iterator
 from typing import Annotated, ClassVar
 
 from msgspec import UNSET, Meta, UnsetType
 
-from computerd.client import render
+from computerd.client import moments, render
 from computerd.client.reconnect import RESTART_SECONDS, new_request_id
 from computerd.client.repl import Repl
 from computerd.client.results import HistoryEntry, Result
@@ -19,6 +21,7 @@ from computerd.mcp_server.tool import Answer, Context, Tool
 
 BUSY_PAUSE_SECONDS = 0.1
 MAX_GLIMPSE_CHARACTERS = 300
+MAX_GLIMPSED_CALLS = 5
 WAY_OUT = 'Use the rewind tool, which can be undone ({"cells": 0} starts afresh), or another session.'
 _ADVICE = {
     "timeout": "Pass a larger timeout_ms, or do the work in several cells.",
@@ -104,11 +107,29 @@ class History(SessionTool):
     start: Position | UnsetType = UNSET
     limit: Annotated[int, Meta(ge=1, le=1000)] = 10
     cell: Annotated[Position, Meta(description="Show this one in full.")] | UnsetType = UNSET
+    since: Annotated[
+        str, Meta(description='List all sessions and scripts from then: "2h", "yesterday", a date.')
+    ] = ""
 
     async def run(self, context: Context) -> Answer:
-        return await context.ask(
-            lambda workspace: (self._one if self.cell else self._list)(context, workspace)
-        )
+        show = self._one if self.cell else self._by_time if self.since else self._list
+        return await context.ask(lambda workspace: show(context, workspace))
+
+    async def _by_time(self, context: Context, workspace: Workspace) -> Answer:
+        try:
+            page = await workspace.history_page(moments.parse(self.since), self.limit)
+        except ValueError as error:
+            raise ComputerdError("invalid", f"since: {error}.") from None
+        lines: list[str] = []
+        for entry in page.entries:
+            if self.session in (UNSET, entry.session):
+                when = datetime.datetime.fromtimestamp(entry.started_at)
+                lines += _glimpse(entry, f"{_title(entry, with_session=True)}  {when:%F %T}")
+        if page.next:
+            chosen = {"session": self.session} if self.session else {}
+            more = call_text("history", **chosen, since=moments.written(page.next), limit=self.limit)
+            lines.append(f"[more: {more}]")
+        return context.text("\n".join(lines) or "Nothing has run since then.")
 
     async def _list(self, context: Context, workspace: Workspace) -> Answer:
         repl = self.repl(context, workspace)
@@ -121,9 +142,7 @@ class History(SessionTool):
         ]:
             lines[0] += f" Other sessions: {render.clip(', '.join(others), MAX_GLIMPSE_CHARACTERS)}"
         for entry in page.entries:
-            source = _quoted(render.clip(entry.source, MAX_GLIMPSE_CHARACTERS))
-            output = render.output_text(entry.result, MAX_GLIMPSE_CHARACTERS)
-            lines += filter(None, [_title(entry), source, textwrap.indent(output, "  ")])
+            lines += _glimpse(entry, _title(entry))
         if page.next:
             lines.append(
                 f"[more: {call_text('history', session=repl.name, start=page.next, limit=self.limit)}]"
@@ -147,9 +166,17 @@ class History(SessionTool):
         return Answer([context.pager.fit("\n".join(filter(None, lines))), *context.pager.fit_images(images)])
 
 
-def _title(entry: HistoryEntry) -> str:
-    error = entry.result.error
-    return f"failed attempt at cell {entry.position} ({error.kind})" if error else f"cell {entry.position}"
+def _title(entry: HistoryEntry, *, with_session: bool = False) -> str:
+    return render.entry_title(entry, with_session=with_session, noun="cell ")
+
+
+def _glimpse(entry: HistoryEntry, title: str) -> Iterator[str]:
+    calls = [f"  * {each.preview}" for each in entry.result.calls[:MAX_GLIMPSED_CALLS]]
+    if more := len(entry.result.calls) + entry.result.calls_dropped - len(calls):
+        calls.append(f"  * ... {render.count(more, 'more call')}")
+    source = _quoted(render.clip(entry.source, MAX_GLIMPSE_CHARACTERS))
+    output = textwrap.indent(render.output_text(entry.result, MAX_GLIMPSE_CHARACTERS), "  ")
+    return filter(None, [title, source, *(render.printable(each, one_line=True) for each in calls), output])
 
 
 def _quoted(source: str) -> str:

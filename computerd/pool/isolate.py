@@ -12,13 +12,11 @@ from computerd.pool.fork_gate import ForkGate
 from computerd.pool.transcript import Transcript
 from computerd.protocol import control, records
 from computerd.protocol.records import CellError
-from computerd.rpc.pace import DEBT_PER_LINE, TICK_SECONDS
 
 MAX_FRAME_BYTES = control.MAX_DISPLAY_BYTES + control.MAX_RENDERED_BYTES
-MAX_READS = 8  # more than the socket holds, so only an isolate that never stops writing is cut short
-FEW_LINES = 32
-SHORT_LINE_BYTES = 256
-CRASHED = CellError("crashed", "The isolate died. The session is as it was before this cell.")
+READ_BYTES = 1 << 14
+MAX_READS = 128  # more than the socket holds, so only an isolate that never stops writing is cut short
+CRASHED = CellError("crashed", f"The isolate died. {records.HEAP_IS_UNTOUCHED}")
 GARBAGE = CellError("crashed", "The isolate sent something that makes no sense, and was stopped.")
 
 
@@ -38,7 +36,6 @@ class Isolate:
         self.gate = gate
         self.control = sock
         self.transcript: Transcript | None = None
-        self.on_leftover: Callable[[], None] | None = None
         self.last_words: CellError | None = None
         self.alive = True
         self.remote: rpc.Capability = None
@@ -49,7 +46,7 @@ class Isolate:
         self._unparsed = bytearray()
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(descriptor, self._reap)
-        self._listen()
+        self._loop.add_reader(sock.fileno(), self.read_output)
 
     def connect(self, sock: socket.socket, max_message_bytes: int) -> None:
         self._connection = rpc.Connection(
@@ -109,43 +106,15 @@ class Isolate:
         os.close(self._pidfd)
         self._on_exit()
 
-    def _on_output(self) -> None:
-        transcript = self.transcript
-        if transcript is None:
-            self.read_output()
-        elif transcript.pace.must_rest:
-            self._loop.remove_reader(self.control.fileno())
-            rpc.spawn(transcript.pace.rest()).add_done_callback(lambda _: self._take_output(transcript))
-        else:
-            self._take_output(transcript)
-
-    def _take_output(self, transcript: Transcript) -> None:
-        before, size = transcript.entries, self.read_output()
-        lines = transcript.entries - before if before >= FEW_LINES else 0
-        transcript.pace.charge_message(size)
-        if lines:
-            transcript.pace.add_debt(lines * DEBT_PER_LINE)
-        if self.alive and size < lines * SHORT_LINE_BYTES:  # waking for each would cost more than they do
-            self._loop.remove_reader(self.control.fileno())
-            self._loop.call_later(TICK_SECONDS, self._listen)
-        else:
-            self._listen()
-
-    def _listen(self) -> None:
-        if self.alive:
-            self._loop.add_reader(self.control.fileno(), self._on_output)
-
-    def read_output(self, *, everything: bool = False) -> int:
-        """Take what the control socket holds, and return its size."""
-        size = 0
+    def read_output(self, *, everything: bool = False) -> None:
+        """Take some of what the control socket holds. A dead isolate's is all taken."""
         for _ in range(MAX_READS if self.control.fileno() >= 0 else 0):
             try:
-                data = self.control.recv(1 << 18)
+                data = self.control.recv(READ_BYTES)
             except BlockingIOError:
                 break
             except OSError:
                 data = b""
-            size += len(data)
             try:
                 self._parse(data)
             except (ValueError, RecursionError):
@@ -156,7 +125,6 @@ class Isolate:
                 self.kill()
             if not data or (self.alive and not everything):
                 break
-        return size
 
     def _parse(self, data: bytes) -> None:
         unparsed, at = self._unparsed, 0
@@ -179,5 +147,3 @@ class Isolate:
             raise ValueError("output outside an execution")
         else:
             self.transcript.add(kind, payload)
-            if kind == control.LEFTOVER and self.on_leftover:
-                self.on_leftover()

@@ -8,22 +8,23 @@ import site
 import socket
 import struct
 import sys
-import time
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
-from computerd import pidfd, rpc
+from computerd import pidfd
 from computerd.config import Config
 from computerd.errors import ComputerdError
 from computerd.pool.fork_gate import ForkGate
 from computerd.pool.isolate import Isolate, IsolateGone
 from computerd.protocol import control, records
-from computerd.server.peer import CREDENTIALS
+from computerd.rpc.transport import CREDENTIALS
 from computerd.store.log import Runtime
+from computerd.tasks import Tasks
 
 START_SECONDS = 60
 FORK_SECONDS = 20
+REAP_SECONDS = 5
 NO_FORK = records.CellError("crashed", "No isolate could be started.")
 WARM_UP = records.encode(records.Job("{ let n = 1; n += 1; } 1", 1))
 FAILING_WARM_UP = records.encode(records.Job("null.x; throw new Error()", 1))
@@ -55,7 +56,9 @@ class IsolatePool:
         self._groups: set[int] = set()  # each zygote leads the process group of its descendants
         self._spares: deque[Isolate] = deque()
         self._refill: asyncio.Task[None] | None = None
-        self._suspects: set[int] | None = None
+        self._strays: set[int] | None = None
+        self._tasks = Tasks()
+        self._emptied = asyncio.Event()
         self._closed = False
         self.keeps_isolates = config.isolates.idle_seconds > 0
         self.make_room: Callable[[], None] = lambda: None  # may end resting isolates
@@ -89,7 +92,7 @@ class IsolatePool:
             async with asyncio.timeout(START_SECONDS):
                 await _readable(ours)
             message, listener, _, _ = socket.recv_fds(ours, 1 << 16, 1)
-            ready = records.decode(message[control.HEADER.size :], type=records.Ready)
+            ready = _readiness(message)
         except BaseException as error:
             ours.close()
             our_rpc.close()
@@ -120,14 +123,19 @@ class IsolatePool:
         report = records.decode_report(await isolate.ask("run", "report", job=WARM_UP))
         cell = records.RecordedCell("", report.compiled, b"", records.digest(report.value))
         await isolate.ask(
-            "replay", "seconds", page=records.encode(records.Page(1, self._boot.settings, [cell]))
+            "replay", "seconds", page=records.encode(records.Page(0, self._boot.settings, [cell]))
         )
 
     def _adopt(self, pid: int, sock: socket.socket, gate: ForkGate) -> Isolate:
-        isolate = self.isolates[pid] = Isolate(
-            pid, pidfd.open(pid), sock, gate, lambda: self.isolates.pop(pid)
-        )
+        isolate = self.isolates[pid] = Isolate(pid, pidfd.open(pid), sock, gate, lambda: self._on_exit(pid))
+        if self._closed:
+            isolate.kill()
         return isolate
+
+    def _on_exit(self, pid: int) -> None:
+        del self.isolates[pid]
+        if not self.isolates:
+            self._emptied.set()
 
     async def fresh(self) -> Isolate:
         """An isolate that has run nothing."""
@@ -145,12 +153,12 @@ class IsolatePool:
     def refill(self) -> None:
         """Replace the spares that were taken. Forking competes with a cell, so call it after one."""
         if self._refill is None and len(self._spares) < self._config.isolates.spares and not self._closed:
-            self._refill = asyncio.create_task(self._make_spares())
+            self._refill = self._tasks.spawn(self._make_spares())
 
     async def _make_spares(self) -> None:
         try:
             with contextlib.suppress(IsolateGone, ComputerdError):
-                while len(self._spares) < self._config.isolates.spares:
+                while len(self._spares) < self._config.isolates.spares and not self._closed:
                     spare = await self.fork(await self.zygote())
                     await self._warm_up(spare)
                     self._spares.append(spare)
@@ -174,7 +182,7 @@ class IsolatePool:
             if parent.alive:
                 socket.send_fds(parent.control, [control.FORK], descriptors)
                 parent.gate.permit(parent.pid)
-        return rpc.spawn(self._receive_child(ours, parent))
+        return self._tasks.spawn(self._receive_child(ours, parent))
 
     async def _receive_child(self, ours: list[socket.socket], parent: Isolate) -> Isolate:
         try:
@@ -193,7 +201,7 @@ class IsolatePool:
                 sock.close()
             parent.gate.revoke(parent.pid)
             parent.read_output()  # finds out if it has died
-            self._suspects = self._suspects or set()
+            self._strays = self._strays or set()
             raise IsolateGone(NO_FORK) from None
         if len(ours) > 1:
             child.connect(ours[1], self._max_message_bytes)
@@ -201,23 +209,32 @@ class IsolatePool:
 
     def sweep(self) -> None:
         """After a fork went wrong, kill and reap children that stay unknown from one sweep to the next."""
-        if self._suspects is None:
+        if self._strays is None:
             return
         unknown = {pid for pid in _children_in(self._groups) if pid not in self.isolates}
-        for pid in unknown & self._suspects:
+        for pid in unknown & self._strays:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
-        self._suspects = unknown - self._suspects or None
+        self._strays = unknown - self._strays or None
 
     async def close(self) -> None:
         self._closed = True
         if self._refill:
             await self._refill
-        deadline = time.monotonic() + 5
-        while self.isolates and time.monotonic() < deadline:
-            for isolate in self.isolates.values():
-                isolate.kill()
-            await asyncio.sleep(0.002)
+        self._emptied.clear()
+        for isolate in self.isolates.values():
+            isolate.kill()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(REAP_SECONDS):
+                if self.isolates:
+                    await self._emptied.wait()
+
+
+def _readiness(message: bytes) -> records.Ready:
+    payload = message[control.HEADER.size :]
+    if message[:1] == bytes([control.ABORT]):
+        raise IsolateGone(records.decode(payload, type=records.CellError))
+    return records.decode(payload, type=records.Ready)
 
 
 async def _readable(sock: socket.socket) -> None:

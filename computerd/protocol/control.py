@@ -15,7 +15,7 @@ LEVELS = ("log", "info", "warn", "error", "debug")  # frame kinds 0 to 4 carry a
 HELLO = 5  # a child's first frame; the kernel attaches its pid
 DROPPED = 6  # NUMBER: log entries cut so far
 DISPLAY = 7  # a Display
-LEFTOVER = 8  # NUMBER: the leftover timer that now runs, or 0 as the cell's own code begins
+TIMER = 8  # NUMBER: a timer from before this execution is about to fire
 ABORT = 9  # a CellError; the isolate exits
 READY = 10  # a Ready, from the zygote
 

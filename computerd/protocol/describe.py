@@ -1,12 +1,15 @@
-"""Effects in words, for history and for the report of a divergence."""
+"""Effects and actions in words, for history and for the report of a divergence. No credential is shown."""
 
 import json
+from typing import Any
 
 import msgpack
 
-from computerd.protocol import records, values
+from computerd.protocol import credentials, records, values
 
 MAX_CHARACTERS = 300
+MAX_ANSWER_CHARACTERS = 100
+SHORT_TEXT, SHORT_VALUE = 200, 500  # characters of one string, and of them all, in a shortened value
 
 
 def kind(effect: records.Effect) -> str:
@@ -15,11 +18,11 @@ def kind(effect: records.Effect) -> str:
 
 def detail(effect: records.Effect) -> str:
     match effect:
-        case records.Called(target, args, digest):
-            shown = f"{_leading_arguments(args)}… #{digest[:4].hex()}" if digest else preview(args)[1:-1]
-            return f"{target}({shown})"
+        case records.Called(target, args, _):
+            return call(target, args, MAX_CHARACTERS)
         case records.Reply(seq, packed, error):
-            return f"to call {seq + 1}: " + (f"error: {_cut(error.message)}" if error else preview(packed))
+            shown = f"error: {_cut(credentials.hide(error.message))}" if error else preview(packed)
+            return f"to call {seq + 1}: {shown}"
         case records.Clock(value, count):
             return f"{value}, read {count} times"
         case records.Random(_, count):
@@ -28,6 +31,8 @@ def detail(effect: records.Effect) -> str:
             return f"{len(value)} random bytes"
         case records.Fired(timer) | records.Leftover(timer) | records.Dropped(timer):
             return f"#{timer}"
+        case records.Cancelled(timers, _):
+            return _cut(", ".join(f"#{timer}" for timer in timers))
     return ""
 
 
@@ -35,34 +40,119 @@ def effect(effect: records.Effect) -> str:
     return f"{kind(effect)} {detail(effect)}".rstrip()
 
 
+def action(action: records.Action) -> str:
+    """One short line: the call, and how it ended."""
+    asked = call(action.target, action.args, MAX_CHARACTERS)
+    if action.error is not None:
+        return f"{asked} failed: {_cut(action.error, MAX_ANSWER_CHARACTERS)}"
+    if action.answer in (values.PACKED_UNDEFINED, values.PACKED_NULL):
+        return asked
+    if not action.answer:
+        return f"{asked}, whose answer is not known"
+    return f"{asked} -> {_cut(preview(action.answer), MAX_ANSWER_CHARACTERS)}"
+
+
+def actions_among(effects: list[records.Effect]) -> list[records.Action]:
+    """As much as effects tell of them, for an execution that has no better record."""
+    calls = enumerate(effect for effect in effects if isinstance(effect, records.Called))
+    actions = {}
+    for seq, made in calls:
+        if records.acts(made.target):
+            arguments, whole = leading_arguments(made.args)
+            args = values.pack(credentials.hide(arguments if whole else [*arguments, "…"]))
+            actions[seq] = records.Action(seq, made.target, args, whole and not made.digest)
+    for reply in effects:
+        if isinstance(reply, records.Reply) and (action := actions.get(reply.seq)):
+            if reply.error:
+                action.error = _cut(credentials.hide(reply.error.message))
+            else:
+                action.answer = values.pack(
+                    credentials.hide(values.unpack(reply.packed)) if reply.packed else "…"
+                )
+    return list(actions.values())
+
+
+def call(target: str, args: bytes, most: int | None = None) -> str:
+    """`args` may be only the start of a packed list. Then the arguments that are whole in it are shown."""
+    arguments, whole = leading_arguments(args)
+    shown = [_show(each, _text_or_size) for each in credentials.hide(arguments)]
+    return f"{target}({_cut(', '.join(shown if whole else [*shown, '…']), most)})"
+
+
+def leading_arguments(start: bytes) -> tuple[list[Any], bool]:
+    """The arguments that are whole in the start of a packed list, and whether those are all."""
+    unpacker = msgpack.Unpacker(unicode_errors="surrogatepass", max_buffer_size=len(start) + 1024)
+    unpacker.feed(start)
+    arguments: list[Any] = []
+    try:
+        count = unpacker.read_array_header()
+        arguments.extend(unpacker)
+    except (ValueError, msgpack.OutOfData):
+        return arguments, False
+    return arguments, len(arguments) == count
+
+
 def preview(packed: bytes) -> str:
     if not packed:
         return "<not shown>"
     if len(packed) > 10 * MAX_CHARACTERS:
-        return f"<{len(packed)} bytes>"
+        return _size(packed)
     try:
-        return _show(values.unpack(packed))
+        return _cut(_show(credentials.hide(values.unpack(packed)), _size))
     except (ValueError, RecursionError):
         return "<unreadable>"
 
 
-def _leading_arguments(start: bytes) -> str:
-    """The arguments that are whole in the start of a packed list."""
-    unpacker = msgpack.Unpacker(unicode_errors="surrogatepass")
-    unpacker.feed(start)
+def shortened(value: Any) -> Any:
+    """Plain data of the same shape, without credentials, and small enough to keep with every action."""
+    room = SHORT_VALUE
+
+    def shorten(item: Any) -> Any:
+        nonlocal room
+        room -= 8
+        if isinstance(item, bytes) and len(item) > SHORT_TEXT:
+            return _size(item)
+        if isinstance(item, str | bytes):
+            kept = credentials.hide(item[: 8 * SHORT_TEXT])  # before the cut, which could break its form
+            kept = _cut(kept, max(min(SHORT_TEXT, room), 20)) if isinstance(kept, str) else kept
+            room -= len(kept)
+            return kept
+        if isinstance(item, dict):
+            fields: dict[str, Any] = {}
+            for key, inner in item.items():
+                if room <= 0:
+                    return fields | {"…": "…"}
+                name = shorten(key)
+                fields[name] = shorten(inner)
+            return fields
+        if type(item) is list:
+            items: list[Any] = []
+            for inner in item:
+                if room <= 0:
+                    return [*items, "…"]
+                items.append(shorten(inner))
+            return items
+        return item
+
+    return credentials.hide(shorten(value))
+
+
+def _size(data: bytes) -> str:
+    return f"<{len(data)} bytes>"
+
+
+def _text_or_size(data: bytes) -> str:
     try:
-        unpacker.read_array_header()
-        return "".join(f"{_show(each)}, " for each in unpacker)
-    except (ValueError, msgpack.OutOfData):
-        return ""
+        return _size(data) if b"\0" in data else data.decode()
+    except UnicodeDecodeError:
+        return _size(data)
 
 
-def _show(value: object) -> str:
+def _show(value: object, show_bytes: Any) -> str:
     if value == values.UNDEFINED_VALUE:
         return "undefined"
-    text = json.dumps(value, ensure_ascii=False, skipkeys=True, default=lambda data: f"<{len(data)} bytes>")
-    return _cut(records.well_formed(text))
+    return records.well_formed(json.dumps(value, ensure_ascii=False, skipkeys=True, default=show_bytes))
 
 
-def _cut(text: str) -> str:
-    return text if len(text) <= MAX_CHARACTERS else text[:MAX_CHARACTERS] + "…"
+def _cut(text: str, most: int | None = MAX_CHARACTERS) -> str:
+    return text if most is None or len(text) <= most else text[:most] + "…"

@@ -5,41 +5,33 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from computerd.protocol import values
-from computerd.protocol.steps import Steps
 from computerd.protocol.values import ExtType
-from computerd.rpc.structs import Fields, Rows
 
 MAX_NODES = 500_000
 MAX_NODE_BYTES = 44 << 20
 NODE_BYTES = 24  # a node, and the padding of what it points to
-NODES_PER_STEP = 128
+Fields = dict[str, Any]
 
 
-def to_field(packed: bytes, *, keep_packed: bool) -> Steps[Fields]:
-    """Raises ValueError for what is not a value, unless it is kept packed."""
-    if keep_packed:
-        return {"packed": packed}
+def to_field(packed: bytes) -> Fields:
+    """As nodes, unless those would be too many. Raises ValueError for what is not a value."""
     most_nodes = min(MAX_NODES, (MAX_NODE_BYTES - len(packed)) // NODE_BYTES)
-    kinds: list[str] = []
-    contents: list[Any] = []
-    stack: list[Iterator[Any]] = [iter(((yield from values.unpack_in_steps(packed)),))]
+    nodes: list[Fields] = []
+    stack: list[Iterator[Any]] = [iter((values.unpack(packed),))]
     copied = 0  # each Map or Set around some content takes another copy of it to unpack
     while stack:
         for value in stack[-1]:
-            if len(kinds) % NODES_PER_STEP == 0:
-                yield
             copied += len(value.data) if type(value) is ExtType else 0
-            if len(kinds) >= most_nodes or copied > 2 * MAX_NODE_BYTES:
+            if len(nodes) >= most_nodes or copied > 2 * MAX_NODE_BYTES:
                 return {"packed": packed}
-            kind, content, inner = (yield from _extension(value)) if type(value) is ExtType else _node(value)
-            kinds.append(kind)
-            contents.append(content)
+            kind, content, inner = _extension(value) if type(value) is ExtType else _node(value)
+            nodes.append({kind: content})
             if inner:
                 stack.append(iter(inner))
                 break
         else:
             stack.pop()
-    return {"nodes": Rows(range(len(kinds)), lambda index: {kinds[index]: contents[index]})}
+    return {"nodes": nodes}
 
 
 _Node = tuple[str, Any, Iterable[Any] | None]  # the union's field, its content, and the values that follow
@@ -68,14 +60,14 @@ def _node(value: Any) -> _Node:
     raise ValueError("the value holds an unknown type")
 
 
-def _extension(value: Any) -> Steps[_Node]:
+def _extension(value: Any) -> _Node:
     if value.code > values.SET:
         raise ValueError("the value holds an unknown type")
     if value.code == values.UNDEFINED:
         return "undefined", None, None
     if value.code == values.BIGINT:
         return "bigint", f"{int(value.data, 16):x}", None
-    content = yield from values.unpack_in_steps(value.data)
+    content = values.unpack(value.data)
     if value.code == values.DATE and isinstance(content, int | float):
         return "date", float(content), None
     if value.code == values.DATE or not isinstance(content, list):
@@ -83,20 +75,24 @@ def _extension(value: Any) -> Steps[_Node]:
     return ("map", len(content) // 2, content) if value.code == values.MAP else ("set", len(content), content)
 
 
-def from_field(field: Fields | None) -> Steps[Any]:
+def size_of(field: Fields | None) -> int:
+    return len(field.get("packed", b"")) + NODE_BYTES * len(field.get("nodes", ())) if field else 0
+
+
+def from_field(field: Fields | None) -> Any:
     """The value, as `values.unpack` gives it. Raises ValueError for anything but one whole value."""
     if not field or not any(field.values()):
         return values.UNDEFINED_VALUE
     if "packed" in field:
-        return (yield from values.unpack_in_steps(field["packed"]))
+        return values.unpack(field["packed"])
     nodes = iter(field["nodes"])
-    value = yield from _value(nodes, 0)
+    value = _value(nodes, 0)
     if next(nodes, None) is not None:
         raise ValueError("nodes are left over after the value")
     return value
 
 
-def _value(nodes: Iterator[Fields], depth: int) -> Steps[Any]:
+def _value(nodes: Iterator[Fields], depth: int) -> Any:
     node = next(nodes, None)
     if node is None or len(node) != 1:
         raise ValueError("the nodes end before the value does")
@@ -115,17 +111,15 @@ def _value(nodes: Iterator[Fields], depth: int) -> Steps[Any]:
         case "object":
             fields = {}
             for _ in range(content):
-                key = yield from _value(nodes, depth + 1)
+                key = _value(nodes, depth + 1)
                 if not isinstance(key, str):
                     raise ValueError("an object's key is not a string")
-                fields[key] = yield from _value(nodes, depth + 1)
-                yield
+                fields[key] = _value(nodes, depth + 1)
             return fields
         case "array" | "set" | "map":
             items = []
             for _ in range(content * (2 if kind == "map" else 1)):
-                items.append((yield from _value(nodes, depth + 1)))
-                yield
+                items.append(_value(nodes, depth + 1))
             if kind == "array":
                 return items
             return ExtType(values.SET if kind == "set" else values.MAP, values.pack(items))

@@ -1,17 +1,11 @@
 """Plain data: what may cross the bridge. One walk validates, normalizes and measures it."""
 
-import itertools
 import math
-from collections.abc import Container
 from typing import Any
 
-import msgpack
-
 from computerd.protocol import values
-from computerd.protocol.steps import Steps, at_once
 
 SCALAR_BYTES = 8
-ITEM_BYTES = 32  # towards a step, since an item takes time however small it is
 _CONTAINERS = list, tuple, dict
 _EXTENSIONS = {values.DATE: "a Date", values.BIGINT: "a BigInt", values.MAP: "a Map", values.SET: "a Set"}
 
@@ -31,7 +25,7 @@ def text_bytes(text: str) -> int:
 
 def pack(value: Any, limit: int) -> bytes:
     """Raises NotPlain and TooLarge."""
-    return values.pack(at_once(Walk(limit).normalize(value)))
+    return values.pack(Walk(limit).normalize(value))
 
 
 class Walk:
@@ -41,11 +35,8 @@ class Walk:
         self._limit = limit
         self.size = 0
         self.blobs: list[bytes] = []
-        self._step_at = values.STEP_BYTES
-        self._steps = 0
-        self._long: set[int] = set()  # the ids of the containers that took more than one step
 
-    def normalize(self, value: Any, depth: int = 0) -> Steps[Any]:
+    def normalize(self, value: Any, depth: int = 0) -> Any:
         """`value` as JSON would leave it, but with its bytes."""
         if not isinstance(value, _CONTAINERS):
             return self._leaf(value)
@@ -58,30 +49,17 @@ class Walk:
             if value.code == values.UNDEFINED:
                 return None
             raise NotPlain(_EXTENSIONS.get(value.code, "an unknown type"))
-        steps, is_dict = self._steps, isinstance(value, dict)
-        copy: Any = {} if is_dict else []
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            self._step_at -= ITEM_BYTES
-            if self.size > self._step_at:
-                self._step_at, self._steps = self.size + values.STEP_BYTES, self._steps + 1
-                yield
-            if is_dict:
-                if type(item) is values.ExtType and item == values.UNDEFINED_VALUE:
-                    continue
-                name = str(key) if type(key) is int else key
-                if not isinstance(name, str) or name in copy:
-                    raise NotPlain(f"the key {key!r:.40}")
-                self.size += text_bytes(name)
-            if isinstance(item, _CONTAINERS):
-                plain = yield from self.normalize(item, depth + 1)
-            else:
-                plain = self._leaf(item)
-            if is_dict:
-                copy[name] = plain
-            else:
-                copy.append(plain)
-        if steps != self._steps:
-            self._long.add(id(copy))
+        if not isinstance(value, dict):
+            return [self.normalize(item, depth + 1) for item in value]
+        copy = {}
+        for key, item in value.items():
+            if type(item) is values.ExtType and item == values.UNDEFINED_VALUE:
+                continue
+            name = str(key) if type(key) is int else key
+            if not isinstance(name, str) or name in copy:
+                raise NotPlain(f"the key {key!r:.40}")
+            self.size += text_bytes(name)
+            copy[name] = self.normalize(item, depth + 1)
         return copy
 
     def _leaf(self, value: Any) -> Any:
@@ -103,27 +81,3 @@ class Walk:
         if self.size > self._limit:
             raise TooLarge
         return value
-
-    def pack(self, normalized: Any) -> Steps[bytes]:
-        """Pack what `normalize` gave, or a copy of its outermost container."""
-        if not self._long:
-            return values.pack(normalized)
-        packer = msgpack.Packer(unicode_errors="surrogatepass", autoreset=False)
-        yield from _pack_long(packer, normalized, self._long)
-        yield
-        packed: bytes = packer.bytes()
-        return packed
-
-
-def _pack_long(packer: Any, container: Any, long: Container[int]) -> Steps[None]:
-    if isinstance(container, dict):
-        packer.pack_map_header(len(container))
-        container = itertools.chain.from_iterable(container.items())
-    else:
-        packer.pack_array_header(len(container))
-    for item in container:
-        if id(item) in long:
-            yield from _pack_long(packer, item, long)
-        else:
-            packer.pack(item)
-            yield

@@ -18,7 +18,14 @@ DIGEST_BYTES = 16
 SEED_BYTES = 16
 MAX_HEADER_BYTES = 5  # what packing adds to a string or to bytes
 MAX_INLINE_BYTES = 256
+MAX_LISTED_ACTIONS = 1000  # with an outcome
 CANCEL = "cancel"  # the target of a Call that aborts the call with its `seq`, and has no reply
+HEAP_IS_UNTOUCHED = "The session's variables are as they were before this cell."
+FETCH = "fetch.request"
+_FILE_READS = "readFile", "stat", "exists", "access", "realpath", "readlink", "readdir", "glob"
+_READS = frozenset(
+    [*(f"fs.{name}" for name in _FILE_READS), "import.resolve", "import.load", "import.changed"]
+)
 
 
 class Record(msgspec.Struct, array_like=True, gc=False):
@@ -52,8 +59,6 @@ class Call(Record):
     seq: int
     target: str
     args: bytes
-    timer: int = 0  # the earlier cell's one-shot timer that led to it, if one did
-    by_timer: bool = False  # it is surely that timer's work, and not that of a cell which the timer woke
 
 
 class Reply(Record, tag="reply"):
@@ -68,7 +73,10 @@ class Reply(Record, tag="reply"):
 
 
 class Called(Record, tag="call"):
-    """The guest asked for a call. Arguments too long to keep are known by their digest."""
+    """The guest asked for a call.
+
+    If the arguments are long or hold a credential, replay knows them by `digest`, and `args` is only shown.
+    """
 
     target: str
     args: bytes
@@ -100,18 +108,36 @@ class Fired(Record, tag="timer"):
 
 
 class Dropped(Record, tag="drop"):
-    """A leftover timer was cancelled, because it had stopped an earlier attempt or acted in one."""
+    """A timer that was due was cancelled instead of fired."""
 
     timer: int
 
 
 class Leftover(Record, tag="leftover"):
-    """A timer of an earlier cell fired before this cell's own code began."""
+    """A timer fired between two cells."""
 
     timer: int
 
 
-Effect = Called | Reply | Clock | Performance | Random | RandomBytes | Fired | Dropped | Leftover
+class Cancelled(Record, tag="cancel"):
+    """These timers fired in work that was then undone, and must not fire again. Only the daemon writes it."""
+
+    timers: list[int]
+    set_by: int  # a position: a timer that was set later is another, even if its number is the same
+
+
+Effect = Called | Reply | Clock | Performance | Random | RandomBytes | Fired | Dropped | Leftover | Cancelled
+
+
+class Action(Record):
+    """The daemon's own record of a call that changed a file or left the workspace. It holds no credential."""
+
+    seq: int
+    target: str
+    args: bytes
+    whole: bool  # else `args` is shortened
+    answer: bytes = b""  # shortened; empty if it failed, or none came
+    error: str | None = None
 
 
 class Settings(Record):
@@ -125,8 +151,9 @@ class Job(Record):
     source: str
     position: int  # 0 for a script
     input: bytes = b""
-    drop_timers: list[int] | Literal["all"] = []
-    suspect_timers: list[int] = []  # they may have acted in a failed attempt
+    kind: Literal["code", "fire timers", "drop timers"] = "code"
+    timers_before: int | None = None  # only timers set before this count, from `Report.timers_due`, are due
+    used_log_bytes: int = 0  # by the timers that ran for the same eval
 
 
 class Report(Record):
@@ -137,18 +164,22 @@ class Report(Record):
     compiled: bytes = b""
     replay_seconds: float = 0.0  # an estimate: the time not spent waiting or compiling
     said: bool = False  # there is output on the control socket
+    timers_due: Annotated[int, msgspec.Meta(ge=0)] = 0  # unless 0, the cell has to wait for timers
 
 
 class RecordedCell(Record):
+    """Or a tick, which is only effects."""
+
     source: str  # empty if `compiled` is given
     compiled: bytes
     effects: bytes
     digest: bytes
     payloads: dict[int, bytes] | None = None  # the long answers, by call
+    is_tick: bool = False
 
 
 class Page(Record):
-    first: int
+    after: int  # the cells that come before it
     settings: Settings
     cells: list[RecordedCell]
 
@@ -162,6 +193,14 @@ class Outcome(Record):
     dropped: int = 0
     results: list[Display] = []
     execution_count: int = 0
+
+
+class Answer(Record):
+    """An outcome, and the first of the actions that went with it."""
+
+    outcome: Outcome
+    actions: list[Action] = []
+    dropped_actions: int = 0
 
 
 class Boot(Record):
@@ -185,6 +224,7 @@ class Ready(Record):
 
 encode = msgspec.msgpack.Encoder().encode
 decode_effects = msgspec.msgpack.Decoder(list[Effect]).decode
+decode_actions = msgspec.msgpack.Decoder(list[Action]).decode
 decode_calls = msgspec.msgpack.Decoder(list[Call]).decode
 decode_replies = msgspec.msgpack.Decoder(list[Reply]).decode
 decode_job = msgspec.msgpack.Decoder(Job).decode
@@ -201,7 +241,21 @@ def digest(packed: bytes) -> bytes:
 def called(target: str, args: bytes) -> Called:
     if len(args) <= MAX_INLINE_BYTES:
         return Called(target, args)
-    return Called(target, args[:MAX_INLINE_BYTES], digest(args))
+    return Called(target, args[:MAX_INLINE_BYTES], xxhash.xxh3_128_digest(args))
+
+
+def answer(outcome: Outcome, actions: list[Action]) -> Answer:
+    return Answer(outcome, actions[:MAX_LISTED_ACTIONS], max(len(actions) - MAX_LISTED_ACTIONS, 0))
+
+
+def concealed(call: Called, shown: bytes) -> Called:
+    """The same call for replay, with `shown` in place of its arguments."""
+    return Called(call.target, shown[:MAX_INLINE_BYTES], call.digest or xxhash.xxh3_128_digest(call.args))
+
+
+def acts(target: str) -> bool:
+    """Whether the call changes a file or leaves the workspace, and so must never be repeated."""
+    return target not in _READS
 
 
 def well_formed(text: str) -> str:
@@ -217,6 +271,11 @@ def most_packed_bytes(limit: int) -> int:
 def payload_too_large(target: str, what: str, limit: int) -> CallError:
     message = f"{target}: the {what} is larger than max_payload_bytes ({limit})"
     return CallError(message, code="ERR_MAX_PAYLOAD_BYTES")
+
+
+def timer_cancelled(timer: int) -> str:
+    why = "it ran in work that failed or was rewound, and firing again could repeat what that did"
+    return f"Timer #{timer} was cancelled: {why}."
 
 
 def too_many_effects(limit: int) -> CellError:

@@ -4,14 +4,10 @@ The extension types are specified with `Value.packed` in the schema. `unpack` le
 are, which loses nothing; `to_python` gives what a Python program expects.
 """
 
-import contextlib
 import datetime
-import itertools
 from typing import Any
 
 import msgpack
-
-from computerd.protocol.steps import Steps
 
 ExtType = msgpack.ExtType
 UNDEFINED, DATE, BIGINT, MAP, SET = range(5)
@@ -19,8 +15,7 @@ MAX_DEPTH = 200
 MAX_SAFE_INTEGER = 2**53 - 1
 UNDEFINED_VALUE = ExtType(UNDEFINED, b"")
 PACKED_UNDEFINED: bytes = msgpack.packb(UNDEFINED_VALUE)
-STEP_BYTES = 8192
-FEW_ITEMS = 64
+PACKED_NULL: bytes = msgpack.packb(None)
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
 
@@ -32,37 +27,6 @@ def pack(value: object) -> bytes:
 def unpack(packed: bytes) -> Any:
     """Raises ValueError for anything but one well-formed value."""
     return msgpack.unpackb(packed, unicode_errors="surrogatepass")
-
-
-def unpack_in_steps(packed: bytes) -> Steps[Any]:
-    if len(packed) <= STEP_BYTES:
-        return unpack(packed)
-    with contextlib.suppress(ValueError):
-        return _unpack_few(packed)
-    unpacker = msgpack.Unpacker(unicode_errors="surrogatepass", max_buffer_size=len(packed))
-    for at in range(0, len(packed), STEP_BYTES):
-        unpacker.feed(packed[at : at + STEP_BYTES])
-        for value in unpacker:
-            if unpacker.tell() < len(packed):
-                raise ValueError("bytes are left over after the value")
-            return value
-        yield
-    raise ValueError("the value is cut short")
-
-
-def _unpack_few(packed: bytes) -> Any:
-    """Raises ValueError unless it is long only for its strings and bytes, which steps would copy again."""
-    containers = itertools.count()
-
-    def counted(container: Any) -> Any:
-        if next(containers) > FEW_ITEMS:
-            raise ValueError("too many containers")
-        return container
-
-    limits = {"max_array_len": FEW_ITEMS, "max_map_len": FEW_ITEMS}
-    return msgpack.unpackb(
-        packed, unicode_errors="surrogatepass", list_hook=counted, object_hook=counted, **limits
-    )
 
 
 def bigint(number: int) -> Any:

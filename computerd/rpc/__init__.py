@@ -15,16 +15,16 @@ import threading
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine
 from pathlib import Path
-from types import CoroutineType, GeneratorType
+from types import CoroutineType
 from typing import Any, TypeAlias
 
 import capnp
 
 from computerd.errors import ComputerdError
 from computerd.protocol import records
-from computerd.protocol.steps import Steps, at_once, in_steps
 from computerd.rpc.structs import Filling, Reading, Shape
 from computerd.rpc.transport import Transport
+from computerd.tasks import Tasks
 
 SCHEMAS = Path(__file__).parent.parent / "schemas"
 Capability = Any
@@ -33,8 +33,7 @@ RpcError: type[Exception] = capnp.KjException
 
 _log = logging.getLogger(__name__)
 _loading = threading.Lock()
-_owned_tasks: set[asyncio.Task[Any]] = set()
-result_shapes: defaultdict[tuple[str, str], Shape] = defaultdict(Shape)
+_result_shapes: defaultdict[tuple[str, str], Shape] = defaultdict(Shape)
 _loop_users: dict[asyncio.AbstractEventLoop, tuple[int, Any]] = {}
 
 
@@ -73,33 +72,38 @@ def send(capability: Capability, method: str, params: Fields) -> Any:
     return capability._send_helper(method, None, None, params)
 
 
-async def ask(capability: Capability, interface: str, method: str, params: Fields) -> Fields:
-    """Make a call, and copy its results. Raises RpcError. `interface` tells like-named methods apart."""
-    promise = send(capability, method, params)
-    del capability
+async def send_long(capability: Capability, method: str, params: Fields) -> Any:
+    """Like `send`, for parameters with `Rows`, a `Deferred` or long lists. Others may overtake it."""
+    request = capability._request(method)
+    await Filling(request, params).finish()
+    return request.send()
+
+
+async def results_of(promise: Any, interface: str, method: str) -> Fields:
+    """Wait for a call, and copy its results. Raises RpcError. `interface` tells like-named methods apart."""
     try:
-        results = Reading(await promise, result_shapes[interface, method])
+        results = Reading(await promise, _result_shapes[interface, method])
         if results.left:
-            at_once(results.steps())
+            await results.finish()
         return results.fields
     except UnicodeDecodeError as error:
-        raise malformed_answer(error) from None
+        raise RpcError(f"the answer is malformed: {error}") from None
     finally:
         del promise  # a traceback may keep this frame
 
 
-def malformed_answer(error: Exception) -> Exception:
-    return RpcError(f"the answer is malformed: {error}")
+def ask(capability: Capability, interface: str, method: str, params: Fields) -> Coroutine[Any, Any, Fields]:
+    return results_of(send(capability, method, params), interface, method)
 
 
 Results: TypeAlias = Fields | asyncio.Future[Fields | None] | None
 _MALFORMED = UnicodeDecodeError, RuntimeError, RpcError
 
 
-class Call:
-    """One incoming call. Its methods do at once what is surely quick, and return steps if more is left."""
+class IncomingCall:
+    """Its steps are `read_lists` if `params.left`, `start`, `fill`, and `fill_lists` if anything is left."""
 
-    __slots__ = ("_handler", "_server", "_shape", "context", "method", "size")
+    __slots__ = ("_handler", "_server", "context", "method", "params")
 
     def __init__(
         self, server: "Server", method: str, handler: Callable[..., Any], shape: Shape, context: Any
@@ -107,43 +111,35 @@ class Call:
         self._server = server
         self.method = method
         self._handler = handler
-        self._shape = shape
+        try:
+            self.params = Reading(context.params, shape)
+        except _MALFORMED as error:
+            raise _malformed_request(error) from None
         self.context = context
-        self.size = 0  # of its parameters once it has started, and of its results once it has finished
 
-    def start(self) -> Results | Steps[Results]:
+    async def read_lists(self) -> None:
         try:
-            params = Reading(self.context.params, self._shape)
+            await self.params.finish()
         except _MALFORMED as error:
             raise _malformed_request(error) from None
-        return self._start_in_steps(params) if params.left else self._handle(params)
 
-    def _start_in_steps(self, params: Reading) -> Steps[Results]:
+    def start(self) -> Results:
+        fields, self.params.fields = self.params.fields, {}
+        results = self._handler(self._server, **fields)
+        return (
+            asyncio.shield(self._server.tasks.spawn(results)) if type(results) is CoroutineType else results
+        )
+
+    def fill(self, results: Fields) -> Filling:
+        return Filling(self.context.results, results)
+
+    async def fill_lists(self, filling: Filling, results: Fields) -> None:
         try:
-            yield from params.steps()
-        except _MALFORMED as error:
-            raise _malformed_request(error) from None
-        results: Results = yield from in_steps(lambda: self._handle(params))
-        return results
-
-    def _handle(self, params: Reading) -> Any:
-        self.size = params.size
-        results = self._handler(self._server, **params.fields)
-        return asyncio.shield(spawn(results)) if type(results) is CoroutineType else results
-
-    def finish(self, results: Fields) -> Steps[None] | None:
-        filling = Filling(self.context.results, results)
-        self.size = filling.size
-        return self._finish_in_steps(filling, results) if filling.left else None
-
-    def _finish_in_steps(self, filling: Filling, results: Fields) -> Steps[None]:
-        try:
-            yield from filling.steps()
+            await filling.finish()
         except ComputerdError:
             for name in results:
                 self.context.results.disown(name)
             raise
-        self.size = filling.size
 
 
 def _malformed_request(error: Exception) -> ComputerdError:
@@ -157,15 +153,19 @@ class Server(capnp.lib.capnp._DynamicCapabilityServer):  # type: ignore[misc]
     def schema(self) -> Any:
         return _interface(self.interface)
 
-    async def answer(self, call: Call) -> None:
-        """Override this to decide when the parts of a call run. It must let a cancellation through."""
-        results: Any = call.start()
-        if type(results) is GeneratorType:
-            results = at_once(results)
+    @functools.cached_property
+    def tasks(self) -> Tasks:
+        return Tasks()
+
+    async def answer(self, call: IncomingCall) -> None:
+        """Override this to decide when the steps of a call run. It must let a cancellation through."""
+        if call.params.left:
+            await call.read_lists()
+        results = call.start()
         if isinstance(results, asyncio.Future):
             results = await results
-        if results and (steps := call.finish(results)):
-            at_once(steps)
+        if results and (filling := call.fill(results)).left:
+            await call.fill_lists(filling, results)
 
 
 @functools.cache
@@ -174,32 +174,26 @@ def _interface(name: str) -> Any:
     return functools.reduce(getattr, path, schema(file)).schema
 
 
-def spawn(work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-    """Run `work` in a task that outlives whoever waits for it."""
-    task = asyncio.create_task(work)
-    _owned_tasks.add(task)
-    task.add_done_callback(_owned_tasks.discard)
-    return task
-
-
 def method(handler: Callable[..., Any]) -> Any:
     """Serve `handler` as the RPC method `NAME`, when it is defined as `NAME_context`.
 
     It gets a copy of the parameters as keywords; absent text, data, structs and capabilities are
-    left out. It returns the result fields, or steps, a future or a coroutine for them. A coroutine runs
+    left out. It returns the result fields, or a future or a coroutine for them. A coroutine runs
     to its end even if the call is cancelled; a future is cancelled with it. A ComputerdError becomes
     the `failure` result.
     """
     shape, name = Shape(), handler.__name__.removesuffix("_context")
 
     async def serve(self: Server, context: Any) -> None:
-        call = Call(self, name, handler, shape, context)
+        call = None
         try:
-            await self.answer(call)
+            await self.answer(call := IncomingCall(self, name, handler, shape, context))
         except Exception as error:
             _fail(context, error)
         finally:
-            context = call.context = None  # a traceback may keep this frame
+            context = None  # a traceback may keep this frame
+            if call:
+                call.context = None
 
     return functools.wraps(handler)(serve)
 

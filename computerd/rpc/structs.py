@@ -3,15 +3,14 @@
 pycapnp's own `to_dict` throws and catches a C++ exception for every struct, and `from_dict` looks up
 the schema for every string. Each costs more than the rest of a call.
 
-Either way, a struct's own fields are done at once. Its lists, which may be long, are `left` for `steps`.
+Either way, a struct's own fields are done at once. Its lists, which may be long, are `left` for `finish`.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from types import GeneratorType
 from typing import Any, NamedTuple
 
-from computerd.protocol.steps import Steps
+from computerd import fairness
 
 Fields = dict[str, Any]
 ITEM_BYTES = 256  # what a list's item takes as plain data, besides its text and bytes
@@ -23,6 +22,13 @@ class Rows(NamedTuple):
 
     items: Sequence[Any]
     convert: Callable[[Any], Fields]
+
+
+class Deferred(NamedTuple):
+    """A struct that takes work to make, from about `size` bytes."""
+
+    size: int
+    make: Callable[[], Fields]
 
 
 class Shape:
@@ -44,13 +50,19 @@ class Reading:
         self.left: list[tuple[Any, Shape, list[Any]]] = []
         self.fields = self._struct(struct, shape)
 
-    def steps(self) -> Steps[None]:
-        while self.left:
-            source, shape, items = self.left.pop()
-            self.size += ITEM_BYTES * len(source)
-            for index in range(len(source)):
-                items.append(self._convert(source._get(index), shape))
-                yield
+    async def finish(self) -> None:
+        slices = fairness.Slices()
+        try:
+            while self.left:
+                source, shape, items = self.left.pop()
+                self.size += ITEM_BYTES * len(source)
+                for index in range(len(source)):
+                    items.append(self._convert(source._get(index), shape))
+                    if slices.used_up():
+                        await slices.next()
+        finally:
+            source = None  # a traceback may keep this frame
+            self.left.clear()
 
     def _struct(self, struct: Any, shape: Shape) -> Fields:
         names = shape.names
@@ -87,40 +99,34 @@ class Reading:
 
 
 class Filling:
-    """Sets a struct's fields. One may be given as the steps that work it out."""
+    """Sets a struct's fields."""
 
-    __slots__ = ("left", "size")
+    __slots__ = ("left",)
 
     def __init__(self, builder: Any, fields: Fields) -> None:
-        self.size = 0  # of its text and bytes
         self.left: list[tuple[Any, str, Any]] = []
         self._struct(builder, fields)
 
-    def steps(self) -> Steps[None]:
+    async def finish(self) -> None:
+        slices = fairness.Slices()
         while self.left:
             builder, name, value = self.left.pop()
-            if type(value) is GeneratorType:
-                value = yield from value
-                yield
-                self._struct(builder, {name: value})
+            if type(value) is Deferred:
+                self._struct(builder, {name: await fairness.run(*value)})
                 continue
             source, convert = value if type(value) is Rows else (value, None)
             items = builder.init(name, len(source))
             for index, item in enumerate(source):
                 self._struct(items._get(index), convert(item) if convert else item)
-                yield
+                if slices.used_up():
+                    await slices.next()
 
     def _struct(self, builder: Any, fields: Fields) -> None:
         for name, value in fields.items():
             kind = type(value)
-            if kind is bytes or kind is str:
-                self.size += len(value)
-            elif kind is dict:
+            if kind is dict:
                 self._struct(builder.init(name), value)
-                continue
-            elif kind is Rows or kind is GeneratorType or (kind is list and value and type(value[0]) is dict):
+            elif kind is Rows or kind is Deferred or (kind is list and value and type(value[0]) is dict):
                 self.left.append((builder, name, value))
-                continue
-            elif kind is list:
-                self.size += sum(map(len, value))
-            builder._set(name, value)
+            else:
+                builder._set(name, value)

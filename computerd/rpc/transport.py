@@ -10,12 +10,14 @@ One turn of the loop moves only so much, so that no connection holds up the othe
 import asyncio
 import fcntl
 import socket
+import struct
 import termios
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from itertools import islice
 
+CREDENTIALS = struct.Struct("iII")  # the kernel's word on who is at a socket's other end: pid, uid, gid
 FIRST_READ_BYTES = 1 << 12  # all the messages in it are handled in one turn
 TURN_BYTES = 1 << 18
 SEND_BUFFER = 1 << 21
@@ -44,6 +46,7 @@ class Transport:
         self._unsent_bytes = self.owed_bytes = 0
         self.clogged_since = 0.0  # unless 0, what is unsent has exceeded `max_backlog` since then
         self.written = 0  # pieces, while it was open
+        self.watchers: set[asyncio.Event] = set()  # set whenever less is unsent or owed
         self._wanted = self._closed = self._blocked = False
         self._throttled = self._backlogged = False
         self._lost = False  # the peer went away without reading all that it was sent
@@ -151,7 +154,12 @@ class Transport:
             self._drop_sent(self._unsent_bytes)
         if (unsent or self._blocked or self._throttled) and not self._closed:
             self._wait_for_room()
+        self._tell_watchers()
         return sent > 0
+
+    def _tell_watchers(self) -> None:
+        for watcher in self.watchers:
+            watcher.set()
 
     def _wait_for_room(self) -> None:
         if self._blocked != bool(self._unsent):
@@ -176,6 +184,7 @@ class Transport:
         """Count an answer that is being made as if it were waiting to be sent. Negative once it is made."""
         self.owed_bytes += size
         self._throttle()
+        self._tell_watchers()
 
     def _throttle(self) -> None:
         throttled = self._unsent_bytes + self.owed_bytes > self._max_backlog
@@ -225,6 +234,7 @@ class Transport:
         self._sock.close()
         self._protocol.connection_lost(None)
         self._on_close()
+        self._tell_watchers()
         del self._protocol, self._on_close  # no cycle is left for a collector on another thread
 
 

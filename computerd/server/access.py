@@ -1,26 +1,20 @@
-"""What one `Workspace` capability stands for, and the requests that can be made under it."""
+"""What one `Workspace` capability stands for: which workspace, for which client, and with what rights."""
 
 import asyncio
 import contextlib
-import functools
+import sqlite3
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from computerd import rpc
 from computerd.errors import ComputerdError
-from computerd.pool.transcript import Watcher
-from computerd.protocol import plain
-from computerd.protocol.records import CellError, Outcome
-from computerd.rpc.pace import Pace
-from computerd.server.api import fields
 from computerd.server.peer import Peer
-from computerd.session.session import CANCELLED, Evaluation, Request
 from computerd.session.workspace import Workspace
 from computerd.session.workspaces import Workspaces
 
 T = TypeVar("T")
-MAX_REQUEST_ID_BYTES = 256
+NOT_READING = "its client has stopped reading answers"
+DRAINING_PATIENCE_SECONDS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,20 +22,25 @@ class WorkspaceAccess:
     workspaces: Workspaces
     peer: Peer
     name: str
-    caller: str  # the token of the evaluation whose host function holds the capability
+    caller: str  # the token of the execution whose host function holds the capability
     read_only: bool = False
 
-    @property
-    def pace(self) -> Pace:
-        return self.workspaces.traffic.pace_of(self.name)
-
     def open(self) -> Workspace:
-        """Give it work before the next `await`. To keep it longer, use `workspaces.holding`."""
-        return self.workspaces.get(self.name, self.caller)
+        """Give it work before the next `await`. To keep it longer, use `holding`."""
+        return self.workspaces.get(self.name, self.caller, creating=not self.read_only)
+
+    def holding(self) -> contextlib.AbstractContextManager[Workspace]:
+        return self.workspaces.holding(self.open())
 
     def require_writable(self) -> None:
         if self.read_only:
             raise ComputerdError("readOnly", "this workspace capability is read-only")
+
+    def in_turn(self, work: Callable[[Workspace], Awaitable[T]]) -> "asyncio.Future[T]":
+        """Let the workspace's actor do `work`, between evals."""
+        self.workspaces.admit(self.name, self.caller)
+        workspace = self.open()
+        return workspace.in_turn(lambda: work(workspace), self.peer)
 
     def owing(self, size: int) -> contextlib.AbstractContextManager[None]:
         """For work that has just been given to the workspace's database."""
@@ -54,79 +53,31 @@ class WorkspaceAccess:
     async def large_read(self) -> AsyncIterator[None]:
         """Bounds what a client's calls read into memory before it has taken their answers."""
         async with self.peer.large_reads:
-            await self.peer.caught_up()
-            if self.pace.must_rest:
-                await self.pace.rest()
+            while not self.peer.is_ready:
+                await self.peer.progress()
             yield
 
-    def in_turn(self, work: Callable[[Workspace], Awaitable[T]]) -> "asyncio.Future[T]":
-        """Let the workspace's actor do `work`, between evals."""
-        self.workspaces.admit(self.name, self.caller)
-        workspace = self.open()
-        return workspace.in_turn(lambda: work(workspace), self.peer)
+    async def read_record(self, read: Callable[[sqlite3.Connection, set[str]], T]) -> T:
+        """`read` also gets the tokens of the executions that are under way."""
+        with self.holding() as held:
+            await asyncio.shield(held.admitted)  # it may need a place that another large read holds
+            async with self.large_read():
+                workspace = self.open()  # another, if that has been deleted
+                running = {attempt.token for attempt in workspace.actor.attempts()}
+                return await workspace.database.run(lambda db: read(db, running))
 
-    def evaluate(
-        self,
-        session: str,
-        *,
-        timeoutMs: int,
-        packed: bool,
-        source: str = "",
-        requestId: bytes = b"",
-        watcher: rpc.Capability = None,
-        input: bytes = b"",
-    ) -> "asyncio.Future[rpc.Fields] | rpc.Fields":
-        """Queue an eval, or a script if `session` is empty. Cancelling the future cancels it."""
-        if len(requestId) > MAX_REQUEST_ID_BYTES:
-            raise ComputerdError("invalid", f"a request id has at most {MAX_REQUEST_ID_BYTES} bytes")
-        answer: asyncio.Future[rpc.Fields] = asyncio.get_running_loop().create_future()
-
-        def reply(outcome: Outcome) -> None:
-            if not answer.done():
-                answer.set_result({"outcome": fields.outcome(outcome, packed)})
-
-        limits = self.workspaces.config.limits
-        key = session.encode() + b"\0" + requestId if requestId else None
-        timeout_ms = timeoutMs or min(limits.timeout_ms, limits.max_timeout_ms)
-        request = Request(
-            session,
-            source,
-            timeout_ms,
-            key,
-            Watcher(watcher, self.pace) if watcher is not None else None,
-            self.peer,
-            self.caller,
-            input,
-        )
-        try:
-            workspace = self.open()
-            self.workspaces.admit(self.name, self.caller)
-            refusal = _beyond("source", plain.text_bytes(source), "max_source_bytes", limits.max_source_bytes)
-            refusal = refusal or _beyond("timeout", timeoutMs, "max_timeout_ms", limits.max_timeout_ms)
-            if refusal is None:
-                evaluation = Evaluation(
-                    workspace, request, self.workspaces.grants(self.name, self.read_only), reply
-                )
-                workspace.submit(evaluation)
-                answer.add_done_callback(functools.partial(self._cancel_if_asked, evaluation))
-                return answer
-        except ComputerdError as error:
-            if error.code != "busy":
-                raise
-            refusal = CellError("busy", f"The cell was not run: {error.message}.")
-        known = self.workspaces.open.get(self.name)
-        count = known.sessions[session].tip.cells if known and session in known.sessions else 0
-        return {"outcome": fields.outcome(Outcome(error=refusal, execution_count=count), packed)}
-
-    def _cancel_if_asked(self, evaluation: Evaluation, answer: "asyncio.Future[rpc.Fields]") -> None:
-        """A disconnect cancels the call too, but the cell goes on: its outcome can be asked for again."""
-        if answer.cancelled() and not self.peer.gone:
-            evaluation.stop(CANCELLED)
-
-
-def _beyond(what: str, asked: int, key: str, limit: int) -> CellError | None:
-    if asked <= limit:
-        return None
-    return CellError(
-        "limit", f"The cell was not run: its {what} of {asked} exceeds {key} ({limit}).", code=key
-    )
+    async def client_is_ready(
+        self, workspace: Workspace, give_up: Callable[[], object] = lambda: False
+    ) -> bool:
+        """Wait for a client that is behind with its reading, but not for long if that holds up others."""
+        peer = self.peer
+        while not peer.is_ready:
+            patience = None
+            if self.workspaces.draining:
+                patience = DRAINING_PATIENCE_SECONDS - peer.seconds_behind
+            elif any(errand.client is not peer for errand in workspace.actor.errands):
+                patience = workspace.limits.call_timeout_ms / 1000 - peer.seconds_behind
+            if give_up() or (patience is not None and patience <= 0):
+                return False
+            await peer.progress(workspace.actor.news, patience)
+        return True

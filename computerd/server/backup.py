@@ -8,14 +8,11 @@ from typing import BinaryIO
 
 from computerd import rpc
 from computerd.errors import ComputerdError
-from computerd.pool.isolate import IsolateGone
-from computerd.protocol import records
 from computerd.server.access import WorkspaceAccess
 from computerd.server.api import fields, pieces
 from computerd.server.api.service import PIECE_BYTES
-from computerd.session.heap import Heap
 from computerd.session.workspace import Workspace
-from computerd.store import copies, format, log, sessions
+from computerd.store import copies, format, sessions
 from computerd.store.database import explained
 
 
@@ -30,7 +27,7 @@ async def export(access: WorkspaceAccess, sink: rpc.Capability) -> None:
     path = _existing(access)
     try:
         with tempfile.NamedTemporaryFile(dir=path.parent, suffix=format.SCRATCH_SUFFIX) as copy:
-            with access.workspaces.holding(access.name) as workspace:
+            with access.holding() as workspace:
                 await workspace.database.run(lambda _: None)  # checks the file, and commits what is open
                 await asyncio.to_thread(copies.copy_out, path, Path(copy.name))
             await pieces.send(access, sink, lambda: asyncio.to_thread(copy.read, PIECE_BYTES))
@@ -74,18 +71,8 @@ async def verify(access: WorkspaceAccess) -> list[rpc.Fields]:
     _existing(access)
 
     async def check(workspace: Workspace, name: str) -> rpc.Fields:
-        cells = (await workspace.database.run(lambda db: log.tip(db, name))).cells
-        verdict: rpc.Fields = {"session": name, "cells": cells}
-        heap = Heap(name, workspace.database, workspace.pool, workspace.pace, from_source=True)
-        try:
-            await heap.at(cells)
-        except IsolateGone as gone:
-            verdict["error"] = fields.error(gone.error)
-        except ComputerdError as error:
-            verdict["error"] = fields.error(records.CellError("crashed", error.message, code=error.code))
-        finally:
-            heap.drop()
-        return verdict
+        cells, error = await workspace.session(name).verify()
+        return {"session": name, "cells": cells} | ({"error": fields.error(error)} if error else {})
 
     listing = await access.open().database.run(sessions.listing)
     return [await access.in_turn(functools.partial(check, name=name)) for name, _, _ in listing]

@@ -6,22 +6,27 @@ import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from computerd import allocator
-from computerd.session.heap import Heap
+from computerd.session.session import Session
 from computerd.session.workspace import Workspace
 from computerd.session.workspaces import Workspaces
 
-TICK_SECONDS = 0.25
-CROWDED_SECONDS = 0.002  # between looks for an idle workspace, while others wait for its place
+ROUND_SECONDS = 0.25
 MIN_OPEN_SECONDS = 30  # for a database, even if isolates are not kept
 DATABASE_DESCRIPTORS = 3  # the file, its log and its index
 ISOLATE_DESCRIPTORS = 3
-MEASURED_PER_TICK = 32
+MEASURED_PER_ROUND = 32
 MEASURING_PAUSE_SECONDS = 0.003  # each measurement takes a processor for a millisecond or more
-TICKS_PER_SURE_COLLECTION, TICKS_PER_FULL_COLLECTION = 20, 240
+ROUNDS_PER_SURE_COLLECTION, ROUNDS_PER_FULL_COLLECTION = 20, 240
 MANY_OBJECTS = 50_000  # so many new ones are a large value on its way through: slow to scan, and soon gone
 UNUSED_SECONDS = 1
+
+
+class Measured(NamedTuple):
+    at: float
+    size: int
 
 
 class Janitor:
@@ -29,60 +34,51 @@ class Janitor:
         self._workspaces = workspaces
         self._settings = workspaces.config.isolates
         self._measurer = ThreadPoolExecutor(1)  # its own, so that long exports cannot hold it up
+        self._clock = workspaces.clock
+        self._measured: dict[Session, Measured] = {}
         self.memory = self._trimmed_at = 0.0
         workspaces.pool.make_room = self._fit_descriptors
 
     async def run(self) -> None:
-        ticks = 0
+        rounds = 0
         while True:
-            await self._until_next_tick()
-            ticks += 1
-            await self._free_memory(ticks)
+            await asyncio.sleep(ROUND_SECONDS)
+            rounds += 1
+            await self._free_memory(rounds)
             self._evict_idle()
             self._fit_descriptors()
             await self._fit_memory()
-            if ticks % 4 == 0:
+            if rounds % 4 == 0:
                 self._workspaces.pool.sweep()
 
-    async def _free_memory(self, ticks: int) -> None:
-        thoroughly = ticks % TICKS_PER_FULL_COLLECTION == 0
+    async def _free_memory(self, rounds: int) -> None:
+        thoroughly = rounds % ROUNDS_PER_FULL_COLLECTION == 0
         # The collector is off, since on another thread it could free a capability and abort us.
-        if ticks % TICKS_PER_SURE_COLLECTION == 0 or gc.get_count()[0] < MANY_OBJECTS:
+        if rounds % ROUNDS_PER_SURE_COLLECTION == 0 or gc.get_count()[0] < MANY_OBJECTS:
             gc.collect(2 if thoroughly else 1)
         workspaces = self._workspaces
         used_at = max((each.last_used for each in workspaces.open.values()), default=0)
-        if thoroughly or self._trimmed_at < used_at < time.monotonic() - UNUSED_SECONDS:
-            self._trimmed_at = time.monotonic()
+        if thoroughly or self._trimmed_at < used_at < self._clock.steady() - UNUSED_SECONDS:
+            self._trimmed_at = self._clock.steady()
             await asyncio.get_running_loop().run_in_executor(self._measurer, allocator.return_freed_memory)
 
-    async def _until_next_tick(self) -> None:
-        workspaces, tick = self._workspaces, time.monotonic() + TICK_SECONDS
-        while (left := tick - time.monotonic()) > 0:
-            workspaces.close_surplus()
-            crowded = len(workspaces.open) > workspaces.max_open
-            await asyncio.sleep(CROWDED_SECONDS if crowded else max(left, CROWDED_SECONDS))
-
-    def _resting_heaps(self) -> list[tuple[Workspace, Heap]]:
-        """Those that no job may be using, least recently used first."""
-        heaps = []
-        for workspace in self._workspaces.open.values():
-            request = getattr(workspace.jobs[0], "request", None) if workspace.jobs else None
-            if request or not workspace.jobs:
-                busy = request and request.session
-                heaps += [(workspace, each.heap) for name, each in workspace.sessions.items() if name != busy]
-        return sorted(heaps, key=lambda pair: pair[1].last_used)
+    def _resting_sessions(self) -> list[tuple[Workspace, Session]]:
+        """Least recently used first."""
+        resting = (
+            (each, session) for each in self._workspaces.open.values() for session in each.resting_sessions()
+        )
+        return sorted(resting, key=lambda pair: pair[1].last_used)
 
     def _evict_idle(self) -> None:
-        now = time.monotonic()
-        for workspace, heap in self._resting_heaps():
-            if now - heap.last_used <= (self._settings.idle_seconds or MIN_OPEN_SECONDS):
+        unused_since = self._clock.steady() - (self._settings.idle_seconds or MIN_OPEN_SECONDS)
+        for workspace, session in self._resting_sessions():
+            if session.last_used >= unused_since:
                 break
-            workspace.forget(heap.session)
+            workspace.evict(session.name)
         for workspace in list(self._workspaces.open.values()):
-            if workspace.idle and now - workspace.last_used > (
-                self._settings.idle_seconds or MIN_OPEN_SECONDS
-            ):
+            if workspace.idle and workspace.last_used < unused_since:
                 self._workspaces.close(workspace.name)
+        self._workspaces.close_surplus()
 
     def _fit_descriptors(self) -> None:
         """Open files are bounded by `max_open`. Isolates have the rest, less room for each to fork."""
@@ -92,31 +88,28 @@ class Janitor:
         if len(workspaces.pool.isolates) < room:
             return
         excess = workspaces.pool.living() + 1 - room
-        for workspace, heap in self._resting_heaps():
+        for workspace, session in self._resting_sessions():
             if excess <= 0:
                 break
-            excess -= len(heap.processes())
-            workspace.forget(heap.session)
+            excess -= len(session.pids())
+            workspace.evict(session.name)
 
     async def _fit_memory(self) -> None:
-        heaps = [
-            session.heap for each in self._workspaces.open.values() for session in each.sessions.values()
-        ]
-        stale = sorted(
-            (heap for heap in heaps if heap.measured_at <= heap.last_used), key=lambda heap: heap.measured_at
-        )
-        if stale := stale[:MEASURED_PER_TICK]:
-            pids = [[process.pid for process in heap.processes()] for heap in stale]
-            now = time.monotonic()
+        sessions = [session for each in self._workspaces.open.values() for session in each.sessions.values()]
+        known = self._measured = {
+            session: self._measured.get(session, Measured(0, 0)) for session in sessions
+        }
+        stale = sorted((each for each in sessions if known[each].at <= each.last_used), key=known.__getitem__)
+        if stale := stale[:MEASURED_PER_ROUND]:
+            now, pids = self._clock.steady(), [session.pids() for session in stale]
             sizes = await asyncio.get_running_loop().run_in_executor(self._measurer, _measure, pids)
-            for heap, size in zip(stale, sizes, strict=True):
-                heap.measured_at, heap.memory = now, size
-        self.memory = sum(heap.memory for heap in heaps)
+            known |= {session: Measured(now, size) for session, size in zip(stale, sizes, strict=True)}
+        self.memory = sum(each.size for each in known.values())
         excess = self.memory - self._settings.max_memory_bytes
-        for workspace, heap in self._resting_heaps()[:-1] if excess > 0 else ():
-            if excess > 0:
-                excess -= heap.memory
-                workspace.forget(heap.session)
+        for workspace, session in self._resting_sessions()[:-1] if excess > 0 else ():
+            if excess > 0 and session in known:
+                excess -= known[session].size
+                workspace.evict(session.name)
 
 
 def _measure(groups: list[list[int]]) -> list[int]:

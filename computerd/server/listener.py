@@ -13,13 +13,15 @@ from pathlib import Path
 from computerd import paths, rpc
 from computerd.config import Access, Config, ConfigError
 from computerd.errors import ComputerdError
+from computerd.rpc.transport import CREDENTIALS
 from computerd.server import telemetry
-from computerd.server.peer import CREDENTIALS, MAX_BACKLOG_BYTES, Peer
+from computerd.server.peer import MAX_BACKLOG_BYTES, Peer
 
 SO_PEERGROUPS = 59
 MAX_REFUSED = 64  # connections that are kept just long enough to be told why
 REFUSED_SECONDS = 2
 FINISHING_SECONDS, PARTING_SECONDS = 15, 2
+HANDOVER_SECONDS = 0.005  # an answer takes a few turns of the loop to pass through pycapnp
 
 
 def bind(path: Path, access: Access) -> socket.socket:
@@ -78,9 +80,9 @@ class Listener:
         for seconds, is_busy in (FINISHING_SECONDS, _is_answering), (PARTING_SECONDS, _is_sending):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
-                    await asyncio.sleep(0.005)
-                    while any(map(is_busy, self.connections)):
-                        await asyncio.sleep(0.005)
+                    await asyncio.sleep(HANDOVER_SECONDS)
+                    while peer := next(filter(is_busy, self.connections), None):
+                        await peer.progress()
         for connection in list(self.connections.values()):
             connection.close()
 

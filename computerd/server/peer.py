@@ -8,19 +8,18 @@ cell does for a host function, cannot be held back like that. Too many of those 
 import asyncio
 import contextlib
 import os
-import struct
 import time
 from collections.abc import Callable, Iterator
 
+from computerd import fairness
 from computerd.errors import ComputerdError
 from computerd.rpc.transport import Transport
 
-CREDENTIALS = struct.Struct("iII")  # the kernel's word on who is at a socket's other end: pid, uid, gid
 MAX_BACKLOG_BYTES = 64 << 20
 LARGE_READS = 8  # at once
 WAITING_CALL_BYTES = 8 << 10
 STUCK_SECONDS = 0.02
-ROOM_SECONDS = 0.01  # between looks at a client that is behind
+MAX_UNFINISHED_ANSWERS = 2  # beyond so many that are still being put together, no cell of its starts
 
 
 class Held:
@@ -47,6 +46,8 @@ class Peer:
         self.refusal = refusal  # if set, the answer to every request
         self.gone = False
         self.on_close: dict[object, Callable[[], object]] = {}
+        self.calls_from, self.calls_to = fairness.InOrder(), fairness.InOrder()
+        self._unfinished_answers = 0
         self._waiting_bytes = 0
         self.large_reads = asyncio.Semaphore(LARGE_READS)
         self._max_waiting_bytes = max_waiting_bytes
@@ -80,6 +81,15 @@ class Peer:
             size = 0  # in case that callback is already on its way
             owe(0)
 
+    @contextlib.contextmanager
+    def making_answer(self, size: int) -> Iterator[None]:
+        with self.owing(size):
+            self._unfinished_answers += 1
+            try:
+                yield
+            finally:
+                self._unfinished_answers -= 1
+
     def waiting(self, size: int) -> Held:
         return Held(self._count_waiting, size)
 
@@ -97,7 +107,23 @@ class Peer:
         since = self.transport.clogged_since
         return time.monotonic() - since if since else 0
 
-    async def caught_up(self, give_up: Callable[[], object] = lambda: False) -> None:
+    @property
+    def is_ready(self) -> bool:
+        return not self.transport.clogged_since and self._unfinished_answers <= MAX_UNFINISHED_ANSWERS
+
+    async def caught_up(self) -> None:
         """Wait for this before making a large answer."""
-        while self.transport.clogged_since and not give_up():
-            await asyncio.sleep(min(ROOM_SECONDS + self.seconds_behind / 10, 10 * ROOM_SECONDS))
+        while self.transport.clogged_since:
+            await self.progress()
+
+    async def progress(self, news: asyncio.Event | None = None, seconds: float | None = None) -> None:
+        """Wait until it is owed less or has read more, for `news`, or for `seconds`."""
+        news = news or asyncio.Event()
+        news.clear()
+        self.transport.watchers.add(news)
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await news.wait()
+        finally:
+            self.transport.watchers.discard(news)

@@ -3,39 +3,35 @@
 import asyncio
 import contextlib
 import gc
+import os
 import signal
-import sys
 from pathlib import Path
 
 import uvloop
 
-from computerd import allocator, confinement, paths, rpc
+from computerd import allocator, confinement, fairness, paths, pidfd, rpc
 from computerd.calls import egress
 from computerd.config import Config, ConfigError
 from computerd.errors import ComputerdError
-from computerd.hosts import provided as modules
+from computerd.hosts import configured
 from computerd.pool.isolate import IsolateGone
 from computerd.pool.pool import IsolatePool
-from computerd.protocol import records
 from computerd.server import listener, systemd, telemetry
-from computerd.server.api.workspace import ComputerService
+from computerd.server.api.computer import ComputerService
 from computerd.server.janitor import Janitor
-from computerd.session.session import Evaluation
+from computerd.session.clock import SystemClock
 from computerd.session.workspaces import Workspaces
+from computerd.store import format
 from computerd.store.folder import StateFolder
-
-DRAIN_SECONDS = 60
-STOPPED = records.CellError("cancelled", "The daemon stopped before the cell finished.")
-# A database thread needs the interpreter for an instant after each statement. It asks for it only after
-# waiting this long in one go, so this must be well below a slice of the loop's work.
-SWITCH_SECONDS = 0.0002
 
 
 def serve(state_dir: Path, socket_path: Path, config: Config) -> None:
     """Returns after SIGTERM, SIGINT or `stop`. Raises ComputerdError, ConfigError or OSError at start."""
     gc.disable()  # the janitor collects, on the loop's thread
     allocator.keep_all_freed_memory()
-    sys.setswitchinterval(SWITCH_SECONDS)
+    fairness.start()
+    format.require_sqlite()
+    _require_kernel()
     for name, grants in config.workspaces.items():
         for origin in grants.egress:
             try:
@@ -57,9 +53,11 @@ async def _serve(folder: StateFolder, socket_path: Path, config: Config) -> None
         cleanup.push_async_callback(pool.close)
         try:
             await pool.zygote()
-        except IsolateGone:
-            raise ComputerdError("internal", "the isolates' zygote did not start") from None
-        workspaces = Workspaces(folder, config, pool, await modules.configured(config, cleanup))
+        except IsolateGone as gone:
+            raise ComputerdError(
+                "internal", f"the isolates' zygote did not start. {gone.error.message}"
+            ) from None
+        workspaces = Workspaces(folder, config, pool, SystemClock(), await configured.load(config, cleanup))
         janitor = Janitor(workspaces)
 
         sock = systemd.inherited_socket()
@@ -88,6 +86,7 @@ async def _serve(folder: StateFolder, socket_path: Path, config: Config) -> None
             socket=str(sock.getsockname()),
             state_dir=str(folder.path),
             sandbox=pool.ready.layers,
+            sandbox_problems=pool.ready.problems,
         )
         systemd.notify("READY=1")
 
@@ -97,10 +96,25 @@ async def _serve(folder: StateFolder, socket_path: Path, config: Config) -> None
             systemd.notify("STOPPING=1")
             telemetry.log.info("stopping")
             door.stop_accepting()
-            await _drain(workspaces)
+            await workspaces.drain()
             await door.close()
             for chore in running:
                 chore.cancel()
+
+
+def _require_kernel() -> None:
+    if confinement.architecture() is None:
+        machines = " or ".join(confinement.ARCHITECTURES)
+        raise ComputerdError(
+            "invalid", f"computerd needs a 64-bit Python on {machines}, not {os.uname().machine}"
+        )
+    if not os.path.isdir("/proc/self/fd"):
+        raise ComputerdError("invalid", "computerd needs /proc to be mounted")
+    try:
+        os.close(pidfd.open(os.getpid()))
+    except OSError as error:
+        message = f"computerd needs pidfd_open, from Linux 5.4, and it fails here: {error.strerror}"
+        raise ComputerdError("invalid", message) from None
 
 
 def _leave_pointer(pointer: Path, socket_path: Path) -> None:
@@ -114,16 +128,3 @@ async def _feed_watchdog() -> None:
         while True:
             systemd.notify("WATCHDOG=1")
             await asyncio.sleep(seconds / 3)
-
-
-async def _drain(workspaces: Workspaces) -> None:
-    """Accepted evals finish and are answered. Host functions may still use the daemon meanwhile."""
-    workspaces.traffic.draining = True
-    deadline = asyncio.get_running_loop().time() + DRAIN_SECONDS
-    while at_work := workspaces.at_work():
-        if asyncio.get_running_loop().time() > deadline:
-            for job in (job for workspace in at_work for job in workspace.jobs):
-                if isinstance(job, Evaluation):
-                    job.stop(STOPPED)
-        await asyncio.sleep(0.01)
-    await workspaces.close_all()

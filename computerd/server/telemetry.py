@@ -21,7 +21,7 @@ SECONDS = 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 
 _evals: "Histogram | None" = None
 _debug = False
 _WORDS = re.compile(r"[A-Za-z _.]*")
-_STORAGE_CODES = "full", "storage"
+_STORAGE_CODES = "full", "storage", "unknown"
 
 
 class _Stderr:

@@ -1,43 +1,29 @@
-"""An open workspace: its database, its sessions' heaps, and the actor that takes their work in turn."""
+"""An open workspace: its database, its sessions, and the actor that takes their work in turn."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import TypeVar
 
 from computerd import rpc
-from computerd.config import Config
+from computerd.calls.bridge import storage_failure
+from computerd.config import Limits
 from computerd.errors import ComputerdError
+from computerd.pool.isolate import IsolateGone
 from computerd.pool.pool import IsolatePool
-from computerd.rpc.pace import Pace
-from computerd.server.peer import Peer
-from computerd.session.heap import Heap
-from computerd.store import log
-from computerd.store.attempts import ActedTimers
+from computerd.protocol.records import CellError
+from computerd.session import script
+from computerd.session.actor import Actor, Errand
+from computerd.session.attempt import Attempt
+from computerd.session.clock import Clock
+from computerd.session.session import Session
+from computerd.store import requests
 from computerd.store.database import Database
 from computerd.store.files import transfers
+from computerd.tasks import Tasks
 
 T = TypeVar("T")
-NOT_READING = "its client has stopped reading answers"
-UNFINISHED_ANSWERS = 2  # beyond so many that are still being put together, no job starts
-DRAINING_PATIENCE_SECONDS = 2
-
-
-class Job(Protocol):
-    peer: Peer
-
-    async def run(self) -> None:
-        """Raises nothing. The next job starts when this returns."""
-
-
-@dataclass(slots=True)
-class Session:
-    tip: log.Tip
-    heap: Heap
-    epoch: int
-    timers: ActedTimers  # since its last cell. One that stopped an attempt counts as spent too
+FAULT = CellError("crashed", "The daemon met a fault, which it has logged.", code="internal")
 
 
 class Workspace:
@@ -45,121 +31,135 @@ class Workspace:
         self,
         name: str,
         path: Path,
-        config: Config,
+        limits: Limits,
         pool: IsolatePool,
-        pace: Pace,
+        clock: Clock,
         admitted: "asyncio.Future[None]",
+        on_idle: Callable[[], None],
     ) -> None:
+        """Its file is opened once it is `admitted`. `on_idle` is told when it may have become `idle`."""
         self.name = name
-        self.config = config
+        self.limits = limits
         self.pool = pool
-        self.pace = pace
-        self.admitted = admitted  # its file may be opened
-        self.database = Database(path, admitted, transfers.sweep, config.limits.max_workspace_bytes)
-        self.database.on_large_commit = pace.charge_stall
-        self.sessions: dict[str, Session] = {}
-        self.jobs: list[Job] = []  # the running one, then those that wait
+        self.clock = clock
+        self.admitted = admitted
+        self.database = Database(path, admitted, transfers.sweep, limits.max_workspace_bytes)
+        self.database.on_idle = self._on_idle = on_idle
+        self.actor = Actor(limits.max_queued_evals, Tasks(), self._on_errands_done)
+        self.sessions: dict[str, Session] = {}  # those that have something cached
         self.users = 0  # whoever must find it still open later
-        self.last_used = time.monotonic()
-        self._queue: asyncio.Queue[Job] = asyncio.Queue(config.limits.max_queued_evals)
-        self._actor = asyncio.create_task(self._act())
+        self.last_used = clock.steady()
+        self._latest_with_id: dict[tuple[str, bytes], Attempt] = {}  # of those in the actor's queue
 
     @property
     def idle(self) -> bool:
-        return not self.jobs and not self.users and self.database.idle
+        return not self.actor.errands and not self.users and self.database.idle
+
+    def _on_errands_done(self) -> None:
+        self.last_used = self.clock.steady()
+        self._on_idle()
 
     @property
     def free_bytes(self) -> int:
-        return self.config.limits.max_workspace_bytes - self.database.used_bytes
+        return self.limits.max_workspace_bytes - self.database.used_bytes
 
     def require_room(self) -> None:
         if self.free_bytes <= 0:
-            limit = f"max_workspace_bytes is {self.config.limits.max_workspace_bytes}"
+            limit = f"max_workspace_bytes is {self.limits.max_workspace_bytes}"
             raise ComputerdError("full", f"the workspace is full ({limit}): delete files or sessions")
 
-    def submit(self, job: Job) -> None:
-        try:
-            self._queue.put_nowait(job)
-        except asyncio.QueueFull:
-            waiting = f"{self._queue.maxsize} requests are already waiting (max_queued_evals)"
-            raise ComputerdError("busy", f"the workspace is busy: {waiting}") from None
-        self.jobs.append(job)
+    def session(self, name: str) -> Session:
+        """For the actor only."""
+        return self.sessions.get(name) or self.sessions.setdefault(name, Session(self, name))
 
-    def in_turn(self, work: Callable[[], Awaitable[T]], peer: Peer) -> "asyncio.Future[T]":
-        """Let the actor do `work`, between evals. It happens even if the future is cancelled."""
-        job = _Errand(work, peer, asyncio.get_running_loop().create_future())
-        self.submit(job)
-        return job.result
+    def resting_sessions(self) -> list[Session]:
+        """Those that the running errand cannot be using."""
+        if not self.actor.errands:
+            return list(self.sessions.values())
+        attempt = self.actor.errands[0].attempt
+        return [each for each in self.sessions.values() if attempt and each.name != attempt.request.session]
 
-    async def _act(self) -> None:
-        while True:
-            job = await self._queue.get()
-            try:
-                if self.pace.answers.length > UNFINISHED_ANSWERS:
-                    async with self.pace.answers:
-                        pass
-                if self.pace.must_rest:
-                    await self.pace.rest()
-                await job.run()
-            except Exception as error:
-                rpc.log_fault(error)
-            del self.jobs[0], job
-            self.last_used = time.monotonic()
-
-    async def has_room_for(self, peer: Peer, give_up: Callable[[], object] = lambda: False) -> bool:
-        """Wait for a client that is behind with its reading, but not for long if that holds up others."""
-
-        def is_in_the_way() -> bool:
-            if self.pace.draining:
-                return peer.seconds_behind > DRAINING_PATIENCE_SECONDS
-            others_wait = (job.peer is not peer for job in self.jobs)
-            return peer.seconds_behind * 1000 > self.config.limits.call_timeout_ms and any(others_wait)
-
-        await peer.caught_up(lambda: give_up() or is_in_the_way())
-        return not peer.seconds_behind
-
-    async def session(self, name: str) -> Session:
-        """For the actor only. A heap that ran ahead of a failed commit is dropped here."""
-        session = self.sessions.get(name)
-        if session is None or session.epoch != self.database.epoch:
-            self.forget(name)
-            tip = await self.database.run(lambda db: log.tip(db, name), durable=False, brief=True)
-            timers = ActedTimers()
-            if tip.cells:
-                timers = await self.database.run(
-                    lambda db: log.acted_timers(db, name, tip.cells), durable=False
-                )
-            heap = Heap(name, self.database, self.pool, self.pace)
-            session = self.sessions[name] = Session(tip, heap, self.database.epoch, timers)
-        return session
-
-    def forget(self, name: str) -> None:
-        """Drop what is cached of a session. Its log stays."""
+    def evict(self, name: str) -> None:
         if session := self.sessions.pop(name, None):
-            session.heap.drop()
+            session.forget()
+
+    def stop_attempts(self, why: CellError, chosen: Callable[[Attempt], bool]) -> None:
+        for attempt in filter(chosen, self.actor.attempts()):
+            attempt.stop(why)
+        self.actor.news.set()
+
+    def in_turn(self, work: Callable[[], Awaitable[T]], client: object) -> "asyncio.Future[T]":
+        """Let the actor do `work`, between evals. It happens even if the future is cancelled."""
+        result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+
+        async def run() -> None:
+            try:
+                value = await work()
+            except Exception as error:
+                if not result.cancelled():
+                    result.set_exception(error)
+            else:
+                if not result.cancelled():
+                    result.set_result(value)
+
+        self.actor.submit(Errand(run, client))
+        return result
+
+    def submit(self, attempt: Attempt, client: object, prepare: Callable[[], Awaitable[bool]]) -> None:
+        """Queue an eval or a script. `prepare` is awaited when its turn comes, and may refuse it.
+
+        If that gives False, the attempt has been stopped and is not to be given an earlier answer either.
+        """
+        request, was_used = attempt.request, None
+        self.actor.submit(Errand(lambda: self._run(attempt, prepare, was_used), client, attempt))
+        if request.id:
+            # Asked now, the file has answered by its turn. Only an attempt ahead of it could take a free id.
+            if (request.session, request.id) not in self._latest_with_id:
+                was_used = self.database.run(
+                    lambda db: requests.is_used(db, request.session, request.id),
+                    durable=False,
+                    size=0,
+                )
+                was_used.add_done_callback(asyncio.Future.exception)
+            self._latest_with_id[request.session, request.id] = attempt
+
+    async def _run(
+        self,
+        attempt: Attempt,
+        prepare: Callable[[], Awaitable[bool]],
+        was_used: "asyncio.Future[bool] | None",
+    ) -> None:
+        request = attempt.request
+        try:
+            if await prepare() and request.id:
+                key = attempt.key = requests.key(request.session, request.id, request.source, request.input)
+                # This read is durable, so an outcome that is still on its way to the disk is not given early.
+                if (was_used is None or await was_used) and (
+                    earlier := await self.database.run(lambda db: requests.earlier_answer(db, key))
+                ):
+                    attempt.answer(earlier)
+                    return
+            await (
+                self.session(request.session).eval(attempt) if request.session else script.run(self, attempt)
+            )
+        except IsolateGone as gone:
+            attempt.refuse(gone.error)
+        except ComputerdError as error:
+            if error.code == "invalid":
+                attempt.answer(error)
+            else:
+                attempt.refuse(storage_failure(error))
+        except Exception as error:
+            rpc.log_fault(error)
+            self.evict(request.session)
+            attempt.refuse(FAULT)
+        finally:
+            if self._latest_with_id.get((request.session, request.id)) is attempt:
+                del self._latest_with_id[request.session, request.id]
 
     async def close(self) -> None:
         """Finish what has been accepted, then let go of the file and the isolates."""
-        while self.jobs:
-            await asyncio.sleep(0.005)
-        self._actor.cancel()
+        await self.actor.finished()
         for name in list(self.sessions):
-            self.forget(name)
+            self.evict(name)
         await self.database.close()
-
-
-class _Errand(Generic[T]):
-    def __init__(self, work: Callable[[], Awaitable[T]], peer: Peer, result: "asyncio.Future[T]") -> None:
-        self.peer = peer
-        self._work = work
-        self.result = result
-
-    async def run(self) -> None:
-        try:
-            value = await self._work()
-        except Exception as error:
-            if not self.result.cancelled():
-                self.result.set_exception(error)
-        else:
-            if not self.result.cancelled():
-                self.result.set_result(value)

@@ -4,28 +4,36 @@ import asyncio
 import contextlib
 import itertools
 import resource
-import time
 from collections import ChainMap, OrderedDict
 from collections.abc import Awaitable, Callable, Iterator
 
-from computerd import rpc
 from computerd.calls.routes import Grants
 from computerd.config import Config
 from computerd.errors import ComputerdError
 from computerd.hosts.module import HostModule
 from computerd.pool.pool import IsolatePool
-from computerd.rpc.pace import Traffic
-from computerd.session.session import Evaluation
+from computerd.protocol.records import CellError
+from computerd.session.attempt import Attempt
+from computerd.session.clock import Clock
 from computerd.session.workspace import Workspace
+from computerd.store import format
 from computerd.store.folder import StateFolder
+from computerd.tasks import Tasks
 
+DRAIN_SECONDS = 60
+STOPPED = CellError("cancelled", "The daemon stopped before the cell finished.")
 WORKING_DESCRIPTORS = 12  # a workspace's file, its isolate, its checkpoint, and a fork under way
 RESERVED_DESCRIPTORS = 64
 
 
 class Workspaces:
     def __init__(
-        self, folder: StateFolder, config: Config, pool: IsolatePool, modules: dict[str, HostModule]
+        self,
+        folder: StateFolder,
+        config: Config,
+        pool: IsolatePool,
+        clock: Clock,
+        modules: dict[str, HostModule],
     ) -> None:
         self.folder = folder
         self.config = config
@@ -37,35 +45,44 @@ class Workspaces:
         self.provided: dict[str, dict[str, HostModule]] = {}  # by workspace
         self.open: OrderedDict[str, Workspace] = OrderedDict()  # least recently used first
         self._stopped = False
-        self.traffic = Traffic()
+        self.draining = False  # the daemon is stopping, and takes no new work
+        self.clock = clock
+        self._tasks = Tasks()
         self.descriptor_budget = _descriptor_budget(config)
         self.max_open = max(self.descriptor_budget // WORKING_DESCRIPTORS, 1)
         self._places = asyncio.Semaphore(self.max_open)
         self._leaving: set[Workspace] = set()  # no longer open, but finishing the work that they accepted
         self._closing: dict[str, asyncio.Task[None]] = {}
 
-    def get(self, name: str, caller: str = "") -> Workspace:
+    def get(self, name: str, caller: str = "", *, creating: bool = True) -> Workspace:
         """Give it work before the next `await`, or use `holding`: an idle one may be closed.
 
-        `caller` is the evaluation whose host function asks. It keeps its workspace while that is deleted.
+        `caller` is the execution whose host function asks. It keeps its workspace while that is deleted.
+        Unless someone is `creating` it, a workspace that does not exist is empty, and gets no file.
         """
         if self._stopped:
             raise ComputerdError("busy", "the daemon is stopping")
-        self.traffic.request.note(name)
         if caller and self._leaving and (found := self.running().get(caller)) and found[0].name == name:
             return found[0]
         workspace = self.open.get(name)
         if workspace is None:
             path = self.folder.claim(name)
             self.close_surplus(newcomers=1)
-            admitted = asyncio.create_task(self._take_place(self._closing.get(name)))
+            admitted = self._tasks.spawn(self._take_place(self._closing.get(name)))
             workspace = self.open[name] = Workspace(
-                name, path, self.config, self.pool, self.traffic.pace_of(name), admitted
+                name, path, self.config.limits, self.pool, self.clock, admitted, self._on_idle
             )
+            workspace.database.may_create = creating
         else:
             self.open.move_to_end(name)
-            workspace.last_used = time.monotonic()
+            workspace.last_used = self.clock.steady()
+            workspace.database.may_create |= creating
         return workspace
+
+    def _on_idle(self) -> None:
+        """Its place may be wanted. First, whoever it has just answered may give it more work."""
+        if len(self.open) > self.max_open:
+            asyncio.get_running_loop().call_soon(self.close_surplus)
 
     async def _take_place(self, closing: Awaitable[None] | None) -> None:
         """While `max_open` workspaces are all at work, another's file waits to be opened."""
@@ -80,19 +97,19 @@ class Workspaces:
             self.close(name)
 
     @contextlib.contextmanager
-    def holding(self, name: str, caller: str = "") -> Iterator[Workspace]:
-        workspace = self.get(name, caller)
+    def holding(self, workspace: Workspace) -> Iterator[Workspace]:
         workspace.users += 1
         try:
             yield workspace
         finally:
             workspace.users -= 1
-            workspace.last_used = time.monotonic()
+            workspace.last_used = self.clock.steady()
+            self._on_idle()
 
     def close(self, name: str, then: Callable[[], Awaitable[None]] | None = None) -> "asyncio.Task[None]":
         """Close it and do `then` with its file. Whoever opens it meanwhile waits for both."""
         workspace, earlier = self.open.pop(name, None), self._closing.get(name)
-        if workspace and workspace.jobs:
+        if workspace and workspace.actor.errands:
             self._leaving.add(workspace)
 
         async def close() -> None:
@@ -111,11 +128,50 @@ class Workspaces:
                 if self._closing.get(name) is over:
                     del self._closing[name]
 
-        closing = rpc.spawn(close())
-        over = self._closing[name] = asyncio.create_task(_ignoring_failure(closing))
+        closing = self._tasks.spawn(close())
+        over = self._closing[name] = self._tasks.spawn(_ignoring_failure(closing))
         return closing
 
-    async def close_all(self) -> None:
+    def delete(self, name: str) -> "asyncio.Task[None]":
+        """The work that it has accepted finishes first, with the modules that were provided to it."""
+        path = self.folder.claim(name)
+        self.provided.pop(name, None)
+
+        def remove() -> None:
+            if not path.exists():
+                raise ComputerdError("notFound", f"there is no workspace {name!r}")
+            format.remove(path)
+            format.sync(path.parent)
+
+        return self.close(name, lambda: asyncio.to_thread(remove))
+
+    def provide(self, workspace: str, name: str, module: HostModule) -> Callable[[], None]:
+        """Returns the function that withdraws it."""
+        modules = self.provided.setdefault(workspace, {})
+        modules[name] = module
+
+        def withdraw() -> None:
+            if modules.get(name) is module:
+                del modules[name]
+            if not modules and self.provided.get(workspace) is modules:
+                del self.provided[workspace]
+
+        return withdraw
+
+    async def drain(self) -> None:
+        """Accepted evals finish and are answered. Host functions may still use the daemon meanwhile."""
+
+        def stop_all() -> None:
+            for workspace in self.at_work():
+                workspace.stop_attempts(STOPPED, lambda _: True)
+
+        self.draining = True
+        alarm = self.clock.call_later(DRAIN_SECONDS, stop_all)
+        for workspace in self.at_work():
+            workspace.actor.news.set()
+        while at_work := self.at_work():
+            await at_work[0].actor.finished()
+        alarm.cancel()
         self._stopped = True
         for name in list(self.open):
             self.close(name)
@@ -129,16 +185,16 @@ class Workspaces:
         return Grants(name, read_only, modules, self.source_modules, egress)
 
     def at_work(self) -> list[Workspace]:
-        return [workspace for workspace in (*self.open.values(), *self._leaving) if workspace.jobs]
+        return [workspace for workspace in (*self.open.values(), *self._leaving) if workspace.actor.errands]
 
-    def running(self) -> dict[str, tuple[Workspace, Evaluation]]:
-        """The evaluations under way, by token."""
-        heads = ((workspace, workspace.jobs[0]) for workspace in self.at_work())
-        return {job.token: (workspace, job) for workspace, job in heads if isinstance(job, Evaluation)}
+    def running(self) -> dict[str, tuple[Workspace, Attempt]]:
+        """The attempts under way, by the token of their execution."""
+        heads = ((workspace, workspace.actor.errands[0].attempt) for workspace in self.at_work())
+        return {attempt.token: (workspace, attempt) for workspace, attempt in heads if attempt}
 
     def admit(self, name: str, caller: str) -> None:
-        """Refuse work that the actor must not take. `caller`'s evaluation, if any, waits for that work."""
-        if self.traffic.draining and not caller:
+        """Refuse work that the actor must not take. `caller`'s execution, if any, waits for that work."""
+        if self.draining and not caller:
             raise ComputerdError("busy", "the daemon is stopping")
         running = self.running() if caller else {}
         while waiting := running.pop(caller, None):

@@ -1,111 +1,146 @@
-"""The record of executions that are not cells. It is what keeps a retry from firing an effect again."""
+"""The record of what ran and what it did: attempts, their actions, and the long arguments of those.
+
+It has three parts, each pruned oldest first within a budget of its own. So neither a run of typos nor a
+few huge writes can push out the record of a payment.
+"""
 
 import sqlite3
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Literal
 
 from computerd.config import Limits
 from computerd.protocol import describe, records
+from computerd.store import chunks, payloads
 
-MAX_RECORD_BYTES = 256 << 20
+MAX_OTHER_BYTES = 256 << 20
 MAX_LISTED_CALLS = 50
+Kind = Literal["cell", "timers", "script"]
+_OLDEST_ATTEMPT = "id = (SELECT min(id) FROM attempts WHERE acted = ?)"
+_OLDEST_ARGUMENTS = "id = (SELECT min(id) FROM long_arguments)"
 
 
 @dataclass(slots=True)
-class Attempt:
-    """One execution. If it succeeds in a session, it becomes a cell."""
-
+class AttemptRecord:
     token: str
+    kind: Kind
     session: str  # empty for a script
     position: int
     source: str
-    request: bytes | None
     started_at: float
     duration_ms: float = 0
-    marked: bool = False  # it has a row
+    acted: bool = False
 
 
-@dataclass(slots=True)
-class ActedTimers:
-    """Earlier cells' timers that led to writes or outside calls in attempts, which must not be repeated."""
-
-    spent: set[int] = field(default_factory=set)
-    suspects: set[int] = field(default_factory=set)  # the call may have been the cell's own
-
-    def blame(self, call: records.Call) -> records.Effect | None:
-        """The effect that records it, if this is news."""
-        if call.timer in (self.spent if call.by_timer else self.suspects):
-            return None
-        self.add(effect := records.Leftover(call.timer) if call.by_timer else records.Fired(call.timer))
-        return effect
-
-    def clear(self) -> None:
-        self.spent.clear()
-        self.suspects.clear()
-
-    def add(self, effect: records.Effect) -> None:
-        if isinstance(effect, records.Leftover | records.Fired):
-            (self.spent if isinstance(effect, records.Leftover) else self.suspects).add(effect.timer)
+def _part(acted: bool) -> str:
+    return "acted" if acted else "other"
 
 
-def mark(db: sqlite3.Connection, attempt: Attempt, effects: list[records.Effect]) -> None:
-    """Note that the attempt has started, and what it has done since the last mark."""
+def _count(db: sqlite3.Connection, part: str, count: int, size: int) -> None:
     db.execute(
-        """INSERT INTO attempts (token, session, position, started_at, request, source)
-           VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (token) DO NOTHING""",
-        (
-            attempt.token,
-            attempt.session,
-            attempt.position,
-            attempt.started_at,
-            attempt.request,
-            attempt.source,
-        ),
+        """INSERT INTO record_sizes VALUES (?1, ?2, ?3)
+           ON CONFLICT (part) DO UPDATE SET count = count + ?2, bytes = bytes + ?3""",
+        (part, count, size),
     )
-    if effects:
-        query = "INSERT INTO attempt_effects (attempt, effects) SELECT id, ? FROM attempts WHERE token = ?"
-        db.execute(query, (records.encode(effects), attempt.token))
 
 
-def forget(db: sqlite3.Connection, attempt: Attempt) -> None:
-    db.execute("DELETE FROM attempts WHERE token = ?", (attempt.token,))
-
-
-def finish(
-    db: sqlite3.Connection, attempt: Attempt, effects: list[records.Effect], outcome: bytes, limits: Limits
+def save(
+    db: sqlite3.Connection,
+    attempt: AttemptRecord,
+    actions: bytes,
+    long_arguments: dict[int, payloads.Parts],
+    outcome: bytes | None = None,
+    *,
+    in_log: bool = False,
 ) -> None:
-    """Store the outcome, and prune the oldest attempts. Their record must never fill the workspace."""
-    keep, max_bytes = limits.max_attempts, min(MAX_RECORD_BYTES, limits.max_workspace_bytes // 4)
-    mark(db, attempt, effects)
-    newest, all_bytes = db.execute(
-        """UPDATE attempts SET outcome = ?1, duration_ms = ?2, all_bytes = length(?1) + length(source)
-               + (SELECT total(length(effects)) FROM attempt_effects WHERE attempt = attempts.id)
-               + ifnull((SELECT all_bytes FROM attempts WHERE all_bytes ORDER BY id DESC LIMIT 1), 0)
-           WHERE token = ?3 RETURNING id, all_bytes""",
-        (outcome, attempt.duration_ms, attempt.token),
-    ).fetchall()[0]
-    while True:
-        oldest, its_bytes, request = db.execute(
-            "SELECT id, all_bytes, request FROM attempts LIMIT 1"
-        ).fetchone()
-        too_large = its_bytes and all_bytes - its_bytes > max_bytes
-        if newest - oldest < keep and not too_large:
-            return
-        if request is not None:
-            db.execute("INSERT INTO spent_requests VALUES (?)", (request,))
-        db.execute("DELETE FROM attempts WHERE id = ?", (oldest,))
+    """Add a batch of actions to the attempt's row, and its outcome once it has one."""
+    size = len(actions) + len(outcome or b"")
+    found = db.execute(
+        """UPDATE attempts SET bytes = bytes + ?, outcome = ?, in_log = ?, duration_ms = ?
+           WHERE token = ? RETURNING id""",
+        (size, outcome, in_log, attempt.duration_ms, attempt.token),
+    ).fetchall()
+    if found:
+        key = found[0][0]
+    else:
+        size += len(attempt.source)
+        who = attempt.token, attempt.kind, attempt.session, attempt.position
+        what = attempt.acted, in_log, size, attempt.started_at, attempt.duration_ms, attempt.source, outcome
+        key = db.execute(f"INSERT INTO attempts VALUES (NULL{', ?' * 11})", (*who, *what)).lastrowid
+    _count(db, _part(attempt.acted), not found, size)
+    if actions:
+        db.execute("INSERT INTO actions VALUES (NULL, ?, ?)", (key, actions))
+    for seq, parts in long_arguments.items():
+        one = {payloads.VALUE: parts}
+        row = key, seq, payloads.size(one), payloads.store(db, one)
+        db.execute("INSERT INTO long_arguments VALUES (NULL, ?, ?, ?, ?)", row)
+        _count(db, "arguments", 1, row[2])
 
 
-def effects_of(db: sqlite3.Connection, attempt: int) -> list[records.Effect]:
-    rows = db.execute("SELECT effects FROM attempt_effects WHERE attempt = ? ORDER BY id", (attempt,))
-    return [effect for (batch,) in rows for effect in records.decode_effects(batch)]
+def prune(db: sqlite3.Connection, limits: Limits) -> None:
+    """The record must never fill the workspace. The newest attempt of each part stays, however large."""
+    half = min(limits.max_history_bytes, limits.max_workspace_bytes // 4) // 2
+    other_bytes = min(MAX_OTHER_BYTES, limits.max_workspace_bytes // 4)
+    for part, count, size in db.execute("SELECT * FROM record_sizes").fetchall():
+        if part == "arguments":
+            while size > half and (freed := _delete_arguments(db, _OLDEST_ARGUMENTS)):
+                size -= freed
+            continue
+        most, most_bytes = (count, half) if part == "acted" else (limits.max_attempts, other_bytes)
+        while count > 1 and (count > most or size > most_bytes):
+            if not (freed := _delete(db, _OLDEST_ATTEMPT, part == "acted")):
+                break  # the sizes came with an import, and are wrong
+            count, size = count - 1, size - freed
 
 
-def outcome_of(db: sqlite3.Connection, attempt: int, position: int, stored: bytes | None) -> records.Outcome:
+def _delete(db: sqlite3.Connection, condition: str, *parameters: object) -> int:
+    rows = db.execute(
+        f"DELETE FROM attempts WHERE {condition} RETURNING id, acted, bytes", parameters
+    ).fetchall()
+    for key, acted, size in rows:
+        db.execute("DELETE FROM actions WHERE attempt = ?", (key,))
+        _delete_arguments(db, "attempt = ?", key)
+        _count(db, _part(acted), -1, -size)
+    return sum(size for _, _, size in rows)
+
+
+def _delete_arguments(db: sqlite3.Connection, condition: str, *parameters: object) -> int:
+    query = f"DELETE FROM long_arguments WHERE {condition} RETURNING parts, bytes"
+    rows = db.execute(query, parameters).fetchall()
+    for parts, size in rows:
+        chunks.release(db, payloads.references(parts))
+        _count(db, "arguments", -1, -size)
+    return sum(size for _, size in rows)
+
+
+def delete_session(db: sqlite3.Connection, session: str) -> None:
+    _delete(db, "session = ?", session)
+
+
+def actions_of(db: sqlite3.Connection, token: str) -> list[records.Action]:
+    query = (
+        """SELECT batch FROM actions WHERE attempt = (SELECT id FROM attempts WHERE token = ?) ORDER BY id"""
+    )
+    batches = db.execute(query, (token,))
+    return list({each.seq: each for (batch,) in batches for each in records.decode_actions(batch)}.values())
+
+
+def whole(db: sqlite3.Connection, token: str, action: records.Action, most_bytes: float) -> records.Action:
+    """The action with all of its arguments, if those are still kept and are no larger than `most_bytes`."""
+    query = """SELECT parts FROM long_arguments
+               WHERE attempt = (SELECT id FROM attempts WHERE token = ?) AND seq = ? AND bytes <= ?"""
+    row = None if action.whole else db.execute(query, (token, action.seq, most_bytes)).fetchone()
+    if row is None:
+        return action
+    return records.Action(
+        action.seq, action.target, payloads.value(db, row[0]), True, action.answer, action.error
+    )
+
+
+def outcome_of(stored: bytes | None, position: int, actions: list[records.Action]) -> records.Outcome:
     if stored is not None:
         return records.decode(stored, type=records.Outcome)
-    calls = [describe.detail(each) for each in effects_of(db, attempt) if isinstance(each, records.Called)]
-    listed = "".join(f"\n  {call}" for call in calls[:MAX_LISTED_CALLS])
-    more = f"\n  and {len(calls) - MAX_LISTED_CALLS} more" if len(calls) > MAX_LISTED_CALLS else ""
+    listed = "".join(f"\n  {describe.action(each)}" for each in actions[:MAX_LISTED_CALLS])
+    more = f"\n  and {len(actions) - MAX_LISTED_CALLS} more" if len(actions) > MAX_LISTED_CALLS else ""
     message = (
         "A crash cut this cell off. It is not in the log, and was not run again. "
         f"These calls had been started, and later ones may have been:{listed}{more}"
@@ -113,19 +148,3 @@ def outcome_of(db: sqlite3.Connection, attempt: int, position: int, stored: byte
     return records.Outcome(
         error=records.CellError("interrupted", message), execution_count=max(position - 1, 0)
     )
-
-
-def find_outcome(db: sqlite3.Connection, request: bytes) -> records.Outcome | None:
-    row = db.execute("SELECT id, position, outcome FROM attempts WHERE request = ?", (request,)).fetchone()
-    if row:
-        return outcome_of(db, *row)
-    if db.execute("SELECT 1 FROM spent_requests WHERE request = ?", (request,)).fetchone():
-        message = "This request was attempted before, and was not run again. Its outcome has been pruned."
-        return records.Outcome(error=records.CellError("interrupted", message, code="max_attempts"))
-    return None
-
-
-def delete_session(db: sqlite3.Connection, session: str) -> None:
-    db.execute("DELETE FROM attempts WHERE session = ?", (session,))
-    name = session.encode()
-    db.execute("DELETE FROM spent_requests WHERE request BETWEEN ? AND ?", (name + b"\0", name + b"\1"))

@@ -18,21 +18,22 @@ import aiosqlite
 
 from computerd.errors import ComputerdError
 from computerd.store import format
-from computerd.store.haste import NotBrief
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
 PATIENCE_SECONDS = 0.003
-QUICK_SECONDS = 0.002
+SMALL_BYTES = 64 << 10
+QUICK_SECONDS = 0.001
 QUICK_SYNCS = 3
-LARGE_COMMIT_SECONDS = 0.002  # of processor time, which a slow disk does not add to
 COMMITS_PER_CHECKPOINT = 200
 FAR_FROM_FULL_BYTES = 1 << 30  # more than can be written between two measurements
 MEASURE_SECONDS = 0.1
+# After these, the log lacks the frame that would mark the commit.
+_UNWRITTEN = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE
 
 
 @dataclass(slots=True)
-class _Job:
+class _Queued:
     work: Work[Any]
     writes: bool
     durable: bool
@@ -42,12 +43,41 @@ class _Job:
     error: Exception | None = None
 
 
+class _NotQuick(Exception):
+    pass
+
+
+_EXPECTED = ComputerdError, _NotQuick
+
+
+class _Hurried:
+    """The connection as work sees it on the loop's thread: it refuses statements once time is up."""
+
+    __slots__ = ("_db", "_until")
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._until = time.monotonic() + QUICK_SECONDS
+
+    def execute(self, statement: str, parameters: Any = ()) -> sqlite3.Cursor:
+        if time.monotonic() > self._until:
+            raise _NotQuick
+        return self._db.execute(statement, parameters)
+
+    def executemany(self, statement: str, rows: Any) -> sqlite3.Cursor:
+        if time.monotonic() > self._until:
+            raise _NotQuick
+        return self._db.executemany(statement, rows)
+
+
 class Database:
     def __init__(
         self, path: Path, after: Awaitable[object] | None, on_open: Work[None], max_bytes: int = 0
     ) -> None:
         """The file is opened by the first work, once `after` is done."""
         self.path = path
+        self.may_create = True  # if not, a missing file reads as an empty workspace
+        self.on_idle: Callable[[], None] = lambda: None
         self.epoch = 0  # how often uncommitted work has been lost; what was built on it is then void
         self.used_bytes = 0  # exact only when the limit is near
         self._max_bytes = max_bytes
@@ -57,15 +87,15 @@ class Database:
         self._thread_epoch = 0
         self._damaged = False  # then it is only read
         self._disk_was_full = False  # when work was last lost
+        self._in_doubt = False  # a commit that failed may still be in the log
+        self._is_stand_in = False
         self._after = after
         self._on_open = on_open
         self._connection: aiosqlite.Connection | None = None
         self._db: sqlite3.Connection
-        self.hurried = False
-        self.on_large_commit: Callable[[float], None] = lambda seconds: None
         self._loop = asyncio.get_running_loop()
         self._patience: asyncio.TimerHandle | None = None
-        self._jobs: list[_Job] = []
+        self._jobs: list[_Queued] = []
         self._pump: asyncio.Task[None] | None = None
 
     def run(
@@ -76,7 +106,7 @@ class Database:
         durable: bool = True,
         epoch: int | None = None,
         patient: bool = False,
-        brief: bool = False,
+        size: int | None = None,
     ) -> "asyncio.Future[T]":
         """Queue `work`. It happens even if the future is cancelled, and not at all if it raises.
 
@@ -84,12 +114,12 @@ class Database:
         `epoch`, the work is refused if anything has been lost since that epoch.
         `patient` work waits a moment for more to share its sync.
 
-        `brief` work touches a few pages, which costs less than waking the thread. If nothing is ahead of
-        it, and any sync that it needs is likely to be quick, it runs here and now with `hurried` set.
-        It raises NotBrief to use the thread after all.
+        Give `size`, the bytes that it brings, for work whose statements each touch few rows, and which
+        changes only the database. Small work costs less than waking the thread, so it is tried here and
+        now. If that takes too long, it is undone and starts again on the thread.
         """
-        job = _Job(work, writes, durable, epoch, self._loop.create_future())
-        if brief and self._try_here(job):
+        job = _Queued(work, writes, durable, epoch, self._loop.create_future())
+        if size is not None and size <= SMALL_BYTES and not patient and self._try_here(job):
             return job.future
         self._jobs.append(job)
         if not patient:
@@ -98,19 +128,16 @@ class Database:
             self._patience = self._loop.call_later(PATIENCE_SECONDS, self._start)
         return job.future
 
-    def _try_here(self, job: _Job) -> bool:
-        if not self.idle or not self._connection:
+    def _try_here(self, job: _Queued) -> bool:
+        if not self.idle or not self._connection or self._is_stand_in or self._in_doubt:
             return False
         if job.durable and (self._db.in_transaction or self._quick_syncs < QUICK_SYNCS):
             return False
-        self.hurried = True
         try:
-            self._run_batch([job])
+            self._run_batch([job], _Hurried(self._db))
         except Exception as error:
             job.error = explained(error)
-        finally:
-            self.hurried = False
-        if isinstance(job.error, NotBrief):
+        if isinstance(job.error, _NotQuick):
             job.error = None
             return False
         self._answer([job])
@@ -143,15 +170,19 @@ class Database:
         while self._jobs and not self._patience:
             batch, self._jobs = self._jobs, []
             try:
+                if self._connection and self._is_stand_in and self.may_create:
+                    stand_in, self._connection = self._connection, None
+                    await stand_in.close()
                 connection = self._connection or await self._open()
-                await connection._execute(self._run_batch, batch)  # type: ignore[no-untyped-call]
+                await connection._execute(self._run_batch, batch, self._db)  # type: ignore[no-untyped-call]
             except Exception as error:
                 for job in batch:
                     job.error = explained(error)
             self._answer(batch)
         self._pump = None
+        self.on_idle()
 
-    def _answer(self, batch: list[_Job]) -> None:
+    def _answer(self, batch: list[_Queued]) -> None:
         self.epoch = self._thread_epoch
         for job in batch:
             if job.future.cancelled():
@@ -167,7 +198,8 @@ class Database:
             self._after = None
 
         def connect() -> sqlite3.Connection:
-            self._db = format.connect(self.path)
+            self._is_stand_in = not self.may_create and not self.path.exists()
+            self._db = format.blank() if self._is_stand_in else format.connect(self.path)
             try:
                 self._on_open(self._db)
                 self._measure()
@@ -181,16 +213,19 @@ class Database:
 
     # On the database's thread
 
-    def _run_batch(self, batch: list[_Job]) -> None:
+    def _run_batch(self, batch: list[_Queued], connection: Any) -> None:
+        """The work gets `connection`."""
         db = self._db
+        if self._in_doubt:
+            self._erase_failed_commit()
         try:
             for job in batch:
                 try:
-                    job.result = self._run_job(job)
+                    job.result = self._run_job(job, connection)
                 except sqlite3.Error:
                     raise
                 except Exception as error:
-                    if job.durable and job.epoch is not None and not isinstance(error, ComputerdError):
+                    if job.durable and job.epoch is not None and not isinstance(error, _EXPECTED):
                         raise  # a heap has already moved on, so this counts as a failed commit
                     job.error = error
             if db.in_transaction:
@@ -203,22 +238,24 @@ class Database:
             self._disk_was_full = _lacks_room(error)
             if db.in_transaction:
                 db.execute("ROLLBACK")
+            if self._in_doubt:
+                self._erase_failed_commit()
             raise
 
-    def _run_job(self, job: _Job) -> Any:
+    def _run_job(self, job: _Queued, connection: Any) -> Any:
         db = self._db
         if job.epoch is not None and job.epoch != self._thread_epoch:
             if self._disk_was_full:
                 raise _disk_full()
             raise ComputerdError("storage", "an earlier write that this depends on could not be committed")
         if not job.writes:
-            return job.work(db)
+            return job.work(connection)
         if self._damaged:
             raise ComputerdError("storage", "the workspace's file is damaged, so nothing is written to it")
         nested = db.in_transaction
         db.execute("SAVEPOINT work" if nested else "BEGIN IMMEDIATE")
         try:
-            result = job.work(db)
+            result = job.work(connection)
         except sqlite3.Error:
             raise
         except Exception:
@@ -231,17 +268,32 @@ class Database:
 
     def _commit(self) -> None:
         """The one place where work becomes durable. Every reply waits for it to return."""
-        started, worked = time.monotonic(), 0 if self.hurried else time.thread_time()
-        self._db.execute("COMMIT")
-        seconds = time.monotonic() - started
-        self._quick_syncs = self._quick_syncs + 1 if seconds < QUICK_SECONDS else 0
-        if not self.hurried and time.thread_time() - worked > LARGE_COMMIT_SECONDS:
-            self._loop.call_soon_threadsafe(self.on_large_commit, seconds)
+        started = time.monotonic()
+        try:
+            self._db.execute("COMMIT")
+        except sqlite3.Error as error:
+            self._in_doubt = error.sqlite_errorcode not in _UNWRITTEN
+            raise
+        self._quick_syncs = self._quick_syncs + 1 if time.monotonic() - started < QUICK_SECONDS else 0
         self._commits += 1
         if self._commits % COMMITS_PER_CHECKPOINT == 0:
             # The log then starts over, and syncing what overwrites a file is quicker than what extends it.
             with contextlib.suppress(sqlite3.Error):  # the commit stands
                 self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    def _erase_failed_commit(self) -> None:
+        """A commit whose sync failed is whole in SQLite's log, where recovery after a crash would find it.
+
+        The next commit is written over it. Until one succeeds, nobody can say what the file holds.
+        """
+        try:
+            self._db.execute(f"PRAGMA user_version = {format.version()}")
+        except sqlite3.Error as error:
+            message = (
+                f"the disk failed while saving ({error}), so it is unknown whether the last change was kept"
+            )
+            raise ComputerdError("unknown", message) from None
+        self._in_doubt = False
 
     def _measure(self) -> None:
         now = time.monotonic()

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from computerd.errors import ComputerdError
+from computerd.store import to_format_2
 
 APPLICATION_ID = 0x636D7064  # "cmpd"
 # MIGRATIONS[n] turns format n + 1 into format n + 2. Never edit one that has been released.
 # They all run in one transaction, so none may commit, as `executescript` does.
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = []
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [to_format_2.migrate]
 PRAGMAS = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
@@ -22,6 +23,7 @@ PRAGMAS = """
     PRAGMA journal_size_limit = 8388608;
 """
 PAGE_BYTES = 4096
+OLDEST_SQLITE = 3, 35
 SCRATCH_SUFFIX = ".part"
 _SCHEMAS = [(Path(__file__).parent / name).read_text() for name in ("schema.sql", "files/schema.sql")]
 MAX_CHECKED_BYTES = 8 << 20  # a larger file takes too long to check whenever it is opened
@@ -30,6 +32,16 @@ _WAL_VERSIONS = slice(18, 20)  # in the file's header
 
 def version() -> int:
     return len(MIGRATIONS) + 1
+
+
+def require_sqlite() -> None:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        found, needed = sqlite3.sqlite_version, ".".join(map(str, OLDEST_SQLITE))
+        message = f"this Python has SQLite {found}, and computerd needs {needed} or later: use a newer Python"
+        raise ComputerdError("storage", f"{message}, or update the system's SQLite")
+    if not hasattr(sqlite3.Connection, "serialize"):
+        message = f"this Python's SQLite ({sqlite3.sqlite_version}) was built without sqlite3_serialize"
+        raise ComputerdError("storage", f"{message}, which computerd needs: use a newer Python")
 
 
 def connect(path: Path) -> sqlite3.Connection:
@@ -90,7 +102,7 @@ def _stored_version(db: sqlite3.Connection) -> int:
 
 def blank() -> sqlite3.Connection:
     """A new workspace, in memory."""
-    db = sqlite3.connect(":memory:", isolation_level=None)
+    db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
     db.executescript(f"PRAGMA page_size = {PAGE_BYTES};" + "".join(_SCHEMAS))
     db.executescript(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {version()}")
     return db

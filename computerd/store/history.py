@@ -1,86 +1,210 @@
-"""A session's cells and failed attempts, a page at a time, for people and tools."""
+"""What ran and what it did, a page at a time: for one session by position, or for the workspace by time.
+
+Credentials are hidden again on the way out, since source holds them and format 1 stored them.
+"""
 
 import sqlite3
 from dataclasses import dataclass
 
-from computerd.protocol import describe, records
+from computerd.protocol import credentials, describe, records
 from computerd.store import attempts, log
 
-DEFAULT_CELLS = 100
+DEFAULT_ENTRIES = 100
 PAGE_BYTES = 8 << 20
 MAX_EFFECTS = 1000
 MAX_ATTEMPT_BYTES = 4 << 20  # at one position
+MAX_ARGUMENT_BYTES = 1 << 20  # shown whole in one entry. `calls` gives the rest
+Described = list[tuple[str, str]]
 
 
 @dataclass(slots=True)
-class Entry:
+class HistoryEntry:
+    kind: str
+    session: str
+    token: str  # empty unless it has actions on record
     position: int
     source: str
-    outcome: records.Outcome
-    effects: list[tuple[str, str]]
+    answer: records.Answer
+    effects: Described
     started_at: float
     duration_ms: float
 
+    def __post_init__(self) -> None:
+        self.source = credentials.hide_in_code(self.source)
+        if error := self.answer.outcome.error:
+            error.message, error.stack = map(credentials.hide_in_code, (error.message, error.stack))
+
     def size(self) -> int:
-        return (
-            len(self.source) + len(records.encode((self.outcome, self.effects))) + 32 * len(self.outcome.logs)
-        )
+        logs = self.answer.outcome.logs
+        return len(self.source) + len(records.encode((self.answer, self.effects))) + 32 * len(logs)
 
 
-def page(
+def of_session(
     db: sqlite3.Connection, session: str, start: int, limit: int, running: set[str]
-) -> tuple[list[Entry], int]:
+) -> tuple[list[HistoryEntry], int]:
     """The entries, and the start of the next page or 0. `running` holds the tokens of live attempts."""
     first, cells = log.first_id(db, session) or 0, log.tip(db, session).cells
     start = min(max(start, 1), log.POSITIONS)
     failed: dict[int, list[int]] = {}
     query = """SELECT min(position, ?), id, token, outcome IS NOT NULL FROM attempts
-               WHERE session = ? AND position >= ?"""
+               WHERE session = ? AND position >= ? AND NOT in_log ORDER BY id"""
     for position, attempt, token, finished in db.execute(query, (cells + 1, session, start)):
         if finished or token not in running:
             failed.setdefault(position, []).append(attempt)
 
-    entries: list[Entry] = []
+    entries: list[HistoryEntry] = []
     size = 0
     for position in range(start, cells + 2):
-        group = _attempts(db, failed.get(position, []))
+        group = _newest_attempts(db, failed.get(position, []))
         if position <= cells:
-            group.append(_cell(db, first + position))
+            group.append(_cell(db, first + position, session))
+        _add_ticks(db, first + position - 1, group)
         size += sum(entry.size() for entry in group)
-        full = position <= cells and position - start >= (limit or DEFAULT_CELLS)
+        full = position <= cells and position - start >= (limit or DEFAULT_ENTRIES)
         if entries and (full or size > PAGE_BYTES):
             return entries, position
         entries += group
     return entries, 0
 
 
-def _cell(db: sqlite3.Connection, key: int) -> Entry:
-    query = (
-        "SELECT position, source, outcome, payloads, effects, started_at, duration_ms FROM cells WHERE id = ?"
-    )
-    position, source, outcome, long_values, effects, *times = db.execute(query, (key,)).fetchone()
-    try:
-        described = _described(records.decode_effects(effects) if effects else [])
-    except records.Malformed:
-        described = [("unreadable", "")]
-    return Entry(position, source, log.outcome_of(db, outcome, long_values), described, *times)
+def of_workspace(
+    db: sqlite3.Connection, since: float, limit: int, running: set[str]
+) -> tuple[list[HistoryEntry], float]:
+    """The entries, and the start of the next page or 0. A cell that forks have copied comes once."""
+    limit = limit or DEFAULT_ENTRIES
+    query = """SELECT started_at, min(id), NULL, NULL FROM cells WHERE started_at >= ?1 GROUP BY started_at
+               UNION ALL SELECT started_at, NULL, id, iif(outcome IS NULL, token, NULL) FROM attempts
+               WHERE started_at >= ?1 AND NOT (in_log AND kind = 'cell'
+                   AND EXISTS (SELECT 1 FROM cells WHERE cells.started_at = attempts.started_at))
+               ORDER BY 1"""
+    entries: list[HistoryEntry] = []
+    size = 0
+    for started_at, cell, attempt, unfinished in db.execute(query, (since,)):
+        if unfinished in running:
+            continue
+        entry = _cell(db, cell, _ran_in(db, cell)) if cell else _attempt(db, attempt)
+        size += entry.size()
+        if entries and (len(entries) >= limit or size > PAGE_BYTES) and started_at > entries[-1].started_at:
+            return entries, started_at
+        entries.append(entry)
+    return entries, 0
 
 
-def _attempts(db: sqlite3.Connection, keys: list[int]) -> list[Entry]:
-    """The newest that fit."""
-    entries: list[Entry] = []
+def calls(db: sqlite3.Connection, token: str, start: int) -> tuple[list[records.Action], int]:
+    """An attempt's actions from the one at `start`, with whole arguments, and the next start or 0."""
+    page: list[records.Action] = []
+    size = 0
+    for index, short in enumerate(attempts.actions_of(db, token)[start:], start):
+        action = attempts.whole(db, token, short, float("inf"))
+        size += len(action.args) + 256
+        if page and size > PAGE_BYTES:
+            return page, index
+        page.append(action)
+    return page, 0
+
+
+def _ran_in(db: sqlite3.Connection, cell: int) -> str:
+    query = """SELECT coalesce(attempts.session, backup_of, name) FROM cells
+               JOIN sessions ON sessions.id = cells.session LEFT JOIN attempts ON token = attempt
+               WHERE cells.id = ?"""
+    return str(db.execute(query, (cell,)).fetchone()[0])
+
+
+def _cell(db: sqlite3.Connection, key: int, session: str) -> HistoryEntry:
+    query = """SELECT position, source, outcome, payloads, effects, attempt, started_at, duration_ms
+               FROM cells WHERE id = ?"""
+    position, source, outcome, long_values, effects, token, *times = db.execute(query, (key,)).fetchone()
+    actions = attempts.actions_of(db, token) if token else []
+    described = _logged_effects(db, token, effects, actions)
+    if not actions and token != "":  # from format 1, or its record has gone
+        token, actions = "", describe.actions_among(_decoded(effects) or [])
+    answer = records.answer(log.outcome_of(db, outcome, long_values), actions)
+    return HistoryEntry("cell", session, token, position, source, answer, described, *times)
+
+
+def _add_ticks(db: sqlite3.Connection, cell: int, group: list[HistoryEntry]) -> None:
+    """A tick's effects are shown before those of the entry that followed it, which its eval made."""
+    earlier: dict[int, Described] = {}
+    query = "SELECT started_at, attempt, effects FROM ticks WHERE cell = ? ORDER BY number LIMIT ?"
+    for started_at, token, effects in db.execute(query, (cell, MAX_EFFECTS)).fetchall() if group else ():
+        index = next((at for at, entry in enumerate(group) if entry.started_at >= started_at), len(group) - 1)
+        if len(shown := earlier.setdefault(index, [])) < MAX_EFFECTS:
+            shown += _logged_effects(
+                db, token, effects, attempts.actions_of(db, token), MAX_ARGUMENT_BYTES // 256
+            )
+    for index, shown in earlier.items():
+        group[index].effects[:0] = shown
+
+
+def _newest_attempts(db: sqlite3.Connection, keys: list[int]) -> list[HistoryEntry]:
+    entries: list[HistoryEntry] = []
     size = 0
     for key in reversed(keys):
-        query = "SELECT position, source, outcome, started_at, duration_ms FROM attempts WHERE id = ?"
-        position, source, stored, *times = db.execute(query, (key,)).fetchone()
-        outcome = attempts.outcome_of(db, key, position, stored)
-        entries.append(Entry(position, source, outcome, _described(attempts.effects_of(db, key)), *times))
+        entries.append(_attempt(db, key))
         size += entries[-1].size()
         if size > MAX_ATTEMPT_BYTES:
             break
     return entries[::-1]
 
 
-def _described(effects: list[records.Effect]) -> list[tuple[str, str]]:
-    more = [("more", f"{len(effects) - MAX_EFFECTS} effects")] if len(effects) > MAX_EFFECTS else []
-    return [(describe.kind(effect), describe.detail(effect)) for effect in effects[:MAX_EFFECTS]] + more
+def _attempt(db: sqlite3.Connection, key: int) -> HistoryEntry:
+    query = """SELECT kind, session, token, position, source, outcome, started_at, duration_ms
+               FROM attempts WHERE id = ?"""
+    kind, session, token, position, source, stored, *times = db.execute(query, (key,)).fetchone()
+    actions = attempts.actions_of(db, token)
+    details, shortened = _call_details(db, token, actions, MAX_ARGUMENT_BYTES)
+    effects: Described = []
+    for number, action in enumerate(actions[: MAX_EFFECTS // 2]):
+        effects.append(("call", details[action.seq]))
+        if action.answer or action.error is not None:
+            error = None if action.error is None else records.CallError(action.error)
+            effects.append(("reply", describe.detail(records.Reply(number, action.answer, error))))
+    effects += _more(len(actions) - MAX_EFFECTS // 2, "calls") or _more(shortened, "with shortened arguments")
+    answer = records.answer(attempts.outcome_of(stored, position, actions), actions)
+    return HistoryEntry(kind, session, token if actions else "", position, source, answer, effects, *times)
+
+
+def _call_details(
+    db: sqlite3.Connection, token: str, actions: list[records.Action], room: int
+) -> tuple[dict[int, str], int]:
+    """Each call in words, and how many of them lack their whole arguments."""
+    details, shortened = {}, 0
+    for short in actions[:MAX_EFFECTS]:
+        action = attempts.whole(db, token, short, room)
+        room -= len(action.args)
+        details[action.seq] = describe.call(action.target, action.args)
+        shortened += not action.whole
+    return details, shortened
+
+
+def _logged_effects(
+    db: sqlite3.Connection,
+    token: str,
+    encoded: bytes,
+    actions: list[records.Action],
+    room: int = MAX_ARGUMENT_BYTES,
+) -> Described:
+    """The log has only the start of long arguments, so a call is shown from its action if it has one."""
+    effects = _decoded(encoded)
+    if effects is None:
+        return [("unreadable", "")]
+    details, shortened = _call_details(db, token, actions, room)
+    described, seq = [], 0
+    for effect in effects[:MAX_EFFECTS]:
+        is_call = type(effect) is records.Called
+        described.append((describe.kind(effect), (is_call and details.get(seq)) or describe.detail(effect)))
+        seq += is_call
+    return described + (
+        _more(len(effects) - MAX_EFFECTS, "effects") or _more(shortened, "with shortened arguments")
+    )
+
+
+def _decoded(effects: bytes) -> list[records.Effect] | None:
+    try:
+        return records.decode_effects(effects) if effects else []
+    except records.Malformed:
+        return None
+
+
+def _more(count: int, what: str) -> Described:
+    return [("more", f"{count} {what}")] if count > 0 else []

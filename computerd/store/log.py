@@ -1,30 +1,62 @@
-"""The cells of a session: appending one, and reading them back."""
+"""The log of a session, which is its cells and the ticks between them: appending, and reading it back."""
 
+import heapq
 import sqlite3
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from computerd.errors import ComputerdError
 from computerd.protocol import records
-from computerd.store import attempts, payloads
-from computerd.store.attempts import Attempt
+from computerd.store import payloads
+from computerd.store.attempts import AttemptRecord
 
 POSITIONS = 1 << 32
-PAGE_CELLS = 2000
 PAGE_BYTES = 8 << 20
 
 
-@dataclass(slots=True)
-class Tip:
-    """How far a session's log goes."""
+class Point(NamedTuple):
+    """A place in a log: after so many cells, and so many ticks since the last of those."""
 
     cells: int = 0
+    ticks: int = 0
+
+
+class Tip(NamedTuple):
+    point: Point = Point()
     log_bytes: int = 0
+
+    @property
+    def cells(self) -> int:
+        return self.point.cells
+
+    def after_cell(self, size: int) -> "Tip":
+        return Tip(Point(self.cells + 1, 0), self.log_bytes + size)
+
+    def after_ticks(self, count: int, size: int = 0) -> "Tip":
+        return Tip(Point(self.cells, self.point.ticks + count), self.log_bytes + size)
 
 
 @dataclass(frozen=True, slots=True)
 class Runtime:
     fingerprint: str
     settings: records.Settings
+
+
+@dataclass(slots=True)
+class Entry:
+    """A cell or a tick that is ready to be stored."""
+
+    attempt: AttemptRecord
+    runtime: Runtime
+    effects: bytes
+    long_values: dict[int, payloads.Parts]
+    digest: bytes = b""
+    compiled: bytes = b""
+    outcome: bytes = b""
+
+    def size(self) -> int:
+        own = len(self.attempt.source) + len(self.effects) + len(self.compiled) + len(self.outcome)
+        return own + payloads.size(self.long_values) if self.long_values else own
 
 
 def first_id(db: sqlite3.Connection, session: str) -> int | None:
@@ -38,50 +70,63 @@ def create(db: sqlite3.Connection, session: str) -> int:
 
 
 def tip(db: sqlite3.Connection, session: str) -> Tip:
-    query = """SELECT position, log_bytes FROM cells, (SELECT id << 32 AS first FROM sessions WHERE name = ?)
+    query = """SELECT id, position, log_bytes
+               FROM cells, (SELECT id << 32 AS first FROM sessions WHERE name = ?)
                WHERE id > first AND id <= first + 0xffffffff ORDER BY id DESC LIMIT 1"""
-    return Tip(*db.execute(query, (session,)).fetchone() or ())
+    cell = db.execute(query, (session,)).fetchone()
+    if cell is None:
+        return Tip()
+    query = "SELECT number, log_bytes FROM ticks WHERE cell = ? ORDER BY number DESC LIMIT 1"
+    ticks, log_bytes = db.execute(query, (cell[0],)).fetchone() or (0, cell[2])
+    return Tip(Point(cell[1], ticks), log_bytes)
 
 
-_APPEND = """
-    INSERT INTO cells
-    SELECT (sessions.id << 32) + ?, runtimes.id, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM sessions, runtimes
-    WHERE name = ? AND fingerprint = ? AND max_payload_bytes = ? AND max_log_bytes = ?
-"""
+_FOR_SESSION_AND_RUNTIME = """FROM sessions, runtimes
+    WHERE name = ? AND fingerprint = ? AND max_payload_bytes = ? AND max_log_bytes = ?"""
+_APPEND_CELL = f"""INSERT INTO cells SELECT (sessions.id << 32) + ?, runtimes.id, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?
+    {_FOR_SESSION_AND_RUNTIME}"""
+_APPEND_TICK = f"""INSERT INTO ticks SELECT (sessions.id << 32) + ?, ?, runtimes.id, ?, ?, ?, ?, ?, ?
+    {_FOR_SESSION_AND_RUNTIME}"""
 
 
-def append(
-    db: sqlite3.Connection,
-    attempt: Attempt,
-    runtime: Runtime,
-    report: records.Report,
-    outcome: bytes,
-    long_values: dict[int, payloads.Parts],
-    log_bytes: int,
-) -> None:
-    """Make a cell of an attempt that succeeded."""
-    if attempt.marked:
-        attempts.forget(db, attempt)
-    key = runtime.fingerprint, runtime.settings.max_payload_bytes, runtime.settings.max_log_bytes
-    row = (
-        attempt.position,
-        log_bytes,
+def append(db: sqlite3.Connection, entry: Entry, new_tip: Tip) -> None:
+    attempt, runtime = entry.attempt, entry.runtime
+    common = (
+        new_tip.log_bytes,
         attempt.started_at,
         attempt.duration_ms,
-        attempt.request,
-        records.digest(report.value),
-        payloads.store(db, long_values) if long_values else None,
-        report.effects,
-        report.compiled,
-        attempt.source,
-        outcome,
-        attempt.session,
-        *key,
+        attempt.token if attempt.acted else "",
     )
-    if not db.execute(_APPEND, row).rowcount:  # the first cell of this session, or of this runtime
+    stored = payloads.store(db, entry.long_values) if entry.long_values else None
+    row: tuple[object, ...]
+    if attempt.kind == "timers":
+        statement, row = _APPEND_TICK, (*new_tip.point, *common, stored, entry.effects)
+    else:
+        own = entry.digest, stored, entry.effects, entry.compiled, attempt.source, entry.outcome
+        statement, row = _APPEND_CELL, (new_tip.cells, *common, *own)
+    key = runtime.fingerprint, runtime.settings.max_payload_bytes, runtime.settings.max_log_bytes
+    row = (*row, attempt.session, *key)
+    if not db.execute(statement, row).rowcount:  # the first entry of this session, or of this runtime
         db.execute("INSERT OR IGNORE INTO sessions (name) VALUES (?)", (attempt.session,))
         db.execute("INSERT OR IGNORE INTO runtimes VALUES (NULL, ?, ?, ?)", key)
-        db.execute(_APPEND, row)
+        db.execute(statement, row)
+
+
+def cancel_timers(
+    db: sqlite3.Connection, session: str, cancelled: records.Cancelled, at: float, token: str = ""
+) -> None:
+    """Append a tick that cancels them. It runs no user's code, so any runtime will do for it."""
+    (cells, ticks), log_bytes = tip(db, session)
+    db.execute(
+        "INSERT INTO ticks SELECT id, ?, runtime, ?, ?, 0, ?, NULL, ? FROM cells WHERE id = ?",
+        (ticks + 1, log_bytes, at, token, records.encode([cancelled]), (first_id(db, session) or 0) + cells),
+    )
+
+
+def withdraw_cancellations(db: sqlite3.Connection, session: str, after: Point) -> None:
+    """Those that an attempt wrote ahead, in case it should fail."""
+    cell = (first_id(db, session) or 0) + after.cells
+    db.execute("DELETE FROM ticks WHERE cell = ? AND number > ?", (cell, after.ticks))
 
 
 def outcome_of(db: sqlite3.Connection, stored: bytes, long_values: bytes | None) -> records.Outcome:
@@ -91,21 +136,13 @@ def outcome_of(db: sqlite3.Connection, stored: bytes, long_values: bytes | None)
     return outcome
 
 
-def find_outcome(db: sqlite3.Connection, request: bytes) -> records.Outcome | None:
-    row = db.execute("SELECT outcome, payloads FROM cells WHERE request = ?", (request,)).fetchone()
-    return outcome_of(db, *row) if row else attempts.find_outcome(db, request)
-
-
-def acted_timers(db: sqlite3.Connection, session: str, cells: int) -> attempts.ActedTimers:
-    """Those of the attempts made since the session's last cell."""
-    query = """SELECT id FROM attempts WHERE session = ? AND position = ?
-               AND started_at >= (SELECT started_at FROM cells WHERE id = ?)"""
-    since = db.execute(query, (session, cells + 1, (first_id(db, session) or 0) + cells)).fetchall()
-    timers = attempts.ActedTimers()
-    for (attempt,) in since:
-        for effect in attempts.effects_of(db, attempt):
-            timers.add(effect)
-    return timers
+def outcome_at(
+    db: sqlite3.Connection, session: str, position: int, started_at: float
+) -> records.Outcome | None:
+    """None unless the cell at that position is the one that started then."""
+    query = "SELECT outcome, payloads FROM cells WHERE id = ? AND started_at = ?"
+    row = db.execute(query, ((first_id(db, session) or 0) + position, started_at)).fetchone()
+    return outcome_of(db, *row) if row else None
 
 
 def source(db: sqlite3.Connection, session: str, position: int) -> str:
@@ -115,40 +152,43 @@ def source(db: sqlite3.Connection, session: str, position: int) -> str:
 
 
 def read_page(
-    db: sqlite3.Connection, session: str, first: int, last: int, fingerprint: str | None
-) -> tuple[bytes, int, float]:
-    """An encoded Page of cells from `first`, their number, and the seconds that they once took.
+    db: sqlite3.Connection, session: str, after: Point, until: Point, most: int, fingerprint: str | None
+) -> tuple[bytes, Point, float]:
+    """An encoded Page of up to `most` entries, the point that it reaches, and the seconds that it once took.
 
     A cell that the runtime `fingerprint` compiled is given compiled; any other as source.
     """
-    start = (first_id(db, session) or 0) + first
-    query = """SELECT runtime, log_bytes, fingerprint, max_payload_bytes, max_log_bytes
-               FROM cells JOIN runtimes ON runtimes.id = runtime WHERE cells.id = ?"""
-    head = db.execute(query, (start,)).fetchone()
-    if head is None:
-        raise ComputerdError("storage", f"the log is damaged: cell {first} is missing")
-    runtime, bytes_before, compiled_by, *settings = head
-    code = (
-        "iif(compiled IS NULL, source, ''), ifnull(compiled, x'')"
-        if compiled_by == fingerprint
-        else "source, x''"
+    first = first_id(db, session) or 0
+    cells = db.execute(
+        """SELECT id, 0, runtime, log_bytes, duration_ms, payloads, iif(usable, '', source),
+               iif(usable, compiled, x''), effects, digest
+           FROM (SELECT *, compiled IS NOT NULL AND runtime IN (SELECT id FROM runtimes WHERE fingerprint = ?)
+                 AS usable FROM cells) WHERE id > ? AND id <= ? ORDER BY id""",
+        (fingerprint, first + after.cells, first + until.cells),
     )
-    rows = db.execute(
-        f"""SELECT id, runtime, log_bytes, duration_ms, payloads, {code}, effects, digest
-            FROM cells WHERE id BETWEEN ? AND ?""",
-        (start, start + min(last - first, PAGE_CELLS - 1)),
+    ticks = db.execute(
+        """SELECT cell, number, runtime, log_bytes, duration_ms, payloads, '', x'', effects, x'' FROM ticks
+           WHERE (cell, number) > (?, ?) AND (cell, number) <= (?, ?) ORDER BY cell, number""",
+        (first + after.cells, after.ticks, first + until.cells, until.ticks),
     )
-    cells: list[records.RecordedCell] = []
-    milliseconds = 0.0
-    for key, its_runtime, log_bytes, duration_ms, long_values, text, compiled, effects, digest in rows:
-        if key != start + len(cells) or its_runtime != runtime or log_bytes - bytes_before > PAGE_BYTES:
+    page: list[records.RecordedCell] = []
+    at_cell, at_tick, milliseconds, runtime, most_bytes = first + after.cells, after.ticks, 0.0, 0, 0
+    for row in heapq.merge(cells, ticks):
+        cell, tick, its_runtime, log_bytes, duration_ms, long_values, text, compiled, effects, digest = row
+        if not page:
+            runtime, most_bytes = its_runtime, log_bytes + PAGE_BYTES
+        follows = (cell == at_cell and tick == at_tick + 1) if tick else cell == at_cell + 1
+        if not follows or its_runtime != runtime or log_bytes > most_bytes or len(page) == most:
             break
         replies = payloads.replies(db, long_values) if long_values else None
-        cells.append(records.RecordedCell(text, compiled, effects, digest, replies))
+        page.append(records.RecordedCell(text, compiled, effects, digest, replies, tick > 0))
+        at_cell, at_tick = cell, tick
         milliseconds += duration_ms
-    rows.close()
-    return (
-        records.encode(records.Page(first, records.Settings(*settings), cells)),
-        len(cells),
-        milliseconds / 1000,
-    )
+    cells.close()
+    ticks.close()
+    query = "SELECT max_payload_bytes, max_log_bytes FROM runtimes WHERE id = ?"
+    settings = db.execute(query, (runtime,)).fetchone()
+    if not page or settings is None:
+        raise ComputerdError("storage", f"the log is damaged: cell {after.cells + 1} is missing")
+    encoded = records.encode(records.Page(after.cells, records.Settings(*settings), page))
+    return encoded, Point(at_cell - first, at_tick), milliseconds / 1000

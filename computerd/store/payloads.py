@@ -21,18 +21,26 @@ _decode = msgspec.msgpack.Decoder(dict[int, list[tuple[bool, bytes]]]).decode
 
 def split(packed: bytes, blobs: Iterable[bytes] = ()) -> Parts:
     """`blobs` are the byte arrays inside the value, in order."""
+    whole = memoryview(packed)
     parts: Parts = []
     at = 0
     for blob in blobs:
         if len(blob) >= MIN_CHUNKED_BYTES:
-            start = len(packed) - len(blob) if packed.endswith(blob) else packed.index(blob, at)
-            if start >= at:
-                parts += packed[at:start], blob
+            header = (
+                b"\xc5" + len(blob).to_bytes(2) if len(blob) < 1 << 16 else b"\xc6" + len(blob).to_bytes(4)
+            )
+            start = packed.find(header, at) + len(header)
+            if start >= len(header) and packed.startswith(blob, start):  # else it only goes unshared
+                parts += whole[at:start], blob
                 at = start + len(blob)
     if not parts:
         at = _HEADER_BYTES.get(packed[0], 0)
-        parts.append(packed[:at])
-    return [part for part in (*parts, memoryview(packed)[at:]) if part]
+        parts.append(whole[:at])
+    return [part for part in (*parts, whole[at:]) if part]
+
+
+def size(payloads: dict[int, Parts]) -> int:
+    return sum(len(part) for parts in payloads.values() for part in parts)
 
 
 def store(db: sqlite3.Connection, payloads: dict[int, Parts]) -> bytes:

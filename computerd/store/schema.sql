@@ -1,4 +1,4 @@
--- Sessions and attempts. docs/storage.md describes the blobs.
+-- Sessions, and the record of what ran in them. docs/storage.md describes the blobs.
 
 CREATE TABLE runtimes (
     id                INTEGER PRIMARY KEY,
@@ -24,7 +24,7 @@ CREATE TABLE cells (
     log_bytes   INTEGER NOT NULL,  -- the session's size up to and including this cell
     started_at  REAL NOT NULL,
     duration_ms REAL NOT NULL,
-    request     BLOB,              -- session name, NUL, request id
+    attempt     BLOB,              -- its token if it acted, else ''. NULL if it is from format 1
     digest      BLOB NOT NULL,     -- of the value
     payloads    BLOB,              -- long answers and a long value, as chunks
     effects     BLOB NOT NULL,
@@ -32,37 +32,74 @@ CREATE TABLE cells (
     source      TEXT NOT NULL,
     outcome     BLOB NOT NULL
 );
-CREATE UNIQUE INDEX cells_by_request ON cells (request) WHERE request IS NOT NULL;
+CREATE INDEX cells_by_time ON cells (started_at);
 
--- Executions that are not cells: failed, cut off, still running, or scripts.
+-- What happened to a session's timers between two cells: they fired, or were cancelled.
+CREATE TABLE ticks (
+    cell        INTEGER NOT NULL,  -- the id of the cell before it
+    number      INTEGER NOT NULL,  -- from 1 after each cell
+    runtime     INTEGER NOT NULL,
+    log_bytes   INTEGER NOT NULL,
+    started_at  REAL NOT NULL,
+    duration_ms REAL NOT NULL,
+    attempt     TEXT NOT NULL,     -- the token of the one that acted or failed, else ''
+    payloads    BLOB,
+    effects     BLOB NOT NULL,
+    PRIMARY KEY (cell, number)
+);
+
+-- Every execution that acted or failed, and every script.
 CREATE TABLE attempts (
     id          INTEGER PRIMARY KEY,
     token       TEXT NOT NULL UNIQUE,
-    session     TEXT NOT NULL,  -- empty for a script
-    position    INTEGER NOT NULL,
-    all_bytes   INTEGER NOT NULL DEFAULT 0,  -- of all attempts ever, up to and including this one
+    kind        TEXT NOT NULL,     -- 'cell', 'timers' or 'script'
+    session     TEXT NOT NULL,     -- empty for a script
+    position    INTEGER NOT NULL,  -- of the cell that it was to be, or was to come before
+    acted       INTEGER NOT NULL,
+    in_log      INTEGER NOT NULL,  -- it became a cell or a tick
+    bytes       INTEGER NOT NULL,  -- with its actions, but not their long arguments
     started_at  REAL NOT NULL,
-    duration_ms REAL NOT NULL DEFAULT 0,
-    request     BLOB,
+    duration_ms REAL NOT NULL,
     source      TEXT NOT NULL,
-    outcome     BLOB  -- NULL while it runs; so, after a crash, it was interrupted
+    outcome     BLOB               -- NULL while it runs; so, after a crash, it was interrupted
 );
-CREATE UNIQUE INDEX attempts_by_request ON attempts (request) WHERE request IS NOT NULL;
+CREATE INDEX attempts_by_time ON attempts (started_at);
+CREATE INDEX attempts_by_age ON attempts (acted);
+CREATE INDEX attempts_not_in_log ON attempts (session, position) WHERE NOT in_log;
 
--- An attempt's writes and host calls, a batch to a row.
-CREATE TABLE attempt_effects (
+-- An attempt's writes and outside calls, a batch to a row. A later batch may repeat one, with its answer.
+CREATE TABLE actions (
     id      INTEGER PRIMARY KEY,
     attempt INTEGER NOT NULL,
-    effects BLOB NOT NULL
+    batch   BLOB NOT NULL
 );
-CREATE INDEX effects_by_attempt ON attempt_effects (attempt);
+CREATE INDEX actions_by_attempt ON actions (attempt);
 
-CREATE TRIGGER delete_attempt AFTER DELETE ON attempts
-BEGIN
-    DELETE FROM attempt_effects WHERE attempt = old.id;
-END;
+CREATE TABLE long_arguments (
+    id      INTEGER PRIMARY KEY,
+    attempt INTEGER NOT NULL,
+    seq     INTEGER NOT NULL,
+    bytes   INTEGER NOT NULL,
+    parts   BLOB NOT NULL,  -- as in cells.payloads
+    UNIQUE (attempt, seq)
+);
 
--- Requests whose attempts were pruned. They must still never run again.
-CREATE TABLE spent_requests (
-    request BLOB PRIMARY KEY
+-- How much there is of each part of the record that is pruned by age.
+CREATE TABLE record_sizes (
+    part  TEXT PRIMARY KEY,  -- 'acted' attempts, 'other' attempts, or long 'arguments'
+    count INTEGER NOT NULL,
+    bytes INTEGER NOT NULL
+) WITHOUT ROWID;
+
+-- Every request id that has been used. A row goes only when its session is deleted.
+CREATE TABLE requests (
+    session     TEXT NOT NULL,  -- empty for a script
+    id          BLOB NOT NULL,
+    source_hash BLOB,           -- NULL where format 1 had not kept it
+    input_hash  BLOB,           -- the same
+    state       TEXT NOT NULL,  -- 'cell' if it became one, else 'attempt'
+    token       TEXT NOT NULL,  -- of its attempt
+    position    INTEGER NOT NULL,
+    started_at  REAL NOT NULL,  -- tells its cell from another at that position
+    PRIMARY KEY (session, id)
 ) WITHOUT ROWID;

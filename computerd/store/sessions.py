@@ -4,7 +4,7 @@ import itertools
 import sqlite3
 
 from computerd.errors import ComputerdError
-from computerd.store import attempts, chunks, log, payloads
+from computerd.store import attempts, chunks, log, payloads, requests, undone
 from computerd.store.folder import MAX_NAME_BYTES
 
 
@@ -22,22 +22,31 @@ def _require_cells(db: sqlite3.Connection, session: str, count: int) -> int:
 
 
 def _chunks_in(db: sqlite3.Connection, first: int, count: int) -> list[bytes]:
-    query = "SELECT payloads FROM cells WHERE id BETWEEN ? AND ? AND payloads IS NOT NULL"
+    query = """SELECT payloads FROM cells WHERE id BETWEEN ?1 AND ?2 AND payloads IS NOT NULL
+               UNION ALL SELECT payloads FROM ticks WHERE cell BETWEEN ?1 AND ?2 AND payloads IS NOT NULL"""
     return [payloads.references(stored) for (stored,) in db.execute(query, (first, first + count))]
 
 
 def fork(db: sqlite3.Connection, session: str, name: str, count: int) -> None:
+    """The copy has the first `count` cells, and the ticks that followed them."""
     if log.first_id(db, name) is not None:
         raise ComputerdError("exists", f"the session {name!r} already exists")
     _require_cells(db, session, count)
     origin, copy = log.first_id(db, session) or 0, log.create(db, name)
+    span = copy - origin, origin, origin + count
     db.execute(
-        """INSERT INTO cells SELECT ? + position, runtime, log_bytes, started_at, duration_ms, NULL, digest,
+        """INSERT INTO cells SELECT id + ?, runtime, log_bytes, started_at, duration_ms, attempt, digest,
                payloads, effects, compiled, source, outcome FROM cells WHERE id BETWEEN ? AND ?""",
-        (copy, origin, origin + count),
+        span,
+    )
+    db.execute(
+        """INSERT INTO ticks SELECT cell + ?, number, runtime, log_bytes, started_at, duration_ms, attempt,
+               payloads, effects FROM ticks WHERE cell BETWEEN ? AND ?""",
+        span,
     )
     for references in _chunks_in(db, copy, count):
         chunks.share(db, references)
+    undone.cancel_timers(db, name, undone=session)
 
 
 def _set_aside(db: sqlite3.Connection, session: str) -> str:
@@ -72,6 +81,8 @@ def restore(db: sqlite3.Connection, session: str, backup: str) -> tuple[str, str
         raise ComputerdError("notFound", f"the session {session!r} has no backup{named}")
     replaced = _set_aside(db, session) if log.first_id(db, session) is not None else ""
     db.execute("UPDATE sessions SET name = ?, backup_of = NULL WHERE name = ?", (session, row[0]))
+    if replaced:
+        undone.cancel_timers(db, session, undone=replaced)
     return row[0], replaced
 
 
@@ -83,8 +94,10 @@ def delete(db: sqlite3.Connection, session: str) -> list[str]:
         for references in _chunks_in(db, first, log.POSITIONS - 1):
             chunks.release(db, references)
         db.execute("DELETE FROM cells WHERE id BETWEEN ? AND ?", (first, first + log.POSITIONS - 1))
+        db.execute("DELETE FROM ticks WHERE cell BETWEEN ? AND ?", (first, first + log.POSITIONS - 1))
         db.execute("DELETE FROM sessions WHERE id = ?", (key,))
     names = [session, *(name for _, name in rows)]
     for name in names:
         attempts.delete_session(db, name)
+        requests.delete_session(db, name)
     return names

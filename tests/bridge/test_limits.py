@@ -4,6 +4,7 @@ import contextlib
 import socket
 
 import pytest
+from computerd.rpc.pace import Traffic
 
 from computerd import rpc
 from computerd.calls.bridge import Bridge
@@ -12,7 +13,6 @@ from computerd.calls.routes import Grants
 from computerd.config import Limits
 from computerd.hosts.module import PythonModule
 from computerd.protocol import records, values
-from computerd.rpc.pace import Traffic
 from computerd.store.attempts import Attempt
 from computerd.store.database import Database
 from tests.bridge import tools

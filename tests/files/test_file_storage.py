@@ -256,15 +256,3 @@ def test_arguments_are_not_trusted(store, name):
         except GuestError:
             refused += 1
     assert refused > 200
-
-
-def test_the_module_resolver_s_view(store):
-    store.write("a.js", b"one")
-    store("symlink", "a.js", "link")
-    assert files.resolve(store.db, "/tmp/../workspace/link") == ("/workspace/a.js", "file")
-    assert files.resolve(store.db, "/tmp/") == ("/tmp", "directory")
-    assert files.resolve(store.db, "a.js/b") is None
-    assert files.read_file(store.db, "link", 3) == b"one"
-    first = files.version(store.db, "link")
-    store.write("a.js", b"two")
-    assert files.version(store.db, "link") != first

@@ -9,13 +9,13 @@ import tracemalloc
 from pathlib import Path
 
 import psutil
+from computerd.protocol.steps import at_once
 
 from computerd import rpc
 from computerd.client import Client
 from computerd.client.link import Link
 from computerd.errors import ComputerdError
 from computerd.protocol import nodes, values
-from computerd.protocol.steps import at_once
 from computerd.protocol.values import ExtType
 from tests.production.promises import assert_no_fault, assert_no_leak
 

@@ -5,10 +5,10 @@ import contextlib
 import random
 
 import pytest
+from computerd.protocol.steps import at_once
 
 from computerd.client.files import NewEntry
 from computerd.protocol import plain, values
-from computerd.protocol.steps import at_once
 from tests.production.promises import assert_no_fault
 
 ROWS = "Array.from({ length: 20_000 }, (_, id) => ({ id, name: `é${id}`, gone: undefined, odd: [NaN] }))"

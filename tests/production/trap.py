@@ -19,19 +19,19 @@ PREFIX = sys.executable, "-P", __file__
 STEPS = {
     "create": "store.format:install",
     "open": "store.format:connect",
-    "look up": "store.log:find_outcome",
+    "look up": "store.requests:is_used",
     "take isolate": "pool.pool:IsolatePool.fresh",
     "fork": "pool.pool:IsolatePool._receive_child",
     "read log": "store.log:read_page",
     "ask": "pool.isolate:Isolate.ask",
     "accept": "calls.bridge:Bridge._accept",
-    "mark": "store.attempts:mark",
+    "mark": "calls.journal:AttemptJournal._mark",
     "call out": "calls.journal:AttemptJournal.before_outside_call",
     "settle": "calls.bridge:Bridge._settle",
     "append": "store.log:append",
-    "record failure": "store.attempts:finish",
+    "record failure": "session.execution:Execution.record",
     "commit": "store.database:Database._commit",
-    "answer": "session.session:Evaluation._finish",
+    "answer": "session.attempt:Attempt.answer",
     "import": "store.copies:copy_in",
 }
 
@@ -107,11 +107,8 @@ class Trap:
 
 
 if __name__ == "__main__":
-    from computerd.session import heap
-
     del sys.argv[0]
     trap = Trap(Path(sys.argv[sys.argv.index("--socket") + 1]).with_name("trap"))
-    heap.MIN_CHECKPOINT_SECONDS = heap.MAX_CHECKPOINT_SECONDS = 0.003  # however slow forks are here
     for step in STEPS.items():
         trap.wrap(*step)
     runpy.run_path(sys.argv[0], run_name="__main__")

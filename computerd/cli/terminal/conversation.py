@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from prompt_toolkit.application import get_app_or_none
 
-from computerd import rpc
 from computerd.cli import common, history, sessions
 from computerd.cli.common import say
 from computerd.cli.output import CellOutput
@@ -18,6 +17,7 @@ from computerd.client import render
 from computerd.client.reconnect import Reconnecting, new_request_id, reconnecting
 from computerd.client.repl import Repl
 from computerd.errors import ComputerdError, Disconnected
+from computerd.tasks import Tasks
 
 T = TypeVar("T")
 LOG_CELLS = 10
@@ -66,6 +66,7 @@ class Conversation:
         self._timeout_ms = timeout_ms
         self._cells = 0
         self._turn: asyncio.Task[None] | None = None
+        self._tasks = Tasks()
         self._can_cancel_cell = False
 
     async def run(self) -> None:
@@ -109,7 +110,7 @@ class Conversation:
         self._output.interrupted()
         if self._can_cancel_cell and self._connection.connected:
             self._can_cancel_cell = False
-            rpc.spawn(self._cancel_cell())
+            self._tasks.spawn(self._cancel_cell())
         else:
             self._turn.cancel()
 

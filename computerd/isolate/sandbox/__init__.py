@@ -31,8 +31,8 @@ class Confinement:
     def _layer(self, name: str) -> Iterator[None]:
         try:
             yield
-        except OSError as error:
-            self.problems[name] = error.strerror or str(error)
+        except Exception as error:
+            self.problems[name] = getattr(error, "strerror", None) or str(error) or repr(error)
         self.layers[name] = name not in self.problems
 
 

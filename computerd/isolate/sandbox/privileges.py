@@ -42,19 +42,25 @@ def limit_resources(max_heap_bytes: int) -> None:
     # The engine enforces max_heap_bytes itself. This backstop has room for replay and Python's buffers.
     data_bytes = 2 * max_heap_bytes + GIB
     limits = {
-        resource.RLIMIT_CORE: 0,
-        resource.RLIMIT_FSIZE: 0,
-        resource.RLIMIT_MEMLOCK: 0,
-        resource.RLIMIT_MSGQUEUE: 0,
-        resource.RLIMIT_NOFILE: MAX_DESCRIPTORS,
-        resource.RLIMIT_STACK: max(STACK_BYTES, resource.getrlimit(resource.RLIMIT_STACK)[0]),
-        resource.RLIMIT_DATA: data_bytes,
-        resource.RLIMIT_AS: data_bytes + GIB,  # Shared mappings do not count as data.
+        "RLIMIT_CORE": 0,
+        "RLIMIT_FSIZE": 0,
+        "RLIMIT_MEMLOCK": 0,
+        "RLIMIT_MSGQUEUE": 0,
+        "RLIMIT_NOFILE": MAX_DESCRIPTORS,
+        "RLIMIT_STACK": max(STACK_BYTES, resource.getrlimit(resource.RLIMIT_STACK)[0]),
+        "RLIMIT_DATA": data_bytes,
+        "RLIMIT_AS": data_bytes + GIB,  # Shared mappings do not count as data.
     }
-    for which, wanted in limits.items():
-        hard = resource.getrlimit(which)[1]
-        limit = min(wanted, LARGEST_LIMIT if hard == resource.RLIM_INFINITY else hard)
-        resource.setrlimit(which, (limit, limit))
+    refused = []
+    for name, wanted in limits.items():
+        try:
+            hard = resource.getrlimit(which := getattr(resource, name))[1]
+            limit = min(wanted, LARGEST_LIMIT if hard == resource.RLIM_INFINITY else hard)
+            resource.setrlimit(which, (limit, limit))
+        except (OSError, ValueError) as error:  # gVisor lacks some. The others still apply
+            refused.append(f"{name}: {error}")
+    if refused:
+        raise OSError("; ".join(refused))
 
 
 def drop_capabilities(readable: Sequence[Path]) -> None:

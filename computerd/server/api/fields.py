@@ -1,31 +1,56 @@
 """Records as the fields of the public schema."""
 
+import functools
+
 from computerd.errors import ComputerdError
-from computerd.protocol import control, nodes, records
-from computerd.protocol.steps import Steps
+from computerd.protocol import control, describe, nodes, records
 from computerd.rpc import Fields
-from computerd.rpc.structs import Rows
+from computerd.rpc.structs import Deferred, Rows
 from computerd.store import history
 
 
-def outcome(outcome: records.Outcome, packed: bool) -> Fields:
+def outcome(answer: records.Answer, packed: bool) -> Fields:
+    outcome = answer.outcome
     fields: Fields = {"executionCount": outcome.execution_count}
     if outcome.value:
-        fields["value"] = {"packed": outcome.value} if packed else _as_nodes(outcome.value)
+        fields["value"] = _value(outcome.value, packed)
     if outcome.error:
         fields["error"] = error(outcome.error)
     if outcome.logs or outcome.dropped:
         fields["logs"] = {"entries": log_entries(outcome.logs), "dropped": outcome.dropped}
     if outcome.results:
         fields["results"] = Rows(outcome.results, _result)
+    if answer.actions:
+        fields["calls"] = calls(answer.actions, packed) | {"dropped": answer.dropped_actions}
     return fields
 
 
-def _as_nodes(packed: bytes) -> Steps[Fields]:
+def _value(value: bytes, packed: bool) -> Fields | Deferred:
+    if packed:
+        return {"packed": value}
+    return Deferred(len(value), functools.partial(_as_nodes, value))
+
+
+def _as_nodes(packed: bytes) -> Fields:
     try:
-        return (yield from nodes.to_field(packed, keep_packed=False))
+        return nodes.to_field(packed)
     except ValueError as problem:
         raise ComputerdError("storage", f"the stored value is unreadable: {problem}") from None
+
+
+def calls(actions: list[records.Action], packed: bool) -> Fields:
+    return {"packed": records.encode(actions)} if packed else {"entries": Rows(actions, _call)}
+
+
+def _call(action: records.Action) -> Fields:
+    preview = describe.action(action)
+    fields = {
+        "target": action.target,
+        "preview": preview,
+        "args": {"packed": action.args},
+        "whole": action.whole,
+    }
+    return fields if action.error is None else fields | {"error": action.error}
 
 
 def error(error: records.CellError) -> Fields:
@@ -46,11 +71,18 @@ def _result(display: records.Display) -> Fields:
     return {"text": display.text, "data": data}
 
 
-def history_entry(entry: history.Entry, packed: bool) -> Fields:
+def history_entries(entries: list[history.HistoryEntry], packed: bool) -> Rows:
+    return Rows(entries, functools.partial(_history_entry, packed=packed))
+
+
+def _history_entry(entry: history.HistoryEntry, packed: bool) -> Fields:
     return {
+        "kind": entry.kind,
+        "session": entry.session,
+        "attempt": entry.token,
         "position": entry.position,
         "source": entry.source,
-        "outcome": outcome(entry.outcome, packed or len(entry.outcome.value) > history.PAGE_BYTES),
+        "outcome": outcome(entry.answer, packed or len(entry.answer.outcome.value) > history.PAGE_BYTES),
         "effects": Rows(entry.effects, lambda effect: {"kind": effect[0], "detail": effect[1]}),
         "startedAt": entry.started_at,
         "durationMs": entry.duration_ms,

@@ -13,7 +13,6 @@ from typing import Any, ClassVar, TypeVar
 
 from computerd import rpc
 from computerd.errors import ComputerdError
-from computerd.protocol.steps import Steps
 from computerd.rpc import Capability, Fields
 from computerd.rpc.structs import Rows
 from computerd.server.access import WorkspaceAccess
@@ -39,7 +38,7 @@ def _run(
             result = work(volume)
         except FileError as error:
             if error.code == "ENOSPC":
-                limit = workspace.config.limits.max_workspace_bytes
+                limit = workspace.limits.max_workspace_bytes
                 raise ComputerdError("full", f"{error.message}: max_workspace_bytes is {limit}") from None
             raise ComputerdError(error.code, error.message) from None
         # The file is measured once a batch: until then, the work that follows must count this growth.
@@ -81,7 +80,7 @@ class _Transfer:
     @property
     def _still_open(self) -> bool:
         return (
-            bool(self._workspace.jobs)
+            bool(self._workspace.actor.errands)
             or self._access.workspaces.open.get(self._access.name) is self._workspace
         )
 
@@ -100,7 +99,7 @@ class _Transfer:
 
 @contextlib.contextmanager
 def _transfer(access: WorkspaceAccess) -> Iterator[_Transfer]:
-    with access.workspaces.holding(access.name, access.caller) as workspace:
+    with access.holding() as workspace:
         transfer = _Transfer(access, workspace)
         try:
             yield transfer
@@ -151,16 +150,13 @@ class FilesService(WorkspaceBound):
         )
 
     @rpc.method
-    def write_context(
-        self, parents: bool, entries: list[Fields] | None = None
-    ) -> "Steps[asyncio.Future[None]]":
+    def write_context(self, parents: bool, entries: list[Fields] | None = None) -> "asyncio.Future[None]":
         wanted = entries or []
         _check_batch(len(wanted))
         for entry in wanted:
             _check(entry.get("path", ""), entry.get("target", ""))
             if entry["kind"] not in KINDS:
                 raise ComputerdError("invalid", "an entry is of an unknown kind")
-            yield
 
         def write(volume: Volume) -> None:
             for entry in wanted:
@@ -196,7 +192,7 @@ class FilesService(WorkspaceBound):
             with access.owing(PIECE_BYTES):
                 small = await reading
             if small:
-                await pieces.ask(access, sink, "write", {"data": small.pop()})
+                await pieces.ask(sink, "write", {"data": small.pop()})
                 return
             with _transfer(access) as transfer:
                 await transfer.step(transfers.start_download, path)
@@ -210,7 +206,7 @@ class FilesService(WorkspaceBound):
                 await pieces.send(access, sink, read)
 
         _check(path)
-        return rpc.spawn(download())
+        return self.tasks.spawn(download())
 
     @rpc.method
     def upload_context(
@@ -225,4 +221,4 @@ class FilesService(WorkspaceBound):
 
         _check(path)
         self._access.require_writable()
-        return rpc.spawn(upload())
+        return self.tasks.spawn(upload())

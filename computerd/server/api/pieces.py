@@ -1,10 +1,10 @@
 """Moves bytes to a client's `ByteSink` and from its `ByteSource`. No piece is held for a slow client."""
 
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 from computerd import rpc
 from computerd.errors import ComputerdError
-from computerd.rpc import paced
 from computerd.server.access import WorkspaceAccess
 
 
@@ -15,23 +15,27 @@ async def send(access: WorkspaceAccess, sink: rpc.Capability, read: Callable[[],
             params = {"data": await read()}
         if not params["data"]:
             return
-        await ask(access, sink, "write", params)
+        await ask(sink, "write", params)
 
 
 async def receive(
     access: WorkspaceAccess, source: rpc.Capability, write: Callable[[bytes], Awaitable[object]]
 ) -> None:
-    while piece := (await ask(access, source, "read", {})).get("data"):
+    while piece := (await ask(source, "read", {})).get("data"):
         with access.peer.owing(len(piece)):
             await write(piece)
         del piece
 
 
-async def ask(
-    access: WorkspaceAccess, capability: rpc.Capability, method: str, params: rpc.Fields
-) -> rpc.Fields:
+def _sent(capability: rpc.Capability, method: str, params: rpc.Fields) -> Any:
+    promise = rpc.send(capability, method, params)
+    params.clear()  # so as not to hold a piece while the client is slow to answer
+    return promise
+
+
+async def ask(capability: rpc.Capability, method: str, params: rpc.Fields) -> rpc.Fields:
     try:
-        answer = await paced.ask(access.pace, capability, "bytes", method, params)
+        answer = await rpc.results_of(_sent(capability, method, params), "bytes", method)
     except (rpc.RpcError, AttributeError):
         raise ComputerdError("invalid", "the client's end of the copy failed") from None
     if "failure" in answer:

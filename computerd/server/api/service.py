@@ -1,47 +1,52 @@
-"""How a client's call is taken in and answered: at its workspace's pace, within its connection's bounds."""
+"""How a client's call is taken in and answered: in order, and within its connection's bounds."""
 
+import asyncio
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import ClassVar
 
 from computerd import rpc
-from computerd.rpc import paced
-from computerd.rpc.pace import Pace
 from computerd.server.access import WorkspaceAccess
 from computerd.server.peer import WAITING_CALL_BYTES, Peer
 
 PIECE_BYTES = 1 << 20  # of a file or a listing, in one message
 SMALL_ANSWER_BYTES = 512 << 10  # far more than it takes, so that no more than 128 are answered in one turn
-RESTING_CALL_BYTES = 4 << 20  # a guess, for one whose parameters or results have yet to be copied
+UNCOPIED_BYTES = 4 << 20  # a guess, for a call whose lists have yet to be copied in or out
 
 
-class ClientService(paced.Server):
+class ClientService(rpc.Server):
     # The methods that return a capability. Calls pipelined on one would be overtaken if it waited.
     narrowing: ClassVar[frozenset[str]] = frozenset()
     # The methods that wait for neither a cell nor the client, and the size of their answers.
     prompt: ClassVar[Mapping[str, int]] = {}
 
-    def __init__(self, peer: Peer, pace: Pace) -> None:
-        super().__init__(pace, pace.arrivals, pace.answers)
+    def __init__(self, peer: Peer) -> None:
         self._peer = peer
 
-    async def answer(self, call: rpc.Call) -> None:
-        if call.method in self.narrowing:
-            return await rpc.Server.answer(self, call)
-        if call.method not in self.prompt:
-            self._peer.require_room_to_wait()
-        self._pace.begin_call()
-        try:
-            await super().answer(call)
-        finally:
-            self._pace.end_call()
+    async def answer(self, call: rpc.IncomingCall) -> None:
+        peer, method = self._peer, call.method
+        if method in self.narrowing:
+            return await super().answer(call)
+        if method not in self.prompt:
+            peer.require_room_to_wait()
+        if call.params.left or peer.calls_from.waiting:
+            with peer.owing(UNCOPIED_BYTES):
+                async with peer.calls_from:
+                    await call.read_lists()
+                    results = call.start()
+        else:
+            results = call.start()
+        if isinstance(results, asyncio.Future):
+            with self._pending(method, call.params.size):
+                results = await results
+        if results and (filling := call.fill(results)).left:
+            with peer.making_answer(UNCOPIED_BYTES):
+                await call.fill_lists(filling, results)
 
-    def waiting(self, call: rpc.Call, *, for_pace: bool) -> AbstractContextManager[None]:
-        if for_pace:
-            return self._peer.owing(RESTING_CALL_BYTES)
-        if call.method in self.prompt:
-            return self._owing(call.size + self.prompt[call.method])
-        return self._peer.waiting(call.size + WAITING_CALL_BYTES)
+    def _pending(self, method: str, size: int) -> AbstractContextManager[None]:
+        if method in self.prompt:
+            return self._owing(size + self.prompt[method])
+        return self._peer.waiting(size + WAITING_CALL_BYTES)
 
     def _owing(self, size: int) -> AbstractContextManager[None]:
         return self._peer.owing(size)
@@ -49,7 +54,7 @@ class ClientService(paced.Server):
 
 class WorkspaceBound(ClientService):
     def __init__(self, access: WorkspaceAccess) -> None:
-        super().__init__(access.peer, access.pace)
+        super().__init__(access.peer)
         self._access = access
 
     def _owing(self, size: int) -> AbstractContextManager[None]:

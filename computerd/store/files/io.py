@@ -4,7 +4,6 @@ from computerd.store.files import content
 from computerd.store.files.errors import Errno, FileError, during, failure
 from computerd.store.files.nodes import Node, Volume
 from computerd.store.files.paths import Place, locate, lookup
-from computerd.store.haste import BRIEF_BYTES, NotBrief
 
 UMASK = 0o022
 
@@ -37,11 +36,6 @@ def open_place(volume: Volume, path: str, flags: int) -> Place:
     return place
 
 
-def _unless_hurried(volume: Volume, file: Node) -> None:
-    if volume.hurried and file.size > BRIEF_BYTES:
-        raise NotBrief
-
-
 def readable(volume: Volume, path: str) -> Node:
     with during("open", path):
         file = lookup(volume, path)
@@ -55,7 +49,6 @@ def read_file(volume: Volume, path: str, max_bytes: int) -> bytes:
     if file.size > max_bytes:
         message = f"File size ({file.size}) is greater than the {max_bytes} bytes that one read may return"
         raise FileError(message, name="RangeError", code="ERR_FS_FILE_TOO_LARGE", path=path)
-    _unless_hurried(volume, file)
     return content.read_for_log(volume, file)
 
 
@@ -72,8 +65,6 @@ def write_file(volume: Volume, path: str, data: bytes, flags: int = REPLACE, mod
         place = open_place(volume, path, flags)
     if data and not flags & (O_WRONLY | O_RDWR):
         raise failure("EBADF", "write")
-    if place.node and not flags & O_APPEND:
-        _unless_hurried(volume, place.node)
     with during("write", path):
         if place.node is None:
             content.create(volume, place.directory, place.name, mode & 0o7777 & ~UMASK, data)

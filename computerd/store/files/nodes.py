@@ -24,7 +24,6 @@ class Volume:
     now_ms: float = 0
     free_bytes: int = 0
     steps: int = MAX_STEPS
-    hurried: bool = False  # raise NotBrief rather than touch a large file
 
     def grow(self, size: int) -> None:
         self.free_bytes -= size

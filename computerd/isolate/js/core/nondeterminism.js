@@ -50,7 +50,8 @@ let origin;
 let offset;
 const timeOrigin = () => (origin ??= now());
 const elapsed = recordedClock(PERFORMANCE, (last) => {
-  offset ??= realNow() - origin - realPerformanceNow();
+  // The wall clock only places the first reading. If it has been set back, time goes on from the last one.
+  offset = max(offset ?? realNow() - origin - realPerformanceNow(), last - realPerformanceNow());
   return max(last, floor((offset + realPerformanceNow()) * 10) / 10);
 });
 
@@ -134,7 +135,6 @@ module.exports = {
   finishRuns() {
     const counts = [clock.finish(), elapsed.finish(), draws];
     draws = 0;
-    offset = undefined;
     return counts;
   },
 };

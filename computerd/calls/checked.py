@@ -1,0 +1,85 @@
+"""What must be worked out from a call's arguments, and from its answer. These do no I/O and share nothing."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from computerd.errors import GuestError
+from computerd.protocol import credentials, describe, plain, records, values
+from computerd.store import payloads
+
+MAX_WHOLE_BYTES = 2048  # of arguments that are kept in their action. Longer ones are kept as chunks
+
+
+@dataclass(slots=True)
+class CheckedCall:
+    args: list[Any]
+    size: int
+    reported: records.Called  # what the isolate must say that it asked
+    logged: records.Called  # the same, without credentials
+    action: records.Action | None = None  # unless it only reads
+    long_arguments: payloads.Parts | None = None
+
+
+@dataclass(slots=True)
+class CheckedAnswer:
+    packed: bytes
+    size: int
+    parts: payloads.Parts | None  # for the log, if it is long
+    short: bytes  # for its action
+
+
+def check_call(call: records.Call, limit: int) -> CheckedCall | GuestError:
+    target = call.target
+    if len(call.args) > records.most_packed_bytes(limit):
+        return unfit(target, "request", plain.TooLarge(), limit)
+    try:
+        unpacked = values.unpack(call.args)
+    except ValueError:
+        unpacked = None
+    if type(unpacked) is not list:
+        return GuestError(f"{target}: the arguments are malformed", name="TypeError")
+    walk = plain.Walk(limit)
+    try:
+        args = walk.normalize(unpacked)
+    except (plain.TooLarge, plain.NotPlain) as error:
+        return unfit(target, "request", error, limit)
+    reported = records.called(target, call.args)
+    checked = CheckedCall(args, walk.size, reported, reported)
+    if records.acts(target):
+        _add_action(checked, call, walk.blobs)
+    return checked
+
+
+def _add_action(checked: CheckedCall, call: records.Call, blobs: list[bytes]) -> None:
+    shown, packed = checked.args, call.args
+    # What is written to a file is in the workspace anyway, and shares its chunks only as it is.
+    if not call.target.startswith("fs.") and credentials.may_be_in(packed):
+        hidden = credentials.hide(shown)
+        if hidden != shown:
+            shown, packed = hidden, values.pack(hidden)
+            checked.logged = records.concealed(checked.reported, packed)
+    whole = len(packed) <= MAX_WHOLE_BYTES
+    if not whole:
+        checked.long_arguments = payloads.split(packed, blobs)
+        packed = values.pack(describe.shortened(shown))
+    checked.action = records.Action(call.seq, call.target, packed, whole)
+
+
+def check_answer(target: str, value: Any, limit: int) -> CheckedAnswer:
+    """Raises NotPlain and TooLarge, and whatever a host function's value raises as it is read."""
+    walk = plain.Walk(limit)
+    value = walk.normalize(value)
+    short = packed = values.pack(value)
+    is_long = len(packed) > records.MAX_INLINE_BYTES
+    if target == records.FETCH:
+        short = values.pack({"status": value["status"]})
+    elif records.acts(target) and (is_long or credentials.may_be_in(packed)):
+        short = values.pack(describe.shortened(value))
+    return CheckedAnswer(packed, walk.size, payloads.split(packed, walk.blobs) if is_long else None, short)
+
+
+def unfit(target: str, what: str, error: Exception, limit: int) -> GuestError:
+    if isinstance(error, plain.TooLarge):
+        too_large = records.payload_too_large(target, what, limit)
+        return GuestError(too_large.message, code=too_large.code)
+    return GuestError(f"{target}: in the {what}, {error}", name="TypeError", code="ERR_NOT_PLAIN_DATA")

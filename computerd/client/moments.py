@@ -1,0 +1,32 @@
+"""A moment in the past, as a person or a model writes it."""
+
+import datetime
+import re
+import time
+
+FORMS = "a time ago (30m, 2h, 1d, 1w), today, yesterday, or a date and time (2027-01-31, 2027-01-31T09:00Z)"
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+_AGO = re.compile(
+    r"(\d{1,12}(?:\.\d+)?) ?(s|secs?|m|mins?|h|hrs?|d|w|(?:second|minute|hour|day|week)s?)( ago)?"
+)
+
+
+def parse(text: str) -> float:
+    """Seconds since 1970. A time without a zone is local. Raises ValueError."""
+    words = text.strip().lower()
+    if ago := _AGO.fullmatch(words):
+        return time.time() - float(ago[1]) * next(
+            each for unit, each in _SECONDS.items() if unit[0] == ago[2][0]
+        )
+    if words in ("today", "yesterday"):
+        day = datetime.date.today() - datetime.timedelta(days=words == "yesterday")
+        return datetime.datetime.combine(day, datetime.time()).timestamp()
+    try:
+        return datetime.datetime.fromisoformat(words.upper()).timestamp()
+    except (ValueError, OverflowError):
+        raise ValueError(f"{text[:80]!r} is not {FORMS}") from None
+
+
+def written(seconds: float) -> str:
+    """What `parse` reads as that moment, or as a microsecond before it."""
+    return datetime.datetime.fromtimestamp(seconds - 1e-6).astimezone().isoformat()

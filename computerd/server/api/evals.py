@@ -1,0 +1,105 @@
+"""`Repl.eval` and `Workspace.exec`: a call becomes an attempt in its workspace's queue."""
+
+import asyncio
+
+from computerd import fairness, rpc
+from computerd.config import Limits
+from computerd.errors import ComputerdError
+from computerd.protocol import nodes, plain, values
+from computerd.protocol.records import Answer, CellError, Outcome
+from computerd.server import telemetry
+from computerd.server.access import NOT_READING, WorkspaceAccess
+from computerd.server.api import fields
+from computerd.server.api.watcher import Watcher
+from computerd.session.attempt import CANCELLED, Attempt, Request
+from computerd.tasks import Tasks
+
+MAX_REQUEST_ID_BYTES = 256
+UNREAD = CellError("busy", f"The cell was not run: {NOT_READING}.")
+
+
+def submit(
+    access: WorkspaceAccess,
+    tasks: Tasks,
+    session: str,
+    *,
+    timeoutMs: int,
+    packed: bool,
+    source: str = "",
+    requestId: bytes = b"",
+    watcher: rpc.Capability = None,
+    input: rpc.Fields | None = None,
+) -> "asyncio.Future[rpc.Fields] | rpc.Fields":
+    """Queue an eval, or a script if `session` is empty. Cancelling the future cancels it."""
+    if len(requestId) > MAX_REQUEST_ID_BYTES:
+        raise ComputerdError("invalid", f"a request id has at most {MAX_REQUEST_ID_BYTES} bytes")
+    workspaces, limits = access.workspaces, access.workspaces.config.limits
+    timeout_ms = timeoutMs or min(limits.timeout_ms, limits.max_timeout_ms)
+    grants = workspaces.grants(access.name, access.read_only)
+    request = Request(session, source, timeout_ms, grants, requestId, access.caller)
+    if watching := watcher is not None and Watcher(watcher, tasks):
+        request.on_log, request.on_replay = watching.log, watching.replaying
+    results: asyncio.Future[rpc.Fields] = asyncio.get_running_loop().create_future()
+    received = workspaces.clock.steady()
+
+    def on_answer(answer: Answer | Exception) -> None:
+        if watching:
+            watching.close()
+        if isinstance(answer, Exception):
+            if not results.done():
+                results.set_exception(answer)
+            return
+        if not results.done():
+            results.set_result({"outcome": fields.outcome(answer, packed)})
+        workspaces.pool.refill()
+        telemetry.evaluated(access.name, session, answer.outcome, workspaces.clock.steady() - received)
+
+    async def prepare() -> bool:
+        if not access.peer.is_ready and not await access.client_is_ready(workspace, lambda: attempt.stopped):
+            attempt.stop(UNREAD)
+            return False
+        if input:
+            request.input = await fairness.run(nodes.size_of(input), _packed_input, input, limits)
+        return True
+
+    def cancel_if_asked(_: object) -> None:
+        """A disconnect cancels the call too, but the cell goes on: its outcome can be asked for again."""
+        if results.cancelled() and not access.peer.gone:
+            workspace.stop_attempts(CANCELLED, lambda each: each is attempt)
+
+    attempt = Attempt(request, workspaces.clock, on_answer)
+    try:
+        workspace = access.open()
+        workspaces.admit(access.name, access.caller)
+        refusal = _beyond("source", plain.text_bytes(source), "max_source_bytes", limits.max_source_bytes)
+        refusal = refusal or _beyond("timeout", timeoutMs, "max_timeout_ms", limits.max_timeout_ms)
+        if refusal is None:
+            workspace.submit(attempt, access.peer, prepare)
+            results.add_done_callback(cancel_if_asked)
+            return results
+    except ComputerdError as error:
+        if error.code != "busy":
+            raise
+        refusal = CellError("busy", f"The cell was not run: {error.message}.")
+    known = workspaces.open.get(access.name)
+    cells = known.sessions[session].cells if known and session in known.sessions else 0
+    return {"outcome": fields.outcome(Answer(Outcome(error=refusal, execution_count=cells)), packed)}
+
+
+def _beyond(what: str, asked: int, key: str, limit: int) -> CellError | None:
+    if asked <= limit:
+        return None
+    return CellError(
+        "limit", f"The cell was not run: its {what} of {asked} exceeds {key} ({limit}).", code=key
+    )
+
+
+def _packed_input(field: rpc.Fields, limits: Limits) -> bytes:
+    try:
+        value = nodes.from_field(field)
+        return b"" if value == values.UNDEFINED_VALUE else plain.pack(value, limits.max_payload_bytes)
+    except plain.TooLarge:
+        limit = f"max_payload_bytes ({limits.max_payload_bytes})"
+        raise ComputerdError("invalid", f"the input is larger than {limit}") from None
+    except (ValueError, TypeError) as error:
+        raise ComputerdError("invalid", f"in the input, {error}") from None

@@ -1,0 +1,51 @@
+"""A client's `Watcher`. One call is outstanding at a time, so a slow one holds up nothing."""
+
+import asyncio
+import contextlib
+
+from computerd import rpc
+from computerd.pool.transcript import LogEntry
+from computerd.server.api import fields
+from computerd.tasks import Tasks
+
+
+class Watcher:
+    def __init__(self, capability: rpc.Capability, tasks: Tasks) -> None:
+        self._capability = capability
+        self._tasks = tasks
+        self._unsent: list[LogEntry] = []
+        self._progress: tuple[int, int] | None = None
+        self._sending: asyncio.Task[None] | None = None
+        self._closed = False
+
+    def log(self, entry: LogEntry) -> None:
+        self._unsent.append(entry)
+        self._wake()
+
+    def replaying(self, done: int, total: int) -> None:
+        self._progress = done, total
+        self._wake()
+
+    def close(self) -> None:
+        self._closed = True
+        if self._sending:
+            self._sending.cancel()
+
+    def _wake(self) -> None:
+        if self._sending is None and not self._closed:
+            self._sending = self._tasks.spawn(self._send())
+
+    async def _send(self) -> None:
+        while self._unsent or self._progress:
+            with contextlib.suppress(rpc.RpcError):
+                if self._progress:
+                    (done, total), self._progress = self._progress, None
+                    await self._capability.replaying(done=done, total=total)
+                else:
+                    entries, self._unsent = self._unsent, []
+                    await (
+                        await rpc.send_long(
+                            self._capability, "logs", {"entries": fields.log_entries(entries)}
+                        )
+                    )
+        self._sending = None

@@ -1,0 +1,172 @@
+"""One request to run code, from its arrival to its answer. It decides what happens next, and does no I/O.
+
+    QUEUED -> WAITING <-> RUNNING -> COMMITTING -> ANSWERED
+
+It waits for its heap, and runs once for its own code. If timers are due, it first runs once for each tick.
+An attempt that is refused, or has been answered before, goes straight to ANSWERED.
+"""
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from computerd.calls.routes import Grants
+from computerd.pool.transcript import DISPLAY_BYTES, LogEntry, Transcript
+from computerd.protocol import control, records
+from computerd.protocol.records import Answer, CellError, Job, Outcome, Report
+from computerd.session.clock import Clock
+from computerd.store.requests import RequestKey
+
+CANCELLED = CellError("cancelled", f"The cell was cancelled. {records.HEAP_IS_UNTOUCHED}")
+MIN_TICK_SECONDS = 1.0  # a cell's short timeout must not condemn an earlier cell's timer
+MAX_FAILED_TICKS = 3  # then all the timers that are due are cancelled
+MAX_DEAD_ISOLATES = 5
+MAX_NAMED_TIMERS = 100
+ERROR_LEVEL = control.LEVELS.index("error")
+
+
+class State(enum.Enum):
+    QUEUED = enum.auto()
+    WAITING = enum.auto()
+    RUNNING = enum.auto()
+    COMMITTING = enum.auto()
+    ANSWERED = enum.auto()
+
+
+class Next(enum.Enum):
+    """What to do with an execution that has ended."""
+
+    RUN_AGAIN = enum.auto()  # none of it ran
+    COMMIT_TICK = enum.auto()
+    CANCEL_TIMER = enum.auto()  # the tick failed
+    COMMIT = enum.auto()
+    RECORD_FAILURE = enum.auto()
+
+
+@dataclass(slots=True)
+class Request:
+    session: str  # empty for a script
+    source: str
+    timeout_ms: int
+    grants: Grants
+    id: bytes = b""
+    caller: str = ""  # the token of the execution whose host function asks
+    input: bytes = b""
+    on_log: Callable[[LogEntry], None] | None = None
+    on_replay: Callable[[int, int], None] | None = None
+
+
+class Attempt:
+    def __init__(
+        self, request: Request, clock: Clock, on_answer: Callable[[Answer | Exception], None]
+    ) -> None:
+        self.request = request
+        self.state = State.QUEUED
+        self.key: RequestKey | None = None
+        self.token = ""  # of its latest execution
+        self.stopped: CellError | None = None
+        self.on_stop: Callable[[CellError], None] | None = None  # ends whatever it is waiting for or running
+        self.cells = 0  # in the log before it
+        self._clock = clock
+        self._on_answer = on_answer
+        self._job: Literal["code", "fire timers", "drop timers"] = "code"
+        self._timers_before: int | None = None
+        self._ticks_until = 0.0
+        self._failed_ticks = self._dead_isolates = 0
+        self._output = Outcome()  # of its ticks
+        self._log_bytes = self._display_bytes = 0
+
+    def stop(self, why: CellError) -> None:
+        """End it with this error, unless its code has already finished."""
+        if self.state not in (State.COMMITTING, State.ANSWERED):
+            self.stopped = self.stopped or why
+            if self.on_stop:
+                self.on_stop(why)
+
+    def wait(self, cells: int) -> None:
+        self.state, self.cells = State.WAITING, cells
+
+    def begin(self) -> tuple[Job, float]:
+        """What the isolate is to run now, and for how many seconds at most."""
+        self.state, request = State.RUNNING, self.request
+        position = self.cells + 1 if request.session else 0
+        is_code = self._job == "code"
+        source = request.source if is_code else ""
+        job = Job(source, position, request.input, self._job, self._timers_before, self._log_bytes)
+        return job, request.timeout_ms / 1000 if is_code else self._tick_seconds
+
+    @property
+    def _tick_seconds(self) -> float:
+        return max(self.request.timeout_ms / 1000, MIN_TICK_SECONDS)
+
+    def after(self, report: Report, *, began: bool) -> Next:
+        """`began` is false if the isolate had died before the job reached it."""
+        self.state = State.WAITING
+        if not began and not self.stopped and self._dead_isolates < MAX_DEAD_ISOLATES:
+            self._dead_isolates += 1
+            return Next.RUN_AGAIN
+        if self._job != "code":
+            return self._after_tick(report)
+        if report.timers_due and not report.error:
+            if self._timers_before is None:  # so timers that these set wait for the next cell
+                self._timers_before = report.timers_due
+                self._ticks_until = self._clock.steady() + self._tick_seconds
+            self._job = "fire timers" if self._failed_ticks < MAX_FAILED_TICKS else "drop timers"
+            return Next.RUN_AGAIN
+        self.state = State.COMMITTING
+        return Next.RECORD_FAILURE if report.error else Next.COMMIT
+
+    def _after_tick(self, report: Report) -> Next:
+        if report.error:
+            self._failed_ticks += 1
+            if self._job == "drop timers":  # that runs no code, so no timer is to blame
+                self.stopped = self.stopped or report.error
+            self._job, self._ticks_until = "code", self._clock.steady() + self._tick_seconds
+            return Next.CANCEL_TIMER
+        if self._clock.steady() > self._ticks_until:  # the rest stay due, and the cell gets its turn
+            self._job, self._timers_before = "code", 0
+        elif not report.timers_due:
+            self._job = "code"
+        return Next.COMMIT_TICK
+
+    def blames_timer(self, error: CellError) -> bool:
+        """For a tick that failed without acting. One isolate's death says nothing of its timer."""
+        return not self.stopped and (error.kind != "crashed" or self._failed_ticks > 1)
+
+    def keep_output(self, tick: Transcript) -> None:
+        """A tick's output comes before the cell's, and counts against the same limit."""
+        output = self._output
+        output.logs += tick.logs
+        output.dropped += tick.dropped
+        self._log_bytes += tick.log_bytes
+        self._display_bytes += tick.display_bytes
+        if self._display_bytes <= DISPLAY_BYTES:
+            output.results += tick.results
+        else:
+            output.dropped += len(tick.results)
+        for entry in tick.logs if self.request.on_log else ():
+            self.request.on_log(entry)  # type: ignore[misc]
+
+    def outcome(self, report: Report, own: Transcript, cancelled_timers: list[int]) -> Outcome:
+        ticks = self._output
+        logs = ticks.logs + own.logs
+        if report.error:
+            logs += [
+                (ERROR_LEVEL, records.timer_cancelled(timer)) for timer in cancelled_timers[:MAX_NAMED_TIMERS]
+            ]
+        cells = self.cells + (bool(self.request.session) and not report.error)
+        return Outcome(
+            report.value, report.error, logs, ticks.dropped + own.dropped, ticks.results + own.results, cells
+        )
+
+    def refuse(self, error: CellError) -> None:
+        """None of its own code ran, so nothing is stored of it and its request id stays free."""
+        ticks = self._output
+        self.answer(Answer(Outcome(b"", error, ticks.logs, ticks.dropped, ticks.results, self.cells)))
+
+    def answer(self, answer: Answer | Exception) -> None:
+        """An exception refuses the request itself."""
+        if self.state is not State.ANSWERED:
+            self.state = State.ANSWERED
+            self._on_answer(answer)

@@ -1,0 +1,181 @@
+"""One run of code in an isolate, and the commit that stores what came of it."""
+
+import asyncio
+import functools
+import os
+import sqlite3
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from computerd import rpc
+from computerd.calls.bridge import Bridge, storage_failure
+from computerd.calls.journal import AttemptJournal
+from computerd.errors import ComputerdError
+from computerd.pool.isolate import GARBAGE, Isolate, IsolateGone
+from computerd.pool.transcript import Transcript
+from computerd.protocol import records
+from computerd.protocol.records import CellError, Outcome, Report
+from computerd.session.attempt import Attempt, Next
+from computerd.store import attempts, log, payloads
+from computerd.store.database import Work
+
+if TYPE_CHECKING:
+    from computerd.session.workspace import Workspace
+
+
+class Execution:
+    report: Report
+
+    def __init__(self, workspace: "Workspace", attempt: Attempt, isolate: Isolate, epoch: int) -> None:
+        self._workspace = workspace
+        self._attempt = attempt
+        self._isolate = isolate
+        self._job, self._seconds = attempt.begin()
+        self._is_tick = is_tick = self._job.kind != "code"
+        request, limits = attempt.request, workspace.limits
+        attempt.token = os.urandom(16).hex()
+        kind: attempts.Kind = "timers" if is_tick else "cell" if request.session else "script"
+        self._record = attempts.AttemptRecord(
+            attempt.token, kind, request.session, self._job.position, self._job.source, workspace.clock.wall()
+        )
+        self._journal = AttemptJournal(
+            workspace.database, epoch, limits, self._record, None if is_tick else attempt.key
+        )
+        # A tick's output is streamed only once the tick has succeeded.
+        log_room = limits.max_log_bytes - self._job.used_log_bytes
+        self._transcript = Transcript(log_room, None if is_tick else request.on_log)
+
+    async def run(self) -> Next:
+        attempt, clock = self._attempt, self._workspace.clock
+        bridge = Bridge(
+            attempt.request.grants, self._workspace.limits, self._journal, self._fired_timers, attempt.stop
+        )
+        started, began = clock.steady(), True
+        try:
+            report = await self._ask(bridge)
+        except IsolateGone as gone:
+            report, began = Report(gone.error), not gone.unread or bridge.last_seq >= 0
+        self._record.duration_ms = (clock.steady() - started) * 1000
+        await bridge.drain()
+        try:
+            if not report.error:
+                report.effects = await self._journal.confirmed(report.effects)
+            self._require_sense(report, bridge)
+        except (ValueError, RecursionError):
+            self._isolate.kill()
+            report = Report(GARBAGE)
+        self.report = report
+        return attempt.after(report, began=began)
+
+    async def _ask(self, bridge: Bridge) -> Report:
+        isolate = self._isolate
+        alarm = self._workspace.clock.call_later(self._seconds, self._time_out)
+        isolate.transcript = self._transcript
+        try:
+            report = records.decode_report(
+                await isolate.ask("run", "report", job=records.encode(self._job), bridge=bridge)
+            )
+            if report.said:
+                isolate.read_output(everything=True)
+            return report
+        except (ValueError, RecursionError):
+            isolate.kill(GARBAGE)
+            raise IsolateGone(GARBAGE) from None
+        finally:
+            alarm.cancel()
+            isolate.transcript = None
+
+    def _time_out(self) -> None:
+        message = f"The cell did not finish in {round(self._seconds * 1000)} ms. {records.HEAP_IS_UNTOUCHED}"
+        self._isolate.kill(CellError("timeout", message))
+
+    def _require_sense(self, report: Report, bridge: Bridge) -> None:
+        ran_nothing = report.untouched or (report.timers_due and not self._is_tick)
+        if ran_nothing and bridge.last_seq >= 0:
+            raise ValueError("it made calls, and says that nothing ran")
+        if report.timers_due and (self._job.timers_before == 0 or not self._job.position):
+            raise ValueError("no timer can be due")
+
+    def _fired_timers(self, known: int) -> Sequence[int]:
+        """The older timers that a failure would undo, after the first `known`."""
+        if self._isolate.transcript:
+            self._isolate.read_output(everything=True)  # it names a timer there before the timer can call
+        timers = self._transcript.timers
+        # In a tick each runs to its end alone, and those before the last made no call.
+        return (timers[-1:] if self._is_tick else timers)[known:]
+
+    def commit(self, tip: log.Tip) -> log.Tip:
+        """Append the cell or tick to the log that ends at `tip`. Returns the new tip before the sync."""
+        attempt, report, record, journal = self._attempt, self.report, self._record, self._journal
+        entry = log.Entry(record, self._workspace.pool.runtime, report.effects, journal.long_replies)
+        if self._is_tick:
+            attempt.keep_output(self._transcript)
+            outcome, on_record = None, self._tick_outcome()
+            new_tip = tip.after_ticks(1, entry.size())
+        else:
+            outcome = attempt.outcome(report, self._transcript, [])
+            on_record = Outcome(execution_count=outcome.execution_count)  # the cell has the rest
+            entry.digest, entry.compiled = records.digest(report.value), report.compiled
+            if len(report.value) >= payloads.MIN_CHUNKED_BYTES:
+                entry.long_values[payloads.VALUE] = payloads.split(report.value)
+                outcome.value = b""
+            entry.outcome, outcome.value = records.encode(outcome), report.value
+            new_tip = tip.after_cell(entry.size())
+        save, size = journal.saving(records.encode(on_record), in_log=True)
+
+        def append(db: sqlite3.Connection) -> None:
+            save(db)
+            if journal.cancellations:
+                log.withdraw_cancellations(db, record.session, tip.point)
+            log.append(db, entry, new_tip)
+
+        self._store(append, size + new_tip.log_bytes - tip.log_bytes, outcome)
+        return new_tip
+
+    def record(self) -> int:
+        """Store an execution that does not enter the log. Returns how many ticks now cancel timers for it."""
+        attempt, journal, error = self._attempt, self._journal, self.report.error
+        if self._record.acted or (self._is_tick and error and attempt.blames_timer(error)):
+            journal.cancel_timers(self._fired_timers(len(journal.cancelled_timers)))
+        outcome = (
+            None
+            if self._is_tick
+            else attempt.outcome(self.report, self._transcript, journal.cancelled_timers)
+        )
+        if outcome and attempt.request.grants.read_only:
+            self._store(lambda _: None, 0, outcome, writes=False)
+        else:
+            self._store(*journal.saving(records.encode(outcome or self._tick_outcome())), outcome)
+        return journal.cancellations
+
+    def _tick_outcome(self) -> Outcome:
+        own, error = self._transcript, self.report.error
+        if error and own.timers:
+            message = f"Timer #{own.timers[-1]} fired between two cells, and failed: {error.message}"
+            error = CellError(error.kind, message, code=error.code)
+        return Outcome(b"", error, own.logs, own.dropped, [], self._attempt.cells)
+
+    def _store(self, work: Work[None], size: int, outcome: Outcome | None, *, writes: bool = True) -> None:
+        """The actor does not wait for it, so a tick and its cell, or pipelined evals, share a sync."""
+        more_follow = outcome is None or self._workspace.actor.has_backlog
+        stored = self._workspace.database.run(
+            work, writes=writes, epoch=self._journal.epoch, patient=more_follow, size=size
+        )
+        if outcome is None:
+            stored.add_done_callback(asyncio.Future.exception)  # the epoch carries a failure to the cell
+        elif stored.done():
+            self._answer(outcome, stored)
+        else:
+            stored.add_done_callback(functools.partial(self._answer, outcome))
+
+    def _answer(self, outcome: Outcome, stored: "asyncio.Future[None]") -> None:
+        error, record = stored.exception(), self._record
+        # A script that changed nothing has nothing to lose, and may be how someone looks at a full disk.
+        if error and (record.session or record.acted or self._attempt.key):
+            if not isinstance(error, ComputerdError):
+                rpc.log_fault(error)
+                error = ComputerdError("storage", "the commit met a fault, which has been logged")
+            outcome = Outcome(
+                b"", storage_failure(error), outcome.logs, outcome.dropped, [], self._attempt.cells
+            )
+        self._attempt.answer(records.answer(outcome, self._journal.actions))
