@@ -168,6 +168,7 @@ more("memory", "Memory (PSS) of a warm session", load.memory, unit="MiB")
 for _count in 1, 16, 256:
     rate(f"busy_{_count}", f"Busy workspaces: {_count}", _with(load.busy_workspaces, _count))
 rate("pipelined", "128 evals in flight in one session", load.pipelined)
+rate("pipelined_ids", "The same, each with a request id", _with(load.pipelined, True))
 
 if shutil.which("strace"):
     syncs("syncs_eval", "Per eval", _with(load.syncs, programs.STEP))

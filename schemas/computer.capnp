@@ -323,7 +323,7 @@ struct HistoryPage {
   }
 
   struct Effect {
-    kind @0 :Text;  # clock, performance, random, bytes, timer, leftover, drop, cancel, call or reply
+    kind @0 :Text;  # clock, performance, random, bytes, timer, leftover, drop, cancel, step, call or reply
     detail @1 :Text;  # For people; long answers are cut, and credentials hidden.
   }
 }

@@ -74,11 +74,12 @@ def _end(process: subprocess.Popen[bytes]) -> None:
         process.wait()
 
 
-async def run(repl: computerd.Repl, source: str, wanted: object = ANY) -> float:
+async def run(repl: computerd.Repl, source: str, wanted: object = ANY, *, with_id: bool = False) -> float:
     """Evaluate the source, check its result, and return the milliseconds that it took."""
     source = distinct(source)
+    request_id = os.urandom(16) if with_id else None
     start = time.perf_counter()
-    result = await repl.eval(source)
+    result = await repl.eval(source, request_id=request_id)
     elapsed = ms_since(start)
     check(result.error, None)
     if wanted is not ANY:
@@ -86,12 +87,14 @@ async def run(repl: computerd.Repl, source: str, wanted: object = ANY) -> float:
     return elapsed
 
 
-async def run_pipelined(repl: computerd.Repl, sources: Iterable[str], x: int = 0) -> None:
+async def run_pipelined(
+    repl: computerd.Repl, sources: Iterable[str], x: int = 0, *, with_id: bool = False
+) -> None:
     """Run cells that each add 1 to `x`, with many in flight."""
     numbered = enumerate(sources, x + 1)
 
     async def lane() -> None:
         for wanted, source in numbered:
-            await run(repl, source, wanted)
+            await run(repl, source, wanted, with_id=with_id)
 
     await asyncio.gather(*(lane() for _ in range(IN_FLIGHT)))

@@ -31,11 +31,11 @@ async def busy_workspaces(daemon: Daemon, count: int) -> Samples:
         yield count * each / (time.perf_counter() - start)
 
 
-async def pipelined(daemon: Daemon) -> Samples:
+async def pipelined(daemon: Daemon, with_id: bool = False) -> Samples:
     repl = await daemon.session()
     for done in itertools.count(0, BURST_EVALS):
         start = time.perf_counter()
-        await run_pipelined(repl, ["x += 1"] * BURST_EVALS, done)
+        await run_pipelined(repl, ["x += 1"] * BURST_EVALS, done, with_id=with_id)
         yield BURST_EVALS / (time.perf_counter() - start)
 
 

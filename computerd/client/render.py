@@ -52,9 +52,8 @@ def error_text(error: CellError) -> str:
 
 
 def calls_text(result: Result) -> str:
-    """What a failed cell had already done, if anything. Not yet `printable`."""
-    # The message of an interrupted one lists them itself.
-    if not result.error or not result.calls or result.error.kind == "interrupted":
+    """What a failed cell had already done, unless its error lists that. Not yet `printable`."""
+    if not result.error or not result.calls or f"\n  {result.calls[0].preview}" in result.error.message:
         return ""
     total = len(result.calls) + result.calls_dropped
     lines = [f"Before it failed, it made {count(total, 'call')} that stay{'s' * (total == 1)} done:"]

@@ -41,7 +41,7 @@ class Recorder:
         self._in_flight: set[int] = set()
         self._exchanges = 0
         self._arrived: dict[int, Reply] = {}
-        self._timer_had_last_turn = False
+        self._timer_had_last_turn = self._noted_step = False
         self._newest_earlier_timer = timers.newest
         self._earlier_timers_fired: set[int] = set()
 
@@ -94,6 +94,7 @@ class Recorder:
         if timer is None:
             return None
         self._output.timer_fires(timer)
+        self._note_step(timers)
         self.effects.append(effect := Dropped(timer) if job.kind == "drop timers" else Leftover(timer))
         return effect
 
@@ -108,11 +109,17 @@ class Recorder:
             if self._arrived and (self._timer_had_last_turn or not due):
                 self._timer_had_last_turn = False
                 return self._deliver(next(iter(self._arrived)))
-            if first and due:
+            if timers and first and due:
+                self._note_step(timers)
                 return self._fire(first.timer)
             if first is None and not self.unanswered:
                 return None
             self._pump(wait)
+
+    def _note_step(self, timers: Timers) -> None:
+        if timers.has_seen_step and not self._noted_step:
+            self._noted_step = True
+            self.effects.append(records.Stepped())
 
     def _fire(self, timer: int) -> Fired:
         self._timer_had_last_turn = True

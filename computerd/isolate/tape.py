@@ -53,6 +53,7 @@ class Player:
         self._payloads: dict[int, bytes] | None = None
         self._position = self._at = self._calls = 0
         self._place = ""
+        self._stepped = False
 
     def load(self, position: int, cell: records.RecordedCell) -> None:
         """A tick has the position of the cell before it, and a rewind must cut that too."""
@@ -60,6 +61,7 @@ class Player:
         self._place = "the timers after cell" if cell.is_tick else "cell"
         self._at = self._calls = 0
         self._payloads = cell.payloads
+        self._stepped = False
         try:
             self._effects = records.decode_effects(cell.effects) if cell.effects else []
         except records.Malformed as error:
@@ -146,7 +148,7 @@ class Player:
         return reply
 
     def next_leftover(self, timers: Timers) -> Leftover | Dropped | Cancelled | None:
-        effect = self._peek()
+        effect = self._peek_past_step()
         if isinstance(effect, Cancelled):
             self._at += 1
             return effect
@@ -156,14 +158,21 @@ class Player:
         return effect
 
     def next_event(self, timers: Timers | None) -> Reply | Fired | None:
-        effect = self._peek()
+        effect = self._peek_past_step()
         if isinstance(effect, Fired) and timers is not None:
             self._take_timer(effect.timer, timers)
             return effect
         return self._reply(self.unanswered, "a wait for a call or timer")
 
     def _take_timer(self, timer: int, timers: Timers) -> None:
-        """The log gives the order, since the due times no longer do once the wall clock has been set."""
-        if timer not in timers.pending:
-            self._unexpected(f"no pending timer #{timer}")
+        first = timers.first()
+        in_any_order = self._stepped or timers.has_seen_step
+        if first is None or (timer not in timers.pending if in_any_order else timer != first.timer):
+            self._unexpected(f"timer #{first.timer} as the next due" if first else "no pending timer")
         self._at += 1
+
+    def _peek_past_step(self) -> Effect | None:
+        if type(self._peek()) is records.Stepped:
+            self._stepped = True
+            self._at += 1
+        return self._peek()

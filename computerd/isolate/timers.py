@@ -26,6 +26,7 @@ class Timers:
         self.position = 0  # of the latest cell
         self._newest_by_position: dict[int, int] = {}
         self._heap: list[Entry] = []  # may hold entries that were cleared
+        self.has_seen_step = False
         self._steps = 0.0
         self._wall = 0.0  # the latest reading
         self._monotonic: float | None = None  # at that reading, unless it came from the log
@@ -79,4 +80,5 @@ class Timers:
             step = wall - self._wall - (monotonic - self._monotonic)
         if abs(step) >= MIN_STEP_MS:
             self._steps += step
+            self.has_seen_step = True
         self._wall, self._monotonic = wall, monotonic

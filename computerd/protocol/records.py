@@ -119,6 +119,10 @@ class Leftover(Record, tag="leftover"):
     timer: int
 
 
+class Stepped(Record, tag="step"):
+    """The wall clock has been set, so the timers that follow may not be in the order of their due times."""
+
+
 class Cancelled(Record, tag="cancel"):
     """These timers fired in work that was then undone, and must not fire again. Only the daemon writes it."""
 
@@ -126,7 +130,19 @@ class Cancelled(Record, tag="cancel"):
     set_by: int  # a position: a timer that was set later is another, even if its number is the same
 
 
-Effect = Called | Reply | Clock | Performance | Random | RandomBytes | Fired | Dropped | Leftover | Cancelled
+Effect = (
+    Called
+    | Reply
+    | Clock
+    | Performance
+    | Random
+    | RandomBytes
+    | Fired
+    | Dropped
+    | Leftover
+    | Stepped
+    | Cancelled
+)
 
 
 class Action(Record):

@@ -1,9 +1,14 @@
 """The record of what ran and what it did: attempts, their actions, and the long arguments of those.
 
-It has three parts, each pruned oldest first within a budget of its own. So neither a run of typos nor a
-few huge writes can push out the record of a payment.
+It has three parts, each pruned oldest first within a budget of its own, so that neither a run of typos nor
+a few huge writes can push out the record of a payment:
+
+- `recent`: failed attempts and scripts, with their whole outcomes. Pruning moves one that acted to `lasting`.
+- `lasting`: the other attempts that acted.
+- `arguments`: the long arguments of both.
 """
 
+import math
 import sqlite3
 from dataclasses import dataclass
 from typing import Literal
@@ -12,10 +17,10 @@ from computerd.config import Limits
 from computerd.protocol import describe, records
 from computerd.store import chunks, payloads
 
-MAX_OTHER_BYTES = 256 << 20
+MAX_RECENT_BYTES = 256 << 20
 MAX_LISTED_CALLS = 50
 Kind = Literal["cell", "timers", "script"]
-_OLDEST_ATTEMPT = "id = (SELECT min(id) FROM attempts WHERE acted = ?)"
+_OLDEST = "SELECT min(id) FROM attempts WHERE recent = ?"
 _OLDEST_ARGUMENTS = "id = (SELECT min(id) FROM long_arguments)"
 
 
@@ -29,10 +34,6 @@ class AttemptRecord:
     started_at: float
     duration_ms: float = 0
     acted: bool = False
-
-
-def _part(acted: bool) -> str:
-    return "acted" if acted else "other"
 
 
 def _count(db: sqlite3.Connection, part: str, count: int, size: int) -> None:
@@ -53,20 +54,21 @@ def save(
     in_log: bool = False,
 ) -> None:
     """Add a batch of actions to the attempt's row, and its outcome once it has one."""
-    size = len(actions) + len(outcome or b"")
-    found = db.execute(
-        """UPDATE attempts SET bytes = bytes + ?, outcome = ?, in_log = ?, duration_ms = ?
-           WHERE token = ? RETURNING id""",
-        (size, outcome, in_log, attempt.duration_ms, attempt.token),
-    ).fetchall()
-    if found:
-        key = found[0][0]
+    size, is_recent = len(actions) + len(outcome or b""), outcome is not None and not in_log
+    query = "SELECT id, bytes FROM attempts WHERE token = ?"
+    if found := db.execute(query, (attempt.token,)).fetchone():
+        key, size = found[0], size + found[1]
+        _count(db, "lasting", -1, -found[1])
+        db.execute(
+            "UPDATE attempts SET in_log = ?, recent = ?, bytes = ?, duration_ms = ?, outcome = ? WHERE id = ?",
+            (in_log, is_recent, size, attempt.duration_ms, outcome, key),
+        )
     else:
         size += len(attempt.source)
         who = attempt.token, attempt.kind, attempt.session, attempt.position
-        what = attempt.acted, in_log, size, attempt.started_at, attempt.duration_ms, attempt.source, outcome
+        what = in_log, is_recent, size, attempt.started_at, attempt.duration_ms, attempt.source, outcome
         key = db.execute(f"INSERT INTO attempts VALUES (NULL{', ?' * 11})", (*who, *what)).lastrowid
-    _count(db, _part(attempt.acted), not found, size)
+    _count(db, "recent" if is_recent else "lasting", 1, size)
     if actions:
         db.execute("INSERT INTO actions VALUES (NULL, ?, ?)", (key, actions))
     for seq, parts in long_arguments.items():
@@ -78,38 +80,56 @@ def save(
 
 def prune(db: sqlite3.Connection, limits: Limits) -> None:
     """The record must never fill the workspace. The newest attempt of each part stays, however large."""
-    half = min(limits.max_history_bytes, limits.max_workspace_bytes // 4) // 2
-    other_bytes = min(MAX_OTHER_BYTES, limits.max_workspace_bytes // 4)
-    for part, count, size in db.execute("SELECT * FROM record_sizes").fetchall():
-        if part == "arguments":
-            while size > half and (freed := _delete_arguments(db, _OLDEST_ARGUMENTS)):
-                size -= freed
-            continue
-        most, most_bytes = (count, half) if part == "acted" else (limits.max_attempts, other_bytes)
-        while count > 1 and (count > most or size > most_bytes):
-            if not (freed := _delete(db, _OLDEST_ATTEMPT, part == "acted")):
-                break  # the sizes came with an import, and are wrong
-            count, size = count - 1, size - freed
+    quarter = limits.max_workspace_bytes // 4
+    half = min(limits.max_history_bytes, quarter) // 2
+    query = "SELECT 1 FROM record_sizes WHERE part = ? AND count > ? AND (count > ? OR bytes > ?)"
+    for part, fewest, most, most_bytes, prune_oldest in (
+        ("recent", 1, limits.max_attempts, min(MAX_RECENT_BYTES, quarter), _retire_oldest),
+        ("lasting", 1, math.inf, half, lambda db: _delete(db, f"id = ({_OLDEST})", False)),
+        ("arguments", 0, math.inf, half, lambda db: _delete_arguments(db, _OLDEST_ARGUMENTS)),
+    ):
+        # The sizes may have come with an import, and be wrong, so it also stops when nothing is left.
+        while db.execute(query, (part, fewest, most, most_bytes)).fetchall() and prune_oldest(db):
+            pass
 
 
-def _delete(db: sqlite3.Connection, condition: str, *parameters: object) -> int:
+def _retire_oldest(db: sqlite3.Connection) -> bool:
+    query = f"""SELECT id, bytes, outcome FROM attempts
+                WHERE id = ({_OLDEST}) AND EXISTS (SELECT 1 FROM actions WHERE attempt = attempts.id)"""
+    acted = db.execute(query, (True,)).fetchone()
+    if acted is None:
+        return _delete(db, f"id = ({_OLDEST})", True)
+    key, size, stored = acted
+    outcome = records.decode(stored, type=records.Outcome)
+    error = outcome.error and records.CellError(
+        outcome.error.kind, outcome.error.message[:300], outcome.error.name
+    )
+    short = records.encode(records.Outcome(error=error, execution_count=outcome.execution_count))
+    shorter = size - len(stored) + len(short)
+    db.execute("UPDATE attempts SET recent = 0, bytes = ?, outcome = ? WHERE id = ?", (shorter, short, key))
+    _count(db, "recent", -1, -size)
+    _count(db, "lasting", 1, shorter)
+    return True
+
+
+def _delete(db: sqlite3.Connection, condition: str, *parameters: object) -> bool:
     rows = db.execute(
-        f"DELETE FROM attempts WHERE {condition} RETURNING id, acted, bytes", parameters
+        f"DELETE FROM attempts WHERE {condition} RETURNING id, recent, bytes", parameters
     ).fetchall()
-    for key, acted, size in rows:
+    for key, is_recent, size in rows:
         db.execute("DELETE FROM actions WHERE attempt = ?", (key,))
         _delete_arguments(db, "attempt = ?", key)
-        _count(db, _part(acted), -1, -size)
-    return sum(size for _, _, size in rows)
+        _count(db, "recent" if is_recent else "lasting", -1, -size)
+    return bool(rows)
 
 
-def _delete_arguments(db: sqlite3.Connection, condition: str, *parameters: object) -> int:
+def _delete_arguments(db: sqlite3.Connection, condition: str, *parameters: object) -> bool:
     query = f"DELETE FROM long_arguments WHERE {condition} RETURNING parts, bytes"
     rows = db.execute(query, parameters).fetchall()
     for parts, size in rows:
         chunks.release(db, payloads.references(parts))
         _count(db, "arguments", -1, -size)
-    return sum(size for _, size in rows)
+    return bool(rows)
 
 
 def delete_session(db: sqlite3.Connection, session: str) -> None:

@@ -11,6 +11,7 @@ from computerd.store import attempts, log
 from computerd.store.attempts import AttemptRecord
 
 HASH_BYTES = 16
+_WHOLE_OUTCOME = "SELECT outcome FROM attempts WHERE token = ? AND (recent OR outcome IS NULL)"
 
 
 class RequestKey(NamedTuple):
@@ -55,7 +56,7 @@ def earlier_answer(db: sqlite3.Connection, request: RequestKey) -> records.Answe
         if outcome is None:
             why = f"already ran, as cell {position}, and a rewind or reset has since cut that cell"
             raise _refusal(why, "What it did outside stays done. To run it again, use a new id")
-    elif stored := db.execute("SELECT outcome FROM attempts WHERE token = ?", (token,)).fetchone():
+    elif stored := db.execute(_WHOLE_OUTCOME, (token,)).fetchone():
         outcome = attempts.outcome_of(stored[0], position, actions)
     else:
         message = "This request was attempted before, and was not run again. Its outcome has been pruned."

@@ -55,8 +55,8 @@ CREATE TABLE attempts (
     kind        TEXT NOT NULL,     -- 'cell', 'timers' or 'script'
     session     TEXT NOT NULL,     -- empty for a script
     position    INTEGER NOT NULL,  -- of the cell that it was to be, or was to come before
-    acted       INTEGER NOT NULL,
     in_log      INTEGER NOT NULL,  -- it became a cell or a tick
+    recent      INTEGER NOT NULL,  -- it did not, and its outcome is whole
     bytes       INTEGER NOT NULL,  -- with its actions, but not their long arguments
     started_at  REAL NOT NULL,
     duration_ms REAL NOT NULL,
@@ -64,7 +64,7 @@ CREATE TABLE attempts (
     outcome     BLOB               -- NULL while it runs; so, after a crash, it was interrupted
 );
 CREATE INDEX attempts_by_time ON attempts (started_at);
-CREATE INDEX attempts_by_age ON attempts (acted);
+CREATE INDEX attempts_by_age ON attempts (recent);
 CREATE INDEX attempts_not_in_log ON attempts (session, position) WHERE NOT in_log;
 
 -- An attempt's writes and outside calls, a batch to a row. A later batch may repeat one, with its answer.
@@ -86,7 +86,7 @@ CREATE TABLE long_arguments (
 
 -- How much there is of each part of the record that is pruned by age.
 CREATE TABLE record_sizes (
-    part  TEXT PRIMARY KEY,  -- 'acted' attempts, 'other' attempts, or long 'arguments'
+    part  TEXT PRIMARY KEY,  -- 'recent' attempts, 'lasting' attempts, or long 'arguments'
     count INTEGER NOT NULL,
     bytes INTEGER NOT NULL
 ) WITHOUT ROWID;

@@ -14,7 +14,7 @@ _TABLES = """
         effects BLOB NOT NULL, PRIMARY KEY (cell, number));
     CREATE TABLE attempts (
         id INTEGER PRIMARY KEY, token TEXT NOT NULL UNIQUE, kind TEXT NOT NULL, session TEXT NOT NULL,
-        position INTEGER NOT NULL, acted INTEGER NOT NULL, in_log INTEGER NOT NULL, bytes INTEGER NOT NULL,
+        position INTEGER NOT NULL, in_log INTEGER NOT NULL, recent INTEGER NOT NULL, bytes INTEGER NOT NULL,
         started_at REAL NOT NULL, duration_ms REAL NOT NULL, source TEXT NOT NULL, outcome BLOB);
     CREATE TABLE actions (id INTEGER PRIMARY KEY, attempt INTEGER NOT NULL, batch BLOB NOT NULL);
     CREATE TABLE long_arguments (
@@ -28,13 +28,13 @@ _TABLES = """
         WITHOUT ROWID;
     CREATE INDEX cells_by_time ON cells (started_at);
     CREATE INDEX attempts_by_time ON attempts (started_at);
-    CREATE INDEX attempts_by_age ON attempts (acted);
+    CREATE INDEX attempts_by_age ON attempts (recent);
     CREATE INDEX attempts_not_in_log ON attempts (session, position) WHERE NOT in_log;
     CREATE INDEX actions_by_attempt ON actions (attempt)
 """
 _CLEAN_UP = """
     INSERT INTO record_sizes
-        SELECT iif(acted, 'acted', 'other'), count(*), sum(bytes) FROM attempts GROUP BY acted;
+        SELECT iif(recent, 'recent', 'lasting'), count(*), sum(bytes) FROM attempts GROUP BY recent;
     DROP TABLE old_attempts;
     DROP TABLE attempt_effects;
     DROP TABLE spent_requests;
@@ -78,10 +78,10 @@ def _move_attempts(db: sqlite3.Connection) -> None:
         batch = records.encode(actions) if actions else b""
         db.execute(
             """INSERT INTO attempts
-               SELECT id, token, iif(session = '', 'script', 'cell'), session, position, ?, 0,
+               SELECT id, token, iif(session = '', 'script', 'cell'), session, position, 0, outcome NOT NULL,
                    ? + length(source) + ifnull(length(outcome), 0), started_at, duration_ms, source, outcome
                FROM old_attempts WHERE id = ?""",
-            (bool(actions), len(batch), key),
+            (len(batch), key),
         )
         if actions:
             db.execute("INSERT INTO actions VALUES (NULL, ?, ?)", (key, batch))
