@@ -1,0 +1,127 @@
+"""Some 300 sessions of each released format still have the same heaps. tests/fixtures/wide made the files.
+
+Replay compares only effects and values. The probes read what cells left in variables, which it does not.
+"""
+
+import contextlib
+import hashlib
+import io
+import json
+import lzma
+
+import pytest
+
+import computerd
+from tests.daemons import ROOT
+
+FIXTURES = sorted((ROOT / "tests" / "fixtures").glob("format-*-wide.db.xz"))
+
+
+def test_there_is_a_fixture():
+    assert FIXTURES
+
+
+@pytest.mark.parametrize("how", ["opened", "imported"])
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name.removesuffix("-wide.db.xz"))
+async def test_a_wide_workspace_is_as_it_was_released(start_daemon, fixture, how):
+    content = lzma.decompress(fixture.read_bytes())
+    expected = json.loads(
+        lzma.decompress(fixture.with_name(fixture.name.replace(".db", ".json")).read_bytes())
+    )
+    daemon = start_daemon()  # its own, for so many isolates
+    async with daemon.connect() as client:
+        ws = client.workspace("wide")
+        if how == "opened":
+            daemon.file_of(ws.name).parent.mkdir(exist_ok=True)
+            daemon.file_of(ws.name).write_bytes(content)
+        else:
+            await ws.import_from(io.BytesIO(content))
+        calls = await provide_recorders(ws, expected["host_modules"])
+
+        await repeat_requests(ws, expected)
+        assert calls == []
+        # After the repeats, so these also show that none of them ran.
+        assert [[each.name, each.cells, each.backup_of] for each in await ws.sessions()] == expected[
+            "sessions"
+        ]
+        for name, history in expected["histories"].items():
+            assert [entry_of(each) for each in await ws.repl(name).history()] == history, name
+
+        await probe_heaps(ws, expected["probes"], calls)
+        # After the probes, so that this release's cells replay on top of the old ones.
+        verdicts = [(each.session, each.cells, each.error) for each in await ws.verify()]
+        assert verdicts == [
+            (name, cells + len(expected["probes"][name]["cells"]), None)
+            for name, cells, _ in expected["sessions"]
+        ]
+        assert calls == []
+        assert await files_of(ws) == expected["files"]
+    assert '"level": "error"' not in daemon.log, daemon.log
+
+
+async def provide_recorders(ws, modules):
+    calls = []
+
+    def recorder(name):
+        async def record(*args):
+            calls.append([name, *args])
+
+        return record
+
+    for module, names in modules.items():
+        await ws.provide(module, {name: recorder(name) for name in names})
+    return calls
+
+
+async def repeat_requests(ws, expected):
+    def repeat(request):
+        if request["session"] is None:
+            return ws.exec(request["source"], request["input"], request_id=request["id"])
+        return ws.repl(request["session"]).eval(request["source"], request_id=request["id"])
+
+    for request in expected["repeated_requests"]:
+        result = await repeat(request)
+        assert {
+            "packed": result.packed.hex(),
+            "error": result.error and result.error.kind,
+            "execution_count": result.execution_count,
+        } == request["outcome"], (request["session"], request["id"])
+    # These may be answered or refused, but must not run.
+    for request in expected["refused_requests"]:
+        with contextlib.suppress(computerd.ComputerdError):
+            await repeat(request)
+
+
+async def probe_heaps(ws, probes, calls):
+    for name, probe in probes.items():
+        for cell in probe["cells"]:
+            result = await ws.repl(name).eval(cell["source"])
+            assert result.error is None, name
+            assert result.value == cell["value"], name
+            # As text, the order of keys counts, and true is not 1.
+            assert json.dumps(result.value) == json.dumps(cell["value"]), name
+        # Only timers that had not yet sent.
+        assert calls == [["send", message] for message in probe["sends"]], name
+        calls.clear()
+
+
+def entry_of(entry):
+    result = entry.result
+    return {
+        "position": entry.position,
+        "source": entry.source,
+        "error": result.error and result.error.kind,
+        "packed": result.packed.hex(),
+        "logs": [[each.level, each.text] for each in result.logs.entries],
+        "displays": [[each.text, sorted(each.data)] for each in result.results],
+    }
+
+
+async def files_of(ws):
+    files = {}
+    for entry in await ws.fs.list("/", recursive=True):
+        content = entry.target
+        if entry.kind == "file":
+            content = hashlib.sha256(await ws.fs.read_file(f"/{entry.path}")).hexdigest()
+        files[entry.path] = [entry.kind, entry.mode, content]
+    return files
