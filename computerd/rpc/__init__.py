@@ -202,6 +202,16 @@ def log_fault(error: BaseException) -> None:
     _log.error("internal fault", exc_info=error)
 
 
+class _Refused(RuntimeError):
+    """How a method with no `failure` result refuses a call."""
+
+
+def on_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """pycapnp reports a refusal whose caller has just gone as an error. It is none."""
+    if not isinstance(context.get("exception"), _Refused):
+        loop.default_exception_handler(context)
+
+
 def _fail(context: Any, error: Exception) -> None:
     if not isinstance(error, ComputerdError):
         log_fault(error)
@@ -209,7 +219,7 @@ def _fail(context: Any, error: Exception) -> None:
     # A lone surrogate in the text would leave the call unanswered.
     message = records.well_formed(error.message)
     if "failure" not in context.results.schema.fieldnames:
-        raise RuntimeError(message) from None
+        raise _Refused(message) from None
     context.results.failure = {"code": error.code, "message": message}
 
 

@@ -44,6 +44,7 @@ def serve(state_dir: Path, socket_path: Path, config: Config) -> None:
 
 async def _serve(folder: StateFolder, socket_path: Path, config: Config) -> None:
     stop = asyncio.Event()
+    asyncio.get_running_loop().set_exception_handler(rpc.on_loop_error)
     for number in signal.SIGTERM, signal.SIGINT:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 

@@ -60,7 +60,8 @@ def save(
         key, size = found[0], size + found[1]
         _count(db, "lasting", -1, -found[1])
         db.execute(
-            "UPDATE attempts SET in_log = ?, recent = ?, bytes = ?, duration_ms = ?, outcome = ? WHERE id = ?",
+            """UPDATE attempts SET in_log = ?, recent = ?, bytes = ?, duration_ms = ?, outcome = ?
+               WHERE id = ?""",
             (in_log, is_recent, size, attempt.duration_ms, outcome, key),
         )
     else:

@@ -47,7 +47,8 @@ def of_session(
     start = min(max(start, 1), log.POSITIONS)
     failed: dict[int, list[int]] = {}
     query = """SELECT min(position, ?), id, token, outcome IS NOT NULL FROM attempts
-               WHERE session = ? AND position >= ? AND NOT in_log ORDER BY id"""
+               WHERE session = ? AND position >= ? AND NOT in_log AND (recent OR outcome IS NULL)
+               ORDER BY id"""
     for position, attempt, token, finished in db.execute(query, (cells + 1, session, start)):
         if finished or token not in running:
             failed.setdefault(position, []).append(attempt)
@@ -58,7 +59,7 @@ def of_session(
         group = _newest_attempts(db, failed.get(position, []))
         if position <= cells:
             group.append(_cell(db, first + position, session))
-        _add_ticks(db, first + position - 1, group)
+        _add_ticks(db, first + position - 1, [entry for entry in group if entry.kind == "cell"])
         size += sum(entry.size() for entry in group)
         full = position <= cells and position - start >= (limit or DEFAULT_ENTRIES)
         if entries and (full or size > PAGE_BYTES):
@@ -82,7 +83,7 @@ def of_workspace(
     for started_at, cell, attempt, unfinished in db.execute(query, (since,)):
         if unfinished in running:
             continue
-        entry = _cell(db, cell, _ran_in(db, cell)) if cell else _attempt(db, attempt)
+        entry = _cell(db, cell, _ran_in(db, started_at)) if cell else _attempt(db, attempt)
         size += entry.size()
         if entries and (len(entries) >= limit or size > PAGE_BYTES) and started_at > entries[-1].started_at:
             return entries, started_at
@@ -103,11 +104,11 @@ def calls(db: sqlite3.Connection, token: str, start: int) -> tuple[list[records.
     return page, 0
 
 
-def _ran_in(db: sqlite3.Connection, cell: int) -> str:
+def _ran_in(db: sqlite3.Connection, started_at: float) -> str:
     query = """SELECT coalesce(attempts.session, backup_of, name) FROM cells
                JOIN sessions ON sessions.id = cells.session LEFT JOIN attempts ON token = attempt
-               WHERE cells.id = ?"""
-    return str(db.execute(query, (cell,)).fetchone()[0])
+               WHERE cells.started_at = ? ORDER BY cells.position <= inherited, cells.id LIMIT 1"""
+    return str(db.execute(query, (started_at,)).fetchone()[0])
 
 
 def _cell(db: sqlite3.Connection, key: int, session: str) -> HistoryEntry:

@@ -65,10 +65,6 @@ def first_id(db: sqlite3.Connection, session: str) -> int | None:
     return row[0] * POSITIONS if row else None
 
 
-def create(db: sqlite3.Connection, session: str) -> int:
-    return (db.execute("INSERT INTO sessions (name) VALUES (?)", (session,)).lastrowid or 0) * POSITIONS
-
-
 def tip(db: sqlite3.Connection, session: str) -> Tip:
     query = """SELECT id, position, log_bytes
                FROM cells, (SELECT id << 32 AS first FROM sessions WHERE name = ?)

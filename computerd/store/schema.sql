@@ -12,7 +12,8 @@ CREATE TABLE sessions (
     id        INTEGER PRIMARY KEY,
     name      TEXT NOT NULL UNIQUE,
     backup_of TEXT,    -- the session whose rewind left this one
-    set_aside INTEGER  -- orders backups
+    set_aside INTEGER, -- orders backups
+    inherited INTEGER NOT NULL DEFAULT 0  -- so many of its first cells ran in the session that it was forked from
 );
 
 -- The key holds both session and position, so a commit touches one page and replay reads one range.

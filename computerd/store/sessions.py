@@ -32,7 +32,9 @@ def fork(db: sqlite3.Connection, session: str, name: str, count: int) -> None:
     if log.first_id(db, name) is not None:
         raise ComputerdError("exists", f"the session {name!r} already exists")
     _require_cells(db, session, count)
-    origin, copy = log.first_id(db, session) or 0, log.create(db, name)
+    origin = log.first_id(db, session) or 0
+    created = db.execute("INSERT INTO sessions (name, inherited) VALUES (?, ?)", (name, count))
+    copy = (created.lastrowid or 0) * log.POSITIONS
     span = copy - origin, origin, origin + count
     db.execute(
         """INSERT INTO cells SELECT id + ?, runtime, log_bytes, started_at, duration_ms, attempt, digest,
@@ -69,6 +71,9 @@ def rewind(db: sqlite3.Connection, session: str, count: int) -> str:
         return ""
     backup = _set_aside(db, session)
     fork(db, backup, session, count)
+    query = """UPDATE sessions SET inherited = (SELECT min(inherited, ?) FROM sessions WHERE name = ?)
+               WHERE name = ?"""
+    db.execute(query, (count, backup, session))
     return backup
 
 

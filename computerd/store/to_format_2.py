@@ -26,6 +26,7 @@ _TABLES = """
         session TEXT NOT NULL, id BLOB NOT NULL, source_hash BLOB, input_hash BLOB, state TEXT NOT NULL,
         token TEXT NOT NULL, position INTEGER NOT NULL, started_at REAL NOT NULL, PRIMARY KEY (session, id))
         WITHOUT ROWID;
+    ALTER TABLE sessions ADD COLUMN inherited INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX cells_by_time ON cells (started_at);
     CREATE INDEX attempts_by_time ON attempts (started_at);
     CREATE INDEX attempts_by_age ON attempts (recent);

@@ -221,3 +221,65 @@ async def test_a_host_function_keeps_its_workspace_while_that_waits_to_be_delete
     assert (await cell).value == [3_000_000, "busy"]
     await deleted
     assert ws.name not in [each.name for each in await client.workspaces()]
+
+
+A, B = b"a" * 2000, b"b" * 70_000
+
+
+@pytest.mark.parametrize(
+    "value",
+    [[A, B, A], [A, A], [B, A + B, B, A], {"x": A, "y": [B, A]}, ["\u0145\x07\u0400", A, A[:1024], A]],
+)
+async def test_repeated_byte_strings_arrive_and_replay(ws, js, value):
+    await ws.provide("ws:bytes", {"get": lambda *_: value})
+    assert (
+        await js("const got = await require('ws:bytes').get(); await require('ws:bytes').get(got)") == value
+    )
+    assert [each.error for each in await ws.verify()] == [None]
+    assert (await ws.calls((await ws.history())[0]))[1].arguments == [value]
+
+
+AWKWARD = """
+import computerd
+from computerd.store import payloads
+
+class Unreadable(Exception):
+    def __str__(self):
+        raise RuntimeError
+
+class Changing(list):
+    def __iter__(self):
+        raise RuntimeError("cannot be read")
+
+async def fail(how):
+    if how == "value":
+        return Changing()
+    if how == "daemon":
+        payloads.split = None
+        return bytes(5000)
+    raise Unreadable() if how == "text" else computerd.GuestError(7, name="\\ud800", code=7)
+
+functions = {"fail": fail}
+"""
+
+
+async def test_a_fault_in_handling_a_call_settles_it(start_daemon, tmp_path):
+    (tmp_path / "awkward.py").write_text(AWKWARD)
+    daemon = start_daemon(
+        '[modules]\n"ws:t" = { python = "awkward:functions" }', env={"PYTHONPATH": str(tmp_path)}
+    )
+    async with daemon.connect() as client:
+        for how in "text", "fields", "value", "daemon":
+            cell = f"require('ws:t').fail('{how}').catch(() => 'settled')"
+            assert (await client.workspace().repl().eval(cell, timeout_ms=10_000)).value == "settled", how
+
+
+async def test_a_deleted_workspace_takes_its_provided_modules_with_it(daemon, ws, js):
+    async with daemon.connect() as earlier:
+        await earlier.workspace(ws.name).provide("ws:private", {"read": lambda: "theirs"})
+        assert await js("require('ws:private').read()") == "theirs"
+        await ws.delete()
+        assert "ws:private" not in (await ws.describe()).host_modules
+        assert (await ws.repl().eval("require('ws:private')")).error.code == "ERR_MODULE_NOT_FOUND"
+        await ws.provide("ws:private", {"read": lambda: "ours"})
+    assert await js("require('ws:private').read()") == "ours"

@@ -4,7 +4,6 @@ import contextlib
 import socket
 
 import pytest
-from computerd.rpc.pace import Traffic
 
 from computerd import rpc
 from computerd.calls.bridge import Bridge
@@ -13,7 +12,7 @@ from computerd.calls.routes import Grants
 from computerd.config import Limits
 from computerd.hosts.module import PythonModule
 from computerd.protocol import records, values
-from computerd.store.attempts import Attempt
+from computerd.store.attempts import AttemptRecord
 from computerd.store.database import Database
 from tests.bridge import tools
 from tests.daemons import Daemon
@@ -125,8 +124,8 @@ async def bare_bridge(path, stops):
     """What an isolate that has been taken over would hold."""
     database = Database(path, None, lambda _: None)
     grants = Grants("w", False, {"ws:t": PythonModule(tools.functions)}, {}, ())
-    journal = AttemptJournal(database, Attempt("token", "main", 1, "", None, 0))
-    bridge = Bridge(grants, Limits(max_concurrent_calls=2), journal, Traffic().pace_of("w"), stops.append)
+    journal = AttemptJournal(database, 0, Limits(), AttemptRecord("token", "cell", "main", 1, "", 0), None)
+    bridge = Bridge(grants, Limits(max_concurrent_calls=2), journal, lambda _: [], stops.append)
     ours, theirs = socket.socketpair()
     server = rpc.Connection(theirs, bootstrap=bridge, max_message_bytes=1 << 20)
     client = rpc.Connection(ours, max_message_bytes=1 << 20)

@@ -38,6 +38,8 @@ def test_json_is_all_that_is_printed(cli):
             }
         ],
         "execution_count": 1,
+        "calls": [],
+        "calls_dropped": 0,
     }
     assert cli.json("eval", "undefined")["has_value"] is False
 

@@ -138,7 +138,6 @@ async def test_a_repeated_request_runs_nothing(start_daemon):
         assert twice[0] == twice[1]
     async with daemon.restart().connect() as client:
         ws = client.workspace("w")
-        await ws.repl().reset()
         assert {key: await ws.repl().eval(code, request_id=key) for key, code in cells.items()} == results
         assert (await ws.repl("other").eval("7", request_id="ok")).value == 7
         for _ in range(2):

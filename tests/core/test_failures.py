@@ -77,7 +77,7 @@ async def test_cancel_ends_running_and_waiting_cells_of_that_session_only(ws, re
 async def test_cancelling_the_call_cancels_the_cell(repl):
     await repl.eval("const state = {n: 0}")
     (await running(repl, request_id="spin")).cancel()
-    await assert_unharmed(repl, await repl.eval("", request_id="spin"), "cancelled")
+    await assert_unharmed(repl, await repl.eval(SPOIL + "for (;;);", request_id="spin"), "cancelled")
 
 
 async def test_an_isolate_that_dies(start_daemon):
@@ -172,7 +172,9 @@ async def test_a_cell_that_times_out_leaves_earlier_timers_alone(repl):
     )
     await asyncio.sleep(0.01)
     assert (await repl.eval("await nap; for (;;);", timeout_ms=100)).error.kind == "timeout"
-    assert (await repl.eval("await nap; beats")).value == 1
+    assert (
+        await repl.eval("await nap; const n = beats; await new Promise(r => setTimeout(r, 3)); beats > n")
+    ).value
 
 
 async def test_limits_on_source_and_timeout(start_daemon):

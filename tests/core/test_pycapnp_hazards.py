@@ -86,5 +86,7 @@ async def test_arguments_are_still_whole_after_their_call_has_ended(daemon, ws, 
         await asyncio.sleep(0.01)
         await theirs.sessions()  # calls arrive in order
     await asyncio.gather(blocker, *queued, return_exceptions=True)
-    assert (await repl.eval("", request_id="cell")).value == text
-    assert (await ws.exec("", request_id="script")).value == [text] * 6
+    assert (await repl.eval(f"'{text}'", request_id="cell")).value == text
+    again = await ws.exec("export default x => x.list", {"list": [text] * 6}, request_id="script")
+    assert again.value == [text] * 6
+    assert [each.kind for each in await ws.history()] == ["cell", "cell", "script"]

@@ -58,9 +58,11 @@ class Account:
     def unanswered(self):
         return [request for request in self.kinds if request not in self.answers]
 
+    def source(self, request):
+        return CELLS[self.kinds[request]].replace("ID", request) + VALUE
+
     async def ask(self, request):
-        source = CELLS[self.kinds[request]].replace("ID", request) + VALUE
-        result = await self.repl.eval(source, request_id=request)
+        result = await self.repl.eval(self.source(request), request_id=request)
         earlier = self.answers.get(request)
         if earlier and not earlier.error:
             assert result == earlier, f"{self.name} {request}: the answer changed to {result}"

@@ -81,7 +81,11 @@ REQUESTS = {
     "history": (history_length, 4_000_000, 200),
     "evals": (lambda ws: length_of(ws.repl().eval("'x'.repeat(4e6)")), 4_000_000, 200),
     "evals as nodes": (nodes_length, 4_000_000, 150),
-    "repeats": (lambda ws: length_of(ws.repl("past").eval("", request_id="r")), 4_000_000, 200),
+    "repeats": (
+        lambda ws: length_of(ws.repl("past").eval("'x'.repeat(4e6)", request_id="r")),
+        4_000_000,
+        200,
+    ),
 }
 
 

@@ -50,7 +50,8 @@ async def test_an_export_during_writes_is_one_moment_and_restores_elsewhere(daem
             done, total = (await restored.repl().eval("[done, sum]")).value
             assert done == list(account.kinds)[: len(done)]
             assert [len(done), total] == account.answers[done[-1]].value
-            assert await restored.repl().eval("throw 1", request_id=done[-1]) == account.answers[done[-1]]
+            repeated = await restored.repl().eval(account.source(done[-1]), request_id=done[-1])
+            assert repeated == account.answers[done[-1]]
             trail = (await restored.fs.read_file("/workspace/trail")).decode().split()
             written = {line.partition(".")[0] for line in trail}
             assert written - {f"r{len(done)}"} == {each for each in done if account.kinds[each] != "pure"}

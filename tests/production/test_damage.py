@@ -48,7 +48,7 @@ DAMAGE = {
     "stub": lambda file: file.write_bytes(file.read_bytes()[:50]),
     "truncated": lambda file: file.write_bytes(file.read_bytes()[: 3 * PAGE]),
     "garbage": lambda file: file.write_bytes(random.Random(1).randbytes(10 * PAGE)),
-    "page": lambda file: spoil_table(file, "attempt_effects"),
+    "page": lambda file: spoil_table(file, "actions"),
     "foreign": lambda file: execute(file, "PRAGMA application_id = 7"),
     "newer": lambda file: execute(file, f"PRAGMA user_version = {format.version() + 1}"),
 }

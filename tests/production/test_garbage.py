@@ -9,7 +9,6 @@ import tracemalloc
 from pathlib import Path
 
 import psutil
-from computerd.protocol.steps import at_once
 
 from computerd import rpc
 from computerd.client import Client
@@ -55,12 +54,12 @@ def test_the_daemons_decoder_gives_a_value_or_refuses():
     ]
     for packed in odd + [mutated(values.pack(SAMPLE), chance) for _ in range(5000)]:
         try:
-            rows = at_once(nodes.to_field(packed, keep_packed=False))["nodes"]
+            rows = nodes.to_field(packed)["nodes"]
         except ValueError:
             continue
         decoded += 1
         with contextlib.suppress(ValueError):
-            at_once(nodes.from_field({"nodes": list(map(rows.convert, rows.items))}))
+            nodes.from_field({"nodes": rows})
     assert 100 < decoded < 4900
 
 
@@ -68,7 +67,7 @@ def test_nested_sets_cannot_multiply_the_decoders_memory():
     packed = nested(150, bytes(1 << 20))
     tracemalloc.start()
     try:
-        assert at_once(nodes.to_field(packed, keep_packed=False)) == {"packed": packed}
+        assert nodes.to_field(packed) == {"packed": packed}
         assert tracemalloc.get_traced_memory()[1] < 3 * nodes.MAX_NODE_BYTES
     finally:
         tracemalloc.stop()
@@ -174,13 +173,15 @@ ATTACKS = [
     "send(control.frame(control.READY))",
     "while True: send(control.frame(0, b'x' * 1000))",
     "while True: send(control.frame(control.DROPPED) * 1000)",
-    "while True: send(control.frame(control.LEFTOVER, b'\\1') + control.frame(control.LEFTOVER))",
+    "while True: send(control.frame(control.TIMER, b'\\1') + control.frame(control.TIMER))",
     "sock.close(); exec('while True: pass')",
     "for fd in range(3, 30):\n  try: os.write(fd, b'\\1' * 64)\n  except OSError: pass",
     "report = b'\\xc1'",
     "report = b'\\x91\\x92\\xa7crashed\\xa1\\xff'",
     "report = b'\\x98\\xc0\\xc2\\xc4\\0\\xc4\\0\\xc4\\0\\0\\xc2' + b'\\x91' * 100_000",
     "exchange(b'junk')",
+    "exchange(records.encode([records.Call(seq, 'fs.stat', b'\\x90') for seq in range(10_000)]))",
+    "report = records.encode(records.Report(timers_due=1))",
     "exchange(b'\\x91\\x93\\0\\xa1\\xff\\xc4\\0')",
     "exchange(records.encode([records.Call(1, 'fs.stat', b'\\x90')] * 2))",
     "exchange(records.encode([records.Call(0, 'fs.writeFile', b'\\xc1')])); os._exit(0)",

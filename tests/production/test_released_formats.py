@@ -1,5 +1,6 @@
 """Every format that has been released still opens and replays. tests/fixtures/build.py made the files."""
 
+import contextlib
 import shutil
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from computerd.store import format
 from tests.daemons import ROOT
 
+PRAGMAS = {"table": "table_xinfo", "index": "index_xinfo", "trigger": "table_info"}
 STATE = {
     "total": 8910,
     "word": "HI",
@@ -37,12 +39,27 @@ async def test_a_released_workspace_replays(daemon, ws, repl, js, version, how):
     verdicts = [(each.session, each.cells, each.error) for each in await ws.verify()]
     assert verdicts == [("branch", 3, None), ("main", 7, None)]
     history = await repl.history()
-    assert [each.result.error.message for each in history if each.result.error] == ["no"]
+    [failed] = [each for each in history if each.result.error]
+    assert [each.target for each in failed.result.calls] == ["fs.writeFile", "ws:shop#add"]
     state = await js("state")
     assert state == history[-1].result.value  # its randomness and its clock too
     assert {key: state[key] for key in state.keys() - {"random", "clock"}} == STATE
     assert await js("[counter.next(), withTax(10)]") == [2, 12]
     assert (await ws.repl("branch").eval("state.word")).value == "HI!"
-    assert (await repl.eval("1", request_id="request-4")).error.message == "no"
+    assert (await repl.eval(failed.source, request_id="request-4")).error.message == "no"
     assert await ws.fs.read_file("/workspace/attempted.txt") == b"stays"
     assert await ws.fs.read_file("/workspace/link") == bytes(number % 256 for number in range(2000))
+
+
+def layout(db):
+    objects = db.execute("SELECT type, name, tbl_name FROM sqlite_schema ORDER BY name").fetchall()
+    return [(*each, db.execute(f"PRAGMA {PRAGMAS[each[0]]}({each[1]})").fetchall()) for each in objects]
+
+
+def test_a_migrated_file_is_laid_out_like_a_new_one(tmp_path):
+    shutil.copy(ROOT / "tests" / "fixtures" / "format-1.db", tmp_path / "old.db")
+    with (
+        contextlib.closing(format.connect(tmp_path / "old.db")) as old,
+        contextlib.closing(format.blank()) as new,
+    ):
+        assert layout(old) == layout(new)

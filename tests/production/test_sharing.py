@@ -1,14 +1,10 @@
-"""Work that is cut into slices for a neighbour's sake gives the same answers, in the same order."""
+"""Large work that leaves the loop for a neighbour's sake gives the same answers, in the same order."""
 
 import asyncio
 import contextlib
 import random
 
-import pytest
-from computerd.protocol.steps import at_once
-
 from computerd.client.files import NewEntry
-from computerd.protocol import plain, values
 from tests.production.promises import assert_no_fault
 
 ROWS = "Array.from({ length: 20_000 }, (_, id) => ({ id, name: `é${id}`, gone: undefined, odd: [NaN] }))"
@@ -44,45 +40,16 @@ async def neighbour(daemon):
         assert task.cancel()
 
 
-def any_value(chance, depth=0):
-    if depth and (depth > 3 or chance.random() < 0.7):
-        long_text = "é\ud800" * (3000 if chance.random() < 0.01 else 1)
-        return chance.choice([None, True, 1.5, -7, 2**53 - 1, "", long_text, b"\0" * chance.randrange(99)])
-    count = chance.choice([0, 1, 5, 70, 200] if depth < 2 else [0, 1, 3])
-    items = [any_value(chance, depth + 1) for _ in range(count)]
-    return items if chance.random() < 0.5 else {f"key {at}": item for at, item in enumerate(items)}
-
-
-def test_packing_and_unpacking_in_steps_change_nothing():
-    chance, long = random.Random(1), 0
-    for _ in range(30):
-        value = any_value(chance)
-        packed, walk = values.pack(value), plain.Walk(1 << 30)
-        long += len(packed) > 10 * values.STEP_BYTES
-        assert at_once(values.unpack_in_steps(packed)) == value
-        assert at_once(walk.pack(at_once(walk.normalize(value)))) == packed
-        for damaged in packed[:-1], packed + b"\0":
-            with pytest.raises(ValueError):
-                at_once(values.unpack_in_steps(damaged))
-    assert long > 5
-
-
 async def test_a_neighbour_is_answered_while_a_large_value_is_converted(daemon, ws):
-    started = asyncio.Event()
-
-    async def mark():
-        started.set()
-
     async def take(rows):
-        return len(answers) - before, rows[-1]
+        return len(answers) - before[0], rows[-1]
 
-    await ws.provide("ws:t", {"mark": mark, "take": take})
-    await ws.repl().eval(f'import {{ mark, take }} from "ws:t"; const rows = {ROWS}')
+    await ws.provide("ws:t", {"take": take})
+    await ws.repl().eval(f'import {{ take }} from "ws:t"; const rows = {ROWS}')
     async with neighbour(daemon) as answers:
-        cell = asyncio.create_task(ws.repl().eval("(await Promise.all([mark(), take(rows)]))[1]"))
-        await started.wait()
-        before = len(answers)
-        meanwhile, last = (await cell).value
+        # The isolate logs once it has packed the rows, so what follows is the daemon's work.
+        cell, before = "const taken = take(rows); console.log(); await taken", []
+        meanwhile, last = (await ws.repl().eval(cell, on_log=lambda _: before.append(len(answers)))).value
     assert last == {"id": 19_999, "name": "é19999", "odd": [None]}
     assert meanwhile > 3
 
@@ -134,16 +101,6 @@ async def test_an_answer_from_the_daemons_own_function_is_taken_as_it_was_return
     assert result.value == 0
 
 
-async def test_resting_for_a_neighbour_does_not_count_against_a_timeout(daemon, ws):
-    async def run_up_a_debt():  # these cost little, and rest for over 2 s in all
-        return [(await ws.repl().eval("x" * 14_000_000)).error.kind for _ in range(11)]
-
-    await ws.provide("ws:t", {"run": run_up_a_debt})
-    async with neighbour(daemon):
-        result = await ws.repl().eval('import { run } from "ws:t"; run()', timeout_ms=2000)
-    assert (result.error, result.value) == (None, ["busy"] * 11)
-
-
 async def test_clients_that_leave_in_the_middle_of_sliced_work_harm_nobody(start_daemon):
     daemon, chance = start_daemon(), random.Random(1)
     entries = [NewEntry(f"{number}") for number in range(3000)]
@@ -178,7 +135,7 @@ async def test_clients_that_leave_in_the_middle_of_sliced_work_harm_nobody(start
     assert_no_fault(daemon)
 
 
-async def test_a_stop_still_answers_a_workspace_that_rests(start_daemon):
+async def test_a_stop_still_gives_answers_that_are_being_put_together(start_daemon):
     daemon = start_daemon()
     async with daemon.connect() as client:
         repl, cell = client.workspace("w").repl(), "for (let i = 0; i < 30_000; i++) console.log(i)"
@@ -187,14 +144,3 @@ async def test_a_stop_still_answers_a_workspace_that_rests(start_daemon):
             await first
         daemon.process.terminate()
         assert [len(each.logs.entries) for each in await asyncio.gather(*rest)] == [30_000] * 2
-
-
-async def test_an_eval_for_a_workspace_that_rests_outlives_its_connection(daemon, ws):
-    async with neighbour(daemon):
-        await ws.repl().eval("'x'.repeat(3e7)")
-        async with daemon.connect() as leaving:
-            repl = leaving.workspace(ws.name).repl()
-            sent = asyncio.gather(repl.eval("globalThis.ran = true"), return_exceptions=True)
-            await asyncio.sleep(0.02)
-        await sent
-        assert (await ws.repl().eval("globalThis.ran")).value is True

@@ -3,7 +3,6 @@
 Replay compares only effects and values. The probes read what cells left in variables, which it does not.
 """
 
-import contextlib
 import hashlib
 import io
 import json
@@ -47,6 +46,8 @@ async def test_a_wide_workspace_is_as_it_was_released(start_daemon, fixture, how
         for name, history in expected["histories"].items():
             assert [entry_of(each) for each in await ws.repl(name).history()] == history, name
 
+        await assert_no_secret_is_shown(ws, expected)
+
         await probe_heaps(ws, expected["probes"], calls)
         # After the probes, so that this release's cells replay on top of the old ones.
         verdicts = [(each.session, each.cells, each.error) for each in await ws.verify()]
@@ -86,10 +87,20 @@ async def repeat_requests(ws, expected):
             "error": result.error and result.error.kind,
             "execution_count": result.execution_count,
         } == request["outcome"], (request["session"], request["id"])
-    # These may be answered or refused, but must not run.
+    # An id whose attempt was pruned from format 1 has no source to compare, and is answered instead.
     for request in expected["refused_requests"]:
-        with contextlib.suppress(computerd.ComputerdError):
-            await repeat(request)
+        try:
+            assert (await repeat(request)).error.code == "max_attempts", request
+        except computerd.ComputerdError as refusal:
+            assert refusal.code == "invalid"
+
+
+async def assert_no_secret_is_shown(ws, expected):
+    entries = await ws.read_only().history()
+    shown = [entries, [call.arguments for entry in entries for call in await ws.calls(entry)]]
+    shown += [await ws.repl(name).history() for name in expected["histories"]]
+    text = repr(shown)
+    assert "[hidden]" in text and [secret for secret in expected["secrets"] if secret in text] == []
 
 
 async def probe_heaps(ws, probes, calls):

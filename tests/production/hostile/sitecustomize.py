@@ -22,6 +22,7 @@ if "computerd.isolate" in sys.orig_argv:
             answer = next(bridge.exchange(calls=calls).__await__())
             while not answer.done():
                 self._loop.pump(None)
+            return records.decode_replies(answer.result().replies)
 
         names = {"send": self._output.sock.sendall, "exchange": exchange, "report": b""}
         names |= {
