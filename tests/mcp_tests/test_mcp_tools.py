@@ -233,3 +233,17 @@ async def test_a_file_of_many_pieces(connect, ws):
             assert (await model.call("read_file", path="big", offset=line, limit=1))[
                 0
             ].text == f"{line:0999}\n"
+
+
+async def test_an_error_and_the_history_say_what_was_done(connect, ws):
+    await ws.provide("ws:mail", {"send": lambda to: {"id": 7}})
+    await ws.exec("export default () => require('ws:mail').send('from a script')")
+    async with connect() as model:
+        error = await model.eval("await require('ws:mail').send('ada'); null.x", fails=True, session="other")
+        assert 'stays done:\n  ws:mail#send("ada") -> {"id": 7}' in error
+        first = await model("history", since="1h", limit=1)
+        assert first.startswith("script") and 'send("from a script")' in first
+        [(tool, arguments)] = calls_in(first)
+        rest = await model(tool, **arguments)
+        assert rest.startswith('failed attempt at cell 1 (exception) in "other"') and "more" not in rest
+        assert "since: 'soon' is not" in await model("history", since="soon", fails=True)
