@@ -29,7 +29,11 @@ def _threads() -> ThreadPoolExecutor:
 
 
 async def run(size: int, work: Callable[..., T], *args: Any) -> T:
-    """Do `work` on about `size` bytes. If they are few, it is done without a pause."""
+    """Do `work` on about `size` bytes. If they are few, it is done without a pause.
+
+    Give it a plain function and plain data. The thread may be the last to hold them, and freeing one of
+    pycapnp's objects there would abort the process.
+    """
     if size < LARGE_BYTES:
         return work(*args)
     return await asyncio.get_running_loop().run_in_executor(_threads(), work, *args)

@@ -14,7 +14,7 @@ from typing import Any
 from computerd import fairness, rpc
 from computerd.calls import checked
 from computerd.calls.budget import Budgets
-from computerd.calls.checked import CheckedAnswer, CheckedCall
+from computerd.calls.checked import Checked, CheckedAnswer
 from computerd.calls.journal import AttemptJournal
 from computerd.calls.routes import Grants, Outside, Routes
 from computerd.config import Limits
@@ -32,7 +32,6 @@ _FAULT = records.CallError(
     "The daemon met a fault in handling this call, which it has logged. The call may have been done.",
     code="ERR_INTERNAL",
 )
-Checked = CheckedCall | Exception | None  # None for a cancellation
 
 
 class Bridge(rpc.Server):
@@ -79,8 +78,7 @@ class Bridge(rpc.Server):
             if len(self._unchecked) == 1:
                 self.tasks.spawn(self._accept_unchecked())
         else:
-            for call in batch:
-                self._accept(call, self._check(call))
+            self._accept_all(batch, checked.check_calls(batch, self._limits.max_payload_bytes))
         if self._replies or not (self._in_flight or self._unchecked):
             return self._take_replies()
         self._exchange = self._loop.create_future()
@@ -100,20 +98,13 @@ class Bridge(rpc.Server):
     async def _accept_unchecked(self) -> None:
         while self._unchecked and self._open:
             size, batch = self._unchecked[0]
-            results: list[Checked] = await fairness.run(size, list, map(self._check, batch))
-            for call, result in zip(batch, results, strict=True):
-                self._accept(call, result)
+            results = await fairness.run(size, checked.check_calls, batch, self._limits.max_payload_bytes)
+            self._accept_all(batch, results)
             self._unchecked.popleft()
 
-    def _check(self, call: Call) -> Checked:
-        try:
-            return (
-                None
-                if call.target == records.CANCEL
-                else checked.check_call(call, self._limits.max_payload_bytes)
-            )
-        except Exception as fault:
-            return fault
+    def _accept_all(self, batch: list[Call], results: list[Checked]) -> None:
+        for call, result in zip(batch, results, strict=True):
+            self._accept(call, result)
 
     def _accept(self, call: Call, result: Checked) -> None:
         seq, target = call.seq, call.target
@@ -265,9 +256,8 @@ class Bridge(rpc.Server):
             self._alarm.cancel()
         for seq in list(self._abortable):
             self._abort(seq, "was aborted as its cell ended", "ABORT_ERR")
-        for _ in "stored", "packed":  # a long answer from the file is packed by a task of its own
-            if self._in_flight:
-                await asyncio.wait(self._in_flight.values())
+        while self._in_flight:  # a long answer from the file goes on to be packed by a task of its own
+            await asyncio.wait(self._in_flight.values())
         await self.tasks.wait(ABORT_GRACE_SECONDS)
         for closing in self._routes.close_streams():
             self.tasks.spawn(closing)

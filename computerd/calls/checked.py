@@ -28,7 +28,20 @@ class CheckedAnswer:
     short: bytes  # for its action
 
 
-def check_call(call: records.Call, limit: int) -> CheckedCall | GuestError:
+Checked = CheckedCall | Exception | None  # None for a cancellation
+
+
+def check_calls(batch: list[records.Call], limit: int) -> list[Checked]:
+    results: list[Checked] = []
+    for call in batch:
+        try:
+            results.append(None if call.target == records.CANCEL else _check_call(call, limit))
+        except Exception as fault:  # it is that call's alone
+            results.append(fault)
+    return results
+
+
+def _check_call(call: records.Call, limit: int) -> CheckedCall | GuestError:
     target = call.target
     if len(call.args) > records.most_packed_bytes(limit):
         return unfit(target, "request", plain.TooLarge(), limit)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from computerd import fairness
+from computerd.calls import reports
 from computerd.calls.checked import CheckedAnswer, CheckedCall
 from computerd.config import Limits
 from computerd.protocol import credentials, records
@@ -99,7 +100,10 @@ class AttemptJournal:
 
     async def before_outside_call(self) -> None:
         """The world may act on this attempt's files, so they must outlive a crash too."""
-        if self._synced is None or (self._unsaved and time.monotonic() - self._synced_at > FLUSH_SECONDS):
+        is_overdue = self._unsaved and time.monotonic() - self._synced_at > FLUSH_SECONDS
+        if (
+            self._synced is None or is_overdue or self.database.epoch != self.epoch
+        ):  # then the mark is refused
             self._synced = self._mark(durable=True)
         synced = self._synced
         if self._in_order.waiting or not synced.done():
@@ -149,32 +153,7 @@ class AttemptJournal:
         return save, len(attempt.source) + len(actions) + len(outcome or b"") + payloads.size(arguments)
 
     async def confirmed(self, reported: bytes) -> bytes:
-        """The effects for the log. Raises ValueError unless they tell of the calls just as they were made."""
-        return await fairness.run(len(reported), self._confirm, reported) if reported or self._calls else b""
-
-    def _confirm(self, reported: bytes) -> bytes:
-        effects = records.decode_effects(reported)
-        unanswered: set[int] = set()
-        seq, changed = 0, False
-        for at, effect in enumerate(effects):
-            if type(effect) is Called:
-                # One that was refused before it was read may hold anything, so its arguments are not kept.
-                expected, logged = self._calls.get(seq) or (effect, records.concealed(effect, b""))
-                if effect != expected:
-                    raise ValueError("a call differs")
-                if logged is not expected:
-                    effects[at], changed = logged, True
-                unanswered.add(seq)
-                seq += 1
-            elif type(effect) is Reply:
-                is_true = (
-                    effect == self._replies.get(effect.seq) if effect.seq in self._calls else effect.error
-                )
-                if not is_true or effect.seq not in unanswered:
-                    raise ValueError("an answer differs")
-                unanswered.remove(effect.seq)
-            elif type(effect) is records.Cancelled:
-                raise ValueError("only the daemon cancels timers")
-        if unanswered or next(reversed(self._calls), -1) >= seq:
-            raise ValueError("a call or an answer is left out")
-        return records.encode(effects) if changed else reported
+        """See `reports.confirm`."""
+        if not reported and not self._calls:
+            return b""
+        return await fairness.run(len(reported), reports.confirm, reported, self._calls, self._replies)

@@ -67,8 +67,8 @@ class Timers:
 
     def now(self) -> float:
         while True:
-            monotonic, wall = time.monotonic() * 1000, time.time() * 1000
-            if time.monotonic() * 1000 - monotonic < MIN_STEP_MS / 4:  # else we were preempted in between
+            monotonic, wall = _monotonic_ms(), time.time() * 1000
+            if _monotonic_ms() - monotonic < MIN_STEP_MS / 4:  # else we were preempted in between
                 self._notice_step(wall, monotonic)
                 return wall - self._steps
 
@@ -82,3 +82,8 @@ class Timers:
             self._steps += step
             self.has_seen_step = True
         self._wall, self._monotonic = wall, monotonic
+
+
+def _monotonic_ms() -> float:
+    """It counts the time that the machine is suspended, as a replay afterwards would."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME) * 1000

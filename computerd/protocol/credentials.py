@@ -1,6 +1,7 @@
 """Finds credentials by their form, and hides them: before a call is stored, and when history is shown."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 HIDDEN = "[hidden]"
@@ -11,51 +12,58 @@ _HARMLESS_HEADER = re.compile(
     r"|idempotency-key|x-requested-with|.*-version|(x-)?(request|trace|correlation)(-id)?|traceparent",
     re.IGNORECASE,
 )
-_HEADERS = r"authorization|x-api-key|x-auth-token"
-_FIELDS = r"password|api[_-]?key|client_secret|access_token|refresh_token"
-_SECRET_KEY = re.compile(rf"(proxy-)?({_HEADERS})|(set-)?cookie|{_FIELDS}", re.IGNORECASE)
-_QUOTED = r"""(?:(?!\$\{)[^"'`\\\n])++(?=["'`\\])"""  # the inside of a literal, unless it is a template
-_SCHEME = r"(?:bearer|basic|token) "
+_HEADERS = "authorization", "x-api-key", "x-auth-token"
+_FIELDS = "password", "api_key", "api-key", "apikey", "client_secret", "access_token", "refresh_token"
+_SECRET_HEADER = re.compile(f"(proxy-)?({'|'.join(_HEADERS)})", re.IGNORECASE)
+_SECRET_KEY = re.compile(f"{_SECRET_HEADER.pattern}|(set-)?cookie|{'|'.join(_FIELDS)}", re.IGNORECASE)
 
-# Each keeps its first group, and hides the rest.
+_SCHEME = r"(?:bearer|basic|token) "
+_LITERAL = r"""(?P<secret>(?:(?!\$\{)[^"'`\\\n])++)["'`\\]"""  # not a template
+# A word to look for in the text in lower case, and what follows it where it introduces a secret.
 _IN_CODE = [
-    r"""(://[^\s/:?#"`]*+:)(?:(?!\$\{|',)[^\s/?#"`])+(?=@)""",
-    rf"""((?:{_HEADERS})\\?["']?\s?:\s?\\?["'`](?:{_SCHEME})?+){_QUOTED}""",
-    rf"""((?:{_HEADERS})["'](?:,|\]\s?=)\s?["'`]{_SCHEME}){_QUOTED}""",
-    rf"""(authorization: ?{_SCHEME})[\w.~+/=-]+""",
+    ("://", r"""[^\s/:?#"`]*+:(?!\d+[,;])(?P<secret>(?:(?!\$\{|',)[^\s/?#"`])+)@"""),
+    ("authorization:", rf" *+{_SCHEME}(?P<secret>[\w.~+/=-]+)"),
+    *((name, rf"""\\?["']?\s*+:\s*+\\?["'`](?:{_SCHEME})?+{_LITERAL}""") for name in _HEADERS),
+    # After a comma it could be the next of a list of names, so it must look like a key.
+    *(
+        (name, rf"""["'](?:,|\]\s*+=)\s*+["'`](?:{_SCHEME}|(?=[^"'`\d]*+\d))(?!{_SCHEME}){_LITERAL}""")
+        for name in _HEADERS
+    ),
 ]
 _IN_DATA = [
     *_IN_CODE,
-    rf"""((?:{_FIELDS})\\?"\s?:\s?\\?")(?:[^"\\]|\\[^"])+""",
-    rf"""((?:^|[?&])(?:{_FIELDS}|token)=)[^\s&"']+""",
+    *((name, r"""(\\?)"\s*+:\s*+\1"(?P<secret>(?:(?!\1")(?:\\.|[^"\\]))++)""") for name in _FIELDS),
+    *((name, rf"""(?<![^?&]{name})=(?P<secret>[^\s&"']+)""") for name in (*_FIELDS, "token")),
 ]
-_CODE_PATTERNS, _DATA_PATTERNS = (
-    [re.compile(pattern, re.IGNORECASE) for pattern in patterns] for patterns in (_IN_CODE, _IN_DATA)
+Rules = list[tuple[bytes, re.Pattern[bytes]]]
+_CODE_RULES, _DATA_RULES = (
+    [(word.encode(), re.compile(pattern.encode())) for word, pattern in rules]
+    for rules in (_IN_CODE, _IN_DATA)
 )
-# One of these is in whatever the rules above would change. Looking for them is far quicker.
+# One of these is in whatever would be hidden.
 _MARKS = b"://", b"headers", b"auth", b"cookie", b"password", b"key", b"secret", b"token"
 
 
 def may_be_in(data: bytes) -> bool:
-    lowered = data.lower()
-    return any(map(lowered.__contains__, _MARKS))
+    return any(map(data.lower().__contains__, _MARKS))
 
 
 def hide_in_code(text: str) -> str:
     """For source, and for errors that quote it. Only what is surely a credential is touched."""
-    return _hide_matches(text, _CODE_PATTERNS)
+    return _hide_in_text(text, _CODE_RULES)
 
 
 def hide(value: Any) -> Any:
     """A copy of plain data without its credentials."""
-    kind = type(value)
     if isinstance(value, str):
-        return _hide_matches(value, _DATA_PATTERNS)
+        return _hide_in_text(value, _DATA_RULES)
     if isinstance(value, bytes):
-        return hide(value.decode("latin-1")).encode("latin-1") if may_be_in(value) else value
-    if kind is list:
+        return _hide_in_bytes(value, _DATA_RULES)
+    if _SECRET_HEADER.fullmatch(_name_of(value)):
+        return _hide_entry(value)
+    if type(value) is list:
         return [hide(item) for item in value]
-    if kind is dict:
+    if type(value) is dict:
         return {key: _hide_field(str(key), item) for key, item in value.items()}
     return value
 
@@ -63,21 +71,55 @@ def hide(value: Any) -> Any:
 def _hide_field(key: str, value: Any) -> Any:
     if _SECRET_KEY.fullmatch(key):
         return HIDDEN
-    if key.lower() != "headers":
-        return hide(value)
-    if type(value) is dict:
-        return {name: _hide_header(name, item) for name, item in value.items()}
-    if type(value) is list and all(type(pair) is list and len(pair) == 2 for pair in value):
-        return [[name, _hide_header(name, item)] for name, item in value]
+    if key.lower() == "headers" and type(value) is dict:
+        return {name: _hide_header(str(name), item) for name, item in value.items()}
+    if key.lower() == "headers" and type(value) is list:
+        return [_hide_entry(item) if _name_of(item) else hide(item) for item in value]
     return hide(value)
 
 
-def _hide_header(name: Any, value: Any) -> Any:
-    return hide(value) if _HARMLESS_HEADER.fullmatch(str(name)) else HIDDEN
+def _name_of(entry: Any) -> str:
+    """Of a header given as [name, value] or as {name, value}. Empty for anything else."""
+    name = None
+    if type(entry) is list and len(entry) == 2:
+        name = entry[0]
+    elif type(entry) is dict and "value" in entry:
+        name = entry.get("name", entry.get("key"))
+    return name if type(name) is str else ""
 
 
-def _hide_matches(text: str, patterns: list[re.Pattern[str]]) -> str:
-    if may_be_in(text.encode(errors="surrogatepass")):
-        for pattern in patterns:
-            text = pattern.sub(rf"\1{HIDDEN}", text)
-    return text
+def _hide_entry(entry: Any) -> Any:
+    hidden, place = entry.copy(), 1 if type(entry) is list else "value"
+    hidden[place] = _hide_header(_name_of(entry), entry[place])
+    return hidden
+
+
+def _hide_header(name: str, value: Any) -> Any:
+    return hide(value) if _HARMLESS_HEADER.fullmatch(name) else HIDDEN
+
+
+def _hide_in_text(text: str, rules: Rules) -> str:
+    data = text.encode(errors="surrogatepass")
+    hidden = _hide_in_bytes(data, rules)
+    return text if hidden is data else hidden.decode(errors="surrogatepass")
+
+
+def _hide_in_bytes(data: bytes, rules: Rules) -> bytes:
+    pieces: list[bytes] = []
+    at = 0
+    for start, end in sorted(_secrets(data.lower(), rules)) if may_be_in(data) else ():
+        if start >= at:
+            pieces += data[at:start], HIDDEN.encode()
+        at = max(at, end)
+    return b"".join([*pieces, data[at:]]) if pieces else data
+
+
+def _secrets(lowered: bytes, rules: Rules) -> Iterator[tuple[int, int]]:
+    """Patterns are tried only where their word is: one search of a long text would take seconds."""
+    for word, pattern in rules:
+        at = 0
+        while (found := lowered.find(word, at)) >= 0:
+            at = found + len(word)
+            if match := pattern.match(lowered, at):
+                yield match.span("secret")
+                at = match.end("secret")

@@ -150,15 +150,19 @@ class Attempt:
 
     def outcome(self, report: Report, own: Transcript, cancelled_timers: list[int]) -> Outcome:
         ticks = self._output
-        logs = ticks.logs + own.logs
+        logs, results, dropped = (
+            ticks.logs + own.logs,
+            ticks.results + own.results,
+            ticks.dropped + own.dropped,
+        )
+        if self._display_bytes + own.display_bytes > DISPLAY_BYTES:  # only the cell's own are kept
+            results, dropped = own.results, dropped + len(ticks.results)
         if report.error:
             logs += [
                 (ERROR_LEVEL, records.timer_cancelled(timer)) for timer in cancelled_timers[:MAX_NAMED_TIMERS]
             ]
         cells = self.cells + (bool(self.request.session) and not report.error)
-        return Outcome(
-            report.value, report.error, logs, ticks.dropped + own.dropped, ticks.results + own.results, cells
-        )
+        return Outcome(report.value, report.error, logs, dropped, results, cells)
 
     def refuse(self, error: CellError) -> None:
         """None of its own code ran, so nothing is stored of it and its request id stays free."""

@@ -109,7 +109,7 @@ class Heap:
                 progress(point.cells, point.cells)
         finally:
             reading.cancel()
-        if self._replay_seconds > URGENT_CHECKPOINT_SECONDS and self.keeps_checkpoints:
+        if self._replay_seconds > URGENT_CHECKPOINT_SECONDS and self._keeps_checkpoints:
             self._take_checkpoint()
 
     def advance(self, point: Point, replay_seconds: float) -> None:
@@ -130,7 +130,7 @@ class Heap:
         unless a rollback is likely or would be slow.
         """
         self._resting = False
-        if not self.keeps_checkpoints:
+        if not self._keeps_checkpoints:
             self.drop()
         elif self._replay_seconds > MIN_CHECKPOINT_SECONDS:
             if self._replay_seconds > URGENT_CHECKPOINT_SECONDS or self._point.cells < self._wary_until:
@@ -151,7 +151,7 @@ class Heap:
             self._set_checkpoint(self._pool.fork(self.isolate, parked=True), self._point)
 
     @property
-    def keeps_checkpoints(self) -> bool:
+    def _keeps_checkpoints(self) -> bool:
         return self._pool.keeps_isolates and not self._from_source
 
     def _set_checkpoint(self, checkpoint: "asyncio.Task[Isolate]", point: Point) -> None:

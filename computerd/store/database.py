@@ -133,10 +133,7 @@ class Database:
             return False
         if job.durable and (self._db.in_transaction or self._quick_syncs < QUICK_SYNCS):
             return False
-        try:
-            self._run_batch([job], _Hurried(self._db))
-        except Exception as error:
-            job.error = explained(error)
+        self._run_batch([job], _Hurried(self._db))
         if isinstance(job.error, _NotQuick):
             job.error = None
             return False
@@ -176,9 +173,9 @@ class Database:
                 connection = self._connection or await self._open()
                 await connection._execute(self._run_batch, batch, self._db)  # type: ignore[no-untyped-call]
             except Exception as error:
-                for job in batch:
-                    job.error = explained(error)
+                _fail(batch, error)
             self._answer(batch)
+            batch.clear()  # aiosqlite keeps it, and the work must not be freed on its thread: see rpc
         self._pump = None
         self.on_idle()
 
@@ -215,6 +212,12 @@ class Database:
 
     def _run_batch(self, batch: list[_Queued], connection: Any) -> None:
         """The work gets `connection`."""
+        try:
+            self._run_transaction(batch, connection)
+        except Exception as error:
+            _fail(batch, error)
+
+    def _run_transaction(self, batch: list[_Queued], connection: Any) -> None:
         db = self._db
         if self._in_doubt:
             self._erase_failed_commit()
@@ -307,6 +310,11 @@ class Database:
             self._db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count")
         )
         self.used_bytes = (pages - free) * format.PAGE_BYTES
+
+
+def _fail(batch: list[_Queued], error: Exception) -> None:
+    for job in batch:
+        job.error = explained(error)
 
 
 def _lacks_room(error: BaseException) -> bool:

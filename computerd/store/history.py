@@ -3,7 +3,10 @@
 Credentials are hidden again on the way out, since source holds them and format 1 stored them.
 """
 
+import bisect
+import re
 import sqlite3
+from collections import Counter
 from dataclasses import dataclass
 
 from computerd.protocol import credentials, describe, records
@@ -14,6 +17,7 @@ PAGE_BYTES = 8 << 20
 MAX_EFFECTS = 1000
 MAX_ATTEMPT_BYTES = 4 << 20  # at one position
 MAX_ARGUMENT_BYTES = 1 << 20  # shown whole in one entry. `calls` gives the rest
+_QUOTED_LINE = re.compile(r".+:\d+\n(.*)\n\s*\^\n\n")  # with which a stack starts
 Described = list[tuple[str, str]]
 
 
@@ -30,8 +34,16 @@ class HistoryEntry:
     duration_ms: float
 
     def __post_init__(self) -> None:
-        self.source = credentials.hide_in_code(self.source)
+        stored, self.source = self.source, credentials.hide_in_code(self.source)
         if error := self.answer.outcome.error:
+            # A piece of a line may hold a credential without the words that give it away.
+            quote = _QUOTED_LINE.match(error.stack)
+            if (
+                quote
+                and (stored != self.source or "…" in quote[1])
+                and quote[1].strip("… ") not in self.source
+            ):
+                error.stack = error.stack[quote.end() :]
             error.message, error.stack = map(credentials.hide_in_code, (error.message, error.stack))
 
     def size(self) -> int:
@@ -73,16 +85,17 @@ def of_workspace(
 ) -> tuple[list[HistoryEntry], float]:
     """The entries, and the start of the next page or 0. A cell that forks have copied comes once."""
     limit = limit or DEFAULT_ENTRIES
-    query = """SELECT started_at, min(id), NULL, NULL FROM cells WHERE started_at >= ?1 GROUP BY started_at
+    query = """SELECT started_at, id, NULL, NULL FROM cells WHERE started_at >= ?1
                UNION ALL SELECT started_at, NULL, id, iif(outcome IS NULL, token, NULL) FROM attempts
                WHERE started_at >= ?1 AND NOT (in_log AND kind = 'cell'
                    AND EXISTS (SELECT 1 FROM cells WHERE cells.started_at = attempts.started_at))
                ORDER BY 1"""
     entries: list[HistoryEntry] = []
-    size = 0
+    size, listed_at = 0, None
     for started_at, cell, attempt, unfinished in db.execute(query, (since,)):
-        if unfinished in running:
+        if unfinished in running or (cell and started_at == listed_at):
             continue
+        listed_at = started_at if cell else listed_at
         entry = _cell(db, cell, _ran_in(db, started_at)) if cell else _attempt(db, attempt)
         size += entry.size()
         if entries and (len(entries) >= limit or size > PAGE_BYTES) and started_at > entries[-1].started_at:
@@ -126,15 +139,18 @@ def _cell(db: sqlite3.Connection, key: int, session: str) -> HistoryEntry:
 def _add_ticks(db: sqlite3.Connection, cell: int, group: list[HistoryEntry]) -> None:
     """A tick's effects are shown before those of the entry that followed it, which its eval made."""
     earlier: dict[int, Described] = {}
-    query = "SELECT started_at, attempt, effects FROM ticks WHERE cell = ? ORDER BY number LIMIT ?"
-    for started_at, token, effects in db.execute(query, (cell, MAX_EFFECTS)).fetchall() if group else ():
-        index = next((at for at, entry in enumerate(group) if entry.started_at >= started_at), len(group) - 1)
+    left_out = Counter[int]()
+    query = "SELECT started_at, attempt, effects FROM ticks WHERE cell = ? ORDER BY number"
+    times = [entry.started_at for entry in group]
+    for started_at, token, effects in db.execute(query, (cell,)) if group else ():
+        index = bisect.bisect_left(times, started_at, hi=len(group) - 1)
         if len(shown := earlier.setdefault(index, [])) < MAX_EFFECTS:
-            shown += _logged_effects(
-                db, token, effects, attempts.actions_of(db, token), MAX_ARGUMENT_BYTES // 256
-            )
+            actions = attempts.actions_of(db, token)
+            shown += _logged_effects(db, token, effects, actions, MAX_ARGUMENT_BYTES // MAX_EFFECTS)
+        else:
+            left_out[index] += 1
     for index, shown in earlier.items():
-        group[index].effects[:0] = shown
+        group[index].effects[:0] = shown + _more(left_out[index], "turns of timers")
 
 
 def _newest_attempts(db: sqlite3.Connection, keys: list[int]) -> list[HistoryEntry]:

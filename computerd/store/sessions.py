@@ -48,7 +48,7 @@ def fork(db: sqlite3.Connection, session: str, name: str, count: int) -> None:
     )
     for references in _chunks_in(db, copy, count):
         chunks.share(db, references)
-    undone.cancel_timers(db, name, undone=session)
+    undone.cancel_in_copy(db, name, session)
 
 
 def _set_aside(db: sqlite3.Connection, session: str) -> str:
@@ -77,6 +77,12 @@ def rewind(db: sqlite3.Connection, session: str, count: int) -> str:
     return backup
 
 
+def _other_backups(db: sqlite3.Connection, backup: str) -> list[str]:
+    query = """SELECT name FROM sessions
+               WHERE name != ?1 AND backup_of = (SELECT backup_of FROM sessions WHERE name = ?1)"""
+    return [name for (name,) in db.execute(query, (backup,))]
+
+
 def restore(db: sqlite3.Connection, session: str, backup: str) -> tuple[str, str]:
     """Returns the session that was restored, and the new backup."""
     query = "SELECT name FROM sessions WHERE backup_of = ? AND ?2 IN ('', name) ORDER BY set_aside DESC"
@@ -85,14 +91,17 @@ def restore(db: sqlite3.Connection, session: str, backup: str) -> tuple[str, str
         named = f" named {backup!r}" if backup else ""
         raise ComputerdError("notFound", f"the session {session!r} has no backup{named}")
     replaced = _set_aside(db, session) if log.first_id(db, session) is not None else ""
+    for other in _other_backups(db, row[0]):
+        undone.cancel_in_backup(db, row[0], other)
     db.execute("UPDATE sessions SET name = ?, backup_of = NULL WHERE name = ?", (session, row[0]))
-    if replaced:
-        undone.cancel_timers(db, session, undone=replaced)
     return row[0], replaced
 
 
 def delete(db: sqlite3.Connection, session: str) -> list[str]:
-    """Returns the names of the session and its backups."""
+    """Its backups go with it. Returns the names of all the sessions that have gone or changed."""
+    others = _other_backups(db, session)
+    for other in others:  # a restore of one could no longer see what fired in this
+        undone.cancel_in_backup(db, other, session)
     rows = db.execute("SELECT id, name FROM sessions WHERE ? IN (name, backup_of)", (session,)).fetchall()
     for key, _ in rows:
         first = key * log.POSITIONS
@@ -105,4 +114,4 @@ def delete(db: sqlite3.Connection, session: str) -> list[str]:
     for name in names:
         attempts.delete_session(db, name)
         requests.delete_session(db, name)
-    return names
+    return names + others

@@ -12,30 +12,34 @@ from computerd.protocol import records
 from computerd.store import log
 
 
-def cancel_timers(db: sqlite3.Connection, session: str, *, undone: str) -> None:
-    """`session` goes on from where `undone` once was."""
+def cancel_in_copy(db: sqlite3.Connection, copy: str, origin: str) -> None:
+    """`copy` has just been made of the first part of `origin`."""
+    _cancel(db, copy, origin, with_inherited=True)
+
+
+def cancel_in_backup(db: sqlite3.Connection, backup: str, other: str) -> None:
+    """Both are backups of one session.
+
+    A cancellation that `other` has only from a third log is left out. That log is either `backup` itself, in
+    which the timer may go on, or is compared with `backup` too.
+    """
+    _cancel(db, backup, other, with_inherited=False)
+
+
+def _cancel(db: sqlite3.Connection, session: str, undone: str, *, with_inherited: bool) -> None:
     ours, theirs = log.first_id(db, session) or 0, log.first_id(db, undone) or 0
     shared = _shared_cells(db, ours, theirs)
-    if not shared:
-        return
-    fired_here = {
-        effect.timer
-        for effect, _ in _effects_beyond(db, ours, theirs, shared)
-        if isinstance(effect, records.Fired | records.Leftover)
-    }
     timers: set[int] = set()
     acted = False
-    for effect, attempt in _effects_beyond(db, theirs, ours, shared):
+    for effect, attempt in _effects_beyond(db, theirs, ours, shared) if shared else ():
         if isinstance(effect, records.Called):
             acted = acted or records.acts(effect.target)
         elif isinstance(effect, records.Fired | records.Leftover | records.Dropped):
             timers.add(effect.timer)
             acted = acted or isinstance(effect, records.Dropped)
-        elif isinstance(effect, records.Cancelled):
-            # A rewind cancels timers for having fired in its backup. They go on if that is restored.
-            cancelled = set(effect.timers) if attempt else set(effect.timers) - fired_here
-            timers |= cancelled
-            acted = acted or bool(cancelled)
+        elif isinstance(effect, records.Cancelled) and (attempt or with_inherited):
+            timers.update(effect.timers)
+            acted = True
     if acted and timers:
         log.cancel_timers(db, session, records.Cancelled(sorted(timers), shared), time.time())
 

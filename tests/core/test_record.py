@@ -145,6 +145,9 @@ CREDENTIALS = [
     "await t.check(`postgres://me:${key}@db/shop`)",
     "await t.check({ url: 'x', headers: { 'Private-Token': key } }, 'y'.repeat(5000))",
     "await t.check(Buffer.from(JSON.stringify({ user: 'me', password: key })))",
+    "await t.check({ headers: [{ name: 'X-Odd', value: key }] }, [['Authorization', key]])",
+    """await t.check(JSON.stringify({ password: `a"${key}` }))""",
+    "await t.check(`grant_type=password&client_secret=${key}`)",
     "await t.check(`curl -H 'Authorization: Bearer ${key}' x`)",
 ]
 
@@ -176,6 +179,12 @@ async def test_credentials_are_sent_but_never_stored(start_daemon, origin):
     [
         f'({{ headers: {{ Authorization: "Bearer {SECRET}" }} }}).x.y',
         f"new Headers().set('authorization', 'Basic {SECRET}')",
+        f"new Headers().set('X-Api-Key',  '{SECRET}')",
+        f'({{ Authorization:\n    "Bearer {SECRET}" + null.x }})',
+        *(
+            f'[{{ Authorization: "Bearer {SECRET}" }}, "{"p" * n}", data, "{"q" * 200}"]'
+            for n in (20, 40, 60)
+        ),
         f"const db = `postgres://me:{SECRET}@db/shop`",
         f'const h = {{ "x-api-key": "{SECRET}" }}',
     ],
@@ -183,7 +192,7 @@ async def test_credentials_are_sent_but_never_stored(start_daemon, origin):
 async def test_a_credential_that_is_written_out_is_hidden_in_the_source_that_history_shows(ws, repl, source):
     await repl.eval(source)
     [entry] = await repl.history()
-    assert entry.source == source.replace(SECRET, credentials.HIDDEN) and SECRET not in repr(entry)
+    assert entry.source == source.replace(SECRET, credentials.HIDDEN) and SECRET[-6:] not in repr(entry)
 
 
 @pytest.mark.parametrize(
@@ -192,6 +201,7 @@ async def test_a_credential_that_is_written_out_is_hidden_in_the_source_that_his
         "fetch(url, { headers: { Authorization: `Bearer ${key}`, 'x-api-key': key } })",
         "({ Authorization: 'Bearer ' + key })",
         "const urls = ['http://host:8080','me@example.com', `a://me:${password}@b`, 'https://x.y/@z:1@2']",
+        "const to = 'http://localhost:8080,bob@example.com', names = ['x-api-key', 'content-type']",
         "const columns = ['password', 'authorization', 'token']; ({ cookie: 'oat' })",
     ],
 )
@@ -248,3 +258,12 @@ async def test_reading_creates_no_workspace(client):
     await ws.repl().eval("const x = 1")
     assert [each.name for each in await reader.repl().variables()] == ["x"]
     assert ws.name in [each.name for each in await client.workspaces()]
+
+
+async def test_work_that_the_databases_thread_last_did_is_not_freed_there(start_daemon):
+    """It leads to the client's watcher, and freeing that off the loop aborts the daemon."""
+    async with start_daemon().connect() as client:
+        ws = client.workspace()
+        for _ in range(60):
+            assert (await ws.repl().eval("require('fs').readdirSync('/').length", on_log=id)).value == 2
+            await ws.sessions()

@@ -130,6 +130,21 @@ async def test_a_rewind_cancels_a_timer_that_acted_in_what_it_cuts_and_a_restore
     assert mail.sent == ["once", "twice"]
 
 
+@pytest.mark.parametrize("cut_to", [0, 1])
+@pytest.mark.parametrize("deleted", [False, True])
+async def test_a_restore_knows_what_was_sent_in_any_other_backup(ws, repl, js, mail, cut_to, deleted):
+    await js(f"{SETUP} {ACTING['as an interval']}; 0")
+    await js("await sleep(5)")
+    quiet = await repl.rewind(1)
+    await js(LET_IT_FIRE)
+    sending = await repl.rewind(cut_to)
+    if deleted:
+        await ws.repl(sending).delete()
+    await repl.restore(quiet)
+    assert cancellations(await repl.eval(LET_IT_FIRE))
+    assert mail.sent == ["once"]
+
+
 async def test_a_restore_spares_another_timer_with_the_same_number(repl, js, mail):
     await js(SETUP)
     await js("setInterval(() => go && (go = false, send('kept')), 1); 0")
