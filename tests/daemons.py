@@ -1,5 +1,6 @@
 """A real daemon in a temporary folder."""
 
+import contextlib
 import os
 import shutil
 import socket
@@ -73,3 +74,14 @@ class Daemon:
     def isolates(self):
         """The zygote first, then its descendants by age."""
         return sorted(psutil.Process(self.pid).children(), key=lambda child: (child.create_time(), child.pid))
+
+    def checkpoints(self):
+        """The pids of those that are parked. Only a checkpoint has one socket and no second for calls."""
+        parked = set()
+        for child in self.isolates():
+            with contextlib.suppress(OSError, psutil.NoSuchProcess):
+                held = [os.readlink(link) for link in Path(f"/proc/{child.pid}/fd").iterdir()]
+                sockets = sum(target.startswith("socket:") for target in held)
+                if sockets == 1 and child.status() == psutil.STATUS_SLEEPING:
+                    parked.add(child.pid)
+        return parked

@@ -7,6 +7,7 @@ import pytest
 from computerd import ComputerdError, Disconnected
 from tests.bridge import tools
 from tests.daemons import ROOT, Daemon
+from tests.production.promises import heard
 
 CONFIG = """
 [limits]
@@ -77,10 +78,13 @@ async def test_a_function_knows_its_call(module, js):
 
 
 async def test_the_deadline_aborts_the_function(module, js):
-    errors = await js(f"Promise.all([t.late(60){CAUGHT}, t.late_blocking(1.2){CAUGHT}])")
+    errors = await js(f"Promise.all([t.late(60){CAUGHT}, t.late_blocking(5){CAUGHT}])")
     assert [error[2] for error in errors] == ["ETIMEDOUT"] * 2
-    await asyncio.sleep(0.4)
-    assert await js("t.take_events()") == ["aborted"]
+    events = []
+    async with asyncio.timeout(30):
+        while len(events) < 2:
+            events += await js("t.take_events()")
+    assert events == ["aborted"] * 2
 
 
 async def test_a_cell_ends_only_after_its_calls(module, repl, js):
@@ -216,7 +220,7 @@ async def test_a_host_function_keeps_its_workspace_while_that_waits_to_be_delete
     cell = asyncio.create_task(ws.repl().eval('import { copy } from "ws:files"; copy()', timeout_ms=5000))
     await called.wait()
     deleted = asyncio.create_task(ws.delete())
-    await asyncio.sleep(0.05)
+    await heard(client)
     deleting.set()
     assert (await cell).value == [3_000_000, "busy"]
     await deleted

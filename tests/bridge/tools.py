@@ -57,7 +57,12 @@ async def late(seconds):
 
 
 def late_blocking(seconds):
-    time.sleep(seconds)
+    try:
+        for _ in range(round(seconds * 100)):  # an abort lands between two lines
+            time.sleep(0.01)
+    except asyncio.CancelledError:
+        events.append("aborted")
+        raise
     events.append("landed")
 
 

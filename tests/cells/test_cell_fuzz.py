@@ -49,9 +49,12 @@ def script_of(source, check):
 
 
 def test_any_text_gives_a_script_with_the_same_lines_or_a_syntax_error(check):
+    scripts = 0
     for source in soups(PIECES + MODULE_PIECES * 3, 8000):
         if script := script_of(source, check):
+            scripts += 1
             assert re.findall("[\r\n]", script.removesuffix("\n;void 0")) == re.findall("[\r\n]", source)
+    assert scripts > 300
 
 
 def test_a_cell_is_valid_just_if_it_is_a_script_a_function_body_or_an_object(check):

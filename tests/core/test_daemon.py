@@ -146,8 +146,14 @@ async def test_a_repeated_request_runs_nothing(start_daemon):
         assert (await ws.repl().eval("require('fs').readFileSync('log', 'utf8')")).value == "xxx"
 
 
-async def test_a_cell_outlives_its_clients_disconnect(daemon, ws, repl):
-    cell = "console.log(); await new Promise(r => setTimeout(r, 100)); const kept = Math.random(); kept"
+async def test_a_cell_outlives_its_clients_disconnect(daemon, client, ws, repl):
+    cell = "console.log(); await require('ws:gate').wait(); const kept = Math.random(); kept"
+    release, waits = asyncio.Event(), []
+
+    async def wait():
+        waits.append(await release.wait())
+
+    await ws.provide("ws:gate", {"wait": wait})
     async with daemon.connect() as leaving:
         began = asyncio.Event()
         doomed = leaving.workspace(ws.name).repl().eval(cell, request_id="r", on_log=lambda _: began.set())
@@ -155,5 +161,8 @@ async def test_a_cell_outlives_its_clients_disconnect(daemon, ws, repl):
         await began.wait()
     with pytest.raises(Disconnected):
         await task
+    await client.status()  # the daemon has seen the disconnect
+    release.set()
     retried = await repl.eval(cell, request_id="r")
+    assert len(waits) == 1
     assert (retried.execution_count, retried.value) == (1, (await repl.eval("kept")).value)

@@ -48,7 +48,10 @@ async def test_a_session_equals_its_successful_cells(start_daemon, js, seed, idl
     for life in range(3):
         async with (daemon.restart() if life else daemon).connect() as client:
             repl = client.workspace("w").repl()
-            for _ in range(15):
+            for turn in range(15):
+                if turn == 7 and 0 < idle_seconds < 1:
+                    while (await client.status()).open_workspaces:  # until it is evicted
+                        await asyncio.sleep(0.01)
                 code = chance.choice([PROBE, cell(chance), cell(chance)]) if succeeded else SETUP
                 roll = chance.random() if succeeded else 1
                 if roll < 0.3:
@@ -59,7 +62,7 @@ async def test_a_session_equals_its_successful_cells(start_daemon, js, seed, idl
                     with contextlib.suppress(psutil.NoSuchProcess):
                         chance.choice(daemon.isolates()).kill()
                 elif roll < 0.45:
-                    await asyncio.sleep(0.3)
+                    await asyncio.sleep(0.03)  # a pause, in which a checkpoint may be taken
                 result = await repl.eval(code)
                 succeeded.append((code, result.value))
                 assert (result.error, result.execution_count) == (None, len(succeeded))

@@ -7,6 +7,7 @@ import sqlite3
 import pytest
 
 import computerd
+from tests.production.promises import eventually, heard, until_due
 
 SPOIL = "state.n++; console.log('spoiled');"
 HOGS = [
@@ -62,12 +63,12 @@ async def running(repl, code=SPOIL + "for (;;);", **options):
     return task
 
 
-async def test_cancel_ends_running_and_waiting_cells_of_that_session_only(ws, repl):
+async def test_cancel_ends_running_and_waiting_cells_of_that_session_only(client, ws, repl):
     await repl.eval("const state = {n: 0}")
     spinning = await running(repl)
     waiting = asyncio.create_task(repl.eval("state.n = 9"))
     other = asyncio.create_task(ws.repl("other").eval("1"))
-    await asyncio.sleep(0.01)
+    await heard(client)
     await repl.cancel()
     assert (await waiting).error.kind == "cancelled"
     assert (await other).value == 1
@@ -96,11 +97,13 @@ async def test_an_isolate_that_dies(start_daemon):
 
 
 async def test_rollback_does_not_replay_a_costly_history(daemon, ws, repl):
+    earlier = daemon.checkpoints()
     await repl.eval("const state = {n: 0}; for (let i = 0; i < 2e6; i++);")
-    await asyncio.sleep(0.2)  # the pause that a checkpoint waits for
+    await eventually(lambda: daemon.checkpoints() - earlier)
     await repl.eval("state.n++")
     with contextlib.closing(sqlite3.connect(daemon.file_of(ws.name))) as db, db:
-        db.execute("UPDATE cells SET digest = x'01' WHERE position = 1")  # a replay would diverge
+        # A replay would diverge.
+        assert db.execute("UPDATE cells SET digest = x'01' WHERE position = 1").rowcount == 1
     assert (await repl.eval("state.n++; null.x")).error
     assert (await repl.eval("state.n")).value == 1
 
@@ -126,9 +129,9 @@ async def test_replay_time_does_not_count_against_the_timeout(start_daemon):
 )
 async def test_a_leftover_timer_cannot_make_a_session_unusable(ws, repl, leftover):
     await repl.eval(
-        f"let innocent = 0; setTimeout(() => innocent++, 1); {leftover}; setTimeout(() => innocent++, 1); 0"
+        f"let innocent = 0; setTimeout(() => innocent++, 1); {leftover}; setTimeout(() => innocent++, 1);"
+        + until_due(1)
     )
-    await asyncio.sleep(0.01)
     result = await repl.eval("innocent", timeout_ms=100)
     assert result.value == 2
     assert "was cancelled" in result.logs.entries[0].text
@@ -146,7 +149,6 @@ async def test_a_leftover_timer_is_blamed_for_the_limits_that_it_passes(start_da
         for name, body in bodies.items():
             repl = client.workspace("w").repl(name)
             await repl.eval(f"setImmediate(() => {{ {body} }}); 0")
-            await asyncio.sleep(0.01)
             result = await repl.eval("1")
             assert (result.value, result.error) == (1, None)
             assert "was cancelled" in result.logs.entries[0].text
@@ -159,7 +161,6 @@ async def test_a_cell_that_starts_again_repeats_no_call_id_and_streams_only_its_
         "import { note } from 'ws:ids';"
         "setImmediate(async () => { console.log('lost'); await note(); new Uint8Array(2e9) }); 0"
     )
-    await asyncio.sleep(0.01)
     result = await repl.eval("await note(); console.log('kept')", on_log=streamed.append)
     assert len(ids) == len(set(ids)) == 2
     assert [entry.text[:8] for entry in result.logs.entries] == ["Timer #1", "kept"]
@@ -167,14 +168,11 @@ async def test_a_cell_that_starts_again_repeats_no_call_id_and_streams_only_its_
 
 
 async def test_a_cell_that_times_out_leaves_earlier_timers_alone(repl):
-    await repl.eval(
-        "let beats = 0; setInterval(() => beats++, 1); const nap = new Promise(r => setTimeout(r, 1))"
-    )
-    await asyncio.sleep(0.01)
-    assert (await repl.eval("await nap; for (;;);", timeout_ms=100)).error.kind == "timeout"
-    assert (
-        await repl.eval("await nap; const n = beats; await new Promise(r => setTimeout(r, 3)); beats > n")
-    ).value
+    await repl.eval("let beats = 0; setInterval(() => beats++, 1); const nap = new Promise(setImmediate)")
+    beat = "await nap; const n = beats; await new Promise(r => setTimeout(r, 3)); console.log(beats > n);"
+    timed_out, after = await repl.eval(beat + "for (;;);", timeout_ms=200), await repl.eval(beat)
+    assert (timed_out.error.kind, after.error) == ("timeout", None)
+    assert [entry.text for each in (timed_out, after) for entry in each.logs.entries] == ["true", "true"]
 
 
 async def test_limits_on_source_and_timeout(start_daemon):

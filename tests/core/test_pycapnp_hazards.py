@@ -5,6 +5,8 @@ import random
 import subprocess
 import sys
 
+from tests.production.promises import heard
+
 THREADED_HOST = """
 import asyncio, gc, sys, threading
 import computerd
@@ -74,7 +76,15 @@ async def test_raced_cancellations_kill_nothing_and_leave_no_half_cell(ws, repl)
 
 async def test_arguments_are_still_whole_after_their_call_has_ended(daemon, ws, repl):
     text = "é" * 400_000
-    blocker = asyncio.create_task(repl.eval("await new Promise(r => setTimeout(r, 300))"))
+    blocking, release = asyncio.Event(), asyncio.Event()
+
+    async def block():
+        blocking.set()
+        await release.wait()
+
+    await ws.provide("ws:gate", {"block": block})
+    blocker = asyncio.create_task(repl.eval("await require('ws:gate').block()"))
+    await blocking.wait()
     async with daemon.connect() as leaving:
         theirs = leaving.workspace(ws.name)
         queued = [
@@ -83,9 +93,14 @@ async def test_arguments_are_still_whole_after_their_call_has_ended(daemon, ws, 
                 theirs.exec("export default x => x.list", {"list": [text] * 6}, request_id="script")
             ),
         ]
-        await asyncio.sleep(0.01)
-        await theirs.sessions()  # calls arrive in order
-    await asyncio.gather(blocker, *queued, return_exceptions=True)
+        await heard(leaving)
+        await theirs.sessions()  # calls on one workspace arrive in order
+    await asyncio.gather(*queued, return_exceptions=True)
+    await ws.sessions()  # the daemon has seen the disconnect
+    release.set()
+    await blocker
+    await repl.variables()  # takes its turn after both, which have run without being asked for again
+    assert [each.kind for each in await ws.history()] == ["cell", "cell", "script"]
     assert (await repl.eval(f"'{text}'", request_id="cell")).value == text
     again = await ws.exec("export default x => x.list", {"list": [text] * 6}, request_id="script")
     assert again.value == [text] * 6

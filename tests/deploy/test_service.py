@@ -67,7 +67,7 @@ async def test_activation_readiness_watchdog_and_drain(service, manager, tmp_pat
         await expect(manager, "READY=1")
         status = await client.status()
         assert status.pid == service.pid
-        assert all(status.sandbox.values()), status.sandbox_problems
+        assert set(status.sandbox.values()) == {True}, status.sandbox_problems
         for _ in range(3):
             await expect(manager, "WATCHDOG=1")
 

@@ -131,18 +131,24 @@ def test_host_functions_that_call_back_never_hang(connected, workspace):
 
 def test_closing_ends_the_calls_of_other_threads_but_not_their_cells(daemon, connected, workspace):
     running = threading.Event()
-    source = 'console.log("running"); await new Promise((resolve) => setTimeout(resolve, 300)); "done"'
+    source = """console.log("running");
+        while (!require("fs").existsSync("go")) await new Promise((resolve) => setTimeout(resolve, 5));
+        'done'"""
     with ThreadPoolExecutor(1) as pool:
         call = pool.submit(workspace.repl().eval, source, request_id="r", on_log=lambda _: running.set())
         running.wait()
         assert not connected.closed
         connected.close()
-        assert isinstance(call.exception(), computerd.Disconnected) or call.result().value == "done"
+        assert isinstance(call.exception(), computerd.Disconnected)
     assert connected.closed
     with pytest.raises(computerd.Disconnected):
         workspace.sessions()
     with computerd.connect_blocking(daemon.socket) as again:
-        assert again.workspace(workspace.name).repl().eval(source, request_id="r").value == "done"
+        same = again.workspace(workspace.name)
+        same.fs.write_file("go", "")
+        assert same.repl().eval("1").execution_count == 2
+        retried = same.repl().eval(source, request_id="r")
+        assert (retried.value, retried.execution_count) == ("done", 1)
 
 
 def test_a_daemon_that_is_absent_or_dies(start_daemon, tmp_path):

@@ -118,6 +118,17 @@ async def eventually(condition, seconds=30):
         await asyncio.sleep(0.01)
 
 
+async def heard(client):
+    """Returns once the daemon has the requests of the tasks that were just created."""
+    await asyncio.sleep(0)  # each sends in its first step
+    await client.status()
+
+
+def until_due(milliseconds):
+    """Ends a cell whose timers must be due for the next. It never waits, so none fires in it."""
+    return f"for (const end = Date.now() + {milliseconds + 1}; Date.now() < end; ) for (let i = 1e3; i--; );"
+
+
 def running(process):
     with contextlib.suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import random
+import select
 from types import SimpleNamespace
 
 import psutil
@@ -11,7 +12,7 @@ import pytest
 import computerd
 from computerd.client import link
 from computerd.errors import ComputerdError
-from tests.production.promises import assert_no_fault
+from tests.production.promises import assert_no_fault, eventually
 
 MIB = 1 << 20
 
@@ -222,12 +223,15 @@ async def test_a_client_that_dies_with_answers_unread_and_requests_unheard_is_le
     async with daemon.connect() as client:
         files = client.workspace().fs
         await files.stat(".")
-        loop.remove_reader(link._open[client._link][0].transport._fd)
+        transport = link._open[client._link][0].transport
+        assert loop.remove_reader(transport._fd)
         asked = [asyncio.create_task(files.stat("."))]
-        await asyncio.sleep(0.1)
+        await eventually(lambda: select.select([transport._fd], [], [], 0)[0])
         process.suspend()
+        await eventually(lambda: process.status() == psutil.STATUS_STOPPED)
+        written = transport.written
         asked += [asyncio.create_task(files.stat(".")) for _ in range(requests)]
-        await asyncio.sleep(0.1)
+        await eventually(lambda: transport.written >= written + requests and not transport._unsent)
     process.resume()
     await asyncio.gather(*asked, return_exceptions=True)
     async with daemon.connect() as client, asyncio.timeout(10):

@@ -1,8 +1,8 @@
 """Every kind of process is killed at every step of an eval, of a rollback and of a recovery."""
 
-import asyncio
 import contextlib
 import io
+import signal
 import uuid
 
 import pytest
@@ -10,6 +10,7 @@ import pytest
 from computerd.errors import ComputerdError, Disconnected
 from tests.production import trap
 from tests.production.promises import (
+    SPARES,
     Account,
     assert_no_fault,
     assert_no_leak,
@@ -37,7 +38,17 @@ EVAL = [
     ("costly", "after fork", 0),
     ("throwing", "after record failure", 0),
     ("throwing", "before fork", 0),
+    ("throwing", "after fork", 0),
 ]
+# The failed cell's isolate is gone by then, and the next has yet to come.
+NO_ISOLATE = [("throwing", "after record failure", 0), ("throwing", "before fork", 0)]
+# An eval does not use the zygote, and each new one is slow to start.
+FOR_ZYGOTE = [("calling", "after call out", 0), ("costly", "before fork", 0), ("throwing", "before fork", 0)]
+STEPS_OF = {
+    "isolate": [step for step in EVAL if step not in NO_ISOLATE],
+    "checkpoint": EVAL,
+    "zygote": FOR_ZYGOTE,
+}
 RECOVERY = ["after open", "before fork", "after fork", "after read log", "before ask", "after ask"]
 
 
@@ -46,14 +57,23 @@ def trapped(start_daemon):
     return start_daemon(prefix=trap.PREFIX)
 
 
-async def with_history(daemon):
+async def with_history(daemon, checkpoint=True):
     account = Account(uuid.uuid4().hex)
     async with daemon.connect() as client:
         await account.attach(client)
-        for kind in "calling", "costly", "pure":
-            assert (await account.run(kind)).error is None
-        await account.repl.variables()  # by now the checkpoint exists
+        assert (await account.run("calling")).error is None
+        if checkpoint:
+            await renew_checkpoint(daemon, account)
+        else:
+            assert (await account.run("costly")).error is None
+        assert (await account.run("pure")).error is None
     return account
+
+
+async def renew_checkpoint(daemon, account):
+    earlier = daemon.checkpoints()
+    assert (await account.run("costly")).error is None
+    await eventually(lambda: daemon.checkpoints() - earlier, 10)
 
 
 async def survive(daemon, account, kind, moment, victim, skip=0):
@@ -65,8 +85,10 @@ async def survive(daemon, account, kind, moment, victim, skip=0):
         with contextlib.suppress(Disconnected):
             await account.ask(request)
         await eventually(lambda: trap.sprung(daemon), 10)
+    assert victim in trap.killed(daemon), f"there was no {victim} {moment} of a {kind} cell"
     if victim == "daemon":
-        daemon.restart()
+        assert daemon.process.wait(10) == -signal.SIGKILL
+        daemon.start()
         await eventually(lambda: not any(map(running, children)))
     async with daemon.connect() as client:
         await account.attach(client)
@@ -90,25 +112,27 @@ async def test_the_daemon_dies_in_an_eval(trapped):
             assert result.error is None, moment
 
 
-@pytest.mark.parametrize("victim", ["isolate", "checkpoint", "zygote"])
+@pytest.mark.parametrize("victim", STEPS_OF)
 async def test_a_child_dies_in_an_eval(trapped, victim):
     account = await with_history(trapped)
-    for kind, moment, skip in EVAL:
+    for kind, moment, skip in STEPS_OF[victim]:
+        async with trapped.connect() as client:
+            await account.attach(client)
+            for _ in range(SPARES + 1 if victim == "zygote" else 0):  # it is replaced only when it is needed
+                assert (await account.workspace.exec("export default 1")).value == 1
+            await renew_checkpoint(trapped, account)
         result = await survive(trapped, account, kind, moment, victim, skip)
         if victim in ("checkpoint", "zygote") and kind != "throwing":
             assert result.error is None, moment
-        if victim != "zygote":
-            async with trapped.connect() as client:
-                await account.attach(client)
-                assert (await account.run("costly")).error is None  # for a new checkpoint
     await assert_no_leak(trapped)
 
 
 @pytest.mark.parametrize("victim", ["daemon", "isolate", "zygote"])
 async def test_a_death_during_recovery_costs_nothing(start_daemon, victim):
     daemon = start_daemon("[isolates]\nidle_seconds = 0\nspares = 0", prefix=trap.PREFIX)
-    account = await with_history(daemon)
-    for moment in RECOVERY if victim == "daemon" else RECOVERY[1:]:
+    account = await with_history(daemon, checkpoint=False)
+    # Only the daemon can be killed as it opens the file, and there is no isolate before the fork.
+    for moment in RECOVERY[{"daemon": 0, "zygote": 1, "isolate": 2}[victim] :]:
         if moment == "after open":
             daemon.restart()
         assert (await survive(daemon, account, "calling", moment, victim)).error is None, moment
@@ -116,8 +140,8 @@ async def test_a_death_during_recovery_costs_nothing(start_daemon, victim):
 
 async def test_a_child_that_dies_before_it_is_known_is_reaped(trapped):
     account = await with_history(trapped)
-    for kind in "costly", "throwing":
-        await survive(trapped, account, kind, "before fork", "children")
+    for kind, moment in ("costly", "before adopt"), ("throwing", "after clone"):
+        await survive(trapped, account, kind, moment, "stranger")
     await assert_no_leak(trapped)
 
 
@@ -135,6 +159,7 @@ async def test_a_cut_off_import_leaves_nothing(trapped):
         trap.set_trap(trapped, "after import", "daemon")
         with pytest.raises(Disconnected):
             await client.workspace("copy").import_from(io.BytesIO(copy.getvalue()))
+    assert list(trapped.state_dir.rglob("*.part*"))
     async with trapped.restart().connect() as client:
         with pytest.raises(ComputerdError, match="no workspace"):
             await client.workspace("copy").verify()
@@ -160,13 +185,16 @@ async def test_dropping_one_leftover_timer_does_not_repeat_anothers_call(ws, rep
     await ws.provide("ws:outbox", {"send": sent.append})
     await js("""
         import { send } from "ws:outbox";
-        setTimeout(() => { send("once"); require("fs").appendFileSync("/workspace/trail", "x") }, 200);
-        setTimeout(() => { require("fs").statSync("/workspace"); new ArrayBuffer(2 ** 30) }, 201);
+        setImmediate(() => { send("once"); require("fs").appendFileSync("/workspace/trail", "x") });
+        setImmediate(() => { require("fs").statSync("/workspace"); new ArrayBuffer(2 ** 30) });
     """)
-    await asyncio.sleep(0.25)
-    assert await js("1") == 1
+    assert sent == []
+    result = await repl.eval("1")
+    assert result.value == 1
+    assert [entry.text.partition(":")[0] for entry in result.logs.entries] == ["Timer #2 was cancelled"]
+    assert await js("2") == 2
     assert await ws.fs.read_file("/workspace/trail") == b"x"
-    assert sent in ([], ["once"])
+    assert sent == ["once"]
 
 
 async def test_random_kills_under_load():

@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import fcntl
 import random
 import socket
 import struct
+import termios
 import tracemalloc
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from computerd.client.link import Link
 from computerd.errors import ComputerdError
 from computerd.protocol import nodes, values
 from computerd.protocol.values import ExtType
-from tests.production.promises import assert_no_fault, assert_no_leak
+from tests.production.promises import assert_no_fault, assert_no_leak, eventually
 
 HOSTILE = {"PYTHONPATH": str(Path(__file__).with_name("hostile"))}
 SAMPLE = {
@@ -109,8 +111,11 @@ async def conversation(*requests):
         async with rpc.running():
             link = Link(ours)
             calls = [asyncio.create_task(each(Client(link).workspace("garbage"))) for each in requests]
-            await asyncio.sleep(0.05)
-            said = theirs.recv(1 << 24)
+            calls.append(asyncio.create_task(Client(link).workspace("the last").sessions()))
+            theirs.setblocking(False)
+            said = b""
+            while b"the last" not in said:
+                said += await asyncio.get_running_loop().sock_recv(theirs, 1 << 24)
             await link.close()
             await asyncio.gather(*calls, return_exceptions=True)
     return said
@@ -120,6 +125,11 @@ def connect(daemon):
     sock = socket.socket(socket.AF_UNIX)
     sock.connect(daemon.socket)
     return sock
+
+
+async def taken(sock):
+    """Returns once the other end has read all that was sent, or has hung up."""
+    await eventually(lambda: not any(fcntl.ioctl(sock, termios.TIOCOUTQ, bytes(4))))
 
 
 async def test_garbage_on_the_socket(start_daemon):
@@ -136,11 +146,15 @@ async def test_garbage_on_the_socket(start_daemon):
         bystander = client.workspace("bystander").repl()
         await bystander.eval("let n = 0")
         for round_number, start in enumerate(range(0, len(garbage), 25), 1):
-            with contextlib.ExitStack() as sockets:
-                for each in garbage[start : start + 25]:
-                    sockets.enter_context(connect(daemon)).sendall(each)
+            with contextlib.ExitStack() as stack:
+                senders = [
+                    (stack.enter_context(connect(daemon)), each) for each in garbage[start : start + 25]
+                ]
+                for sock, each in senders:
+                    sock.sendall(each)
                 assert (await bystander.eval("++n")).value == round_number
-                await asyncio.sleep(0.01)
+                for sock, _ in senders:
+                    await taken(sock)
     await assert_no_leak(daemon)
     assert_no_fault(daemon)
     assert all(line.startswith("{") for line in daemon.log.splitlines())
@@ -156,11 +170,14 @@ async def test_a_client_that_never_reads_takes_bounded_memory(start_daemon):
         with connect(daemon) as deaf:
             deaf.setblocking(False)
             step = len(said) // 100
-            for at in range(0, len(said), step):
-                with contextlib.suppress(OSError):
-                    deaf.send(said[at : at + step])
+            for _ in range(100):
+                with contextlib.suppress(BlockingIOError):  # the daemon has stopped reading
+                    said = said[deaf.send(said[:step]) :]
                 assert len(await client.workspace("garbage").sessions()) == 1
                 most = max(most, process.memory_info().rss)
+            deaf.settimeout(30)
+            with deaf.makefile("rb") as answers:
+                assert b"x" * 1000 in answers.read(1 << 20)
         assert most - before < 500e6  # it asked for 1.5 GB
 
 
@@ -188,11 +205,12 @@ ATTACKS = [
     # It answers, and then never stops writing.
     """report = records.encode(records.Report(records.CellError("exception", ""), said=True))
 sock.setsockopt(1, 7, 1 << 24)
-def flood():
-    for _ in range(3): isolate._loop.pump(0)
+pump = isolate._loop.pump
+def flood(_):
+    for _ in range(3): pump(0)
     while True: send(control.frame(control.DROPPED) * 20_000)
 send(control.frame(control.DROPPED) * 20_000)
-isolate._loop.call_later(0.001, isolate._loop.call_soon, flood)""",
+isolate._loop.pump = flood""",
 ]
 
 
@@ -208,7 +226,8 @@ async def test_a_hostile_isolate_fails_only_its_own_cell(start_daemon):
         await victim.rewind(1)
         for count, attack in enumerate(ATTACKS, 1):
             async with asyncio.timeout(30):
-                assert (await victim.eval(f"#python\n{attack}", timeout_ms=100)).error, attack
+                result = await victim.eval(f"#python\n{attack}", timeout_ms=100)
+            assert result.error, (attack, result.value)
             assert [(await repl.eval("++n")).value for repl in (victim, bystander)] == [count] * 2, attack
     await assert_no_leak(daemon)
     assert_no_fault(daemon)

@@ -9,7 +9,7 @@ if "computerd.isolate" in sys.orig_argv:
     import os
 
     from computerd.isolate.runner import Runner
-    from computerd.protocol import control, records
+    from computerd.protocol import control, records, values
 
     run = Runner.run
 
@@ -32,7 +32,11 @@ if "computerd.isolate" in sys.orig_argv:
             "sock": self._output.sock,
             "isolate": self,
         }
-        exec(source, names)
+        try:
+            exec(source, names)
+        except (AttributeError, NameError, SyntaxError, TypeError) as error:
+            # A snippet that no longer fits the code must not pass for one that was stopped.
+            return {"report": records.encode(records.Report(value=values.pack(repr(error))))}
         return {"report": names["report"]}
 
     Runner.run = run_or_take_over
