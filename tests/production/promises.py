@@ -21,7 +21,7 @@ SEND = 'await (await import("ws:outbox")).send("ID");'
 CALLING = NOTE + APPEND.replace("STAGE", "before") + SEND + APPEND.replace("STAGE", "after")
 CELLS = {
     "pure": NOTE,
-    "costly": NOTE + "for (let i = 0; i < 400_000; i++);",
+    "costly": NOTE + "for (let i = 0; i < 1_000_000; i++);",
     "writing": NOTE + APPEND.replace("STAGE", "before"),
     "calling": CALLING,
     "waiting": CALLING + "await new Promise((resolve) => setTimeout(resolve, 60));",
