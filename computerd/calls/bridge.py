@@ -8,7 +8,7 @@ import asyncio
 import functools
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from computerd import fairness, rpc
@@ -42,16 +42,17 @@ class Bridge(rpc.Server):
         grants: Grants,
         limits: Limits,
         journal: AttemptJournal,
-        fired_timers: Callable[[int], Sequence[int]],
+        read_output: Callable[[], None],
         stop: Callable[[CellError], None],
     ) -> None:
         """`stop` ends the execution: for an isolate that breaks the protocol, or a store that fails."""
         self._limits = limits
         self._journal = journal
+        self._read_output = read_output
         self._stop = stop
         self._loop = asyncio.get_running_loop()
         self._budgets = Budgets(limits)
-        self._routes = Routes(grants, limits, journal, fired_timers)
+        self._routes = Routes(grants, limits, journal)
         self._open = True
         self.last_seq = -1
         self._unchecked: deque[tuple[int, list[Call]]] = deque()  # a large batch, and those behind it
@@ -103,6 +104,7 @@ class Bridge(rpc.Server):
             self._unchecked.popleft()
 
     def _accept_all(self, batch: list[Call], results: list[Checked]) -> None:
+        self._read_output()  # where the isolate names each older timer before that fires
         for call, result in zip(batch, results, strict=True):
             self._accept(call, result)
 

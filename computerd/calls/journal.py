@@ -8,7 +8,7 @@ older timer that has fired by then, which only the attempt's success withdraws.
 import asyncio
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeVar
 
 from computerd import fairness
@@ -32,7 +32,9 @@ class AttemptJournal:
         limits: Limits,
         attempt: attempts.AttemptRecord,
         request: requests.RequestKey | None,
+        fired_timers: Callable[[], list[int]],
     ) -> None:
+        """`fired_timers` gives the older timers that a failure would undo. It only ever gives more."""
         self.database = database
         self.epoch = epoch
         self.attempt = attempt
@@ -42,6 +44,7 @@ class AttemptJournal:
         self.cancellations = 0  # the ticks that name those
         self._limits = limits
         self._request = request
+        self._fired_timers = fired_timers
         self._calls: dict[int, tuple[Called, Called]] = {}  # as it must be reported, and as it is logged
         self._replies: dict[int, Reply] = {}
         self._unanswered: dict[int, Action] = {}
@@ -57,8 +60,7 @@ class AttemptJournal:
     def note_call(self, seq: int, call: CheckedCall) -> None:
         self._calls[seq] = call.reported, call.logged
 
-    def note_action(self, call: CheckedCall, fired_timers: Callable[[int], Sequence[int]]) -> None:
-        """`fired_timers` gives the older timers that have fired, after the first so many."""
+    def note_action(self, call: CheckedCall) -> None:
         assert call.action
         seq = call.action.seq
         self.attempt.acted = True
@@ -66,13 +68,13 @@ class AttemptJournal:
         self._unsaved[seq] = self._unanswered[seq] = call.action
         if call.long_arguments:
             self._unsaved_arguments[seq] = call.long_arguments
-        self.cancel_timers(fired_timers(len(self.cancelled_timers)))
+        self.cancel_fired_timers()
         if self._flush is None:
             self._flush = asyncio.get_running_loop().call_later(FLUSH_SECONDS, self._flush_now)
 
-    def cancel_timers(self, timers: Sequence[int]) -> None:
+    def cancel_fired_timers(self) -> None:
         """Unless the attempt enters the log."""
-        if timers:
+        if timers := self._fired_timers()[len(self.cancelled_timers) :]:
             self.cancelled_timers += timers
             self._unsaved_timers += timers
             self._is_marked, self._synced = False, None

@@ -45,17 +45,10 @@ class Grants:
 
 
 class Routes:
-    def __init__(
-        self,
-        grants: Grants,
-        limits: Limits,
-        journal: AttemptJournal,
-        fired_timers: Callable[[int], Sequence[int]],
-    ) -> None:
+    def __init__(self, grants: Grants, limits: Limits, journal: AttemptJournal) -> None:
         self._grants = grants
         self._limits = limits
         self._journal = journal
-        self._fired_timers = fired_timers
         self._streams: dict[int, Stream] = {}
         self._busy_streams: set[int] = set()
 
@@ -64,12 +57,12 @@ class Routes:
         operation, args = OPERATIONS.get(call.target), checked.args
         if operation is None:
             outside = self._outside(call, args)
-            self._journal.note_action(checked, self._fired_timers)
+            self._journal.note_action(checked)
             return outside
         if checked.action:
             if self._grants.read_only:
                 raise GuestError("EROFS: read-only file system", code="EROFS")
-            self._journal.note_action(checked, self._fired_timers)
+            self._journal.note_action(checked)
         return self._journal.run(
             lambda db: self._run(operation, db, args),
             writes=bool(checked.action),

@@ -5,15 +5,11 @@ asyncio's loops can do neither, and pycapnp needs very little of one.
 """
 
 import asyncio
-import os
 import select
-import time
 from collections import deque
 from collections.abc import Callable, Coroutine
 from contextvars import Context
 from typing import Any
-
-QUICK_SECONDS = 0.0007
 
 
 class Callback:
@@ -32,7 +28,6 @@ class PumpedLoop:
         self._ready: deque[Callback] = deque()
         self._poll = select.poll()  # an epoll set would be shared with every fork
         self._readers: dict[int, Callable[[], object]] = {}
-        self._answered_quickly = False
         self._writers: dict[int, Callable[[], object]] = {}
 
     def install(self) -> None:
@@ -42,23 +37,12 @@ class PumpedLoop:
     def pump(self, timeout: float | None) -> None:
         """Send what is pending, wait once for the sockets, and handle all that arrived."""
         self.settle()
-        for fd, events in self._wait(timeout):
+        for fd, events in self._poll.poll(None if timeout is None else max(timeout, 0) * 1000):
             if events & select.POLLOUT and fd in self._writers:
                 self._writers[fd]()
             if events & ~select.POLLOUT and fd in self._readers:
                 self._readers[fd]()
         self.settle()
-
-    def _wait(self, timeout: float | None) -> list[tuple[int, int]]:
-        """While answers keep coming at once, look for the next without sleeping: a wake-up costs more."""
-        started = time.monotonic()
-        while self._answered_quickly and timeout is None and time.monotonic() - started < QUICK_SECONDS:
-            if ready := self._poll.poll(0):
-                return ready
-            os.sched_yield()
-        ready = self._poll.poll(None if timeout is None else max(timeout, 0) * 1000)
-        self._answered_quickly = time.monotonic() - started < QUICK_SECONDS
-        return ready
 
     def settle(self) -> None:
         ready = self._ready

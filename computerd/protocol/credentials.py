@@ -43,14 +43,16 @@ _CODE_RULES, _DATA_RULES = (
 # One of these is in whatever would be hidden.
 _MARKS = b"://", b"headers", b"auth", b"cookie", b"password", b"key", b"secret", b"token"
 _LONGEST_MARK = max(map(len, _MARKS))
+_SHORTEST_CREDENTIAL = len("://:p@")
 _PIECE_BYTES = 1 << 16  # so that no second copy of a large value is made
 
 
 def may_be_in(data: bytes) -> bool:
-    for at in range(0, len(data), _PIECE_BYTES):
+    for at in range(0, len(data) - _SHORTEST_CREDENTIAL + 1, _PIECE_BYTES):
         piece = data[at : at + _PIECE_BYTES + _LONGEST_MARK].lower()
-        if any(map(piece.__contains__, _MARKS)):
-            return True
+        for mark in _MARKS:
+            if piece.find(mark) >= 0:
+                return True
     return False
 
 

@@ -4,7 +4,6 @@ import asyncio
 import functools
 import os
 import sqlite3
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from computerd import rpc
@@ -38,17 +37,24 @@ class Execution:
         self._record = attempts.AttemptRecord(
             attempt.token, kind, request.session, self._job.position, self._job.source, workspace.clock.wall()
         )
-        self._journal = AttemptJournal(
-            workspace.database, epoch, limits, self._record, None if is_tick else attempt.key
-        )
         # A tick's output is streamed only once the tick has succeeded.
         log_room = limits.max_log_bytes - self._job.used_log_bytes
         self._transcript = Transcript(log_room, None if is_tick else request.on_log)
+        timers = self._transcript.timers
+        self._journal = AttemptJournal(
+            workspace.database,
+            epoch,
+            limits,
+            self._record,
+            None if is_tick else attempt.key,
+            # In a tick each timer runs to its end alone, and those before the last made no call.
+            lambda: timers[-1:] if is_tick else timers,
+        )
 
     async def run(self) -> Next:
         attempt, clock = self._attempt, self._workspace.clock
         bridge = Bridge(
-            attempt.request.grants, self._workspace.limits, self._journal, self._fired_timers, attempt.stop
+            attempt.request.grants, self._workspace.limits, self._journal, self._read_output, attempt.stop
         )
         started, began = clock.steady(), True
         try:
@@ -76,7 +82,7 @@ class Execution:
                 await isolate.ask("run", "report", job=records.encode(self._job), bridge=bridge)
             )
             if report.said:
-                isolate.read_output(everything=True)
+                self._read_output()
             return report
         except (ValueError, RecursionError):
             isolate.kill(GARBAGE)
@@ -96,13 +102,9 @@ class Execution:
         if report.timers_due and (self._job.timers_before == 0 or not self._job.position):
             raise ValueError("no timer can be due")
 
-    def _fired_timers(self, known: int) -> Sequence[int]:
-        """The older timers that a failure would undo, after the first `known`."""
-        if self._isolate.transcript:
-            self._isolate.read_output(everything=True)  # it names a timer there before the timer can call
-        timers = self._transcript.timers
-        # In a tick each runs to its end alone, and those before the last made no call.
-        return (timers[-1:] if self._is_tick else timers)[known:]
+    def _read_output(self) -> None:
+        if self._isolate.transcript is self._transcript:
+            self._isolate.read_output(everything=True)
 
     def commit(self, tip: log.Tip) -> log.Tip:
         """Append the cell or tick to the log that ends at `tip`. Returns the new tip before the sync."""
@@ -136,7 +138,7 @@ class Execution:
         """Store an execution that does not enter the log. Returns how many ticks now cancel timers for it."""
         attempt, journal, error = self._attempt, self._journal, self.report.error
         if self._record.acted or (self._is_tick and error and attempt.blames_timer(error)):
-            journal.cancel_timers(self._fired_timers(len(journal.cancelled_timers)))
+            journal.cancel_fired_timers()
         outcome = (
             None
             if self._is_tick

@@ -124,8 +124,10 @@ async def bare_bridge(path, stops):
     """What an isolate that has been taken over would hold."""
     database = Database(path, None, lambda _: None)
     grants = Grants("w", False, {"ws:t": PythonModule(tools.functions)}, {}, ())
-    journal = AttemptJournal(database, 0, Limits(), AttemptRecord("token", "cell", "main", 1, "", 0), None)
-    bridge = Bridge(grants, Limits(max_concurrent_calls=2), journal, lambda _: [], stops.append)
+    journal = AttemptJournal(
+        database, 0, Limits(), AttemptRecord("token", "cell", "main", 1, "", 0), None, list
+    )
+    bridge = Bridge(grants, Limits(max_concurrent_calls=2), journal, lambda: None, stops.append)
     ours, theirs = socket.socketpair()
     server = rpc.Connection(theirs, bootstrap=bridge, max_message_bytes=1 << 20)
     client = rpc.Connection(ours, max_message_bytes=1 << 20)
