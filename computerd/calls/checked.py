@@ -65,8 +65,9 @@ def _check_call(call: records.Call, limit: int) -> CheckedCall | GuestError:
 
 def _add_action(checked: CheckedCall, call: records.Call, blobs: list[bytes]) -> None:
     shown, packed = checked.args, call.args
-    # What is written to a file is in the workspace anyway, and shares its chunks only as it is.
-    if not call.target.startswith("fs.") and credentials.may_be_in(packed):
+    # A long write shares its file's chunks only as it is. History hides what is in it on the way out.
+    is_long_write = call.target.startswith("fs.") and len(packed) > MAX_WHOLE_BYTES
+    if not is_long_write and credentials.may_be_in(packed):
         hidden = credentials.hide(shown)
         if hidden != shown:
             shown, packed = hidden, values.pack(hidden)

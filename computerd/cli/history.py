@@ -13,7 +13,7 @@ from computerd.client import Client, moments, render
 from computerd.client.repl import Repl
 from computerd.client.results import Effect, HistoryEntry, HistoryPage, WorkspaceHistoryPage
 from computerd.client.workspace import Workspace
-from computerd.protocol import describe
+from computerd.protocol import describe, records
 
 PAGE_CELLS = 500
 MAX_CHARACTERS = 1000
@@ -54,9 +54,11 @@ async def log(
 ) -> None:
     """Show what ran, and what it did.
 
-    That is a session's cells and failed attempts, or with --all or --since the whole workspace's. Each comes
+    That is a session's cells and failed attempts, or with --all or --since the whole workspace's, unless -s
+    names one. Each comes
     with its source (>), its effects (*), its output and its value (=>), oldest first. A failed attempt is no
-    part of the session, but the writes and host calls listed for it did happen. Credentials are hidden.
+    part of the session, but the writes and host calls listed for it did happen. Credential headers and
+    the like are hidden.
 
     \b
       computerd log -n 5
@@ -89,9 +91,10 @@ async def _pages_by_time(
 ) -> AsyncIterator[WorkspaceHistoryPage]:
     left = limit or 2**63
     while left > 0:
-        page = await workspace.history_page(since, min(PAGE_CELLS, left))
+        page = await workspace.history_page(since, PAGE_CELLS if session else min(PAGE_CELLS, left))
         entries = [entry for entry in page.entries if session in (None, entry.session)]
-        yield WorkspaceHistoryPage(entries, since := page.next)
+        since = entries[left].started_at if len(entries) > left else page.next
+        yield WorkspaceHistoryPage(entries[:left], since)
         left = left - len(entries) if since else 0
 
 
@@ -99,9 +102,11 @@ async def _with_whole_calls(workspace: Workspace, listing: AsyncIterator[Page]) 
     """Where an entry had no room for all of its calls and their arguments, they replace its effects."""
     async for page in listing:
         for entry in page.entries:
+            result = entry.result
+            if entry.attempt and (result.calls_dropped or not all(each.whole for each in result.calls)):
+                result.calls, result.calls_dropped = await workspace.calls(entry), 0
             if entry.attempt and any(each.kind == "more" for each in entry.effects):
-                calls = await workspace.calls(entry)
-                entry.effects[:] = [Effect("call", describe.call(each.target, each.args)) for each in calls]
+                entry.effects[:] = [Effect("call", describe.action(each, None)) for each in result.calls]
         yield page
 
 
@@ -136,6 +141,16 @@ async def print_pages(listing: AsyncIterator[Page], full: bool = False) -> None:
         common.say(f"There is more: --start {following}", err=True, dim=True)
 
 
+def _most_telling(effects: list[Effect]) -> list[Effect]:
+    """Writes and outside calls come before reads, answers and clocks, if there is no room for all."""
+
+    def is_action(effect: Effect) -> bool:
+        return effect.kind == "call" and records.acts(effect.detail.partition("(")[0])
+
+    chosen = sorted(range(len(effects)), key=lambda at: not is_action(effects[at]))[:MAX_EFFECTS]
+    return [effects[at] for at in sorted(chosen)]
+
+
 def _print_entry(entry: HistoryEntry, full: bool, *, with_session: bool) -> None:
     error = entry.result.error
     when = datetime.datetime.fromtimestamp(entry.started_at)
@@ -143,13 +158,13 @@ def _print_entry(entry: HistoryEntry, full: bool, *, with_session: bool) -> None
     common.say(f"{title}  {when:%F %T}  {entry.duration_ms:,.1f} ms", fg="red" if error else "green")
     # Every line is indented, so that no text from a cell can pass for a heading.
     lines = [f"  > {line}".rstrip() for line in render.printable(entry.source).splitlines()]
-    effects = entry.effects if full else entry.effects[:MAX_EFFECTS]
+    effects = entry.effects if full else _most_telling(entry.effects)
     details = (
         f"  * {each.kind} {render.clip(each.detail, None if full else MAX_CHARACTERS)}" for each in effects
     )
     lines += [render.printable(detail.rstrip(), one_line=True) for detail in details]
     if hidden := len(entry.effects) - len(effects):
-        lines.append(f"  * ... {render.count(hidden, 'more effect')}")
+        lines.append(f"  * ... {render.count(hidden, 'more effect')}, which --full lists")
     if output := render.output_text(entry.result, None if full else MAX_CHARACTERS):
         lines.append(textwrap.indent(output, "  "))
     common.say("\n".join([*lines, ""]))

@@ -4,11 +4,26 @@ import datetime
 import re
 import time
 
+Moment = datetime.date | datetime.timedelta | float | str | None
 FORMS = "a time ago (30m, 2h, 1d, 1w), today, yesterday, or a date and time (2027-01-31, 2027-01-31T09:00Z)"
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
 _AGO = re.compile(
     r"(\d{1,12}(?:\.\d+)?) ?(s|secs?|m|mins?|h|hrs?|d|w|(?:second|minute|hour|day|week)s?)( ago)?"
 )
+_TIMESTAMP = re.compile(r"\d{9,11}(\.\d+)?")  # seconds since 1970, as JSON output gives them
+
+
+def seconds(moment: Moment) -> float:
+    """Since 1970. A timedelta is so long ago, and None the beginning."""
+    if isinstance(moment, str):
+        return parse(moment)
+    if isinstance(moment, datetime.timedelta):
+        return time.time() - moment.total_seconds()
+    if isinstance(moment, datetime.date):
+        return parse(moment.isoformat())
+    if moment is None or isinstance(moment, int | float):
+        return float(moment or 0)
+    raise TypeError(f"a moment is a datetime, a timedelta, seconds or text, not {type(moment).__name__}")
 
 
 def parse(text: str) -> float:
@@ -18,6 +33,8 @@ def parse(text: str) -> float:
         return time.time() - float(ago[1]) * next(
             each for unit, each in _SECONDS.items() if unit[0] == ago[2][0]
         )
+    if _TIMESTAMP.fullmatch(words):
+        return float(words)
     if words in ("today", "yesterday"):
         day = datetime.date.today() - datetime.timedelta(days=words == "yesterday")
         return datetime.datetime.combine(day, datetime.time()).timestamp()

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from computerd.client.results import CellError, Display, HistoryEntry, LogEntry, Result
+from computerd.client.results import CallInfo, CellError, Display, HistoryEntry, LogEntry, Result
 from computerd.protocol import values
 
 TAGS = frozenset(["$undefined", "$number", "$bigint", "$bytes", "$date", "$map", "$set", "$object"])
@@ -299,11 +299,14 @@ def result_json(result: Result) -> dict[str, Any]:
         "logs": dataclasses.asdict(result.logs),
         "results": [{"text": each.text, "data": _tagged(each.data)} for each in result.results],
         "execution_count": result.execution_count,
-        "calls": [
-            {"target": each.target, "preview": each.preview, "error": each.error} for each in result.calls
-        ],
+        "calls": list(map(_call_json, result.calls)),
         "calls_dropped": result.calls_dropped,
     }
+
+
+def _call_json(call: CallInfo) -> dict[str, Any]:
+    told = {"target": call.target, "preview": call.preview, "error": call.error}
+    return told | {"arguments": value_json(call.args), "whole": call.whole}
 
 
 def entry_title(entry: HistoryEntry, *, with_session: bool = False, noun: str = "") -> str:

@@ -1,14 +1,14 @@
 """A workspace, as a client sees it."""
 
 import dataclasses
-import datetime
-import time
 from collections.abc import Callable, Mapping
 from typing import Any, BinaryIO
 
+from computerd.client import moments
 from computerd.client.callbacks import MAX_REPLY_BYTES, FileStream, HostModuleServer
 from computerd.client.files import Files
 from computerd.client.link import Link, Route
+from computerd.client.moments import Moment
 from computerd.client.repl import Repl, evaluate
 from computerd.client.results import (
     CallInfo,
@@ -25,20 +25,6 @@ from computerd.client.results import (
 from computerd.errors import ComputerdError
 from computerd.hosts.module import PythonModule
 from computerd.protocol import plain
-
-Moment = datetime.datetime | datetime.timedelta | float | None  # a time, so long ago, or seconds since 1970
-
-
-def _seconds(moment: Moment) -> float:
-    if isinstance(moment, datetime.timedelta):
-        return time.time() - moment.total_seconds()
-    if isinstance(moment, datetime.datetime):
-        return moment.timestamp()
-    if moment is None or isinstance(moment, int | float):
-        return float(moment or 0)
-    raise TypeError(
-        f"since must be a datetime, a timedelta or seconds since 1970, not {type(moment).__name__}"
-    )
 
 
 class Workspace:
@@ -104,7 +90,7 @@ class Workspace:
         """About `limit` entries of `history`."""
         if not isinstance(limit, int) or limit < 0:
             raise ValueError(f"limit must be a count of entries, not {limit!r}")
-        params = {"since": _seconds(since), "limit": min(limit, 0xFFFFFFFF)}
+        params = {"since": moments.seconds(since), "limit": min(limit, 0xFFFFFFFF)}
         page = await self._link.call(self._route, "history", packed=True, **params)
         return WorkspaceHistoryPage(
             [HistoryEntry.read(each) for each in page["entries"]], page["next"] or None

@@ -13,6 +13,7 @@ _MAX_PACKED_PER_CHARACTER = 10
 def parts(result: Result, pager: Pager) -> list[str | Image]:
     """Logs, displays, and the value or error, which share the pager's room. Then the images."""
     texts, packed = _sections(result)
+    texts += filter(None, [render.printable(render.calls_text(result))])
     value = render.value_text(packed, pager.max_characters) if packed else ""
     room = _share([*map(len, texts), len(value)], pager.max_characters)
     texts = [pager.fit(text, room) for text in texts]
@@ -38,7 +39,6 @@ def _sections(result: Result) -> tuple[list[str], bytes]:
         _logs(result),
         "\n".join(map(_display, result.results)),
         render.error_text(result.error) if result.error else "",
-        render.calls_text(result),
         f"=> (string)\n{result.value}" if has_lines else "",
     ]
     return [render.printable(text) for text in texts if text], b"" if has_lines else result.packed

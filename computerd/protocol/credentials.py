@@ -13,9 +13,16 @@ _HARMLESS_HEADER = re.compile(
     re.IGNORECASE,
 )
 _HEADERS = "authorization", "x-api-key", "x-auth-token"
-_FIELDS = "password", "api_key", "api-key", "apikey", "client_secret", "access_token", "refresh_token"
+# How the name of a field ends, as in OPENAI_API_KEY or accessToken.
+_FIELDS = (
+    "password",
+    "passwd",
+    "secret",
+    "token",
+    *(f"{kind}{link}key" for kind in ("api", "access", "private", "secret") for link in ("", "_", "-")),
+)
 _SECRET_HEADER = re.compile(f"(proxy-)?({'|'.join(_HEADERS)})", re.IGNORECASE)
-_SECRET_KEY = re.compile(f"{_SECRET_HEADER.pattern}|(set-)?cookie|{'|'.join(_FIELDS)}", re.IGNORECASE)
+_SECRET_KEY = re.compile(f"(?:{'|'.join((*_HEADERS, *_FIELDS))}|^(?:set-)?cookie|^pass)$", re.IGNORECASE)
 
 _SCHEME = r"(?:bearer|basic|token) "
 _LITERAL = r"""(?P<secret>(?:(?!\$\{)[^"'`\\\n])++)["'`\\]"""  # not a template
@@ -32,8 +39,10 @@ _IN_CODE = [
 ]
 _IN_DATA = [
     *_IN_CODE,
-    *((name, r"""(\\?)"\s*+:\s*+\1"(?P<secret>(?:(?!\1")(?:\\.|[^"\\]))++)""") for name in _FIELDS),
-    *((name, rf"""(?<![^?&]{name})=(?P<secret>[^\s&"']+)""") for name in (*_FIELDS, "token")),
+    ("://", r"(?P<secret>[\w.-]{16,}+)@"),  # a token in place of a user's name
+    *((name, r"""(\\?["'])\s*+:\s*+\1(?P<secret>(?:(?!\1)(?:\\.|[^\\]))++)""") for name in _FIELDS),
+    *((name, r"""=(?!=)["']?(?P<secret>[^\s&"']+)""") for name in _FIELDS),
+    *((name, r"""=(?P<secret>[^\s&"']+)""") for name in ("?key", "&key", "?sig", "&sig", "signature")),
 ]
 Rules = list[tuple[bytes, re.Pattern[bytes]]]
 _CODE_RULES, _DATA_RULES = (
@@ -41,7 +50,7 @@ _CODE_RULES, _DATA_RULES = (
     for rules in (_IN_CODE, _IN_DATA)
 )
 # One of these is in whatever would be hidden.
-_MARKS = b"://", b"headers", b"auth", b"cookie", b"password", b"key", b"secret", b"token"
+_MARKS = b"://", b"headers", b"auth", b"cookie", b"pass", b"key", b"secret", b"token", b"sig"
 _LONGEST_MARK = max(map(len, _MARKS))
 _SHORTEST_CREDENTIAL = len("://:p@")
 _PIECE_BYTES = 1 << 16  # so that no second copy of a large value is made
@@ -77,7 +86,7 @@ def hide(value: Any) -> Any:
 
 
 def _hide_field(key: str, value: Any) -> Any:
-    if _SECRET_KEY.fullmatch(key):
+    if _SECRET_KEY.search(key[-100:]) and isinstance(value, str | bytes | list):
         return HIDDEN
     if key.lower() == "headers" and type(value) is dict:
         return {name: _hide_header(str(name), item) for name, item in value.items()}

@@ -9,6 +9,7 @@ from computerd.protocol import credentials, records, values
 
 MAX_CHARACTERS = 300
 MAX_ANSWER_CHARACTERS = 100
+O_APPEND = 0o2000
 SHORT_TEXT, SHORT_VALUE = 200, 500  # characters of one string, and of them all, in a shortened value
 
 
@@ -29,7 +30,9 @@ def detail(effect: records.Effect) -> str:
             return f"{count} draws"
         case records.RandomBytes(value):
             return f"{len(value)} random bytes"
-        case records.Fired(timer) | records.Leftover(timer) | records.Dropped(timer):
+        case records.Leftover(timer):
+            return f"#{timer}, a timer that fired before the cell began"
+        case records.Fired(timer) | records.Dropped(timer):
             return f"#{timer}"
         case records.Cancelled(timers, _):
             return _cut(", ".join(f"#{timer}" for timer in timers))
@@ -40,9 +43,9 @@ def effect(effect: records.Effect) -> str:
     return f"{kind(effect)} {detail(effect)}".rstrip()
 
 
-def action(action: records.Action) -> str:
-    """One short line: the call, and how it ended."""
-    asked = call(action.target, action.args, MAX_CHARACTERS)
+def action(action: records.Action, most: int | None = MAX_CHARACTERS) -> str:
+    """One line: the call, and how it ended."""
+    asked = call(action.target, action.args, most)
     if action.error is not None:
         return f"{asked} failed: {_cut(action.error, MAX_ANSWER_CHARACTERS)}"
     if action.answer in (values.PACKED_UNDEFINED, values.PACKED_NULL):
@@ -75,6 +78,8 @@ def actions_among(effects: list[records.Effect]) -> list[records.Action]:
 def call(target: str, args: bytes, most: int | None = None) -> str:
     """`args` may be only the start of a packed list. Then the arguments that are whole in it are shown."""
     arguments, whole = leading_arguments(args)
+    if target == "fs.writeFile" and len(arguments) == 4 and type(flags := arguments[2]) is int:
+        arguments[2:] = [{"append": True}] if flags & O_APPEND else []  # what matters before a retry
     shown = [_show(each, _text_or_size) for each in credentials.hide(arguments)]
     return f"{target}({_cut(', '.join(shown if whole else [*shown, '…']), most)})"
 

@@ -290,8 +290,8 @@ def payload_too_large(target: str, what: str, limit: int) -> CallError:
 
 
 def timer_cancelled(timer: int) -> str:
-    why = "it ran in work that failed or was rewound, and firing again could repeat what that did"
-    return f"Timer #{timer} was cancelled: {why}."
+    why = "it had fired in work that failed or was left behind, and could repeat a call or a write"
+    return f"Timer #{timer} was cancelled: {why}. Set it again if you still need it."
 
 
 def too_many_effects(limit: int) -> CellError:

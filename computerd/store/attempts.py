@@ -94,6 +94,19 @@ def prune(db: sqlite3.Connection, limits: Limits) -> None:
             pass
 
 
+def own_bytes(db: sqlite3.Connection) -> int:
+    """What the record takes, apart from long arguments, which it may share with files."""
+    return int(db.execute("SELECT total(bytes) FROM record_sizes WHERE part != 'arguments'").fetchone()[0])
+
+
+def make_way(db: sqlite3.Connection, free_bytes: int) -> bool:
+    """Long arguments take no more than is left free. So in a full workspace, deleting a file makes room."""
+    query, pruned = "SELECT 1 FROM record_sizes WHERE part = 'arguments' AND count AND bytes > ?", False
+    while db.execute(query, (free_bytes,)).fetchall() and _delete_arguments(db, _OLDEST_ARGUMENTS):
+        pruned = True
+    return pruned
+
+
 def _retire_oldest(db: sqlite3.Connection) -> bool:
     query = f"""SELECT id, bytes, outcome FROM attempts
                 WHERE id = ({_OLDEST}) AND EXISTS (SELECT 1 FROM actions WHERE attempt = attempts.id)"""

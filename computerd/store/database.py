@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import aiosqlite
 
 from computerd.errors import ComputerdError
-from computerd.store import format
+from computerd.store import attempts, format
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
@@ -72,7 +72,7 @@ class _Hurried:
 
 class Database:
     def __init__(
-        self, path: Path, after: Awaitable[object] | None, on_open: Work[None], max_bytes: int = 0
+        self, path: Path, after: Awaitable[object] | None, on_open: Work[None], max_bytes: int
     ) -> None:
         """The file is opened by the first work, once `after` is done."""
         self.path = path
@@ -233,6 +233,8 @@ class Database:
                     job.error = error
             if db.in_transaction:
                 self._measure()
+                if self._is_near_full and attempts.make_way(db, self._max_bytes - self.used_bytes):
+                    self._measure()
                 if any(job.durable for job in batch):
                     self._commit()
         except BaseException as error:
@@ -298,18 +300,20 @@ class Database:
             raise ComputerdError("unknown", message) from None
         self._in_doubt = False
 
+    @property
+    def _is_near_full(self) -> bool:
+        return self._max_bytes - self.used_bytes <= FAR_FROM_FULL_BYTES
+
     def _measure(self) -> None:
         now = time.monotonic()
-        if (
-            self._max_bytes - self.used_bytes > FAR_FROM_FULL_BYTES
-            and now - self._measured_at < MEASURE_SECONDS
-        ):
+        if not self._is_near_full and now - self._measured_at < MEASURE_SECONDS:
             return
         self._measured_at = now
         pages, free = (
             self._db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count")
         )
-        self.used_bytes = (pages - free) * format.PAGE_BYTES
+        # The record has limits of its own, and must not take the room that deleting a file has just made.
+        self.used_bytes = (pages - free) * format.PAGE_BYTES - attempts.own_bytes(self._db)
 
 
 def _fail(batch: list[_Queued], error: Exception) -> None:

@@ -9,7 +9,7 @@ import sqlite3
 from collections import Counter
 from dataclasses import dataclass
 
-from computerd.protocol import credentials, describe, records
+from computerd.protocol import credentials, describe, records, values
 from computerd.store import attempts, log
 
 DEFAULT_ENTRIES = 100
@@ -110,6 +110,8 @@ def calls(db: sqlite3.Connection, token: str, start: int) -> tuple[list[records.
     size = 0
     for index, short in enumerate(attempts.actions_of(db, token)[start:], start):
         action = attempts.whole(db, token, short, float("inf"))
+        if action is not short and credentials.may_be_in(action.args):
+            action.args = values.pack(credentials.hide(values.unpack(action.args)))
         size += len(action.args) + 256
         if page and size > PAGE_BYTES:
             return page, index

@@ -122,7 +122,7 @@ async def test_a_refusal_replays_under_other_limits(start_daemon):
 @contextlib.asynccontextmanager
 async def bare_bridge(path, stops):
     """What an isolate that has been taken over would hold."""
-    database = Database(path, None, lambda _: None)
+    database = Database(path, None, lambda _: None, 1 << 40)
     grants = Grants("w", False, {"ws:t": PythonModule(tools.functions)}, {}, ())
     journal = AttemptJournal(
         database, 0, Limits(), AttemptRecord("token", "cell", "main", 1, "", 0), None, list

@@ -46,6 +46,8 @@ def test_since_covers_sessions_and_scripts(cli, monkeypatch):
     ]
     more = cli("log", "--all", "--limit", 3).stderr.split()[-1]
     assert len(headings(cli("log", "--since", more).stdout)) == 1
+    more = cli.json("log", "--all", "-s", "main", "--limit", 1)["next"]
+    assert headings(cli("log", "--since", more).stdout) == headings(text)
     assert "is not a time ago" in cli("log", "--since", "soon", status=2).stderr
 
 
@@ -54,6 +56,15 @@ def test_full_shows_whole_arguments(cli, size):
     cli("eval", WRITE(f"'x'.repeat({size}) + 'END'"))
     assert "xEND" not in cli("log").stdout
     assert f'"{"x" * size}END"' in cli("log", "--full").stdout
+    [call] = cli.json("log", "--full")["entries"][0]["result"]["calls"]
+    assert call["whole"] and len(call["arguments"][1]["$bytes"]) > size
+
+
+def test_actions_are_shown_before_other_effects_and_with_their_errors(cli):
+    reads = "const fs = require('fs'); for (let i = 0; i < 20; i++) fs.existsSync('a');"
+    cli("eval", f"{reads} fs.appendFileSync('b', 'x'); try {{ fs.rmSync('a') }} catch {{}}")
+    assert 'call fs.writeFile("b", "x", {"append": true})' in cli("log").stdout
+    assert "error: ENOENT" in cli("log", "--full").stdout
 
 
 @pytest.mark.parametrize(

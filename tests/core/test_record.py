@@ -105,7 +105,9 @@ async def test_the_workspaces_history_has_everything_once_and_in_order(ws, echo)
     paged, page = [], await ws.history_page(datetime.datetime.fromtimestamp(since), limit=1)
     while paged.extend(page.entries) or page.next:
         page = await ws.history_page(page.next, limit=1)
-    assert paged == entries == (await ws.read_only().history(datetime.timedelta(hours=1)))[1:]
+    assert paged == entries
+    for earlier in datetime.timedelta(hours=1), "1h", datetime.date(2020, 1, 1):
+        assert (await ws.read_only().history(earlier))[1:] == entries
 
 
 async def test_a_call_stays_on_record_when_its_cell_is_gone(ws, repl, echo):
@@ -148,6 +150,8 @@ CREDENTIALS = [
     "await t.check({ headers: [{ name: 'X-Odd', value: key }] }, [['Authorization', key]])",
     """await t.check(JSON.stringify({ password: `a"${key}` }))""",
     "await t.check(`grant_type=password&client_secret=${key}`)",
+    "await t.check({ accessToken: key, env: { OPENAI_API_KEY: key } }, `https://${key}@host/r.git`)",
+    "await t.check(`https://host/?a=1&sig=${key}`, `{'secret': '${key}'}`, `export MY_TOKEN='${key}'`)",
     "await t.check(`curl -H 'Authorization: Bearer ${key}' x`)",
 ]
 
@@ -172,6 +176,27 @@ async def test_credentials_are_sent_but_never_stored(start_daemon, origin):
         )
         assert [each.error for each in await ws.verify()] == [None]
     assert not [file for file in daemon.state_dir.rglob("*.db*") if SECRET.encode() in file.read_bytes()]
+
+
+@pytest.mark.parametrize("padding", [0, 5000])
+async def test_a_credential_that_was_written_to_a_file_is_not_shown(ws, js, padding):
+    await js(f"{KEY} require('fs').writeFileSync('.env', `API_KEY=${{key}}\\n` + '#'.repeat({padding}))")
+    [entry] = await ws.history()
+    [call] = await ws.calls(entry)
+    assert call.arguments[1] == b"API_KEY=[hidden]\n" + b"#" * padding
+    assert SECRET not in repr([entry, entry.result.calls[0].arguments])
+
+
+async def test_the_record_leaves_a_full_workspace_the_room_that_a_deletion_makes(start_daemon):
+    async with start_daemon("[limits]\nmax_workspace_bytes = 4_000_000").connect() as client:
+        ws, count = client.workspace(), 0
+        write = (
+            "export default (n) => require('fs').writeFileSync(`${n}`, require('crypto').randomBytes(2e5))"
+        )
+        while not (await ws.exec(write, count)).error:
+            count += 1
+        await ws.fs.remove(str(count - 1))
+        assert count > 17 and (await ws.exec(write, count)).error is None
 
 
 @pytest.mark.parametrize(

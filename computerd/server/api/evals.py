@@ -1,6 +1,7 @@
 """`Repl.eval` and `Workspace.exec`: a call becomes an attempt in its workspace's queue."""
 
 import asyncio
+import functools
 
 from computerd import fairness, rpc
 from computerd.config import Limits
@@ -12,6 +13,7 @@ from computerd.server.access import NOT_READING, WorkspaceAccess
 from computerd.server.api import fields
 from computerd.server.api.watcher import Watcher
 from computerd.session.attempt import CANCELLED, Attempt, Request
+from computerd.session.workspace import Workspace
 from computerd.tasks import Tasks
 
 MAX_REQUEST_ID_BYTES = 256
@@ -37,46 +39,14 @@ def submit(
     timeout_ms = timeoutMs or min(limits.timeout_ms, limits.max_timeout_ms)
     grants = workspaces.grants(access.name, access.read_only)
     request = Request(session, source, timeout_ms, grants, requestId, access.caller)
-    if watching := watcher is not None and Watcher(watcher, tasks):
-        request.on_log, request.on_replay = watching.log, watching.replaying
-    results: asyncio.Future[rpc.Fields] = asyncio.get_running_loop().create_future()
-    received = workspaces.clock.steady()
-
-    def on_answer(answer: Answer | Exception) -> None:
-        if watching:
-            watching.close()
-        if isinstance(answer, Exception):
-            if not results.done():
-                results.set_exception(answer)
-            return
-        if not results.done():
-            results.set_result({"outcome": fields.outcome(answer, packed)})
-        workspaces.pool.refill()
-        telemetry.evaluated(access.name, session, answer.outcome, workspaces.clock.steady() - received)
-
-    async def prepare() -> bool:
-        if not access.peer.is_ready and not await access.client_is_ready(workspace, lambda: attempt.stopped):
-            attempt.stop(UNREAD)
-            return False
-        if input:
-            request.input = await fairness.run(nodes.size_of(input), _packed_input, input, limits)
-        return True
-
-    def cancel_if_asked(_: object) -> None:
-        """A disconnect cancels the call too, but the cell goes on: its outcome can be asked for again."""
-        if results.cancelled() and not access.peer.gone:
-            workspace.stop_attempts(CANCELLED, lambda each: each is attempt)
-
-    attempt = Attempt(request, workspaces.clock, on_answer)
+    call = _EvalCall(access, request, packed, Watcher(watcher, tasks) if watcher is not None else None, input)
     try:
         workspace = access.open()
         workspaces.admit(access.name, access.caller)
         refusal = _beyond("source", plain.text_bytes(source), "max_source_bytes", limits.max_source_bytes)
         refusal = refusal or _beyond("timeout", timeoutMs, "max_timeout_ms", limits.max_timeout_ms)
         if refusal is None:
-            workspace.submit(attempt, access.peer, prepare)
-            results.add_done_callback(cancel_if_asked)
-            return results
+            return call.queue_in(workspace)
     except ComputerdError as error:
         if error.code != "busy":
             raise
@@ -84,6 +54,64 @@ def submit(
     known = workspaces.open.get(access.name)
     cells = known.sessions[session].cells if known and session in known.sessions else 0
     return {"outcome": fields.outcome(Answer(Outcome(error=refusal, execution_count=cells)), packed)}
+
+
+class _EvalCall:
+    """The client's side of an attempt."""
+
+    def __init__(
+        self,
+        access: WorkspaceAccess,
+        request: Request,
+        packed: bool,
+        watcher: Watcher | None,
+        input: rpc.Fields | None,
+    ) -> None:
+        self._access = access
+        self._request = request
+        self._packed = packed
+        self._watcher = watcher
+        self._input = input
+        self._received = access.workspaces.clock.steady()
+        self._results: asyncio.Future[rpc.Fields] = asyncio.get_running_loop().create_future()
+        if watcher:
+            request.on_log, request.on_replay = watcher.log, watcher.replaying
+
+    def queue_in(self, workspace: Workspace) -> "asyncio.Future[rpc.Fields]":
+        attempt = Attempt(self._request, workspace.clock, self._answer)
+        workspace.submit(attempt, self._access.peer, functools.partial(self._prepare, workspace, attempt))
+        self._results.add_done_callback(functools.partial(self._cancel_if_asked, workspace, attempt))
+        return self._results
+
+    async def _prepare(self, workspace: Workspace, attempt: Attempt) -> bool:
+        access = self._access
+        if not access.peer.is_ready and not await access.client_is_ready(workspace, lambda: attempt.stopped):
+            attempt.stop(UNREAD)
+            return False
+        if field := self._input:
+            self._request.input = await fairness.run(
+                nodes.size_of(field), _packed_input, field, workspace.limits
+            )
+        return True
+
+    def _cancel_if_asked(self, workspace: Workspace, attempt: Attempt, _: object) -> None:
+        """A disconnect cancels the call too, but the cell goes on: its outcome can be asked for again."""
+        if self._results.cancelled() and not self._access.peer.gone:
+            workspace.stop_attempts(CANCELLED, lambda each: each is attempt)
+
+    def _answer(self, answer: Answer | Exception) -> None:
+        results, workspaces = self._results, self._access.workspaces
+        if self._watcher:
+            self._watcher.close()
+        if isinstance(answer, Exception):
+            if not results.done():
+                results.set_exception(answer)
+            return
+        if not results.done():
+            results.set_result({"outcome": fields.outcome(answer, self._packed)})
+        workspaces.pool.refill()
+        seconds = workspaces.clock.steady() - self._received
+        telemetry.evaluated(self._access.name, self._request.session, answer.outcome, seconds)
 
 
 def _beyond(what: str, asked: int, key: str, limit: int) -> CellError | None:
