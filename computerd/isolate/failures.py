@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from computerd.isolate.compiler import file_name
 from computerd.isolate.diagnose import Failure, explain
+from computerd.isolate.driver import ImportFailed
 from computerd.isolate.engine import Thrown
-from computerd.isolate.execution import ImportFailed
 from computerd.isolate.guest import Guest
 from computerd.isolate.transform import CellSyntaxError
 from computerd.protocol import control, records

@@ -7,8 +7,8 @@ import msgspec
 
 from computerd.isolate import failures
 from computerd.isolate.compiler import Compiled, compile_cell, file_name
+from computerd.isolate.driver import Driver, Stalled
 from computerd.isolate.engine import Thrown, undefined
-from computerd.isolate.execution import Execution, Stalled
 from computerd.isolate.guest import Guest
 from computerd.isolate.loop import PumpedLoop
 from computerd.isolate.output import Output
@@ -28,7 +28,7 @@ class Runner:
         self._output = output
         self._boot = boot
         self.guest = Guest(output, boot)
-        self._execution = Execution(self.guest)
+        self._driver = Driver(self.guest)
 
     def run(self, job: bytes, bridge: Capability = None) -> Fields:
         order = records.decode_job(job)
@@ -57,19 +57,19 @@ class Runner:
         try:
             if job.kind != "code":
                 started = time.process_time()
-                self._execution.run_tick()
+                self._driver.run_tick()
                 report.replay_seconds = time.process_time() - started
                 if self.guest.timers.due(job.timers_before):
                     report.timers_due = job.timers_before or 0
             elif job.position:
                 compiled = compile_cell(self.guest, job.source, job.position)
                 started = time.process_time()
-                report.value = self._execution.run_cell(compiled, job.position)
+                report.value = self._driver.run_cell(compiled, job.position)
                 report.replay_seconds = time.process_time() - started
                 report.compiled = records.encode(compiled)
             else:
                 argument = values.unpack(job.input) if job.input else undefined
-                report.value = self._execution.run_script(job.source, argument)
+                report.value = self._driver.run_script(job.source, argument)
         except CellSyntaxError as error:
             return records.Report(failures.syntax_error(error, job.position, source_of), untouched=True)
         except (Thrown, Stalled) as error:
@@ -78,7 +78,7 @@ class Runner:
                 report.error = failures.thrown(self.guest, error, job.position, source_of)
             else:
                 report.error = failures.STALLED
-            self._execution.report_rejections()
+            self._driver.report_rejections()
             recorder.abandon()
             return report
         self.guest.memory.after_cell()
@@ -99,13 +99,13 @@ class Runner:
             player.load(position, cell)
             try:
                 if cell.is_tick:
-                    player.finish(self._execution.run_tick(), b"")
+                    player.finish(self._driver.run_tick(), b"")
                     continue
                 if cell.compiled:
                     compiled = _decode_compiled(cell.compiled)
                 else:
                     compiled = compile_cell(self.guest, cell.source, position)
-                player.finish(self._execution.run_cell(compiled, position), cell.digest)
+                player.finish(self._driver.run_cell(compiled, position), cell.digest)
             except CellSyntaxError as error:
                 player.mismatch("its source", "a success", f"SyntaxError: {error.message}")
             except Thrown as error:

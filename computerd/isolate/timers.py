@@ -12,7 +12,7 @@ from typing import NamedTuple
 MIN_STEP_MS = 20  # a smaller difference between the clocks is only drift, or rounding
 
 
-class Entry(NamedTuple):
+class PendingTimer(NamedTuple):
     due: float  # milliseconds, on the steady clock
     order: int  # of setting
     timer: int
@@ -20,12 +20,12 @@ class Entry(NamedTuple):
 
 class Timers:
     def __init__(self) -> None:
-        self.pending: dict[int, Entry] = {}
+        self.pending: dict[int, PendingTimer] = {}
         self.count = 0  # of settings so far
         self.newest = 0  # the highest number that a timer has had
         self.position = 0  # of the latest cell
         self._newest_by_position: dict[int, int] = {}
-        self._heap: list[Entry] = []  # may hold entries that were cleared
+        self._heap: list[PendingTimer] = []  # may hold entries that were cleared
         self.has_seen_step = False
         self._steps = 0.0
         self._wall = 0.0  # the latest reading
@@ -37,7 +37,7 @@ class Timers:
             self.now()
         else:
             self._notice_step(recorded_now, None)
-        entry = self.pending[timer] = Entry(due - self._steps, self.count, timer)
+        entry = self.pending[timer] = PendingTimer(due - self._steps, self.count, timer)
         self.count += 1
         if timer > self.newest:
             self.newest = self._newest_by_position[self.position] = timer
@@ -48,7 +48,7 @@ class Timers:
     def clear(self, timer: int) -> None:
         self.pending.pop(timer, None)
 
-    def first(self) -> Entry | None:
+    def first(self) -> PendingTimer | None:
         heap = self._heap
         while heap and self.pending.get(heap[0].timer) is not heap[0]:
             heapq.heappop(heap)

@@ -211,7 +211,7 @@ class Outcome(Record):
     execution_count: int = 0
 
 
-class Answer(Record):
+class EvalAnswer(Record):
     """An outcome, and the first of the actions that went with it."""
 
     outcome: Outcome
@@ -260,8 +260,8 @@ def called(target: str, args: bytes) -> Called:
     return Called(target, args[:MAX_INLINE_BYTES], xxhash.xxh3_128_digest(args))
 
 
-def answer(outcome: Outcome, actions: list[Action]) -> Answer:
-    return Answer(outcome, actions[:MAX_LISTED_ACTIONS], max(len(actions) - MAX_LISTED_ACTIONS, 0))
+def answer(outcome: Outcome, actions: list[Action]) -> EvalAnswer:
+    return EvalAnswer(outcome, actions[:MAX_LISTED_ACTIONS], max(len(actions) - MAX_LISTED_ACTIONS, 0))
 
 
 def concealed(call: Called, shown: bytes) -> Called:

@@ -14,7 +14,7 @@ from typing import Literal
 from computerd.calls.routes import Grants
 from computerd.pool.transcript import DISPLAY_BYTES, LogEntry, Transcript
 from computerd.protocol import control, records
-from computerd.protocol.records import Answer, CellError, Job, Outcome, Report
+from computerd.protocol.records import CellError, EvalAnswer, Job, Outcome, Report
 from computerd.session.clock import Clock
 from computerd.store.requests import RequestKey
 
@@ -45,7 +45,7 @@ class Next(enum.Enum):
 
 
 @dataclass(slots=True)
-class Request:
+class RunRequest:
     session: str  # empty for a script
     source: str
     timeout_ms: int
@@ -59,7 +59,7 @@ class Request:
 
 class Attempt:
     def __init__(
-        self, request: Request, clock: Clock, on_answer: Callable[[Answer | Exception], None]
+        self, request: RunRequest, clock: Clock, on_answer: Callable[[EvalAnswer | Exception], None]
     ) -> None:
         self.request = request
         self.state = State.QUEUED
@@ -167,9 +167,9 @@ class Attempt:
     def refuse(self, error: CellError) -> None:
         """None of its own code ran, so nothing is stored of it and its request id stays free."""
         ticks = self._output
-        self.answer(Answer(Outcome(b"", error, ticks.logs, ticks.dropped, ticks.results, self.cells)))
+        self.answer(EvalAnswer(Outcome(b"", error, ticks.logs, ticks.dropped, ticks.results, self.cells)))
 
-    def answer(self, answer: Answer | Exception) -> None:
+    def answer(self, answer: EvalAnswer | Exception) -> None:
         """An exception refuses the request itself."""
         if self.state is not State.ANSWERED:
             self.state = State.ANSWERED

@@ -28,7 +28,7 @@ class HistoryEntry:
     token: str  # empty unless it has actions on record
     position: int
     source: str
-    answer: records.Answer
+    answer: records.EvalAnswer
     effects: Described
     started_at: float
     duration_ms: float

@@ -43,7 +43,7 @@ class Runtime:
 
 
 @dataclass(slots=True)
-class Entry:
+class ReadyEntry:
     """A cell or a tick that is ready to be stored."""
 
     attempt: AttemptRecord
@@ -85,7 +85,7 @@ _APPEND_TICK = f"""INSERT INTO ticks SELECT (sessions.id << 32) + ?, ?, runtimes
     {_FOR_SESSION_AND_RUNTIME}"""
 
 
-def append(db: sqlite3.Connection, entry: Entry, new_tip: Tip) -> None:
+def append(db: sqlite3.Connection, entry: ReadyEntry, new_tip: Tip) -> None:
     attempt, runtime = entry.attempt, entry.runtime
     common = (
         new_tip.log_bytes,

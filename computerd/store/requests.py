@@ -39,7 +39,7 @@ def is_used(db: sqlite3.Connection, session: str, request_id: bytes) -> bool:
     return bool(db.execute(query, (session, request_id)).fetchall())
 
 
-def earlier_answer(db: sqlite3.Connection, request: RequestKey) -> records.Answer | None:
+def earlier_answer(db: sqlite3.Connection, request: RequestKey) -> records.EvalAnswer | None:
     """None if the id is free. Raises ComputerdError if its answer would mislead whoever asks now."""
     query = """SELECT ifnull(source_hash = ?3, 1), ifnull(input_hash = ?4, 1),
                    state, token, position, started_at

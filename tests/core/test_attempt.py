@@ -2,7 +2,7 @@
 
 from computerd.calls.routes import Grants
 from computerd.protocol.records import CellError, Report
-from computerd.session.attempt import CANCELLED, MAX_DEAD_ISOLATES, Attempt, Next, Request, State
+from computerd.session.attempt import CANCELLED, MAX_DEAD_ISOLATES, Attempt, Next, RunRequest, State
 
 TIMED_OUT, CRASHED = Report(CellError("timeout", "")), Report(CellError("crashed", ""))
 DUE = Report(timers_due=7)
@@ -18,7 +18,7 @@ class StoppedClock:
 def waiting_attempt(timeout_ms=5000):
     clock, answers = StoppedClock(), []
     attempt = Attempt(
-        Request("main", "code", timeout_ms, Grants("w", False, {}, {}, ())), clock, answers.append
+        RunRequest("main", "code", timeout_ms, Grants("w", False, {}, {}, ())), clock, answers.append
     )
     assert attempt.state is State.QUEUED
     attempt.wait(3)

@@ -12,7 +12,7 @@ from computerd.config import Config, Isolates
 from computerd.pool.pool import IsolatePool
 from computerd.protocol import values
 from computerd.session import heap
-from computerd.session.attempt import Attempt, Request
+from computerd.session.attempt import Attempt, RunRequest
 from computerd.session.workspace import Workspace
 from tests.clocks import ManualClock
 from tests.production.promises import eventually
@@ -41,7 +41,7 @@ class Rig:
 
     def submit(self, source, on_log=None):
         """Gives a future of the answer. The cell has a minute."""
-        request = Request("main", source, MINUTE * 1000, Grants("w", False, {}, {}, ()), on_log=on_log)
+        request = RunRequest("main", source, MINUTE * 1000, Grants("w", False, {}, {}, ()), on_log=on_log)
         answer = asyncio.Future()
 
         async def prepare():

@@ -3,7 +3,6 @@
 Replay compares only effects and values. The probes read what cells left in variables, which it does not.
 """
 
-import hashlib
 import io
 import json
 import lzma
@@ -12,6 +11,7 @@ import pytest
 
 import computerd
 from tests.daemons import ROOT
+from tests.fixtures.wide.expected import entry_of, files_of, outcome_of
 
 FIXTURES = sorted((ROOT / "tests" / "fixtures").glob("format-*-wide.db.xz"))
 
@@ -82,11 +82,7 @@ async def repeat_requests(ws, expected):
 
     for request in expected["repeated_requests"]:
         result = await repeat(request)
-        assert {
-            "packed": result.packed.hex(),
-            "error": result.error and result.error.kind,
-            "execution_count": result.execution_count,
-        } == request["outcome"], (request["session"], request["id"])
+        assert outcome_of(result) == request["outcome"], (request["session"], request["id"])
     # An id whose attempt was pruned from format 1 has no source to compare, and is answered instead.
     for request in expected["refused_requests"]:
         try:
@@ -114,25 +110,3 @@ async def probe_heaps(ws, probes, calls):
         # Only timers that had not yet sent.
         assert calls == [["send", message] for message in probe["sends"]], name
         calls.clear()
-
-
-def entry_of(entry):
-    result = entry.result
-    return {
-        "position": entry.position,
-        "source": entry.source,
-        "error": result.error and result.error.kind,
-        "packed": result.packed.hex(),
-        "logs": [[each.level, each.text] for each in result.logs.entries],
-        "displays": [[each.text, sorted(each.data)] for each in result.results],
-    }
-
-
-async def files_of(ws):
-    files = {}
-    for entry in await ws.fs.list("/", recursive=True):
-        content = entry.target
-        if entry.kind == "file":
-            content = hashlib.sha256(await ws.fs.read_file(f"/{entry.path}")).hexdigest()
-        files[entry.path] = [entry.kind, entry.mode, content]
-    return files

@@ -7,12 +7,12 @@ from computerd import fairness, rpc
 from computerd.config import Limits
 from computerd.errors import ComputerdError
 from computerd.protocol import nodes, plain, values
-from computerd.protocol.records import Answer, CellError, Outcome
+from computerd.protocol.records import CellError, EvalAnswer, Outcome
 from computerd.server import telemetry
 from computerd.server.access import NOT_READING, WorkspaceAccess
 from computerd.server.api import fields
 from computerd.server.api.watcher import Watcher
-from computerd.session.attempt import CANCELLED, Attempt, Request
+from computerd.session.attempt import CANCELLED, Attempt, RunRequest
 from computerd.session.workspace import Workspace
 from computerd.tasks import Tasks
 
@@ -38,7 +38,7 @@ def submit(
     workspaces, limits = access.workspaces, access.workspaces.config.limits
     timeout_ms = timeoutMs or min(limits.timeout_ms, limits.max_timeout_ms)
     grants = workspaces.grants(access.name, access.read_only)
-    request = Request(session, source, timeout_ms, grants, requestId, access.caller)
+    request = RunRequest(session, source, timeout_ms, grants, requestId, access.caller)
     call = _EvalCall(access, request, packed, Watcher(watcher, tasks) if watcher is not None else None, input)
     try:
         workspace = access.open()
@@ -53,7 +53,7 @@ def submit(
         refusal = CellError("busy", f"The cell was not run: {error.message}.")
     known = workspaces.open.get(access.name)
     cells = known.sessions[session].cells if known and session in known.sessions else 0
-    return {"outcome": fields.outcome(Answer(Outcome(error=refusal, execution_count=cells)), packed)}
+    return {"outcome": fields.outcome(EvalAnswer(Outcome(error=refusal, execution_count=cells)), packed)}
 
 
 class _EvalCall:
@@ -62,7 +62,7 @@ class _EvalCall:
     def __init__(
         self,
         access: WorkspaceAccess,
-        request: Request,
+        request: RunRequest,
         packed: bool,
         watcher: Watcher | None,
         input: rpc.Fields | None,
@@ -99,7 +99,7 @@ class _EvalCall:
         if self._results.cancelled() and not self._access.peer.gone:
             workspace.stop_attempts(CANCELLED, lambda each: each is attempt)
 
-    def _answer(self, answer: Answer | Exception) -> None:
+    def _answer(self, answer: EvalAnswer | Exception) -> None:
         results, workspaces = self._results, self._access.workspaces
         if self._watcher:
             self._watcher.close()

@@ -9,7 +9,7 @@ from computerd.rpc.structs import Deferred, Rows
 from computerd.store import history
 
 
-def outcome(answer: records.Answer, packed: bool) -> Fields:
+def outcome(answer: records.EvalAnswer, packed: bool) -> Fields:
     outcome = answer.outcome
     fields: Fields = {"executionCount": outcome.execution_count}
     if outcome.value:

@@ -24,7 +24,7 @@ class ImportFailed(Thrown):
         self.statement = statement
 
 
-class Execution:
+class Driver:
     """Its methods raise Thrown or Stalled for a cell that fails."""
 
     def __init__(self, guest: Guest) -> None:
