@@ -104,7 +104,8 @@ class Bridge(rpc.Server):
             self._unchecked.popleft()
 
     def _accept_all(self, batch: list[Call], results: list[Checked]) -> None:
-        self._read_output()  # where the isolate names each older timer before that fires
+        if batch and batch[-1].after_timer:
+            self._read_output()
         for call, result in zip(batch, results, strict=True):
             self._accept(call, result)
 

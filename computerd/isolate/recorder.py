@@ -70,7 +70,7 @@ class Recorder:
         if len(args) > records.most_packed_bytes(limit):  # plainly too large: skip the trip
             self._arrived[seq] = Reply(seq, error=records.payload_too_large(target, "request", limit))
         else:
-            self._queued.append(Call(seq, target, args))
+            self._queued.append(Call(seq, target, args, bool(self._earlier_timers_fired)))
         return seq
 
     def cancel(self, seq: int) -> None:
@@ -93,7 +93,7 @@ class Recorder:
         timer = timers.due(job.timers_before)
         if timer is None:
             return None
-        self._output.timer_fires(timer)
+        self._announce(timer)
         self._note_step(timers)
         self.effects.append(effect := Dropped(timer) if job.kind == "drop timers" else Leftover(timer))
         return effect
@@ -123,11 +123,15 @@ class Recorder:
 
     def _fire(self, timer: int) -> Fired:
         self._timer_had_last_turn = True
+        self._announce(timer)
+        self.effects.append(fired := Fired(timer))
+        return fired
+
+    def _announce(self, timer: int) -> None:
+        """The daemon has to know which older timers fire here, even if the isolate is then killed."""
         if timer <= self._newest_earlier_timer and timer not in self._earlier_timers_fired:
             self._earlier_timers_fired.add(timer)
             self._output.timer_fires(timer)
-        self.effects.append(fired := Fired(timer))
-        return fired
 
     def _deliver(self, seq: int) -> Reply:
         reply = self._arrived.pop(seq)

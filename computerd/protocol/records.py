@@ -59,6 +59,7 @@ class Call(Record):
     seq: int
     target: str
     args: bytes
+    after_timer: bool = False  # an older timer has fired in this execution: the control socket names it
 
 
 class Reply(Record, tag="reply"):
