@@ -36,26 +36,26 @@ def check_calls(batch: list[records.Call], limit: int) -> list[Checked]:
     for call in batch:
         try:
             results.append(None if call.target == records.CANCEL else _check_call(call, limit))
-        except Exception as fault:  # it is that call's alone
-            results.append(fault)
+        except Exception as error:  # a refusal or a fault, which is that call's alone
+            results.append(error)
     return results
 
 
-def _check_call(call: records.Call, limit: int) -> CheckedCall | GuestError:
+def _check_call(call: records.Call, limit: int) -> CheckedCall:
     target = call.target
     if len(call.args) > records.most_packed_bytes(limit):
-        return unfit(target, "request", plain.TooLarge(), limit)
+        raise unfit(target, "request", plain.TooLarge(), limit)
     try:
         unpacked = values.unpack(call.args)
     except ValueError:
         unpacked = None
     if type(unpacked) is not list:
-        return GuestError(f"{target}: the arguments are malformed", name="TypeError")
+        raise GuestError(f"{target}: the arguments are malformed", name="TypeError")
     walk = plain.Walk(limit)
     try:
         args = walk.normalize(unpacked)
     except (plain.TooLarge, plain.NotPlain) as error:
-        return unfit(target, "request", error, limit)
+        raise unfit(target, "request", error, limit) from None
     reported = records.called(target, call.args)
     checked = CheckedCall(args, walk.size, reported, reported)
     if records.acts(target):

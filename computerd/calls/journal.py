@@ -103,9 +103,8 @@ class AttemptJournal:
     async def before_outside_call(self) -> None:
         """The world may act on this attempt's files, so they must outlive a crash too."""
         is_overdue = self._unsaved and time.monotonic() - self._synced_at > FLUSH_SECONDS
-        if (
-            self._synced is None or is_overdue or self.database.epoch != self.epoch
-        ):  # then the mark is refused
+        has_lost_work = self.database.epoch != self.epoch  # then the mark is refused, and the call with it
+        if self._synced is None or is_overdue or has_lost_work:
             self._synced = self._mark(durable=True)
         synced = self._synced
         if self._in_order.waiting or not synced.done():

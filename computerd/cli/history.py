@@ -55,10 +55,9 @@ async def log(
     """Show what ran, and what it did.
 
     That is a session's cells and failed attempts, or with --all or --since the whole workspace's, unless -s
-    names one. Each comes
-    with its source (>), its effects (*), its output and its value (=>), oldest first. A failed attempt is no
-    part of the session, but the writes and host calls listed for it did happen. Credential headers and
-    the like are hidden.
+    names one. Each comes with its source (>), its effects (*), its output and its value (=>), oldest first.
+    A failed attempt is no part of the session, but the writes and host calls listed for it did happen.
+    Credential headers and the like are hidden.
 
     \b
       computerd log -n 5

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from computerd import rpc
 from computerd.errors import ComputerdError
 from computerd.session.attempt import Attempt
-from computerd.tasks import Tasks
 
 
 @dataclass(slots=True)
@@ -19,11 +18,10 @@ class Errand:
 
 
 class Actor:
-    def __init__(self, max_waiting: int, tasks: Tasks, on_idle: Callable[[], None]) -> None:
+    def __init__(self, max_waiting: int, on_idle: Callable[[], None]) -> None:
         self.errands: deque[Errand] = deque()  # the running one, then those that wait
         self.news = asyncio.Event()  # for a running errand that waits: set when it should think again
         self._max_waiting = max_waiting
-        self._tasks = tasks
         self._on_idle = on_idle
         self._task: asyncio.Task[None] | None = None
 
@@ -40,7 +38,7 @@ class Actor:
             raise ComputerdError("busy", f"the workspace is busy: {waiting}")
         self.errands.append(errand)
         self.news.set()
-        self._task = self._task or self._tasks.spawn(self._act())
+        self._task = self._task or asyncio.create_task(self._act())
 
     async def _act(self) -> None:
         while self.errands:

@@ -145,8 +145,9 @@ class Attempt:
             output.results += tick.results
         else:
             output.dropped += len(tick.results)
-        for entry in tick.logs if self.request.on_log else ():
-            self.request.on_log(entry)  # type: ignore[misc]
+        if on_log := self.request.on_log:
+            for entry in tick.logs:
+                on_log(entry)
 
     def outcome(self, report: Report, own: Transcript, cancelled_timers: list[int]) -> Outcome:
         ticks = self._output

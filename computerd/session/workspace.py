@@ -20,7 +20,6 @@ from computerd.session.session import Session
 from computerd.store import requests
 from computerd.store.database import Database
 from computerd.store.files import transfers
-from computerd.tasks import Tasks
 
 T = TypeVar("T")
 FAULT = CellError("crashed", "The daemon met a fault, which it has logged.", code="internal")
@@ -45,7 +44,7 @@ class Workspace:
         self.admitted = admitted
         self.database = Database(path, admitted, transfers.sweep, limits.max_workspace_bytes)
         self.database.on_idle = self._on_idle = on_idle
-        self.actor = Actor(limits.max_queued_evals, Tasks(), self._on_errands_done)
+        self.actor = Actor(limits.max_queued_evals, self._on_errands_done)
         self.sessions: dict[str, Session] = {}  # those that have something cached
         self.users = 0  # whoever must find it still open later
         self.last_used = clock.steady()

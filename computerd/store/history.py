@@ -171,14 +171,15 @@ def _attempt(db: sqlite3.Connection, key: int) -> HistoryEntry:
                FROM attempts WHERE id = ?"""
     kind, session, token, position, source, stored, *times = db.execute(query, (key,)).fetchone()
     actions = attempts.actions_of(db, token)
-    details, shortened = _call_details(db, token, actions, MAX_ARGUMENT_BYTES)
+    listed = actions[: MAX_EFFECTS // 2]  # each takes a call and a reply
+    details, shortened = _call_details(db, token, listed, MAX_ARGUMENT_BYTES)
     effects: Described = []
-    for number, action in enumerate(actions[: MAX_EFFECTS // 2]):
+    for number, action in enumerate(listed):
         effects.append(("call", details[action.seq]))
         if action.answer or action.error is not None:
             error = None if action.error is None else records.CallError(action.error)
             effects.append(("reply", describe.detail(records.Reply(number, action.answer, error))))
-    effects += _more(len(actions) - MAX_EFFECTS // 2, "calls") or _more(shortened, "with shortened arguments")
+    effects += _more(len(actions) - len(listed), "calls") or _more(shortened, "with shortened arguments")
     answer = records.answer(attempts.outcome_of(stored, position, actions), actions)
     return HistoryEntry(kind, session, token if actions else "", position, source, answer, effects, *times)
 
