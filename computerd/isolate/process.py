@@ -62,7 +62,8 @@ class Process(rpc.Server):
 
     def _confine(self, boot: records.Boot) -> None:
         guest = self._runner.guest
-        runtime, builtins = fingerprint(), guest.engine.call(guest.js.builtinModules)
+        runtime = records.Runtime(1, fingerprint(), "quickjs-ng=0.18.0.2 transform=1", "", boot.settings)
+        builtins = guest.engine.call(guest.js.builtinModules)
         with open(os.devnull, "r+b") as nothing:
             for fd in range(3):
                 os.dup2(nothing.fileno(), fd)
@@ -70,7 +71,7 @@ class Process(rpc.Server):
         gc.collect()
         gc.freeze()  # a collection would otherwise write to every page shared with the zygote
         self._confinement = sandbox = confine(max_heap_bytes=boot.max_heap_bytes, hidden=[boot.state_dir])
-        ready = records.encode(records.Ready(runtime, sandbox.layers, sandbox.problems, builtins))
+        ready = records.encode(records.Ready([runtime], sandbox.layers, sandbox.problems, builtins))
         listener = [] if sandbox.fork_listener is None else [sandbox.fork_listener]
         rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, fd.to_bytes(4, "little")) for fd in listener]
         self._output.sock.sendmsg([control.frame(control.READY, ready)], rights)

@@ -92,7 +92,7 @@ class Runner:
         started = time.process_time()
         recorded = _decode_page(page)
         player = Player(self._diverge)
-        self.guest.prepare(player, recorded.settings, replaying=True)
+        self.guest.prepare(player, recorded.runtime.settings, replaying=True)
         position = recorded.after
         for cell in recorded.cells:
             position += not cell.is_tick

@@ -19,7 +19,6 @@ from computerd.pool.fork_gate import ForkGate
 from computerd.pool.isolate import Isolate, IsolateGone
 from computerd.protocol import control, records
 from computerd.rpc.transport import CREDENTIALS
-from computerd.store.log import Runtime
 from computerd.tasks import Tasks
 
 START_SECONDS = 60
@@ -33,7 +32,7 @@ ZYGOTE_WARM_UPS = 12
 
 class IsolatePool:
     ready: records.Ready
-    runtime: Runtime
+    runtime: records.Runtime
 
     def __init__(self, config: Config, state_dir: Path) -> None:
         self._config = config
@@ -108,7 +107,7 @@ class IsolatePool:
             causes = "; ".join(f"{layer}: {ready.problems[layer]}" for layer in ("seccomp", "landlock"))
             advice = "To run cells without a sandbox, set `allow_unconfined = true` under [sandbox]."
             raise ComputerdError("denied", f"neither seccomp nor Landlock can be had ({causes}). {advice}")
-        self.ready, self.runtime = ready, Runtime(ready.fingerprint, self._boot.settings)
+        self.ready, self.runtime = ready, ready.runtimes[-1]
         for _ in range(ZYGOTE_WARM_UPS):
             await zygote.ask("run", "report", job=FAILING_WARM_UP)
             await self._warm_up(zygote)
@@ -122,9 +121,7 @@ class IsolatePool:
         """
         report = records.decode_report(await isolate.ask("run", "report", job=WARM_UP))
         cell = records.RecordedCell("", report.compiled, b"", records.digest(report.value))
-        await isolate.ask(
-            "replay", "seconds", page=records.encode(records.Page(0, self._boot.settings, [cell]))
-        )
+        await isolate.ask("replay", "seconds", page=records.encode(records.Page(0, self.runtime, [cell])))
 
     def _adopt(self, pid: int, sock: socket.socket, gate: ForkGate) -> Isolate:
         isolate = self.isolates[pid] = Isolate(pid, pidfd.open(pid), sock, gate, lambda: self._on_exit(pid))

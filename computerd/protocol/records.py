@@ -164,6 +164,16 @@ class Settings(Record):
     max_log_bytes: int
 
 
+class Runtime(Record):
+    """What a cell runs under."""
+
+    version: int  # a session keeps the one that it began with
+    fingerprint: str  # words of the form name=value, for the release and the host
+    compiler: str  # bytecode is good wherever this is the same
+    math: str  # words of the form function=digest, for the host's Math. Empty if that is unknown
+    settings: Settings
+
+
 class Job(Record):
     source: str
     position: int  # 0 for a script
@@ -197,7 +207,7 @@ class RecordedCell(Record):
 
 class Page(Record):
     after: int  # the cells that come before it
-    settings: Settings
+    runtime: Runtime  # that they ran under
     cells: list[RecordedCell]
 
 
@@ -233,7 +243,7 @@ class Boot(Record):
 class Ready(Record):
     """What the zygote answers."""
 
-    fingerprint: str
+    runtimes: list[Runtime]  # oldest first
     layers: dict[str, bool]
     problems: dict[str, str]
     builtin_modules: list[str]

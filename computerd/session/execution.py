@@ -122,7 +122,7 @@ class Execution:
                 entry.long_values[payloads.VALUE] = payloads.split(report.value)
                 outcome.value = b""
             entry.outcome, outcome.value = records.encode(outcome), report.value
-            new_tip = tip.after_cell(entry.size())
+            new_tip = tip.after_cell(entry.size(), entry.runtime.version)
         save, size = journal.saving(records.encode(on_record), in_log=True)
 
         def append(db: sqlite3.Connection) -> None:

@@ -79,11 +79,11 @@ class Heap:
         self.isolate, self._point = await self._pool.fresh(), Point()
 
     async def _replay(self, isolate: Isolate, point: Point, progress: Progress | None) -> None:
-        fingerprint = None if self._from_source else self._pool.runtime.fingerprint
+        compiler = None if self._from_source else self._pool.runtime.compiler
 
         def read(after: Point, most: int) -> "asyncio.Future[tuple[bytes, Point, float]]":
             return self._database.run(
-                lambda db: log.read_page(db, self._session, after, point, most, fingerprint), durable=False
+                lambda db: log.read_page(db, self._session, after, point, most, compiler), durable=False
             )
 
         # The next page is read while this one runs. Pages start small so that the isolate starts soon.

@@ -5,13 +5,16 @@ import sqlite3
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from blake3 import blake3
+
 from computerd.errors import ComputerdError
 from computerd.protocol import records
-from computerd.store import payloads
+from computerd.store import payloads, runtimes
 from computerd.store.attempts import AttemptRecord
 
 POSITIONS = 1 << 32
 PAGE_BYTES = 8 << 20
+PAGE_MILLISECONDS = 500  # that its cells first took. Progress is reported between pages
 
 
 class Point(NamedTuple):
@@ -24,22 +27,17 @@ class Point(NamedTuple):
 class Tip(NamedTuple):
     point: Point = Point()
     log_bytes: int = 0
+    runtime: int = 0  # the version that the log keeps, or 0 while it is empty
 
     @property
     def cells(self) -> int:
         return self.point.cells
 
-    def after_cell(self, size: int) -> "Tip":
-        return Tip(Point(self.cells + 1, 0), self.log_bytes + size)
+    def after_cell(self, size: int, runtime: int) -> "Tip":
+        return Tip(Point(self.cells + 1, 0), self.log_bytes + size, runtime)
 
     def after_ticks(self, count: int, size: int = 0) -> "Tip":
-        return Tip(Point(self.cells, self.point.ticks + count), self.log_bytes + size)
-
-
-@dataclass(frozen=True, slots=True)
-class Runtime:
-    fingerprint: str
-    settings: records.Settings
+        return Tip(Point(self.cells, self.point.ticks + count), self.log_bytes + size, self.runtime)
 
 
 @dataclass(slots=True)
@@ -47,7 +45,7 @@ class ReadyEntry:
     """A cell or a tick that is ready to be stored."""
 
     attempt: AttemptRecord
-    runtime: Runtime
+    runtime: records.Runtime
     effects: bytes
     long_values: dict[int, payloads.Parts]
     digest: bytes = b""
@@ -66,7 +64,7 @@ def first_id(db: sqlite3.Connection, session: str) -> int | None:
 
 
 def tip(db: sqlite3.Connection, session: str) -> Tip:
-    query = """SELECT id, position, log_bytes
+    query = """SELECT id, position, log_bytes, (SELECT version FROM runtimes WHERE id = runtime)
                FROM cells, (SELECT id << 32 AS first FROM sessions WHERE name = ?)
                WHERE id > first AND id <= first + 0xffffffff ORDER BY id DESC LIMIT 1"""
     cell = db.execute(query, (session,)).fetchone()
@@ -74,11 +72,24 @@ def tip(db: sqlite3.Connection, session: str) -> Tip:
         return Tip()
     query = "SELECT number, log_bytes FROM ticks WHERE cell = ? ORDER BY number DESC LIMIT 1"
     ticks, log_bytes = db.execute(query, (cell[0],)).fetchone() or (0, cell[2])
-    return Tip(Point(cell[1], ticks), log_bytes)
+    return Tip(Point(cell[1], ticks), log_bytes, cell[3] or 0)
 
 
-_FOR_SESSION_AND_RUNTIME = """FROM sessions, runtimes
-    WHERE name = ? AND fingerprint = ? AND max_payload_bytes = ? AND max_log_bytes = ?"""
+def mark(db: sqlite3.Connection, session: str, point: Point) -> bytes | None:
+    """The same in all logs that agree up to `point`, and in no other. None if the log has no such point.
+
+    The entry that ends there stands for all before it: its times tell it from any other, and it is fixed.
+    """
+    cell = (first_id(db, session) or 0) + point.cells
+    query = "SELECT runtime, started_at, duration_ms, effects, digest, source FROM cells WHERE id = ?"
+    rows = [db.execute(query, (cell,)).fetchone()]
+    if point.ticks:
+        query = "SELECT runtime, started_at, duration_ms, effects FROM ticks WHERE cell = ? AND number = ?"
+        rows.append(db.execute(query, (cell, point.ticks)).fetchone())
+    return None if None in rows else blake3(records.encode([*point, rows])).digest()
+
+
+_FOR_SESSION_AND_RUNTIME = f"FROM sessions, runtimes WHERE name = ? AND {runtimes.MATCHING}"
 _APPEND_CELL = f"""INSERT INTO cells SELECT (sessions.id << 32) + ?, runtimes.id, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?
     {_FOR_SESSION_AND_RUNTIME}"""
 _APPEND_TICK = f"""INSERT INTO ticks SELECT (sessions.id << 32) + ?, ?, runtimes.id, ?, ?, ?, ?, ?, ?
@@ -100,11 +111,10 @@ def append(db: sqlite3.Connection, entry: ReadyEntry, new_tip: Tip) -> None:
     else:
         own = entry.digest, stored, entry.effects, entry.compiled, attempt.source, entry.outcome
         statement, row = _APPEND_CELL, (new_tip.cells, *common, *own)
-    key = runtime.fingerprint, runtime.settings.max_payload_bytes, runtime.settings.max_log_bytes
-    row = (*row, attempt.session, *key)
+    row = (*row, attempt.session, *runtimes.columns(runtime))
     if not db.execute(statement, row).rowcount:  # the first entry of this session, or of this runtime
         db.execute("INSERT OR IGNORE INTO sessions (name) VALUES (?)", (attempt.session,))
-        db.execute("INSERT OR IGNORE INTO runtimes VALUES (NULL, ?, ?, ?)", key)
+        runtimes.add(db, runtime)
         db.execute(statement, row)
 
 
@@ -112,7 +122,7 @@ def cancel_timers(
     db: sqlite3.Connection, session: str, cancelled: records.Cancelled, at: float, token: str = ""
 ) -> None:
     """Append a tick that cancels them. It runs no user's code, so any runtime will do for it."""
-    (cells, ticks), log_bytes = tip(db, session)
+    (cells, ticks), log_bytes, _ = tip(db, session)
     db.execute(
         "INSERT INTO ticks SELECT id, ?, runtime, ?, ?, 0, ?, NULL, ? FROM cells WHERE id = ?",
         (ticks + 1, log_bytes, at, token, records.encode([cancelled]), (first_id(db, session) or 0) + cells),
@@ -148,19 +158,19 @@ def source(db: sqlite3.Connection, session: str, position: int) -> str:
 
 
 def read_page(
-    db: sqlite3.Connection, session: str, after: Point, until: Point, most: int, fingerprint: str | None
+    db: sqlite3.Connection, session: str, after: Point, until: Point, most: int, compiler: str | None
 ) -> tuple[bytes, Point, float]:
     """An encoded Page of up to `most` entries, the point that it reaches, and the seconds that it once took.
 
-    A cell that the runtime `fingerprint` compiled is given compiled; any other as source.
+    A cell that `compiler` compiled is given compiled; any other as source.
     """
     first = first_id(db, session) or 0
     cells = db.execute(
         """SELECT id, 0, runtime, log_bytes, duration_ms, payloads, iif(usable, '', source),
                iif(usable, compiled, x''), effects, digest
-           FROM (SELECT *, compiled IS NOT NULL AND runtime IN (SELECT id FROM runtimes WHERE fingerprint = ?)
+           FROM (SELECT *, compiled IS NOT NULL AND runtime IN (SELECT id FROM runtimes WHERE compiler = ?)
                  AS usable FROM cells) WHERE id > ? AND id <= ? ORDER BY id""",
-        (fingerprint, first + after.cells, first + until.cells),
+        (compiler, first + after.cells, first + until.cells),
     )
     ticks = db.execute(
         """SELECT cell, number, runtime, log_bytes, duration_ms, payloads, '', x'', effects, x'' FROM ticks
@@ -174,7 +184,8 @@ def read_page(
         if not page:
             runtime, most_bytes = its_runtime, log_bytes + PAGE_BYTES
         follows = (cell == at_cell and tick == at_tick + 1) if tick else cell == at_cell + 1
-        if not follows or its_runtime != runtime or log_bytes > most_bytes or len(page) == most:
+        is_full = log_bytes > most_bytes or len(page) == most or milliseconds > PAGE_MILLISECONDS
+        if not follows or its_runtime != runtime or is_full:
             break
         replies = payloads.replies(db, long_values) if long_values else None
         page.append(records.RecordedCell(text, compiled, effects, digest, replies, tick > 0))
@@ -182,9 +193,8 @@ def read_page(
         milliseconds += duration_ms
     cells.close()
     ticks.close()
-    query = "SELECT max_payload_bytes, max_log_bytes FROM runtimes WHERE id = ?"
-    settings = db.execute(query, (runtime,)).fetchone()
-    if not page or settings is None:
+    ran_under = runtimes.read(db, runtime)
+    if not page or ran_under is None:
         raise ComputerdError("storage", f"the log is damaged: cell {after.cells + 1} is missing")
-    encoded = records.encode(records.Page(after.cells, records.Settings(*settings), page))
+    encoded = records.encode(records.Page(after.cells, ran_under, page))
     return encoded, Point(at_cell - first, at_tick), milliseconds / 1000

@@ -2,10 +2,12 @@
 
 CREATE TABLE runtimes (
     id                INTEGER PRIMARY KEY,
-    fingerprint       TEXT NOT NULL,
+    version           INTEGER NOT NULL,  -- the runtime. All the cells of a session have the same
+    fingerprint       TEXT NOT NULL,     -- the release and the host, to explain a divergence
+    compiler          TEXT NOT NULL,     -- what the cells' bytecode is good for
+    math              TEXT NOT NULL,     -- what the host's Math functions gave. Empty if that is unknown
     max_payload_bytes INTEGER NOT NULL,  -- the limits that guest code can notice
-    max_log_bytes     INTEGER NOT NULL,
-    UNIQUE (fingerprint, max_payload_bytes, max_log_bytes)
+    max_log_bytes     INTEGER NOT NULL
 );
 
 CREATE TABLE sessions (
@@ -29,7 +31,7 @@ CREATE TABLE cells (
     digest      BLOB NOT NULL,     -- of the value
     payloads    BLOB,              -- long answers and a long value, as chunks
     effects     BLOB NOT NULL,
-    compiled    BLOB,              -- a cache, good for `runtime` only
+    compiled    BLOB,              -- a cache, good for its runtime's `compiler` only
     source      TEXT NOT NULL,
     outcome     BLOB NOT NULL
 );

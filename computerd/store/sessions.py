@@ -2,16 +2,23 @@
 
 import itertools
 import sqlite3
+from typing import NamedTuple
 
 from computerd.errors import ComputerdError
-from computerd.store import attempts, chunks, log, payloads, requests, undone
+from computerd.protocol import records
+from computerd.store import attempts, chunks, log, payloads, requests, runtimes, undone
 from computerd.store.folder import MAX_NAME_BYTES
 
 
-def listing(db: sqlite3.Connection) -> list[tuple[str, int, str]]:
-    """Name, cells, and the session that it is a backup of."""
+class Listed(NamedTuple):
+    name: str
+    tip: log.Tip
+    backup_of: str
+
+
+def listing(db: sqlite3.Connection) -> list[Listed]:
     rows = db.execute("SELECT name, ifnull(backup_of, '') FROM sessions ORDER BY name").fetchall()
-    return [(name, log.tip(db, name).cells, backup_of) for name, backup_of in rows]
+    return [Listed(name, log.tip(db, name), backup_of) for name, backup_of in rows]
 
 
 def _require_cells(db: sqlite3.Connection, session: str, count: int) -> int:
@@ -69,6 +76,24 @@ def rewind(db: sqlite3.Connection, session: str, count: int) -> str:
     """Returns the backup's name, or nothing if no cell was cut."""
     if count == _require_cells(db, session, count):
         return ""
+    return _replace_with_copy(db, session, count)
+
+
+def upgrade(db: sqlite3.Connection, session: str, newest: records.Runtime) -> str:
+    """Replace the log with a copy that keeps the runtime `newest`. Returns the name of the backup."""
+    cells = log.tip(db, session).cells
+    backup = _replace_with_copy(db, session, cells)
+    first = log.first_id(db, session) or 0
+    span = first, first + cells
+    for table, key in ("cells", "id"), ("ticks", "cell"):
+        used = db.execute(f"SELECT DISTINCT runtime FROM {table} WHERE {key} BETWEEN ? AND ?", span)
+        for (old,) in used.fetchall():
+            change = f"UPDATE {table} SET runtime = ? WHERE runtime = ? AND {key} BETWEEN ? AND ?"
+            db.execute(change, (runtimes.upgraded(db, old, newest), old, *span))
+    return backup
+
+
+def _replace_with_copy(db: sqlite3.Connection, session: str, count: int) -> str:
     backup = _set_aside(db, session)
     fork(db, backup, session, count)
     query = """UPDATE sessions SET inherited = (SELECT min(inherited, ?) FROM sessions WHERE name = ?)

@@ -121,7 +121,7 @@ async def test_each_cell_names_its_runtime_and_another_runtimes_bytecode_is_not_
     recorded = log.execute("SELECT fingerprint FROM cells JOIN runtimes ON runtimes.id = runtime").fetchall()
     assert recorded == [((await client.status()).runtime,)] * 2
     assert "tzdata=" in recorded[0][0]
-    log.executescript("UPDATE runtimes SET fingerprint = 'older'; UPDATE cells SET compiled = x'00'")
+    log.executescript("UPDATE runtimes SET compiler = 'older'; UPDATE cells SET compiled = x'00'")
     assert await js("seen") == [True, False, True, 36]
 
 

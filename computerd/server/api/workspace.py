@@ -69,7 +69,7 @@ class WorkspaceService(WorkspaceBound):
     @rpc.method
     async def sessions_context(self) -> Fields:
         listing = await self._access.open().database.run(sessions.listing)
-        return {"sessions": Rows(listing, lambda row: {"name": row[0], "cells": row[1], "backupOf": row[2]})}
+        return {"sessions": Rows(listing, _session_info)}
 
     @rpc.method
     def describe_context(self) -> Fields:
@@ -130,3 +130,7 @@ class WorkspaceService(WorkspaceBound):
     @rpc.method
     async def verify_context(self) -> Fields:
         return {"verdicts": await backup.verify(self._access)}
+
+
+def _session_info(session: sessions.Listed) -> Fields:
+    return {"name": session.name, "cells": session.tip.cells, "backupOf": session.backup_of}
