@@ -5,18 +5,24 @@
 # `computerd/protocol/records.py` as MessagePack, the form in which the log stores them.
 #
 # Each isolate also has a plain control socket, for what RPC cannot carry: the descriptors for a
-# fork, and output, which has to outlive a SIGKILL. See `computerd/protocol/control.py`.
+# fork or an image, and output, which has to outlive a SIGKILL. See `computerd/protocol/control.py`.
 
 interface Isolate {
   run @0 (job :Data, bridge :Bridge) -> (report :Data);
   # Runs a new cell, a tick or a script: Job -> Report.
 
-  replay @1 (page :Data) -> (seconds :Float64);
+  replay @1 (page :Data, upgrading :Bool) -> (seconds :Float64, heapBytes :UInt64);
   # Runs recorded cells: Page. It gets no bridge, so it can fire nothing. At a divergence the isolate
   # says why on its control socket and exits, which no guest code can catch.
 
   look @2 (expression :Text, variables :Bool) -> (answer :Data);
   # Lists variables or completions. It may disturb the heap, so the daemon asks a throwaway fork.
+
+  begin @3 (runtime :UInt32) -> (began :Bool);
+  # Replaces the heap with a new one of that runtime. A fork of the zygote has one of the newest.
+
+  load @4 (seal :Data) -> (loaded :Bool);
+  # Replaces the heap with the image that came on the control socket, if that is whole and has this seal.
 }
 
 interface Bridge {

@@ -1,6 +1,7 @@
 """The zygote. The daemon starts it with its control and RPC sockets as descriptors 0 and 1."""
 
 import contextlib
+import gc
 import os
 import socket
 
@@ -17,6 +18,7 @@ def close_inherited() -> None:
 
 def main() -> None:
     os.setsid()  # some builds of Python cannot ask posix_spawn for this
+    gc.disable()  # see collect_python_garbage in engine.py
     close_inherited()
     for name in os.environ.keys() - {"TZ"}:
         del os.environ[name]
@@ -25,9 +27,13 @@ def main() -> None:
     if not boot:  # the daemon has died already
         return
     try:
+        told = records.decode(boot, type=records.Boot)
+        from computerd.isolate import placement
+
+        heap_address = placement.place(told.address_seed)
         from computerd.isolate.process import Process
 
-        process = Process(orders, rpc, records.decode(boot, type=records.Boot))
+        process = Process(orders, rpc, told, heap_address)
     except BaseException as error:  # by now its standard error may be gone
         cause = records.well_formed(f"{type(error).__name__}: {error}"[:2000])
         orders.sendall(control.frame(control.ABORT, records.encode(records.CellError("crashed", cause))))

@@ -30,7 +30,6 @@ class Driver:
     def __init__(self, guest: Guest) -> None:
         self._guest = guest
         self._engine = guest.engine
-        self._js = guest.js
 
     def run_cell(self, cell: Compiled, position: int) -> bytes:
         """Returns the packed value, which is empty if there is none to give."""
@@ -42,10 +41,10 @@ class Driver:
         if guest.timers.pending:
             self._fire_leftovers()
         if cell.shifts:
-            engine.call(self._js.setShifts, file_name(position), cell.shifts)
+            engine.call(self._guest.js.setShifts, file_name(position), cell.shifts)
         for statement in cell.imports:
             try:
-                self._await(engine.call(self._js.importInto, statement.specifier, statement.bindings))
+                self._await(engine.call(self._guest.js.importInto, statement.specifier, statement.bindings))
             except Thrown as error:
                 raise ImportFailed(error.value, statement) from None
         if cell.declares:
@@ -59,14 +58,14 @@ class Driver:
         try:
             value = engine.get(self._await(promise), b"value")
             if type(value) is Handle:
-                value = self._value_of(engine.call(self._js.awaitValue, value))
+                value = self._value_of(engine.call(self._guest.js.awaitValue, value))
         except Thrown as error:
-            value = self._value_of(engine.call(self._js.recover, error.value))
+            value = self._value_of(engine.call(self._guest.js.recover, error.value))
         return self._finish(value)
 
     def run_script(self, source: str, argument: Any) -> bytes:
         self._engine.measure_stack_from_here()
-        return self._finish(self._value_of(self._engine.call(self._js.runScript, source, argument)))
+        return self._finish(self._value_of(self._engine.call(self._guest.js.runScript, source, argument)))
 
     def run_tick(self) -> bytes:
         """Fire or cancel timers between two cells."""
@@ -86,10 +85,10 @@ class Driver:
         while event := guest.tape.next_leftover(guest.timers):
             if isinstance(event, Cancelled):
                 for timer in guest.timers.among(event.timers, event.set_by):
-                    self._engine.call(self._js.dropTimer, timer)
+                    self._engine.call(self._guest.js.dropTimer, timer)
                     guest.cancelled_timers.append(timer)
             elif isinstance(event, Dropped):
-                self._engine.call(self._js.dropTimer, event.timer)
+                self._engine.call(self._guest.js.dropTimer, event.timer)
                 guest.output.log("error", f"Timer #{event.timer} was cancelled: too many others had failed.")
             else:
                 self._handle(event)
@@ -119,17 +118,17 @@ class Driver:
         if not isinstance(event, Reply):
             self._guest.timers.clear(event.timer)
             try:
-                engine.call(self._js.fire, event.timer)
+                engine.call(self._guest.js.fire, event.timer)
             except Thrown as error:
                 self._report(error.value)
         elif event.error:
-            engine.call(self._js.rejectCall, event.seq, self._guest.make_error(refusal(event.error)))
+            engine.call(self._guest.js.rejectCall, event.seq, self._guest.make_error(refusal(event.error)))
         else:
-            engine.call(self._js.resolveCall, event.seq, answer(event))
+            engine.call(self._guest.js.resolveCall, event.seq, answer(event))
         engine.run_jobs(self._report)
 
     def _report(self, error: Any) -> None:
-        self._engine.call(self._js.reportUncaught, error)
+        self._engine.call(self._guest.js.reportUncaught, error)
 
     def _settle_calls(self) -> None:
         tape = self._guest.tape
@@ -142,7 +141,7 @@ class Driver:
         rejections.clear()
         for promise in unhandled:
             reason = self._engine.promise_result(promise)
-            self._engine.call(self._js.reportUncaught, reason, "Unhandled rejection:")
+            self._engine.call(self._guest.js.reportUncaught, reason, "Unhandled rejection:")
 
     def _finish(self, value: Any) -> bytes:
         guest, tape = self._guest, self._guest.tape
@@ -157,18 +156,20 @@ class Driver:
             self._engine.run_jobs(self._report)
             self._settle_calls()
         if tape.runs:
-            for kind, reads in enumerate(self._engine.call(self._js.finishRuns)):
+            for kind, reads in enumerate(self._engine.call(self._guest.js.finishRuns)):
                 if reads:
                     tape.close_run(kind, reads)
         return packed
 
     def _pack(self, value: Any) -> bytes:
         limit = min(self._guest.settings.max_payload_bytes, control.MAX_VALUE_BYTES)
-        encoded = self._engine.call(self._js.encodeResult, value, limit) if type(value) is Handle else [value]
+        encoded = (
+            self._engine.call(self._guest.js.encodeResult, value, limit) if type(value) is Handle else [value]
+        )
         if encoded and not (type(value) is str and plain.text_bytes(value) > limit):
             packed = values.pack(prepared.read(encoded[0]))
             if len(packed) <= limit + records.MAX_HEADER_BYTES:
                 return packed
-        text = records.well_formed(self._engine.call(self._js.render, value)[:MAX_RENDERED_CHARACTERS])
+        text = records.well_formed(self._engine.call(self._guest.js.render, value)[:MAX_RENDERED_CHARACTERS])
         self._guest.output.display(records.encode(records.Display(text, {"text/plain": text}, {})))
         return b""

@@ -4,16 +4,18 @@ Values cross by copy: undefined and null are None, a Uint8Array is bytes, an arr
 other object crosses as a `Handle`, which keeps it alive for as long as Python refers to it.
 """
 
+import gc
 import json
 import struct
+import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NoReturn
 
-import _quickjs
-import cffi
-
 from computerd.errors import GuestError
+from computerd.isolate.placement import ENGINE_FILE
+from computerd.isolate.placement import ffi as _ffi
+from computerd.isolate.region import Layout, Region
+from computerd.protocol import records
 
 VERSION = "0.18.0"
 STACK_BYTES = 6 << 20
@@ -24,25 +26,35 @@ _STRING, _ROPE, _OBJECT, _INT, _BOOL, _NULL, _UNDEFINED, _EXCEPTION, _FLOAT = -7
 _BYTECODE = 1
 _PLAIN_PROPERTY = 0b111  # configurable, writable, enumerable
 _CONTEXT_WORDS = 128
+_BLOCK_SIZES = [*range(8, 121, 8), *range(136, 249, 16), *range(280, 505, 32)]  # one for each kind of arena
+_MANY_PYTHON_OBJECTS = 2000
 
-_ffi = cffi.FFI()
-_ffi.cdef((Path(__file__).parent / "quickjs.h").read_text())
-_c: Any = _ffi.dlopen(_quickjs.__file__)
+_c: Any = _ffi.dlopen(ENGINE_FILE)
 _as_int, _as_float = struct.Struct("q").pack, struct.Struct("d").unpack
 _to_json = json.JSONEncoder(allow_nan=False, check_circular=False, separators=(",", ":")).encode
 _UNDEFINED_VALUE, _NULL_VALUE, _EXCEPTION_VALUE = (0, _UNDEFINED), (0, _NULL), (0, _EXCEPTION)
 undefined = object()  # what to return for undefined; None becomes null
 
 
-class Handle:
-    __slots__ = ("_context", "value")
+class _Owner:
+    """What a handle is freed through. It lets go of its context when the heap is replaced."""
 
-    def __init__(self, context: Any, value: Any) -> None:
-        self._context = context
+    __slots__ = ("context",)
+
+    def __init__(self, context: Any) -> None:
+        self.context = context
+
+
+class Handle:
+    __slots__ = ("_owner", "value")
+
+    def __init__(self, owner: _Owner, value: Any) -> None:
+        self._owner = owner
         self.value = value
 
     def __del__(self) -> None:
-        _c.JS_FreeValue(self._context, self.value)
+        if (context := self._owner.context) is not None:
+            _c.JS_FreeValue(context, self.value)
 
     @property
     def identity(self) -> int:
@@ -56,42 +68,110 @@ class Thrown(Exception):
         self.value = value
 
 
+class Roots(records.Record):
+    """The addresses through which Python finds its way into a heap."""
+
+    runtime: int
+    context: int
+    scopes: int
+    pins: list[int]
+
+
+def collect_python_garbage() -> None:
+    """Python's collector is off, as it could free a handle while the engine is inside the allocator."""
+    young, middle, _ = gc.get_count()
+    if young > _MANY_PYTHON_OBJECTS:
+        gc.collect(2 if middle > 10 else 0)
+
+
 class Engine:
-    def __init__(self, on_fault: Callable[[BaseException], NoReturn]) -> None:
+    """It has no heap until `start` or `resume`."""
+
+    def __init__(self, region: Region, on_fault: Callable[[BaseException], NoReturn]) -> None:
         """`on_fault` gets an exception that a host function did not mean for the guest."""
         found = _ffi.string(_c.JS_GetVersion())
         if found != VERSION.encode():
             raise RuntimeError(f"computerd needs QuickJS {VERSION}, and found {found!r}")
+        self._region = region
         self._on_fault = on_fault
-        self._runtime = _c.JS_NewRuntime()
-        self._context = _c.JS_NewContext(self._runtime)
         self._size = _ffi.new("size_t *")
         self._length = _ffi.new("int64_t *")
         self._job_context = _ffi.new("void **")
         self._callbacks: list[Any] = []
+        self._hooks: list[Callable[[], object]] = []
         self._class_names: dict[int, str] = {}
+        self._owner = _Owner(None)
         self.make_error: Callable[[GuestError], Any] = str
+        allocator = [
+            self._callback("JSCalloc", region.calloc),
+            self._callback("JSMalloc", region.malloc),
+            self._callback("JSFree", region.free),
+            self._callback("JSRealloc", region.realloc),
+            self._callback("JSUsableSize", region.usable_size),
+        ]
+        self._allocator = _ffi.new("JSMallocFunctions *", allocator)
+        region.on_churn = self._pin_arenas
+
+    # The heap as a whole
+
+    def start(self) -> None:
+        """Replace the heap with a new one."""
+        self._owner.context = None
+        self._region.adopt(Layout(self._region.base))
+        self._pins: list[int] = []
+        self._runtime = _c.JS_NewRuntime2(self._allocator, _ffi.NULL)
+        self._context = _c.JS_NewContext(self._runtime)
+        self._owner = _Owner(self._context)
         _c.JS_SetMaxStackSize(self._runtime, STACK_BYTES)
+        for install in self._hooks:
+            install()
         example = self.evaluate("new Uint8Array", "", keep=True)
         self._bytes_class = _c.JS_GetClassID(example.value)
-        self.global_object = Handle(self._context, _c.JS_GetGlobalObject(self._context))
-        self._find_scopes()
+        # The API hides the object that holds top-level `let`. It follows the global object.
+        words, wanted = _ffi.cast("int64_t *", self._context), self.evaluate("this", "").identity
+        self._use_scopes_at(words + next(i for i in range(_CONTEXT_WORDS) if words[i] == wanted))
+        _c.JS_ComputeMemoryUsage(self._runtime, usage := _ffi.new("int64_t[64]"))
+        if self.lexical_scope.value.tag != _OBJECT or usage[0] != self.used_bytes():
+            raise RuntimeError("this build of QuickJS lays out its memory in an unknown way")
+
+    def roots(self) -> Roots:
+        runtime, context, scopes = map(_address, (self._runtime, self._context, self._scopes))
+        return Roots(runtime, context, scopes, self._pins)
+
+    def resume(self, roots: Roots) -> None:
+        """The region now holds the heap that had these roots. Earlier handles are void."""
+        self._owner.context = None
+        self._runtime = _ffi.cast("JSRuntime *", roots.runtime)
+        self._context = _ffi.cast("void *", roots.context)
+        self._owner, self._pins = _Owner(self._context), roots.pins
+        self._use_scopes_at(roots.scopes)
+        self.measure_stack_from_here()
+
+    def handle_at(self, identity: int) -> Handle:
+        return self._borrow((identity, _OBJECT))
+
+    def addresses(self) -> list[int]:
+        """Those outside the region that a heap may hold."""
+        return [_address(each) for each in (_c.JS_NewContext, *self._callbacks)]
+
+    def clock_skew(self) -> float:
+        return (time.time() - time.monotonic()) * 1000
+
+    def keep_time(self, earlier_skew: float) -> None:
+        """The engine's own `performance.now` reads a clock that starts again with the machine."""
+        self._scopes.time_origin += earlier_skew - self.clock_skew()
 
     # The top-level scope
 
-    def _find_scopes(self) -> None:
-        """The API hides the object that holds top-level `let`. It follows the global object."""
-        words = _ffi.cast("int64_t *", self._context)
-        at = next(i for i in range(_CONTEXT_WORDS) if words[i] == self.global_object.identity)
-        self._scopes = _ffi.cast("JSValue *", words + at)
-        self.lexical_scope = Handle(self._context, _c.JS_DupValue(self._context, self._scopes[1]))
-        if self.lexical_scope.value.tag != _OBJECT:
-            raise RuntimeError("this build of QuickJS lays out its context in an unknown way")
+    def _use_scopes_at(self, address: Any) -> None:
+        scopes: Any = _ffi.cast("JSScopes *", address)
+        self._scopes = scopes
+        self.global_object, self.lexical_scope = self._borrow(scopes.variables), self._borrow(scopes.lexicals)
 
     def use_scopes(self, variables: Handle, lexicals: Handle) -> None:
         """Let these objects receive top-level declarations. The caller keeps them alive."""
-        self._scopes[0] = variables.value
-        self._scopes[1] = lexicals.value
+        self._scopes.variables = variables.value
+        self._scopes.lexicals = lexicals.value
 
     def new_object(self, prototype: Handle | None) -> Handle:
         return self._keep(_c.JS_NewObjectProto(self._context, prototype.value if prototype else _NULL_VALUE))
@@ -146,7 +226,7 @@ class Engine:
         return int(_c.JS_PromiseState(self._context, promise.value))
 
     def promise_result(self, promise: Handle) -> Handle:
-        return Handle(self._context, _c.JS_PromiseResult(self._context, promise.value))
+        return Handle(self._owner, _c.JS_PromiseResult(self._context, promise.value))
 
     def proxy_parts(self, proxy: Handle) -> list[Handle]:
         getters = _c.JS_GetProxyTarget, _c.JS_GetProxyHandler
@@ -173,8 +253,9 @@ class Engine:
 
     # Memory
 
-    def limit_memory(self, size: int) -> None:
-        _c.JS_SetMemoryLimit(self._runtime, size)
+    def used_bytes(self) -> int:
+        """Garbage too."""
+        return int(self._runtime.used_bytes)
 
     def next_collection(self) -> int:
         """The heap size that starts the next collection: 1.5 times what the last one left."""
@@ -185,14 +266,21 @@ class Engine:
 
     def live_bytes(self) -> int:
         _c.JS_RunGC(self._runtime)
-        usage = _ffi.new("int64_t[64]")
-        _c.JS_ComputeMemoryUsage(self._runtime, usage)
-        return int(usage[0])
+        return self.used_bytes()
 
-    # Calls from the engine
+    def _pin_arenas(self) -> None:
+        """The engine frees an arena as soon as it is empty, so a loop can make and free one in each turn.
 
-    def function(self, body: Callable[..., object], *, handles: bool = False) -> Handle:
-        """A JavaScript function that runs `body`. With `handles`, no argument is copied."""
+        A block of each size, taken now, keeps those arenas.
+        """
+        old, self._pins = self._pins, [_c.js_malloc_rt(self._runtime, size) for size in _BLOCK_SIZES]
+        for pin in old:
+            _c.js_free_rt(self._runtime, pin)
+
+    # Calls from the engine. Heaps hold their addresses, so each is made once, and serves every heap.
+
+    def entry_point(self, body: Callable[..., object], *, handles: bool = False) -> Any:
+        """For `function`. With `handles`, no argument is copied."""
         read, make = (self._borrow if handles else self._copy), self._make
 
         def entry(_context: Any, _this: Any, count: int, args: Any) -> Any:
@@ -201,31 +289,36 @@ class Engine:
             except (GuestError, Thrown) as error:
                 return self._throw(error)
 
-        pointer = self._callback("JSCFunction", entry)
-        return self._keep(_c.JS_NewCFunction2(self._context, pointer, b"", 0, 0, 0))
+        return self._callback("JSCFunction", entry)
+
+    def function(self, entry_point: Any) -> Handle:
+        return self._keep(_c.JS_NewCFunction2(self._context, entry_point, b"", 0, 0, 0))
 
     def track_rejections(self, on_change: Callable[[Handle, bool], None]) -> None:
+        """In heaps that start from now on."""
+
         def entry(_context: Any, promise: Any, _reason: Any, handled: bool, _opaque: Any) -> None:
             on_change(self._borrow(promise), handled)
 
-        _c.JS_SetHostPromiseRejectionTracker(
-            self._runtime, self._callback("JSTrackRejection", entry), _ffi.NULL
-        )
+        hook = self._callback("JSTrackRejection", entry)
+        self._hooks.append(lambda: _c.JS_SetHostPromiseRejectionTracker(self._runtime, hook, _ffi.NULL))
 
-    def load_modules_with(self, resolve: Handle, source: Handle, fill_meta: Handle) -> None:
+    def load_modules_with(self, loader: Callable[[], tuple[Handle, Handle, Handle]]) -> None:
+        """In heaps that start from now on. `loader` gives the functions to resolve, read and fill in meta."""
+
         def text(pointer: Any) -> str:
             return bytes(_ffi.string(pointer)).decode(errors="surrogatepass")  # type: ignore[arg-type]
 
         def normalize(_context: Any, referrer: Any, specifier: Any, _opaque: Any) -> Any:
             try:
-                key = self.call(resolve, text(referrer), text(specifier))
+                key = self.call(loader()[0], text(referrer), text(specifier))
             except Thrown as error:
                 self._throw(error)
                 return _ffi.NULL
             return _c.js_strdup(self._context, key.encode(errors="surrogatepass"))
 
         def load(_context: Any, name: Any, _opaque: Any) -> Any:
-            key = text(name)
+            key, (_, source, fill_meta) = text(name), loader()
             try:
                 module = self.evaluate(self.call(source, key), key, MODULE | COMPILE_ONLY, keep=True)
                 definition = _ffi.cast("void *", module.identity)
@@ -236,7 +329,7 @@ class Engine:
             return definition
 
         hooks = self._callback("JSNormalize", normalize), self._callback("JSLoad", load)
-        _c.JS_SetModuleLoaderFunc(self._runtime, *hooks, _ffi.NULL)
+        self._hooks.append(lambda: _c.JS_SetModuleLoaderFunc(self._runtime, *hooks, _ffi.NULL))
 
     def _callback(self, signature: str, entry: Callable[..., Any]) -> Any:
         pointer = _ffi.callback(signature, entry, onerror=lambda _type, error, _trace: self._on_fault(error))
@@ -254,15 +347,15 @@ class Engine:
     # Conversion. `_take` and `_keep` consume a reference; `_copy` and `_borrow` do not.
 
     def _raise(self) -> NoReturn:
-        raise Thrown(Handle(self._context, _c.JS_GetException(self._context)))
+        raise Thrown(Handle(self._owner, _c.JS_GetException(self._context)))
 
     def _keep(self, value: Any) -> Handle:
         if value.tag == _EXCEPTION:
             self._raise()
-        return Handle(self._context, value)
+        return Handle(self._owner, value)
 
     def _borrow(self, value: Any) -> Handle:
-        return Handle(self._context, _c.JS_DupValue(self._context, value))
+        return Handle(self._owner, _c.JS_DupValue(self._context, value))
 
     def _take(self, value: Any) -> Any:
         tag = value.tag
@@ -280,7 +373,7 @@ class Engine:
         tag = value.tag
         if tag == _UNDEFINED:
             return undefined
-        return Handle(self._context, value) if tag == _OBJECT else self._take(value)
+        return Handle(self._owner, value) if tag == _OBJECT else self._take(value)
 
     def _copy(self, value: Any) -> Any:
         tag = value.tag
@@ -355,3 +448,7 @@ class Engine:
             if _c.JS_DefinePropertyValueValue(self._context, holder.value, *made, _PLAIN_PROPERTY) < 0:
                 self._raise()
         return _c.JS_DupValue(self._context, holder.value)
+
+
+def _address(pointer: Any) -> int:
+    return int(_ffi.cast("uintptr_t", pointer))

@@ -1,20 +1,52 @@
-"""Names everything that decides what a cell computes."""
+"""Names everything that decides what a cell computes, so that a divergence can say what has changed."""
 
 import hashlib
+import os
+import platform
 import sys
 from importlib import metadata
 from pathlib import Path
 
-from computerd.isolate import engine
+from computerd.isolate import runtimes
+from computerd.protocol import records
 
 LIBRARIES = "quickjs-ng", "tree-sitter-javascript", "ada-url", "icu4py", "tzdata", "webencodings", "zlib-ng"
 
 
-def fingerprint() -> str:
+def describe(
+    sources: dict[int, runtimes.Sources], math: str, settings: records.Settings
+) -> list[records.Runtime]:
     folder = Path(__file__).parent
-    code = hashlib.sha256()
-    for path in sorted([*folder.rglob("*.js"), *folder.rglob("*.py")]):
-        code.update(path.read_bytes())
-    libraries = " ".join(f"{name}={metadata.version(name)}" for name in LIBRARIES)
-    python = f"{sys.version_info.major}.{sys.version_info.minor}"
-    return f"engine={engine.VERSION} guest={code.hexdigest()[:16]} python={python} {libraries}"
+    natives = [path.read_bytes() for path in sorted((folder / "natives").rglob("*.py"))]
+    versions = {name: metadata.version(name) for name in LIBRARIES}
+    host = {
+        "natives": _digest(natives),
+        "python": f"{sys.version_info.major}.{sys.version_info.minor}",
+        **versions,
+        "machine": os.uname().machine,
+        "libc": "-".join(platform.libc_ver()).strip("-") or "unknown",
+    }
+    return [
+        records.Runtime(
+            version,
+            _joined({"runtime": str(version), "js": _digest(files), **host}),
+            f"quickjs-ng={versions['quickjs-ng']} transform={runtimes.differences(version).transform}",
+            math,
+            settings,
+        )
+        for version, files in sources.items()
+    ]
+
+
+def changes(then: str, now: str) -> dict[str, tuple[str, str]]:
+    """Of two lists of name=value words, the names that are in both with different values."""
+    old, new = (dict(word.partition("=")[::2] for word in words.split()) for words in (then, now))
+    return {name: (old[name], new[name]) for name in new if old.get(name, new[name]) != new[name]}
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(records.encode(content)).hexdigest()[:16]
+
+
+def _joined(words: dict[str, str]) -> str:
+    return " ".join(f"{name}={value}" for name, value in words.items())

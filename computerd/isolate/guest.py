@@ -1,5 +1,6 @@
 """The JavaScript runtime of one isolate, and the Python functions that its core calls."""
 
+import functools
 import importlib
 import traceback
 from collections.abc import Callable
@@ -7,72 +8,126 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
+import msgspec
+
 from computerd.errors import GuestError
 from computerd.isolate import engine as quickjs
 from computerd.isolate import values as prepared
+from computerd.isolate.diagnose import upgrades
 from computerd.isolate.engine import Engine, Handle, Thrown, undefined
 from computerd.isolate.memory import MemoryLimit
 from computerd.isolate.natives import modules
 from computerd.isolate.natives.text import decodeUtf8
 from computerd.isolate.output import Output
 from computerd.isolate.recorder import refusal
+from computerd.isolate.region import Layout, Region
+from computerd.isolate.runtimes import Sources
 from computerd.isolate.tape import CLOCK, Tape
 from computerd.isolate.timers import Timers
 from computerd.protocol import control, records, values
 
-JS = Path(__file__).parent / "js"
 FIRST_COLLECTION_BYTES = 4 << 20  # a collection writes to every object, which unshares its page
 
 
+class State(records.Record):
+    """With the region's content, all that there is to a heap at rest."""
+
+    version: int
+    layout: Layout
+    roots: quickjs.Roots
+    entries: dict[str, int]
+    timers: Timers
+    cancelled_timers: list[int]
+    settings: records.Settings
+    replaying: bool
+
+
+_decode_state = msgspec.msgpack.Decoder(State).decode
+
+
 class Guest:
+    """It has no heap until `boot` or `restore`."""
+
     tape: Tape
 
-    def __init__(self, output: Output, boot: records.Boot) -> None:
+    def __init__(self, output: Output, boot: records.Boot, region: Region) -> None:
         self.output = output
+        self.region = region
+        self.version = 0  # of the runtime
         self.timers = Timers()
         self.cancelled_timers: list[int] = []  # that no committed cell has been told of
         self.rejections: dict[int, Handle] = {}  # promises with no handler yet
         self.display_bytes = 0
         self.settings = boot.settings
-        self._natives: dict[str, Callable[..., Any]] = {}
-        self._hoisting: tuple[Handle, Handle] | None = None
         self.replaying = False
+        self._max_heap_bytes = boot.max_heap_bytes
+        self._natives: dict[str, Callable[..., Any]] = {}
+        self._libraries: dict[int, dict[str, bytes]] = {}  # by version
+        self._hoisting: tuple[Handle, Handle] | None = None
 
         modules.prepare("", "")  # nearly every session imports something, so the zygote pays for these
         decodeUtf8(b"")
 
-        self.engine = engine = Engine(self.on_fault)
-        self.memory = MemoryLimit(engine, boot.max_heap_bytes, output)
-        self._libraries = self._compile_libraries()
-        start = engine.evaluate(
-            f"(function () {{{(JS / 'core/boot.js').read_text()}\n}})()", "computerd:boot"
-        )
-        entries = engine.call(start, self._functions())
-        names = engine.call(engine.evaluate("Object.keys", ""), entries)
-        self.js = js = SimpleNamespace(**{name: engine.get(entries, name.encode()) for name in names})
-        engine.name_class(js.exampleProxy, "Proxy")  # the engine calls it "Object"
+        self.engine = engine = Engine(region, self.on_fault)
+        self.memory = MemoryLimit(engine, boot.max_heap_bytes, self._out_of_memory)
+        self._entry_points = self._make_entry_points()
         engine.make_error = self.make_error
         engine.track_rejections(self._on_rejection)
-        engine.load_modules_with(js.resolveModule, js.moduleSource, js.fillMeta)
-        engine.call(js.setLimits, boot.settings.max_payload_bytes, boot.settings.max_log_bytes)
+        engine.load_modules_with(lambda: (self.js.resolveModule, self.js.moduleSource, self.js.fillMeta))
+
+    def compile(self, runtimes: dict[int, Sources]) -> None:
+        """Every isolate shares this bytecode with the zygote, and loads only what it uses."""
+        engine = self.engine
+        engine.start()
+        listing = "Object.getOwnPropertyNames(globalThis).filter((name) => name !== 'undefined').join()"
+        intrinsics = engine.evaluate(listing, "").replace("eval,", "")
+        head = f'(({{{intrinsics}}}) => function (require, module, exports, host, engine) {{"use strict"; '
+
+        @functools.cache
+        def compiled(name: str, text: str) -> bytes:
+            try:
+                if name == "core/boot":
+                    return engine.compile(f"(function () {{{text}\n}})()", "computerd:boot")
+                return engine.compile(f"{head}{text}\n}})", f"computerd:{name}")
+            except Thrown as error:
+                raise SyntaxError(
+                    engine.call(engine.evaluate("(e) => e + e.stack", ""), error.value)
+                ) from None
+
+        for version, files in runtimes.items():
+            texts = {path.removesuffix(".js").removeprefix("lib/"): text for path, text in files.items()}
+            self._libraries[version] = {name: compiled(name, text) for name, text in texts.items()}
+
+    def boot(self, version: int) -> None:
+        """Replace the heap with a new one of that runtime. Only the zygote does, before it runs anything."""
+        engine, self.version = self.engine, version
+        engine.start()
+        functions = {name: engine.function(each) for name, each in self._entry_points.items()}
+        entries = engine.call(self._library("core/boot"), functions | {"lexicalScope": engine.lexical_scope})
+        names = engine.call(engine.evaluate("Object.keys", ""), entries)
+        self.js = js = SimpleNamespace(**{name: engine.get(entries, name.encode()) for name in names})
+        self._entries = {name: handle.identity for name, handle in vars(js).items()}
+        engine.name_class(js.exampleProxy, "Proxy")  # the engine calls it "Object"
+        engine.call(js.setLimits, self.settings.max_payload_bytes, self.settings.max_log_bytes)
         engine.collect_at(engine.live_bytes() + FIRST_COLLECTION_BYTES)
 
-    def _compile_libraries(self) -> dict[str, bytes]:
-        """Every isolate shares this bytecode with the zygote, and loads only what it uses."""
-        listing = "Object.getOwnPropertyNames(globalThis).filter((name) => name !== 'undefined').join()"
-        intrinsics = self.engine.evaluate(listing, "").replace("eval,", "")
-        head = f'(({{{intrinsics}}}) => function (require, module, exports, host, engine) {{"use strict"; '
-        compiled = {}
-        for path in JS.rglob("*.js"):
-            name = path.relative_to(JS).with_suffix("").as_posix().removeprefix("lib/")
-            try:
-                compiled[name] = self.engine.compile(f"{head}{path.read_text()}\n}})", f"computerd:{name}")
-            except Thrown as error:
-                problem = self.engine.call(self.engine.evaluate("(e) => e + e.stack", ""), error.value)
-                raise SyntaxError(problem) from None
-        return compiled
+    def state(self) -> bytes:
+        heap = self.version, self.region.layout(), self.engine.roots(), self._entries
+        return records.encode(State(*heap, self.timers, self.cancelled_timers, self.settings, self.replaying))
 
-    def _functions(self) -> dict[str, Handle]:
+    def restore(self, encoded: bytes, fill_region: Callable[[], None]) -> None:
+        """Replace the heap with the one that had this state."""
+        state = _decode_state(encoded)
+        self.region.adopt(state.layout)
+        fill_region()
+        self.engine.resume(state.roots)
+        self.js = SimpleNamespace(**{name: self.engine.handle_at(at) for name, at in state.entries.items()})
+        self.version, self._entries, self.timers = state.version, state.entries, state.timers
+        self.cancelled_timers, self.settings = state.cancelled_timers, state.settings
+        self.replaying = self.memory.replaying = state.replaying
+        self.rejections.clear()
+
+    def _make_entry_points(self) -> dict[str, Any]:
         engine = self.engine
         copying: dict[str, Callable[..., object]] = {
             "library": self._library,
@@ -85,11 +140,11 @@ class Guest:
             "seed": lambda kind: self.tape.open_run(kind, None).value,
             "randomBytes": lambda size: self.tape.random_bytes(size),
             "setTimer": self._set_timer,
-            "clearTimer": self.timers.clear,
+            "clearTimer": lambda timer: self.timers.clear(timer),
             "log": self._log,
             "display": self._display,
-            "outOfMemory": self.memory.exceeded,
-            "nullThrown": self.memory.on_null_thrown,
+            "outOfMemory": self._out_of_memory,
+            "nullThrown": lambda: None,  # runtime 1 calls it
             "restoreScopes": self.restore_scopes,
             "evalScript": lambda source, name: engine.evaluate(source, name, keep=True),
             "evalModule": lambda source, name: engine.evaluate(source, name, quickjs.MODULE, keep=True),
@@ -101,18 +156,15 @@ class Guest:
             "proxyParts": engine.proxy_parts,
             "iteratorParts": engine.iterator_parts,
         }
-        return (
-            {name: engine.function(body) for name, body in copying.items()}
-            | {name: engine.function(body, handles=True) for name, body in borrowing.items()}
-            | {"lexicalScope": engine.lexical_scope}
-        )
+        return {name: engine.entry_point(body) for name, body in copying.items()} | {
+            name: engine.entry_point(body, handles=True) for name, body in borrowing.items()
+        }
 
     def prepare(self, tape: Tape, settings: records.Settings, *, replaying: bool) -> None:
         self.tape = tape
         if replaying != self.replaying:
-            self.replaying = replaying
+            self.replaying = self.memory.replaying = replaying
             self.engine.call(self.js.setReplaying, replaying)
-            self.memory.set_replaying(replaying)
         if settings != self.settings:
             self.settings = settings
             self.engine.call(self.js.setLimits, settings.max_payload_bytes, settings.max_log_bytes)
@@ -132,11 +184,13 @@ class Guest:
         return made
 
     def _library(self, name: str) -> Handle:
-        if name not in self._libraries:
+        libraries = self._libraries[self.version]
+        if name not in libraries:
             raise GuestError(f"the runtime has no library '{name}'")
-        return self.engine.run(self._libraries[name])
+        return self.engine.run(libraries[name])
 
     def _native(self, name: str, *args: Any) -> Any:
+        quickjs.collect_python_garbage()
         function = self._natives.get(name)
         if function is None:
             module, _, attribute = name.rpartition(".")
@@ -145,6 +199,7 @@ class Guest:
         return function(*map(prepared.read, args))
 
     def _call(self, target: str, *args: Any) -> int:
+        quickjs.collect_python_garbage()
         return self.tape.call(records.well_formed(target), values.pack([prepared.read(arg) for arg in args]))
 
     def _call_sync(self, target: str, *args: Any) -> Any:
@@ -188,9 +243,14 @@ class Guest:
         else:
             self.rejections[promise.identity] = promise
 
+    def _out_of_memory(self) -> NoReturn:
+        message = f"The cell ran out of memory: max_heap_bytes is {self._max_heap_bytes}."
+        advice = "" if self.replaying else upgrades.mended(message, self.version, max(self._libraries))
+        self.output.abort(records.CellError("limit", f"{message} {advice}".strip(), code="max_heap_bytes"))
+
     def on_fault(self, error: BaseException) -> NoReturn:
         if isinstance(error, MemoryError):
-            self.memory.exceeded()
+            self._out_of_memory()
         where = traceback.extract_tb(error.__traceback__)[-1:]
         place = "".join(f" in {Path(frame.filename).name}:{frame.lineno}" for frame in where)
         message = records.well_formed(f"The runtime failed{place}: {error!r}"[:2000])

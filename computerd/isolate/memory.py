@@ -1,57 +1,38 @@
-"""The heap's limit, which a cell cannot get past by catching the error.
+"""The heap's limit. The engine is never refused memory, since code could catch that: the isolate ends."""
 
-The engine refuses an allocation with an ordinary exception, and sometimes with a bare null. But every
-collection leaves a mark: the next one is set for 1.5 times what survived. So the engine's own limit
-is 1.5 times ours. A goal beyond that proves that our limit was passed, and is never reached or reset.
-A builtin that fills the heap with strings alone starts no collection; the process's peak size shows it.
-"""
-
-import resource
+from collections.abc import Callable
 from typing import NoReturn
 
 from computerd.isolate.engine import Engine
-from computerd.isolate.output import Output
-from computerd.protocol import records
 
-GROWTH = 1.5
-REPLAY_ALLOWANCE = 2  # garbage is collected at other moments, and a cell that fitted must still fit
+CEILING = 1.5  # times the limit, while a cell runs
+REPLAY_CEILING = 3  # garbage is collected at other moments, and a cell that fitted must still fit
+GARBAGE = 0.25  # times the limit: the heap is collected before it has grown by more
 
 
 class MemoryLimit:
-    def __init__(self, engine: Engine, max_heap_bytes: int, output: Output) -> None:
+    def __init__(self, engine: Engine, max_heap_bytes: int, exceeded: Callable[[], NoReturn]) -> None:
         self._engine = engine
-        self._max_heap_bytes = max_heap_bytes
-        self._output = output
-        self._earlier_peak = 0
-        self.set_replaying(False)
+        self._limit = max_heap_bytes
+        self._exceeded = exceeded
+        self._is_over = False
+        self.replaying = False
 
-    def set_replaying(self, replaying: bool) -> None:
-        self._limit = self._max_heap_bytes * (REPLAY_ALLOWANCE if replaying else 1)
-        self._engine.limit_memory(int(self._limit * GROWTH))
-        self._engine.collect_at(min(self._engine.next_collection(), self._limit))
+    def before_growth(self, size: int) -> None:
+        """Called by the allocator, where garbage cannot be collected: that waits for the next object.
 
-    def before_cell(self) -> None:
-        self._earlier_peak = _peak_bytes()
-
-    def check(self) -> None:
-        if self._engine.next_collection() > self._limit * GROWTH:
-            self.exceeded()
-
-    def on_null_thrown(self) -> None:
-        if _peak_bytes() > max(self._limit * GROWTH, self._earlier_peak + self._limit / 4):
-            self.exceeded()
+        So the first request to pass the ceiling is granted, in case garbage is to blame.
+        """
+        engine, used, was_over = self._engine, self._engine.used_bytes(), self._is_over
+        ceiling = self._limit * (REPLAY_CEILING if self.replaying else CEILING)
+        self._is_over = used + size > ceiling
+        if self._is_over and (was_over or size > ceiling / CEILING):
+            self._exceeded()
+        latest = 0 if self._is_over else used + int(self._limit * GARBAGE)
+        if engine.next_collection() > latest:
+            engine.collect_at(latest)
 
     def after_cell(self) -> None:
-        if self._engine.next_collection() > self._limit:
-            self.check()
-            self._engine.collect_at(self._limit)
-            self._engine.new_object(None)  # collects if the heap is over the limit now
-            self.check()
-
-    def exceeded(self) -> NoReturn:
-        message = f"The cell ran out of memory: max_heap_bytes is {self._max_heap_bytes}."
-        self._output.abort(records.CellError("limit", message, code="max_heap_bytes"))
-
-
-def _peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        if self._engine.used_bytes() > self._limit and self._engine.live_bytes() > self._limit:
+            self._exceeded()
+        self._is_over = False

@@ -1,7 +1,7 @@
 """The life of an isolate process.
 
 The zygote, checkpoints and working isolates are all this one program, waiting for a request or for
-the order to fork. A checkpoint is just a fork that was given no RPC socket.
+an order. A checkpoint is just a fork that was given no RPC socket.
 """
 
 import asyncio
@@ -17,9 +17,10 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from computerd import allocator, rpc
-from computerd.isolate.fingerprint import fingerprint
+from computerd.isolate import image
 from computerd.isolate.loop import PumpedLoop
 from computerd.isolate.output import Output
+from computerd.isolate.region import Region
 from computerd.isolate.runner import Runner
 from computerd.isolate.sandbox import confine
 from computerd.protocol import control, records
@@ -40,7 +41,9 @@ class Process(rpc.Server):
 
     interface = "isolate.Isolate"
 
-    def __init__(self, sock: socket.socket, rpc_sock: socket.socket, boot: records.Boot) -> None:
+    def __init__(
+        self, sock: socket.socket, rpc_sock: socket.socket, boot: records.Boot, heap_address: int
+    ) -> None:
         self._daemon = os.getppid()
         self._die_with_daemon()
         self._loop = PumpedLoop()
@@ -50,10 +53,11 @@ class Process(rpc.Server):
         self._loop.settle()
         assert self.schema  # loaded now, while the file can still be read
         self._output = Output(sock, boot.settings.max_log_bytes)
-        self._runner = Runner(self._loop, self._output, boot)
+        self._runner = Runner(self._loop, self._output, boot, Region(heap_address))
         self._connection: rpc.Connection | None
         self._request: tuple[Callable[..., rpc.Fields], rpc.Fields, asyncio.Future[rpc.Fields]] | None = None
-        self._forks: list[list[int]] = []
+        self._orders: list[tuple[bytes, list[int]]] = []  # with their descriptors
+        self._image = -1  # for the next `load`
         self._listen()
         self._serve_on(rpc_sock)
         # Guest code nests Python frames through callbacks. The engine's stack check must trip first.
@@ -62,8 +66,7 @@ class Process(rpc.Server):
 
     def _confine(self, boot: records.Boot) -> None:
         guest = self._runner.guest
-        runtime = records.Runtime(1, fingerprint(), "quickjs-ng=0.18.0.2 transform=1", "", boot.settings)
-        builtins = guest.engine.call(guest.js.builtinModules)
+        key, builtins = image.key(guest), guest.engine.call(guest.js.builtinModules)
         with open(os.devnull, "r+b") as nothing:
             for fd in range(3):
                 os.dup2(nothing.fileno(), fd)
@@ -71,7 +74,9 @@ class Process(rpc.Server):
         gc.collect()
         gc.freeze()  # a collection would otherwise write to every page shared with the zygote
         self._confinement = sandbox = confine(max_heap_bytes=boot.max_heap_bytes, hidden=[boot.state_dir])
-        ready = records.encode(records.Ready([runtime], sandbox.layers, sandbox.problems, builtins))
+        ready = records.encode(
+            records.Ready(self._runner.runtimes, key, sandbox.layers, sandbox.problems, builtins)
+        )
         listener = [] if sandbox.fork_listener is None else [sandbox.fork_listener]
         rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, fd.to_bytes(4, "little")) for fd in listener]
         self._output.sock.sendmsg([control.frame(control.READY, ready)], rights)
@@ -84,8 +89,8 @@ class Process(rpc.Server):
                 self._loop.pump(None)
                 if self._request:
                     self._read_orders()  # a checkpoint ordered before the request must not include it
-                while self._forks:
-                    self._fork(self._forks.pop(0))
+                while self._orders:
+                    self._obey(*self._orders.pop(0))
                 if self._request:
                     self._answer()
         except BaseException as error:
@@ -95,6 +100,8 @@ class Process(rpc.Server):
         assert self._request
         (work, params, result), self._request = self._request, None
         result.set_result(work(**params))
+        self._loop.settle()
+        self._runner.rest()
 
     def _defer(self, work: Callable[..., rpc.Fields], params: rpc.Fields) -> "asyncio.Future[rpc.Fields]":
         result = self._loop.create_future()
@@ -113,21 +120,44 @@ class Process(rpc.Server):
     def look_context(self, **params: Any) -> "asyncio.Future[rpc.Fields]":
         return self._defer(self._runner.look, params)
 
+    @rpc.method
+    def begin_context(self, **params: Any) -> "asyncio.Future[rpc.Fields]":
+        return self._defer(self._runner.begin, params)
+
+    @rpc.method
+    def load_context(self, **params: Any) -> "asyncio.Future[rpc.Fields]":
+        return self._defer(self._load, params)
+
+    def _load(self, seal: bytes) -> rpc.Fields:
+        with open(self._image, "rb", buffering=0):
+            return self._runner.load(seal, self._image)
+
     def _listen(self) -> None:
         self._loop.add_reader(self._output.sock.fileno(), self._read_orders)
-        self._orders = select.poll()
-        self._orders.register(self._output.sock, select.POLLIN)
+        self._control = select.poll()
+        self._control.register(self._output.sock, select.POLLIN)
 
     def _read_orders(self) -> None:
-        while self._orders.poll(0):
+        while self._control.poll(0):
             order, rights, _, _ = self._output.sock.recvmsg(1, socket.CMSG_SPACE(8))
             if not order:
                 os._exit(0)
-            self._forks.append(list(memoryview(rights[0][2]).cast("i")))
+            self._orders.append((order, list(memoryview(rights[0][2]).cast("i"))))
+
+    def _obey(self, order: bytes, descriptors: list[int]) -> None:
+        if order == control.FORK:
+            self._fork(descriptors)
+        elif order == control.TAKE_IMAGE:
+            [self._image] = descriptors
+        else:
+            with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, descriptors[0]) as sink:
+                image.send(self._runner.guest, sink.recv(control.SEAL_BYTES), sink)
+            os._exit(0)
 
     def _fork(self, descriptors: list[int]) -> None:
         if len(descriptors) == 1:  # a checkpoint would hold on to it
             allocator.return_freed_memory()
+            self._runner.guest.region.tidy()
         # Not os.fork: every isolate is the daemon's own child, which it reaps and takes down with it.
         if _syscall(CLONE, CLONE_PARENT | signal.SIGCHLD, 0, 0, 0, 0) != 0:
             for fd in descriptors:
@@ -150,8 +180,8 @@ class Process(rpc.Server):
     def _leave_parent(self) -> None:
         self._loop.remove_reader(self._output.sock.fileno())
         self._output.sock.close()
-        while self._forks:
-            for fd in self._forks.pop():
+        while self._orders:
+            for fd in self._orders.pop()[1]:
                 os.close(fd)
         if self._connection:
             self._connection.transport.abort()

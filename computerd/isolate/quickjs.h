@@ -1,3 +1,13 @@
+// The part of the C library that the heap's memory needs. Addresses are plain numbers.
+uintptr_t mmap(uintptr_t, size_t, int, int, int, long);
+int munmap(uintptr_t, size_t);
+int mprotect(uintptr_t, size_t, int);
+int madvise(uintptr_t, size_t, int);
+uintptr_t memset(uintptr_t, int, size_t);
+uintptr_t memcpy(uintptr_t, uintptr_t, size_t);
+void *malloc(size_t);
+void free(void *);
+
 // The part of the engine's C API that engine.py uses. A JSValue is a payload and a tag.
 typedef struct { int64_t u; int64_t tag; } JSValue;
 typedef struct { JSValue collection; int kind; void *record; } JSMapIteratorData;
@@ -5,11 +15,18 @@ typedef JSValue JSCFunction(void *, JSValue, int, JSValue *);
 typedef char *JSNormalize(void *, const char *, const char *, void *);
 typedef void *JSLoad(void *, const char *, void *);
 typedef void JSTrackRejection(void *, JSValue, JSValue, bool, void *);
+typedef uintptr_t JSCalloc(uintptr_t, size_t, size_t);
+typedef uintptr_t JSMalloc(uintptr_t, size_t);
+typedef void JSFree(uintptr_t, uintptr_t);
+typedef uintptr_t JSRealloc(uintptr_t, uintptr_t, size_t);
+typedef size_t JSUsableSize(uintptr_t);
+typedef struct { JSCalloc *calloc; JSMalloc *malloc; JSFree *free; JSRealloc *realloc; JSUsableSize *usable_size; } JSMallocFunctions;
+typedef struct { JSMallocFunctions allocator; size_t blocks; size_t used_bytes; } JSRuntime;  // how it starts
+typedef struct { JSValue variables; JSValue lexicals; double time_origin; } JSScopes;  // within a context
 
 const char *JS_GetVersion(void);
-void *JS_NewRuntime(void);
+JSRuntime *JS_NewRuntime2(JSMallocFunctions *, void *);
 void *JS_NewContext(void *);
-void JS_SetMemoryLimit(void *, size_t);
 void JS_SetMaxStackSize(void *, size_t);
 void JS_UpdateStackTop(void *);
 size_t JS_GetGCThreshold(void *);
@@ -33,6 +50,8 @@ JSValue JS_DupValue(void *, JSValue);
 void JS_FreeValue(void *, JSValue);
 void JS_FreeCString(void *, const char *);
 void js_free(void *, void *);
+uintptr_t js_malloc_rt(void *, size_t);
+void js_free_rt(void *, uintptr_t);
 char *js_strdup(void *, const char *);
 
 JSValue JS_GetGlobalObject(void *);

@@ -1,34 +1,74 @@
-"""What the daemon can ask of an isolate: run, replay and look."""
+"""What the daemon can ask of an isolate: run, replay, look, and take up another heap."""
 
 import time
+from pathlib import Path
 from typing import NoReturn
 
 import msgspec
 
-from computerd.isolate import failures
-from computerd.isolate.compiler import Compiled, compile_cell, file_name
+from computerd.isolate import failures, fingerprint, image, libm, runtimes
+from computerd.isolate.compiler import compile_cell, file_name
+from computerd.isolate.diagnose import upgrades
 from computerd.isolate.driver import Driver, Stalled
-from computerd.isolate.engine import Thrown, undefined
+from computerd.isolate.engine import Thrown, collect_python_garbage, undefined
 from computerd.isolate.guest import Guest
 from computerd.isolate.loop import PumpedLoop
 from computerd.isolate.output import Output
 from computerd.isolate.recorder import Recorder
+from computerd.isolate.region import Region
+from computerd.isolate.replayer import Replayer
 from computerd.isolate.tape import Player
 from computerd.isolate.transform import CellSyntaxError
 from computerd.protocol import records, values
 from computerd.rpc import Capability, Fields
 
-_decode_compiled = msgspec.msgpack.Decoder(Compiled).decode
+MAX_UNDONE_BYTES = 4 << 20  # a heap up to this size is copied while the daemon commits
+MAX_UNUSED_BYTES = 48 << 20
+OFFERS = (Path(__file__).parent / "diagnose" / "offers.js").read_text()
 _decode_page = msgspec.msgpack.Decoder(records.Page).decode
 
 
 class Runner:
-    def __init__(self, loop: PumpedLoop, output: Output, boot: records.Boot) -> None:
+    def __init__(self, loop: PumpedLoop, output: Output, boot: records.Boot, region: Region) -> None:
         self._loop = loop
         self._output = output
         self._boot = boot
-        self.guest = Guest(output, boot)
-        self._driver = Driver(self.guest)
+        self.guest = guest = Guest(output, boot, region)
+        self._driver = Driver(guest)
+        sources = runtimes.all_sources()
+        guest.compile(sources)
+        self.runtimes = fingerprint.describe(sources, libm.fingerprint(guest.engine), boot.settings)
+        self._new_heaps: dict[int, image.Copy] = {}
+        for version in sources:
+            guest.boot(version)
+            region.tidy()
+            self._new_heaps[version] = image.Copy(guest).take()
+        region.on_growth = guest.memory.before_growth
+        self._undo = image.Copy(guest)
+        self._can_undo = self._must_undo = self._has_changed = False
+
+    def rest(self) -> None:
+        """Called once an answer has left, so that nobody waits for this."""
+        region = self.guest.region
+        if self._must_undo:
+            self._undo.put_back()
+        elif self._has_changed:
+            if region.size > MAX_UNUSED_BYTES and region.waiting_bytes() > MAX_UNUSED_BYTES:
+                region.tidy()
+            self._can_undo = region.size <= MAX_UNDONE_BYTES
+            if self._can_undo:
+                self._undo.take()
+        self._must_undo = self._has_changed = False
+        collect_python_garbage()
+
+    def begin(self, runtime: int) -> Fields:
+        self._new_heaps[runtime].put_back()
+        self._can_undo = False
+        return {"began": True}
+
+    def load(self, seal: bytes, descriptor: int) -> Fields:
+        self._can_undo = False
+        return {"loaded": image.load(self.guest, seal, descriptor)}
 
     def run(self, job: bytes, bridge: Capability = None) -> Fields:
         order = records.decode_job(job)
@@ -37,10 +77,14 @@ class Runner:
             return {"report": records.encode(records.Report(timers_due=order.timers_before or timers.count))}
         recorder = Recorder(self._loop, bridge, self._output, order, self._boot, timers)
         self.guest.prepare(recorder, self._boot.settings, replaying=False)
-        self.guest.memory.before_cell()
         self._output.begin(order.used_log_bytes)
         report = self._run(order, recorder)
         report.said = self._output.end()
+        if not report.error:
+            self._has_changed = order.position > 0
+        elif not report.untouched:
+            self._advise_upgrade(report.error)
+            report.undone = self._must_undo = self._can_undo
         del self.guest.tape  # it holds the bridge
         return {"report": records.encode(report)}
 
@@ -73,7 +117,6 @@ class Runner:
         except CellSyntaxError as error:
             return records.Report(failures.syntax_error(error, job.position, source_of), untouched=True)
         except (Thrown, Stalled) as error:
-            self.guest.memory.check()
             if isinstance(error, Thrown):
                 report.error = failures.thrown(self.guest, error, job.position, source_of)
             else:
@@ -82,36 +125,41 @@ class Runner:
             recorder.abandon()
             return report
         self.guest.memory.after_cell()
+        report.heap_bytes = self.guest.region.size
         if recorder.effects:
             report.effects = records.encode(recorder.effects)
             if len(report.effects) > self._boot.max_effect_bytes:
                 return records.Report(records.too_many_effects(self._boot.max_effect_bytes))
         return report
 
-    def replay(self, page: bytes) -> Fields:
+    def _advise_upgrade(self, error: records.CellError) -> None:
+        """It asks new heaps what they have. That of a failed cell is not used again."""
+        version, newest = self.guest.version, self.runtimes[-1].version
+        advice = upgrades.mended(error.message, version, newest)
+        name = upgrades.wanted_name(error.message) if version < newest else None
+        if name and self._offers(newest, name) and not self._offers(version, name):
+            advice = upgrades.offered(name, version, newest)
+        if advice:
+            advised = f"{error.message.removesuffix('.')}. {advice}"
+            error.stack, error.message = error.stack.replace(error.message, advised, 1), advised
+
+    def _offers(self, version: int, name: list[str]) -> bool:
+        self._new_heaps[version].put_back()
+        engine = self.guest.engine
+        try:
+            return bool(
+                engine.call(engine.evaluate(OFFERS, ""), engine.call(self.guest.js.builtinModules), name)
+            )
+        except Thrown:
+            return False
+
+    def replay(self, page: bytes, upgrading: bool) -> Fields:
         started = time.process_time()
-        recorded = _decode_page(page)
-        player = Player(self._diverge)
-        self.guest.prepare(player, recorded.runtime.settings, replaying=True)
-        position = recorded.after
-        for cell in recorded.cells:
-            position += not cell.is_tick
-            player.load(position, cell)
-            try:
-                if cell.is_tick:
-                    player.finish(self._driver.run_tick(), b"")
-                    continue
-                if cell.compiled:
-                    compiled = _decode_compiled(cell.compiled)
-                else:
-                    compiled = compile_cell(self.guest, cell.source, position)
-                player.finish(self._driver.run_cell(compiled, position), cell.digest)
-            except CellSyntaxError as error:
-                player.mismatch("its source", "a success", f"SyntaxError: {error.message}")
-            except Thrown as error:
-                failure = failures.thrown(self.guest, error, position, lambda _: None)
-                player.mismatch("its result", "a success", f"{failure.name}: {failure.message[:500]}")
-        return {"seconds": time.process_time() - started}
+        Replayer(
+            self.guest, _decode_page(page), self.runtimes[self.guest.version - 1], upgrading=upgrading
+        ).run()
+        self._has_changed = True
+        return {"seconds": time.process_time() - started, "heapBytes": self.guest.region.size}
 
     def _diverge(self, message: str) -> NoReturn:
         self._output.abort(records.CellError("diverged", message))

@@ -76,11 +76,8 @@ class Player:
             self.mismatch("its result", recorded if digest else "no value", describe.preview(value))
 
     def mismatch(self, where: str, recorded: str, happened: str) -> NoReturn:
-        self._diverge(
-            f"Replay diverged in {self._place} {self._position}, at {where}: "
-            f"recorded {recorded}, but got {happened}. "
-            f"The log is unchanged. To go on, rewind the session to {self._position - 1} cells."
-        )
+        place = f"{self._place} {self._position}, at {where}"
+        self._diverge(f"Replay diverged in {place}: recorded {recorded}, but got {happened}.")
 
     def _unexpected(self, happened: str, at: int | None = None) -> NoReturn:
         at = self._at if at is None else at

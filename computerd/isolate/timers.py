@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from computerd.protocol import records
+
 MIN_STEP_MS = 20  # a smaller difference between the clocks is only drift, or rounding
 
 
@@ -18,18 +20,22 @@ class PendingTimer(NamedTuple):
     timer: int
 
 
-class Timers:
-    def __init__(self) -> None:
-        self.pending: dict[int, PendingTimer] = {}
-        self.count = 0  # of settings so far
-        self.newest = 0  # the highest number that a timer has had
-        self.position = 0  # of the latest cell
-        self._newest_by_position: dict[int, int] = {}
-        self._heap: list[PendingTimer] = []  # may hold entries that were cleared
-        self.has_seen_step = False
-        self._steps = 0.0
-        self._wall = 0.0  # the latest reading
-        self._monotonic: float | None = None  # at that reading, unless it came from the log
+class Timers(records.Record):
+    """A record, so that it goes whole into a heap's image."""
+
+    pending: dict[int, PendingTimer] = {}
+    count: int = 0  # of settings so far
+    newest: int = 0  # the highest number that a timer has had
+    position: int = 0  # of the latest cell
+    has_seen_step: bool = False
+    _newest_by_position: dict[int, int] = {}
+    _heap: list[PendingTimer] = []  # may hold entries that were cleared
+    _steps: float = 0.0
+    _wall: float = 0.0  # the latest reading
+    _monotonic: float | None = None  # at that reading, unless it came from the log or from an image
+
+    def forget_machine(self) -> None:
+        self._monotonic = None
 
     def set(self, timer: int, due: float, recorded_now: float | None) -> None:
         """In a replay, `recorded_now` is what the wall clock said at the time."""
@@ -50,7 +56,7 @@ class Timers:
 
     def first(self) -> PendingTimer | None:
         heap = self._heap
-        while heap and self.pending.get(heap[0].timer) is not heap[0]:
+        while heap and self.pending.get(heap[0].timer) != heap[0]:
             heapq.heappop(heap)
         return heap[0] if heap else None
 

@@ -44,6 +44,7 @@ class IsolatePool:
             limits.max_concurrent_calls,
             limits.max_effect_bytes,
             str(state_dir),
+            b"seed",
         )
         # A report holds a value, effects and bytecode; a batch of calls up to two packed payloads.
         self._max_message_bytes = (

@@ -1,15 +1,17 @@
 """The control socket of an isolate.
 
-The daemon sends one byte to ask for a fork, with the child's sockets attached: its control socket,
-and its RPC socket unless it is to be a checkpoint. The isolate sends frames. A frame is in the
-kernel once it is written, so output survives the SIGKILL that ends a timeout.
+The daemon sends orders: one byte each, with descriptors attached. The isolate sends frames. A frame is
+in the kernel once it is written, so output survives the SIGKILL that ends a timeout.
 """
 
 import struct
 
 HEADER = struct.Struct("<BI")  # kind, length
 NUMBER = struct.Struct("<Q")
-FORK = b"F"
+FORK = b"F"  # with the child's control socket, and its RPC socket unless it is to be a checkpoint
+TAKE_IMAGE = b"T"  # with a file, open for reading, for the next `load`
+SEND_IMAGE = b"S"  # with a socket: read a seal from it, write the heap's image to it, and exit
+SEAL_BYTES = 16
 
 LEVELS = ("log", "info", "warn", "error", "debug")  # frame kinds 0 to 4 carry a line of UTF-8
 HELLO = 5  # a child's first frame; the kernel attaches its pid

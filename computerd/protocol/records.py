@@ -192,6 +192,8 @@ class Report(Record):
     replay_seconds: float = 0.0  # an estimate: the time not spent waiting or compiling
     said: bool = False  # there is output on the control socket
     timers_due: Annotated[int, msgspec.Meta(ge=0)] = 0  # unless 0, the cell has to wait for timers
+    undone: bool = False  # it failed, and the isolate has put its heap back by itself
+    heap_bytes: Annotated[int, msgspec.Meta(ge=0, lt=1 << 48)] = 0
 
 
 class RecordedCell(Record):
@@ -238,12 +240,14 @@ class Boot(Record):
     max_concurrent_calls: int
     max_effect_bytes: int
     state_dir: str
+    address_seed: bytes
 
 
 class Ready(Record):
     """What the zygote answers."""
 
     runtimes: list[Runtime]  # oldest first
+    image_key: bytes  # an image is good wherever this and its runtime are the same
     layers: dict[str, bool]
     problems: dict[str, str]
     builtin_modules: list[str]

@@ -86,7 +86,7 @@ class Session:
             self._tip = execution.commit(self._tip)
             self._heap.advance(self._tip.point, execution.report.replay_seconds)
         elif step in (Next.RECORD_FAILURE, Next.CANCEL_TIMER):
-            if not execution.report.untouched:
+            if not (execution.report.untouched or execution.report.undone):
                 self._heap.roll_back()
             self._tip = self._tip.after_ticks(execution.record())
         if step is Next.RECORD_FAILURE and self._workspace.pool.keeps_isolates:

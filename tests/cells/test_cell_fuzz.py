@@ -6,8 +6,9 @@ import re
 import pytest
 
 from computerd.isolate.diagnose import Failure, explain
-from computerd.isolate.engine import ASYNC, COMPILE_ONLY, STRICT, Engine, Thrown
+from computerd.isolate.engine import ASYNC, COMPILE_ONLY, STRICT, Thrown
 from computerd.isolate.transform import CellSyntaxError, transform
+from tests.engines import new_engine
 
 PIECES = [
     *"(){}[];;,.:?=*/+-<>`'\"\\#@\n\n\n\r\0\ud800\u2028\ufeffé📦",
@@ -23,7 +24,7 @@ MODULE_PIECES = ["import", "export", "default", "from", "as", "with", "import a 
 
 @pytest.fixture(scope="module")
 def check():
-    engine = Engine(on_fault=pytest.fail)
+    engine = new_engine()
 
     def compile_error(script):
         try:

@@ -3,20 +3,21 @@
 import pytest
 
 from computerd.errors import GuestError
-from computerd.isolate.engine import Engine, Thrown
+from computerd.isolate.engine import Thrown
+from tests.engines import new_engine
 
 VALUES = [-1, 2**31, -(2**53) + 1, 0.5, True, None, "", "a\0\ud800é😀", b"", b"\xff" * 999, [1, ["x", b"y"]]]
 
 
 @pytest.fixture
 def engine():
-    return Engine(on_fault=lambda error: pytest.fail(repr(error)))
+    return new_engine()
 
 
 @pytest.mark.parametrize("value", VALUES, ids=lambda value: ascii(value)[:20])
 def test_values_pass_through_a_callback_unchanged(engine, value):
     relay = engine.evaluate("(echo, value) => echo(value)", "test")
-    back = engine.call(relay, engine.function(lambda each: each), value)
+    back = engine.call(relay, engine.function(engine.entry_point(lambda each: each)), value)
     assert back == value and type(back) is type(value)
 
 
@@ -25,7 +26,8 @@ def test_nothing_leaks(engine):
         raise GuestError("no")
 
     engine.make_error = lambda error: error.message
-    echo, thrower = engine.function(lambda *args: list(args)), engine.function(refuse, handles=True)
+    echo = engine.function(engine.entry_point(lambda *args: list(args)))
+    thrower = engine.function(engine.entry_point(refuse, handles=True))
     relay = engine.evaluate("(f, ...args) => f({}, ...args)", "test")
 
     def exercise():

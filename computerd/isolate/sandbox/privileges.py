@@ -39,8 +39,8 @@ def forbid_new_privileges() -> None:
 
 
 def limit_resources(max_heap_bytes: int) -> None:
-    # The engine enforces max_heap_bytes itself. This backstop has room for replay and Python's buffers.
-    data_bytes = 2 * max_heap_bytes + GIB
+    # A backstop for max_heap_bytes, with room for replay, the holes in the heap, and Python's buffers.
+    data_bytes = 4 * max_heap_bytes + GIB
     limits = {
         "RLIMIT_CORE": 0,
         "RLIMIT_FSIZE": 0,

@@ -1,0 +1,105 @@
+"""A heap outside its region: in a file, or copied within the process.
+
+A file holds the region's pages, then the guest's state, then a footer. Its checksum starts from a seal that
+the daemon chose for it, so one that was made for anything else fails as a damaged one does.
+"""
+
+import gc
+import mmap
+import os
+import socket
+import struct
+from pathlib import Path
+
+import xxhash
+
+from computerd.isolate.guest import Guest
+from computerd.isolate.placement import ENGINE_FILE
+from computerd.isolate.region import PAGE, Span
+from computerd.protocol import records
+
+FOOTER = struct.Struct("<Q16s")  # the length of the Contents, and the checksum of all before the footer
+PIECE_BYTES = 1 << 20
+# These decide what an image holds and means. A release that changes none of them keeps its images.
+_DEFINING_FILES = "engine.py", "guest.py", "image.py", "region.py", "timers.py"
+
+
+class Contents(records.Record):
+    extents: list[Span]
+    state: bytes
+    clock_skew: float
+
+
+def key(guest: Guest) -> bytes:
+    """Names all that an image needs of the process that maps it, but for the runtime."""
+    digest = xxhash.xxh3_128(records.encode([PAGE, guest.region.base, guest.engine.addresses()]))
+    for file in Path(ENGINE_FILE), *(Path(__file__).with_name(name) for name in _DEFINING_FILES):
+        digest.update(file.read_bytes())
+    return digest.digest()
+
+
+def send(guest: Guest, seal: bytes, sink: socket.socket) -> None:
+    gc.collect()  # a handle among Python's garbage would keep its object for ever
+    guest.region.tidy()
+    contents = Contents(guest.region.extents(), guest.state(), guest.engine.clock_skew())
+    checksum = xxhash.xxh3_128(seal)
+    encoded = records.encode(contents)
+    for part in *(guest.region.view(*extent) for extent in contents.extents), memoryview(encoded):
+        for at in range(0, len(part), PIECE_BYTES):
+            checksum.update(piece := part[at : at + PIECE_BYTES])
+            sink.sendall(piece)
+    sink.sendall(FOOTER.pack(len(encoded), checksum.digest()))
+
+
+def load(guest: Guest, seal: bytes, descriptor: int) -> bool:
+    """Replace the heap, unless the file is not whole or has another seal."""
+    size = os.fstat(descriptor).st_size - FOOTER.size
+    if size <= 0:
+        return False
+    length, expected = FOOTER.unpack(os.pread(descriptor, FOOTER.size, size))
+    checksum = xxhash.xxh3_128(seal)
+    with mmap.mmap(descriptor, size, mmap.MAP_SHARED | mmap.MAP_POPULATE, mmap.PROT_READ) as whole:
+        checksum.update(whole)
+        if checksum.digest() != expected or length > size:
+            return False
+        try:
+            contents = records.decode(whole[size - length :], type=Contents)
+        except records.Malformed:
+            return False
+
+    def fill() -> None:
+        offset = 0
+        for extent in contents.extents:
+            guest.region.map_file(*extent, descriptor, offset)
+            offset += extent[0]
+
+    guest.restore(contents.state, fill)
+    guest.timers.forget_machine()
+    guest.engine.keep_time(contents.clock_skew)
+    return True
+
+
+class Copy:
+    """The heap as it once was, in this process's own memory."""
+
+    def __init__(self, guest: Guest) -> None:
+        self._guest = guest
+        self._content = bytearray()
+        self._state = b""
+
+    def take(self) -> "Copy":
+        region = self._guest.region
+        self._state = self._guest.state()
+        if (missing := region.size - len(self._content)) > 0:
+            self._content += bytes(missing)
+        self._size = region.size
+        memoryview(self._content)[: self._size] = region.view(self._size, region.base)
+        return self
+
+    def put_back(self) -> None:
+        region = self._guest.region
+
+        def fill() -> None:
+            region.view(self._size, region.base)[:] = memoryview(self._content)[: self._size]
+
+        self._guest.restore(self._state, fill)

@@ -1,0 +1,56 @@
+"""The runtimes: every released version of the guest's JavaScript. A session keeps the one that it began with.
+
+`N.zip` is the `js` folder as runtime N has it, and never changes once it is released. If `js` differs from
+the last of those, it is the next runtime. docs/runtimes.md says how to add one.
+"""
+
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+JS = FOLDER.parent / "js"
+Sources = dict[str, str]  # by path within `js`
+
+
+@dataclass(frozen=True)
+class Differences:
+    """How Python treats one runtime."""
+
+    transform: int = 1  # the edition of `transform/` and `compiler.py`. Bytecode is good within one
+    # What a later runtime does better, by a pattern for the errors that it may explain.
+    mended: dict[str, str] = field(default_factory=dict)
+
+
+DIFFERENCES = {
+    1: Differences(
+        mended={
+            "^The cell ran out of memory": (
+                "frees the old instances of edited modules, and describes a large value in little memory"
+            )
+        }
+    ),
+}
+
+
+def differences(version: int) -> Differences:
+    return DIFFERENCES.get(version, Differences())
+
+
+def working_sources() -> Sources:
+    return {path.relative_to(JS).as_posix(): path.read_text("utf-8") for path in sorted(JS.rglob("*.js"))}
+
+
+def frozen_sources() -> dict[int, Sources]:
+    frozen = {}
+    for version in sorted(int(path.stem) for path in FOLDER.glob("*.zip")):
+        with zipfile.ZipFile(FOLDER / f"{version}.zip") as archive:
+            frozen[version] = {name: archive.read(name).decode() for name in sorted(archive.namelist())}
+    return frozen
+
+
+def all_sources() -> dict[int, Sources]:
+    """By version, oldest first."""
+    frozen, working = frozen_sources(), working_sources()
+    last = max(frozen)
+    return frozen if working == frozen[last] else frozen | {last + 1: working}
