@@ -46,9 +46,10 @@ class Limits(Section, frozen=True):
 
 
 class Isolates(Section, frozen=True):
-    idle_seconds: Annotated[float, msgspec.Meta(ge=0)] = 900
+    idle_seconds: Annotated[float, msgspec.Meta(ge=0)] = 30
     spares: Annotated[int, msgspec.Meta(ge=0)] = 2
     max_memory_bytes: Positive = 4 * 1024 * MIB
+    max_image_bytes: Annotated[int, msgspec.Meta(ge=0)] = 8 * 1024 * MIB
     max_descriptors: Positive = 16_384
 
 

@@ -86,7 +86,8 @@ interface Workspace {
 interface Repl {
   eval @0 (source :Text, timeoutMs :UInt32, requestId :Data, watcher :Watcher, packed :Bool)
       -> (failure :Failure, outcome :Outcome);
-  # Runs one cell. The evals of a workspace run one at a time, in the order they arrive.
+  # Runs one cell. The evals of a workspace run one at a time, in the order they arrive, except that
+  # other sessions go ahead of one whose replay takes over 100 ms.
   #
   # timeoutMs: 0 for the configured default. Waiting and replay do not count against it.
   # requestId: optional, at most 256 bytes. Repeating one in a session returns the stored outcome and
@@ -95,7 +96,8 @@ interface Repl {
   # watcher: optional; it gets output while the cell runs.
   # packed: answer with `Value.packed` instead of `Value.nodes`.
   #
-  # Cancelling the call cancels the cell. Disconnecting does not: ask again by `requestId`.
+  # Cancelling the call cancels the cell, but no replay that it waited for: the next request joins that.
+  # Disconnecting cancels nothing: ask again by `requestId`.
   # No cell starts while its client has 64 MiB of answers unread.
 
   cancel @1 () -> (failure :Failure);
@@ -116,13 +118,18 @@ interface Repl {
   # The same as `rewind(0)`.
 
   restore @6 (from :Text) -> (failure :Failure, backup :Text);
-  # Undoes a rewind: the session `from` (empty for this one's newest backup) takes this one's name.
-  # The log that it replaces is kept as `backup`.
+  # Undoes a rewind or an upgrade: the session `from` (empty for this one's newest backup) takes this
+  # one's name. The log that it replaces is kept as `backup`.
 
   delete @7 () -> (failure :Failure);
   # Deletes the session, its backups and its attempts for good.
 
-  variables @8 () -> (failure :Failure, variables :List(Variable));
+  upgrade @10 (watcher :Watcher) -> (failure :Failure, backup :Text);
+  # A session keeps the runtime that it began with. This moves it to the newest, by replay: `diverged`,
+  # with nothing changed, if a cell's effects or value would differ. The old log is kept as `backup`,
+  # which is empty text if there was nothing to do.
+
+  variables @8 (watcher :Watcher) -> (failure :Failure, variables :List(Variable));
   complete @9 (expression :Text) -> (failure :Failure, names :List(Text));
   # The top-level names, and the names that could end a dotted path such as "rows.fil". Both look at
   # a throwaway copy of the heap, and so leave no trace.
@@ -337,7 +344,8 @@ struct Variable {
 struct SessionInfo {
   name @0 :Text;
   cells @1 :UInt64;
-  backupOf @2 :Text;  # For a backup, the session that was rewound.
+  backupOf @2 :Text;  # For a backup, the session that was rewound or upgraded.
+  runtime @3 :UInt32;  # The one that it keeps. `Offer.runtime` is the newest.
 }
 
 struct WorkspaceInfo {
@@ -358,6 +366,7 @@ struct Offer {
   egress @3 :List(Text);  # The origins that `fetch` may reach.
   timeoutMs @4 :UInt32;
   maxTimeoutMs @5 :UInt32;
+  runtime @6 :UInt32;  # The newest, which new sessions and scripts get, and which this describes.
 
   struct Module {
     name @0 :Text;

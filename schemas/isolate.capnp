@@ -11,8 +11,8 @@ interface Isolate {
   run @0 (job :Data, bridge :Bridge) -> (report :Data);
   # Runs a new cell, a tick or a script: Job -> Report.
 
-  replay @1 (page :Data, upgrading :Bool) -> (seconds :Float64, heapBytes :UInt64);
-  # Runs recorded cells: Page. It gets no bridge, so it can fire nothing. At a divergence the isolate
+  replay @1 (page :Data, upgrading :Bool) -> (report :Data);
+  # Runs recorded cells: Page -> Report. It gets no bridge, so it can fire nothing. At a divergence the isolate
   # says why on its control socket and exits, which no guest code can catch.
 
   look @2 (expression :Text, variables :Bool) -> (answer :Data);

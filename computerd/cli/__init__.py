@@ -20,6 +20,7 @@ SECTIONS = {
         "rewind": "sessions",
         "reset": "sessions",
         "restore": "sessions",
+        "upgrade": "sessions",
     },
     "Workspaces": {
         "workspaces": "workspaces",

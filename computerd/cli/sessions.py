@@ -1,12 +1,15 @@
-"""Commands that list, branch and rewind sessions."""
+"""Commands that list, branch, rewind and upgrade sessions."""
 
+import contextlib
 import dataclasses
 import shlex
+from collections.abc import Callable, Iterator
 
 import click
 
 from computerd.cli import common
 from computerd.cli.common import connected, json_option, session_option, workspace_option
+from computerd.cli.output import CellOutput
 from computerd.client import Client, render
 from computerd.client.results import Variable
 
@@ -18,13 +21,13 @@ FILES_STAY = "Files belong to the workspace and were not rewound."
 @json_option
 @connected
 async def sessions(client: Client, workspace: str, as_json: bool) -> None:
-    """List a workspace's sessions and their backups."""
+    """List a workspace's sessions and their backups, with the runtime that each keeps."""
     listing = await (await common.existing_workspace(client, workspace)).sessions()
     if as_json:
         common.print_json([dataclasses.asdict(each) for each in listing])
     else:
-        rows = [(each.name, each.cells, each.backup_of or "") for each in listing]
-        common.print_table(("SESSION", "CELLS", "BACKUP OF"), rows)
+        rows = [(each.name, each.cells, each.backup_of or "", each.runtime) for each in listing]
+        common.print_table(("SESSION", "CELLS", "BACKUP OF", "RUNTIME"), rows)
 
 
 @click.command("vars")
@@ -37,7 +40,9 @@ async def variables(client: Client, workspace: str, session: str, as_json: bool)
 
     This looks at a copy of the heap, and leaves no trace in the session.
     """
-    listing = await (await common.existing_session(client, workspace, session)).variables()
+    repl = await common.existing_session(client, workspace, session)
+    with _showing_replay() as on_replay:
+        listing = await repl.variables(on_replay=on_replay)
     if as_json:
         common.print_json([dataclasses.asdict(each) for each in listing])
     else:
@@ -106,7 +111,7 @@ async def reset(client: Client, workspace: str, session: str, as_json: bool) -> 
 @json_option
 @connected
 async def restore(client: Client, backup: str | None, workspace: str, session: str, as_json: bool) -> None:
-    """Undo a rewind or a reset.
+    """Undo a rewind, a reset or an upgrade.
 
     BACKUP, by default the newest, becomes the session, and the log that it replaces becomes a backup.
     `sessions` lists them. Files do not change.
@@ -116,14 +121,51 @@ async def restore(client: Client, backup: str | None, workspace: str, session: s
     _report(workspace, session, cells, replaced, as_json)
 
 
+@click.command()
+@workspace_option
+@session_option
+@json_option
+@connected
+async def upgrade(client: Client, workspace: str, session: str, as_json: bool) -> None:
+    """Move a session to the newest runtime.
+
+    A session keeps the JavaScript runtime that it began with. This replays it in the newest, which fires no
+    effect, and changes nothing if a cell would diverge. The old log becomes a backup: `restore` undoes it.
+    """
+    repl = await common.existing_session(client, workspace, session)
+    with _showing_replay() as on_replay:
+        backup = await repl.upgrade(on_replay=on_replay)
+    runtime = (await client.workspace(workspace).describe()).runtime
+    if as_json:
+        common.print_json({"session": session, "runtime": runtime, "backup": backup})
+    elif backup:
+        undo = f"The log as it was is kept as {backup!r}. To undo: {_undo_command(workspace, session)}"
+        common.say(f"{session!r} now has runtime {runtime}.\n{undo}")
+    else:
+        common.say(f"{session!r} already has the newest runtime, {runtime}.")
+
+
+@contextlib.contextmanager
+def _showing_replay() -> Iterator[Callable[[int, int], None]]:
+    output = CellOutput()
+    try:
+        yield output.replaying
+    finally:
+        output.clear_progress()
+
+
 def _report(workspace: str, session: str, cells: int, backup: str | None, as_json: bool) -> None:
     if as_json:
         common.print_json({"session": session, "cells": cells, "backup": backup})
-        return
+    else:
+        common.say(rewound_text(session, cells, backup, _undo_command(workspace, session)))
+
+
+def _undo_command(workspace: str, session: str) -> str:
     undo = ["computerd", "restore"]
     undo += ["-w", workspace] if workspace != common.DEFAULT_WORKSPACE else []
     undo += ["-s", session] if session != common.DEFAULT_SESSION else []
-    common.say(rewound_text(session, cells, backup, shlex.join(undo)))
+    return shlex.join(undo)
 
 
 def rewound_text(session: str, cells: int, backup: str | None, undo: str) -> str:

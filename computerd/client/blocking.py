@@ -164,6 +164,7 @@ class Repl(_Wrapper[repl.Repl]):
     rewind = _blocking(repl.Repl.rewind)
     reset = _blocking(repl.Repl.reset)
     restore = _blocking(repl.Repl.restore)
+    upgrade = _blocking(repl.Repl.upgrade)
     delete = _blocking(repl.Repl.delete)
     variables = _blocking(repl.Repl.variables)
     complete = _blocking(repl.Repl.complete)

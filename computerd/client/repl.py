@@ -8,6 +8,7 @@ from computerd.client.link import Link, Route, require_text
 from computerd.client.results import CellError, HistoryEntry, HistoryPage, LogEntry, Logs, Result, Variable
 
 MAX_SOURCE_CHARACTERS = 15 << 20  # whatever they are, they fit in a message
+OnReplay = Callable[[int, int], object] | None
 
 
 async def evaluate(
@@ -18,7 +19,7 @@ async def evaluate(
     timeout_ms: int | None,
     request_id: str | bytes | None,
     on_log: Callable[[LogEntry], object] | None,
-    on_replay: Callable[[int, int], object] | None = None,
+    on_replay: OnReplay = None,
     **params: Any,
 ) -> Result:
     if len(require_text(source, "source")) > MAX_SOURCE_CHARACTERS:
@@ -56,7 +57,7 @@ class Repl:
         request_id: str | bytes | None = None,
         *,
         on_log: Callable[[LogEntry], object] | None = None,
-        on_replay: Callable[[int, int], object] | None = None,
+        on_replay: OnReplay = None,
     ) -> Result:
         """Run a cell. One that fails does not raise: see `Result.error`. Cancelling this cancels the cell.
 
@@ -103,20 +104,32 @@ class Repl:
         return (await self._link.call(self._route, "reset")).get("backup") or None
 
     async def restore(self, backup: str | None = None) -> str | None:
-        """Undo a rewind, by default the last. Returns the backup of the log that this replaces."""
+        """Undo a rewind or an upgrade, by default the last. Returns the backup of the log that this replaces."""
         return (await self._link.call(self._route, "restore", **{"from": backup or ""})).get("backup") or None
+
+    async def upgrade(self, *, on_replay: OnReplay = None) -> str | None:
+        """Move the session to the newest runtime, if it replays there without diverging.
+
+        Returns the backup that `restore` brings back, or None if there was nothing to do.
+        """
+        return (await self._link.call(self._route, "upgrade", **_watching(on_replay))).get("backup") or None
 
     async def delete(self) -> None:
         """Delete the session, its backups and its attempts for good."""
         await self._link.call(self._route, "delete")
 
-    async def variables(self) -> list[Variable]:
+    async def variables(self, *, on_replay: OnReplay = None) -> list[Variable]:
         """The top-level names. This leaves no trace in the log or the heap."""
-        return [Variable(**each) for each in (await self._link.call(self._route, "variables"))["variables"]]
+        answer = await self._link.call(self._route, "variables", **_watching(on_replay))
+        return [Variable(**each) for each in answer["variables"]]
 
     async def complete(self, expression: str) -> list[str]:
         """The names that could end a dotted path such as `rows.fil`. This leaves no trace."""
         return list((await self._link.call(self._route, "complete", expression=expression))["names"])
+
+
+def _watching(on_replay: OnReplay) -> dict[str, Any]:
+    return {"watcher": Watcher(None, on_replay)} if on_replay else {}
 
 
 def _count(number: int, what: str) -> int:

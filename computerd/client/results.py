@@ -149,6 +149,7 @@ class SessionInfo:
     name: str
     cells: int
     backup_of: str | None
+    runtime: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,6 +181,7 @@ class Offer:
     egress: list[str]
     timeout_ms: int
     max_timeout_ms: int
+    runtime: int = 0
 
     @classmethod
     def read(cls, offer: Fields) -> "Offer":
@@ -187,7 +189,7 @@ class Offer:
             each["name"]: [FunctionInfo(**info) for info in each["functions"]]
             for each in offer["hostModules"]
         }
-        names = "sourceModules", "builtinModules", "egress", "timeoutMs", "maxTimeoutMs"
+        names = "sourceModules", "builtinModules", "egress", "timeoutMs", "maxTimeoutMs", "runtime"
         return cls(modules, *(offer[name] for name in names))
 
 

@@ -75,7 +75,10 @@ class Workspace:
 
     async def sessions(self) -> list[SessionInfo]:
         listing = (await self._link.call(self._route, "sessions"))["sessions"]
-        return [SessionInfo(each["name"], each["cells"], each["backupOf"] or None) for each in listing]
+        return [
+            SessionInfo(each["name"], each["cells"], each["backupOf"] or None, each["runtime"])
+            for each in listing
+        ]
 
     async def history(self, since: Moment = None) -> list[HistoryEntry]:
         """What ran here from `since` on, oldest first: every session's cells and failures, and scripts."""

@@ -9,6 +9,7 @@ import mmap
 import os
 import socket
 import struct
+from collections.abc import Iterable
 from pathlib import Path
 
 import xxhash
@@ -16,7 +17,8 @@ import xxhash
 from computerd.isolate.guest import Guest
 from computerd.isolate.placement import ENGINE_FILE
 from computerd.isolate.region import PAGE, Span
-from computerd.protocol import records
+from computerd.isolate.runtimes import Sources
+from computerd.protocol import control, records
 
 FOOTER = struct.Struct("<Q16s")  # the length of the Contents, and the checksum of all before the footer
 PIECE_BYTES = 1 << 20
@@ -30,12 +32,12 @@ class Contents(records.Record):
     clock_skew: float
 
 
-def key(guest: Guest) -> bytes:
-    """Names all that an image needs of the process that maps it, but for the runtime."""
-    digest = xxhash.xxh3_128(records.encode([PAGE, guest.region.base, guest.engine.addresses()]))
+def keys(guest: Guest, runtimes: Iterable[Sources], math: str) -> list[bytes]:
+    """For each runtime, a name for all that its images need of the process that maps them."""
+    digest = xxhash.xxh3_128(records.encode([PAGE, guest.region.base, guest.engine.addresses(), math]))
     for file in Path(ENGINE_FILE), *(Path(__file__).with_name(name) for name in _DEFINING_FILES):
         digest.update(file.read_bytes())
-    return digest.digest()
+    return [xxhash.xxh3_128_digest(digest.digest() + records.encode(sources)) for sources in runtimes]
 
 
 def send(guest: Guest, seal: bytes, sink: socket.socket) -> None:
@@ -44,7 +46,9 @@ def send(guest: Guest, seal: bytes, sink: socket.socket) -> None:
     contents = Contents(guest.region.extents(), guest.state(), guest.engine.clock_skew())
     checksum = xxhash.xxh3_128(seal)
     encoded = records.encode(contents)
-    for part in *(guest.region.view(*extent) for extent in contents.extents), memoryview(encoded):
+    parts = [*(guest.region.view(*extent) for extent in contents.extents), memoryview(encoded)]
+    sink.sendall(control.NUMBER.pack(sum(map(len, parts)) + FOOTER.size))
+    for part in parts:
         for at in range(0, len(part), PIECE_BYTES):
             checksum.update(piece := part[at : at + PIECE_BYTES])
             sink.sendall(piece)

@@ -66,7 +66,7 @@ class Process(rpc.Server):
 
     def _confine(self, boot: records.Boot) -> None:
         guest = self._runner.guest
-        key, builtins = image.key(guest), guest.engine.call(guest.js.builtinModules)
+        builtins = guest.engine.call(guest.js.builtinModules)
         with open(os.devnull, "r+b") as nothing:
             for fd in range(3):
                 os.dup2(nothing.fileno(), fd)
@@ -75,7 +75,9 @@ class Process(rpc.Server):
         gc.freeze()  # a collection would otherwise write to every page shared with the zygote
         self._confinement = sandbox = confine(max_heap_bytes=boot.max_heap_bytes, hidden=[boot.state_dir])
         ready = records.encode(
-            records.Ready(self._runner.runtimes, key, sandbox.layers, sandbox.problems, builtins)
+            records.Ready(
+                self._runner.runtimes, self._runner.image_keys, sandbox.layers, sandbox.problems, builtins
+            )
         )
         listener = [] if sandbox.fork_listener is None else [sandbox.fork_listener]
         rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, fd.to_bytes(4, "little")) for fd in listener]

@@ -43,6 +43,7 @@ class Runner:
             guest.boot(version)
             region.tidy()
             self._new_heaps[version] = image.Copy(guest).take()
+        self.image_keys = image.keys(guest, sources.values(), self.runtimes[0].math)
         region.on_growth = guest.memory.before_growth
         self._undo = image.Copy(guest)
         self._can_undo = self._must_undo = self._has_changed = False
@@ -159,7 +160,8 @@ class Runner:
             self.guest, _decode_page(page), self.runtimes[self.guest.version - 1], upgrading=upgrading
         ).run()
         self._has_changed = True
-        return {"seconds": time.process_time() - started, "heapBytes": self.guest.region.size}
+        seconds, size = time.process_time() - started, self.guest.region.size
+        return {"report": records.encode(records.Report(replay_seconds=seconds, heap_bytes=size))}
 
     def _diverge(self, message: str) -> NoReturn:
         self._output.abort(records.CellError("diverged", message))

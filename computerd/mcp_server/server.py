@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import importlib.metadata
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -24,6 +25,7 @@ from computerd.errors import ComputerdError, Disconnected
 from computerd.mcp_server import description, files, sessions
 from computerd.mcp_server.images import Image
 from computerd.mcp_server.pager import Pager
+from computerd.mcp_server.progress import ReplayProgress
 from computerd.mcp_server.tool import Answer, Context, Tool
 
 WATCH_SECONDS = 2.0
@@ -35,6 +37,7 @@ TOOLS: dict[str, type[Tool]] = {
     "history": sessions.History,
     "rewind": sessions.Rewind,
     "restore": sessions.Restore,
+    "upgrade": sessions.Upgrade,
     "read_file": files.ReadFile,
     "write_file": files.WriteFile,
     "list_files": files.ListFiles,
@@ -83,18 +86,21 @@ class _Handlers:
         tools[0].description = description.of_eval(offer)
         return types.ListToolsResult(tools=tools)
 
-    async def call_tool(self, _request: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(
+        self, request: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
         if params.name not in TOOLS:
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {render.quote(params.name)}")
         try:
-            answer = await TOOLS[params.name].parse(params.arguments or {}).run(self._context)
+            with contextlib.closing(ReplayProgress(request.session.report_progress)) as progress:
+                context = dataclasses.replace(self._context, on_replay=progress)
+                answer = await TOOLS[params.name].parse(params.arguments or {}).run(context)
         except msgspec.ValidationError as error:
             takes = ", ".join(TOOLS[params.name].__struct_fields__) or "nothing"
             answer = self._failure(f"{error}. {params.name} takes: {takes}.")
         except ComputerdError as error:
-            answer = self._failure(
-                error.message + (f"\n{sessions.WAY_OUT}" if error.code == "diverged" else "")
-            )
+            is_stuck = error.code == "diverged" and params.name != "upgrade"
+            answer = self._failure(error.message + (f"\n{sessions.WAY_OUT}" if is_stuck else ""))
         except Disconnected as error:
             answer = self._failure(str(error))
         content: list[types.ContentBlock] = [

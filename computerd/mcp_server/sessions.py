@@ -57,7 +57,9 @@ class Eval(SessionTool):
         request_id, deadline = new_request_id(), time.monotonic() + RESTART_SECONDS
         while True:
             result = await context.change(
-                lambda ws: self.repl(context, ws).eval(self.code, self.timeout_ms or None, request_id),
+                lambda ws: self.repl(context, ws).eval(
+                    self.code, self.timeout_ms or None, request_id, on_replay=context.on_replay
+                ),
                 repeatable=True,
                 check="history",
             )
@@ -92,7 +94,9 @@ class Variables(SessionTool):
     """List a session's top-level variables, with types and previews."""
 
     async def run(self, context: Context) -> Answer:
-        variables = await context.ask(lambda workspace: self.repl(context, workspace).variables())
+        variables = await context.ask(
+            lambda workspace: self.repl(context, workspace).variables(on_replay=context.on_replay)
+        )
         lines = [
             render.printable(f"{each.name}: {each.type} = {each.preview}", one_line=True)
             for each in variables
@@ -137,6 +141,8 @@ class History(SessionTool):
         cells = next((each.cells for each in known if each.name == repl.name), 0)
         page = await repl.history_page(self.start or max(cells - self.limit + 1, 1), self.limit)
         lines = [f"Session {render.quote(repl.name)} has {render.count(cells, 'cell')}."]
+        if runtime := next((each.runtime for each in known if each.name == repl.name), 0):
+            lines[0] += f" It keeps runtime {runtime}."
         if others := [
             render.quote(each.name) for each in known if each.name != repl.name and not each.backup_of
         ]:
@@ -201,7 +207,7 @@ class Rewind(SessionTool):
 
 
 class Restore(SessionTool):
-    """Undo a session's last rewind. Calling it again undoes that."""
+    """Undo a session's last rewind or upgrade. Calling it again undoes that."""
 
     read_only: ClassVar[bool] = False
 
@@ -210,3 +216,20 @@ class Restore(SessionTool):
             lambda workspace: self.repl(context, workspace).restore(), repeatable=False, check="history"
         )
         return context.text("Restored.")
+
+
+class Upgrade(SessionTool):
+    """Move a session to the newest runtime, when an error says that it needs that. Its cells are replayed,
+    and no call is made again. If one would diverge, nothing changes. restore undoes it."""
+
+    read_only: ClassVar[bool] = False
+
+    async def run(self, context: Context) -> Answer:
+        backup = await context.change(
+            lambda workspace: self.repl(context, workspace).upgrade(on_replay=context.on_replay),
+            repeatable=True,
+            check="history",
+        )
+        return context.text(
+            "Upgraded. restore undoes this." if backup else "It already has the newest runtime."
+        )

@@ -29,6 +29,7 @@ class Context:
     workspace: str
     session: str  # for a call that names none
     pager: Pager
+    on_replay: Callable[[int, int], None] | None = None
 
     async def ask(self, work: Callable[[Workspace], Awaitable[T]], *, repeatable: bool = True) -> T:
         return await self.connection.call(

@@ -58,6 +58,10 @@ class Isolate:
     def descriptors(self) -> int:
         return 3 if self._connection else 2
 
+    def order(self, order: bytes, descriptors: list[int]) -> None:
+        """Raises OSError."""
+        socket.send_fds(self.control, [order], descriptors)
+
     async def ask(self, method: str, result: str, **params: Any) -> Any:
         """Call the isolate, and return one field of its answer. Raises IsolateGone."""
         if not self.alive:

@@ -16,6 +16,7 @@ from computerd import pidfd
 from computerd.config import Config
 from computerd.errors import ComputerdError
 from computerd.pool.fork_gate import ForkGate
+from computerd.pool.images import ImageFolder, end
 from computerd.pool.isolate import Isolate, IsolateGone
 from computerd.protocol import control, records
 from computerd.rpc.transport import CREDENTIALS
@@ -24,6 +25,7 @@ from computerd.tasks import Tasks
 START_SECONDS = 60
 FORK_SECONDS = 20
 REAP_SECONDS = 5
+SAVE_AT_STOP_SECONDS = 20
 NO_FORK = records.CellError("crashed", "No isolate could be started.")
 WARM_UP = records.encode(records.Job("{ let n = 1; n += 1; } 1", 1))
 FAILING_WARM_UP = records.encode(records.Job("null.x; throw new Error()", 1))
@@ -32,10 +34,10 @@ ZYGOTE_WARM_UPS = 12
 
 class IsolatePool:
     ready: records.Ready
-    runtime: records.Runtime
 
     def __init__(self, config: Config, state_dir: Path) -> None:
         self._config = config
+        self.images = ImageFolder(state_dir / "images", config.isolates.max_image_bytes)
         limits = config.limits
         settings = records.Settings(limits.max_payload_bytes, limits.max_log_bytes)
         self._boot = records.Boot(
@@ -44,7 +46,7 @@ class IsolatePool:
             limits.max_concurrent_calls,
             limits.max_effect_bytes,
             str(state_dir),
-            b"seed",
+            self.images.address_seed,
         )
         # A report holds a value, effects and bytecode; a batch of calls up to two packed payloads.
         self._max_message_bytes = (
@@ -62,6 +64,14 @@ class IsolatePool:
         self._closed = False
         self.keeps_isolates = config.isolates.idle_seconds > 0
         self.make_room: Callable[[], None] = lambda: None  # may end resting isolates
+
+    def runtime(self, version: int = 0) -> records.Runtime:
+        """By default the newest."""
+        runtimes = self.ready.runtimes
+        if not 0 <= version <= len(runtimes):
+            message = f"the session keeps runtime {version}, and this computerd has up to {len(runtimes)}"
+            raise ComputerdError("storage", f"{message}: upgrade computerd")
+        return runtimes[version - 1]
 
     def living(self) -> int:
         return sum(isolate.alive for isolate in self.isolates.values())
@@ -108,7 +118,7 @@ class IsolatePool:
             causes = "; ".join(f"{layer}: {ready.problems[layer]}" for layer in ("seccomp", "landlock"))
             advice = "To run cells without a sandbox, set `allow_unconfined = true` under [sandbox]."
             raise ComputerdError("denied", f"neither seccomp nor Landlock can be had ({causes}). {advice}")
-        self.ready, self.runtime = ready, ready.runtimes[-1]
+        self.ready = ready
         for _ in range(ZYGOTE_WARM_UPS):
             await zygote.ask("run", "report", job=FAILING_WARM_UP)
             await self._warm_up(zygote)
@@ -122,7 +132,7 @@ class IsolatePool:
         """
         report = records.decode_report(await isolate.ask("run", "report", job=WARM_UP))
         cell = records.RecordedCell("", report.compiled, b"", records.digest(report.value))
-        await isolate.ask("replay", "seconds", page=records.encode(records.Page(0, self.runtime, [cell])))
+        await isolate.ask("replay", "report", page=records.encode(records.Page(0, self.runtime(), [cell])))
 
     def _adopt(self, pid: int, sock: socket.socket, gate: ForkGate) -> Isolate:
         isolate = self.isolates[pid] = Isolate(pid, pidfd.open(pid), sock, gate, lambda: self._on_exit(pid))
@@ -142,11 +152,20 @@ class IsolatePool:
                 return spare
         zygote = await self.zygote()
         try:
-            return await self.fork(zygote)
+            return await self.copy_of(zygote)
         except IsolateGone:
             if zygote.alive:
                 raise
-            return await self.fork(await self.zygote())
+            return await self.copy_of(await self.zygote())
+
+    async def copy_of(self, parent: Isolate) -> Isolate:
+        """A fork for the caller alone. If the caller is cancelled, it is ended."""
+        forking = self.fork(parent)
+        try:
+            return await asyncio.shield(forking)
+        except asyncio.CancelledError:
+            forking.add_done_callback(end)
+            raise
 
     def refill(self) -> None:
         """Replace the spares that were taken. Forking competes with a cell, so call it after one."""
@@ -178,7 +197,7 @@ class IsolatePool:
                 descriptors.append(theirs.enter_context(far).fileno())
             ours[0].setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, True)
             if parent.alive:
-                socket.send_fds(parent.control, [control.FORK], descriptors)
+                parent.order(control.FORK, descriptors)
                 parent.gate.permit(parent.pid)
         return self._tasks.spawn(self._receive_child(ours, parent))
 
@@ -217,6 +236,7 @@ class IsolatePool:
 
     async def close(self) -> None:
         self._closed = True
+        await self.images.close(SAVE_AT_STOP_SECONDS)
         if self._refill:
             await self._refill
         self._emptied.clear()

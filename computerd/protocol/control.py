@@ -10,7 +10,7 @@ HEADER = struct.Struct("<BI")  # kind, length
 NUMBER = struct.Struct("<Q")
 FORK = b"F"  # with the child's control socket, and its RPC socket unless it is to be a checkpoint
 TAKE_IMAGE = b"T"  # with a file, open for reading, for the next `load`
-SEND_IMAGE = b"S"  # with a socket: read a seal from it, write the heap's image to it, and exit
+SEND_IMAGE = b"S"  # with a socket: read a seal from it, write the image's size and then the image, and exit
 SEAL_BYTES = 16
 
 LEVELS = ("log", "info", "warn", "error", "debug")  # frame kinds 0 to 4 carry a line of UTF-8

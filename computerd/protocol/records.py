@@ -189,7 +189,7 @@ class Report(Record):
     value: bytes = b""
     effects: bytes = b""
     compiled: bytes = b""
-    replay_seconds: float = 0.0  # an estimate: the time not spent waiting or compiling
+    replay_seconds: Annotated[float, msgspec.Meta(ge=0, le=1e9)] = 0.0  # not spent waiting or compiling
     said: bool = False  # there is output on the control socket
     timers_due: Annotated[int, msgspec.Meta(ge=0)] = 0  # unless 0, the cell has to wait for timers
     undone: bool = False  # it failed, and the isolate has put its heap back by itself
@@ -247,7 +247,7 @@ class Ready(Record):
     """What the zygote answers."""
 
     runtimes: list[Runtime]  # oldest first
-    image_key: bytes  # an image is good wherever this and its runtime are the same
+    image_keys: list[bytes]  # by runtime. An image is good wherever its key is the same
     layers: dict[str, bool]
     problems: dict[str, str]
     builtin_modules: list[str]

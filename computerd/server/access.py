@@ -36,11 +36,11 @@ class WorkspaceAccess:
         if self.read_only:
             raise ComputerdError("readOnly", "this workspace capability is read-only")
 
-    def in_turn(self, work: Callable[[Workspace], Awaitable[T]]) -> "asyncio.Future[T]":
-        """Let the workspace's actor do `work`, between evals."""
+    def in_turn(self, work: Callable[[Workspace], Awaitable[T]], *sessions: str) -> "asyncio.Future[T]":
+        """Let the workspace's actor do `work`, between evals. It touches only those sessions."""
         self.workspaces.admit(self.name, self.caller)
         workspace = self.open()
-        return workspace.in_turn(lambda: work(workspace), self.peer)
+        return workspace.in_turn(lambda: work(workspace), self.peer, sessions)
 
     def owing(self, size: int) -> contextlib.AbstractContextManager[None]:
         """For work that has just been given to the workspace's database."""

@@ -75,4 +75,4 @@ async def verify(access: WorkspaceAccess) -> list[rpc.Fields]:
         return {"session": name, "cells": cells} | ({"error": fields.error(error)} if error else {})
 
     listing = await access.open().database.run(sessions.listing)
-    return [await access.in_turn(functools.partial(check, name=name)) for name, _, _ in listing]
+    return [await access.in_turn(functools.partial(check, name=name), name) for name, _, _ in listing]

@@ -1,4 +1,4 @@
-"""Keeps the daemon within its budgets: idle time, isolates' memory, and descriptors."""
+"""Keeps the daemon within its budgets: idle time, isolates' memory, descriptors, and images on disk."""
 
 import asyncio
 import contextlib
@@ -22,6 +22,7 @@ MEASURING_PAUSE_SECONDS = 0.003  # each measurement takes a processor for a mill
 ROUNDS_PER_SURE_COLLECTION, ROUNDS_PER_FULL_COLLECTION = 20, 240
 MANY_OBJECTS = 50_000  # so many new ones are a large value on its way through: slow to scan, and soon gone
 UNUSED_SECONDS = 1
+PAUSE_SECONDS = 0.2  # then a session may write an image
 
 
 class Measured(NamedTuple):
@@ -46,6 +47,7 @@ class Janitor:
             rounds += 1
             await self._free_memory(rounds)
             self._evict_idle()
+            await self._fit_disk()
             self._fit_descriptors()
             await self._fit_memory()
             if rounds % 4 == 0:
@@ -70,15 +72,27 @@ class Janitor:
         return sorted(resting, key=lambda pair: pair[1].last_used)
 
     def _evict_idle(self) -> None:
-        unused_since = self._clock.steady() - (self._settings.idle_seconds or MIN_OPEN_SECONDS)
+        images, now = self._workspaces.pool.images, self._clock.steady()
+        unused_since = now - (self._settings.idle_seconds or MIN_OPEN_SECONDS)
         for workspace, session in self._resting_sessions():
-            if session.last_used >= unused_since:
+            if session.last_used >= now - PAUSE_SECONDS or images.is_busy:
                 break
-            workspace.evict(session.name)
+            if session.last_used < unused_since and not session.is_replaying:
+                workspace.evict(session.name)
+            else:
+                session.on_long_pause()
         for workspace in list(self._workspaces.open.values()):
-            if workspace.idle and workspace.last_used < unused_since:
+            if workspace.idle and workspace.last_used < unused_since and not workspace.sessions:
                 self._workspaces.close(workspace.name)
         self._workspaces.close_surplus()
+
+    async def _fit_disk(self) -> None:
+        images = self._workspaces.pool.images
+        await images.make_way()
+        if images.disk_is_short:  # a removed image keeps its room for as long as it is mapped
+            for workspace, session in self._resting_sessions():
+                if session.maps_image:
+                    workspace.evict(session.name)
 
     def _fit_descriptors(self) -> None:
         """Open files are bounded by `max_open`. Isolates have the rest, less room for each to fork."""

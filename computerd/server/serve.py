@@ -52,8 +52,9 @@ async def _serve(folder: StateFolder, socket_path: Path, config: Config) -> None
         await cleanup.enter_async_context(rpc.running())
         pool = IsolatePool(config, folder.path)
         cleanup.push_async_callback(pool.close)
+        scan = asyncio.to_thread(lambda: pool.images.scan(folder.sizes()))
         try:
-            await pool.zygote()
+            await asyncio.gather(pool.zygote(), scan)
         except IsolateGone as gone:
             raise ComputerdError(
                 "internal", f"the isolates' zygote did not start. {gone.error.message}"
@@ -75,6 +76,7 @@ async def _serve(folder: StateFolder, socket_path: Path, config: Config) -> None
             "connections": ("Connected clients", lambda: len(door.connections)),
             "open_workspaces": ("Workspaces whose file is open", lambda: len(workspaces.open)),
             "isolates": ("Isolate processes, with the zygote and checkpoints", lambda: len(pool.isolates)),
+            "image_bytes": ("Heap images on disk", lambda: pool.images.used_bytes),
             "isolate_memory_bytes": ("Proportional memory of sessions' isolates", lambda: janitor.memory),
         }
         telemetry.start(config.telemetry, gauges)

@@ -109,7 +109,9 @@ class Execution:
     def commit(self, tip: log.Tip) -> log.Tip:
         """Append the cell or tick to the log that ends at `tip`. Returns the new tip before the sync."""
         attempt, report, record, journal = self._attempt, self.report, self._record, self._journal
-        entry = log.ReadyEntry(record, self._workspace.pool.runtime, report.effects, journal.long_replies)
+        entry = log.ReadyEntry(
+            record, self._workspace.pool.runtime(tip.runtime), report.effects, journal.long_replies
+        )
         if self._is_tick:
             attempt.keep_output(self._transcript)
             outcome, on_record = None, self._tick_outcome()

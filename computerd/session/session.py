@@ -3,16 +3,19 @@
 Its methods are for the workspace's actor, which calls one at a time.
 """
 
-import contextlib
+import asyncio
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from computerd.errors import ComputerdError
+from computerd.pool import images
 from computerd.pool.isolate import IsolateGone
 from computerd.protocol import records
 from computerd.protocol.records import CellError
 from computerd.session.attempt import Attempt, Next
 from computerd.session.execution import Execution
-from computerd.session.heap import Heap
+from computerd.session.heap import Heap, Purpose
+from computerd.session.heap_images import HeapImages
 from computerd.store import log, sessions
 
 if TYPE_CHECKING:
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 LOOK_SECONDS = 10
 LOOK_TOO_LONG = CellError("timeout", "looking at the heap took too long")
+OnReplay = Callable[[int, int], None] | None
 
 
 class Session:
@@ -27,13 +31,18 @@ class Session:
         self.name = name
         self._workspace = workspace
         self._database = workspace.database
-        self._heap = self._new_heap()
+        self._images = workspace.pool.images
+        self._owner = self._owner_named(name)
+        self._heap = self._new_heap("run")
         self._tip = log.Tip()
-        self._epoch: int | None = None  # the database's, when the tip was read
 
-    def _new_heap(self, *, from_source: bool = False) -> Heap:
+    def _owner_named(self, name: str) -> images.Owner:
+        return images.owner(self._workspace.name, name)
+
+    def _new_heap(self, purpose: Purpose) -> Heap:
         workspace = self._workspace
-        return Heap(self.name, workspace.database, workspace.pool, workspace.clock, from_source=from_source)
+        own_images = HeapImages(self._owner, self.name, self._database, workspace.pool)
+        return Heap(self.name, self._database, workspace.pool, workspace.clock, own_images, purpose)
 
     @property
     def cells(self) -> int:
@@ -44,36 +53,68 @@ class Session:
     def last_used(self) -> float:
         return self._heap.last_used
 
+    @property
+    def is_replaying(self) -> bool:
+        return self._heap.is_catching_up
+
+    @property
+    def maps_image(self) -> bool:
+        return self._heap.maps_image
+
     def pids(self) -> list[int]:
         return [process.pid for process in self._heap.processes()]
 
+    def on_long_pause(self) -> None:
+        self._heap.on_long_pause()
+
     def forget(self) -> None:
-        """Drop all that is cached. The log stays."""
+        """Drop all that is cached in memory. The log stays."""
         self._heap.drop()
-        self._epoch = None
+        self._heap.epoch = None
+
+    def retire(self) -> None:
+        """The same, but keep an image of the heap."""
+        self._heap.retire()
+        self.forget()
 
     async def _load(self) -> int:
         """Returns the epoch. A heap that ran ahead of a failed commit is dropped here."""
-        if self._epoch != self._database.epoch:
+        if self._heap.epoch != self._database.epoch:
             self.forget()
             self._tip = await self._database.run(lambda db: log.tip(db, self.name), durable=False, size=0)
-            self._epoch = self._database.epoch
-        assert self._epoch is not None
-        return self._epoch
+            self._heap.epoch = self._database.epoch
+        assert self._heap.epoch is not None
+        return self._heap.epoch
+
+    async def _wait_for(
+        self, heap: Heap, tip: log.Tip, on_replay: OnReplay, *unless: "asyncio.Future[None]"
+    ) -> None:
+        """Other sessions may have their turn meanwhile. Raises IsolateGone if replay fails."""
+        catching_up = heap.catch_up(tip)
+        heap.report_to(on_replay)
+        try:
+            await self._workspace.actor.wait(catching_up, *unless)
+        finally:
+            heap.report_to(None)
+        if not any(each.done() for each in unless):
+            heap.raise_failure()
 
     async def eval(self, attempt: Attempt) -> None:
         """Returns once the commit is queued. The attempt is answered when that is on disk."""
-        epoch = await self._load()
+        epoch, has_run = await self._load(), False
         attempt.wait(self._tip.cells)
         attempt.stopped = attempt.stopped or self._refusal()
-        attempt.on_stop = self._heap.interrupt
         try:
             while not attempt.stopped:
-                isolate = await self._heap.at(self._tip.point, attempt.request.on_replay)
-                if not attempt.stopped and await self._run(
-                    Execution(self._workspace, attempt, isolate, epoch)
-                ):
-                    return
+                if isolate := self._heap.at(self._tip.point):
+                    attempt.on_stop, has_run = self._heap.interrupt, True
+                    if await self._run(Execution(self._workspace, attempt, isolate, epoch)):
+                        return
+                    continue
+                await self._wait_for(self._heap, self._tip, attempt.request.on_replay, _stopping_of(attempt))
+                if not has_run:  # else its own ticks may be what was lost, and it has to fail
+                    epoch = await self._load()
+                    attempt.wait(self._tip.cells)
             attempt.refuse(attempt.stopped)
         finally:
             attempt.on_stop = None
@@ -84,14 +125,14 @@ class Session:
         step = await execution.run()
         if step in (Next.COMMIT, Next.COMMIT_TICK):
             self._tip = execution.commit(self._tip)
-            self._heap.advance(self._tip.point, execution.report.replay_seconds)
+            self._heap.advance(self._tip.point, execution.report)
         elif step in (Next.RECORD_FAILURE, Next.CANCEL_TIMER):
             if not (execution.report.untouched or execution.report.undone):
                 self._heap.roll_back()
             self._tip = self._tip.after_ticks(execution.record())
-        if step is Next.RECORD_FAILURE and self._workspace.pool.keeps_isolates:
-            with contextlib.suppress(IsolateGone, ComputerdError):  # the next eval would say why
-                await self._heap.at(self._tip.point)
+        is_behind = step is Next.RECORD_FAILURE and not self._heap.at(self._tip.point)
+        if is_behind and self._workspace.pool.keeps_isolates:
+            self._heap.catch_up(self._tip)
         return step in (Next.COMMIT, Next.RECORD_FAILURE)
 
     def _refusal(self) -> CellError | None:
@@ -116,37 +157,92 @@ class Session:
         copy.forget()
         if await copy._load() == epoch:
             await copy._heap.branch_from(self._heap, cells)
+        if not copy.pids():
+            await self._images.settled(self._owner)
+        self._images.share(self._owner, copy._owner, cells)
 
     async def rewind(self, count: int) -> str:
         """Returns the backup's name, or nothing if no cell was cut."""
         await self._load()
         if count:
             self._workspace.require_room()
-        backup, self._tip = await self._database.run(
+        backup, tip = await self._database.run(
             lambda db: (sessions.rewind(db, self.name, count), log.tip(db, self.name)), writes=True
         )
-        self._heap.cut(count)
-        self._workspace.evict(backup)
+        if backup:
+            self._tip = tip
+            self._heap.cut(count)
+            self._leave_images_to(backup, beyond=count)
         return backup
+
+    def _leave_images_to(self, backup: str, beyond: int = -1) -> None:
+        self._workspace.forget(backup)
+        self._images.share(self._owner, self._owner_named(backup))
+        self._images.clear(self._owner, beyond)
 
     async def restore(self, wanted: str) -> str:
         """Returns the name of the backup that the replaced log becomes."""
         restored, backup = await self._database.run(
             lambda db: sessions.restore(db, self.name, wanted), writes=True
         )
-        for name in self.name, restored, backup:
-            self._workspace.evict(name)
+        if backup:
+            self._leave_images_to(backup)
+        self._images.share(self._owner_named(restored), self._owner)
+        self._images.clear(self._owner_named(restored))
+        for name in self.name, restored:
+            self._workspace.forget(name)
         return backup
 
-    async def delete(self) -> None:
-        for name in await self._database.run(lambda db: sessions.delete(db, self.name), writes=True):
-            self._workspace.evict(name)
-
-    async def look(self, shape: Any, **params: Any) -> Any:
-        """Ask a copy of the heap, which is then thrown away."""
+    async def upgrade(self, on_replay: OnReplay) -> str:
+        """Returns the backup's name, or nothing if the session already runs here in the newest runtime."""
         await self._load()
+        newest = self._workspace.pool.runtime()
+        if self._tip.runtime in (0, newest.version) and not await self._failure(self._heap, on_replay):
+            self._heap.rest()
+            return ""
+        self._workspace.require_room()
+        heap, epoch = self._new_heap("upgrade"), self._heap.epoch
         try:
-            copy = await self._workspace.pool.fork(await self._heap.at(self._tip.point))
+            if failure := await self._failure(heap, on_replay):
+                why = f"the session was not upgraded, and stays as it was. {failure.message}"
+                raise ComputerdError("internal" if failure.kind == "crashed" else "diverged", why)
+            backup, self._tip = await self._database.run(
+                lambda db: (sessions.upgrade(db, self.name, newest), log.tip(db, self.name)),
+                writes=True,
+                epoch=epoch,
+            )
+            heap.purpose, heap.epoch = "run", epoch
+            self._heap, heap = heap, self._heap
+        finally:
+            heap.drop()
+        self._leave_images_to(backup)
+        self._heap.rest()
+        return backup
+
+    async def _failure(self, heap: Heap, on_replay: OnReplay = None) -> CellError | None:
+        """What keeps that heap from reaching the tip."""
+        try:
+            await self._wait_for(heap, self._tip, on_replay)
+        except IsolateGone as gone:
+            return gone.error
+        return None
+
+    async def delete(self) -> None:
+        """Images go first: after a crash in between, nothing would say whose they were."""
+        for name in self.name, *await self._database.run(lambda db: _backups(db, self.name), size=0):
+            self._workspace.forget(name)
+            self._images.clear(self._owner_named(name))
+        for name in await self._database.run(lambda db: sessions.delete(db, self.name), writes=True):
+            self._workspace.forget(name)
+
+    async def look(self, shape: Any, on_replay: OnReplay, **params: Any) -> Any:
+        """Ask a copy of the heap, which is then thrown away."""
+        try:
+            await self._load()
+            while not (isolate := self._heap.at(self._tip.point)):
+                await self._wait_for(self._heap, self._tip, on_replay)
+                await self._load()
+            copy = await self._workspace.pool.fork(isolate)
             alarm = self._workspace.clock.call_later(LOOK_SECONDS, lambda: copy.kill(LOOK_TOO_LONG))
             try:
                 return records.decode(await copy.ask("look", "answer", **params), type=shape)
@@ -162,9 +258,9 @@ class Session:
     async def verify(self) -> tuple[int, CellError | None]:
         """Replay the log from source, in a heap of its own. Returns its length, and what went wrong."""
         tip = await self._database.run(lambda db: log.tip(db, self.name))
-        heap = self._new_heap(from_source=True)
+        heap = self._new_heap("verify")
         try:
-            await heap.at(tip.point)
+            await self._wait_for(heap, tip, None)
         except IsolateGone as gone:
             return tip.cells, gone.error
         except ComputerdError as error:
@@ -172,3 +268,13 @@ class Session:
         finally:
             heap.drop()
         return tip.cells, None
+
+
+def _stopping_of(attempt: Attempt) -> "asyncio.Future[None]":
+    stopping = asyncio.get_running_loop().create_future()
+    attempt.on_stop = lambda _: None if stopping.done() else stopping.set_result(None)
+    return stopping
+
+
+def _backups(db: Any, session: str) -> list[str]:
+    return [name for (name,) in db.execute("SELECT name FROM sessions WHERE backup_of = ?", (session,))]

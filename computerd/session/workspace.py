@@ -1,7 +1,7 @@
 """An open workspace: its database, its sessions, and the actor that takes their work in turn."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,7 +13,7 @@ from computerd.pool.isolate import IsolateGone
 from computerd.pool.pool import IsolatePool
 from computerd.protocol.records import CellError
 from computerd.session import script
-from computerd.session.actor import Actor, Errand
+from computerd.session.actor import Actor, Errand, family
 from computerd.session.attempt import Attempt
 from computerd.session.clock import Clock
 from computerd.session.session import Session
@@ -72,13 +72,19 @@ class Workspace:
         return self.sessions.get(name) or self.sessions.setdefault(name, Session(self, name))
 
     def resting_sessions(self) -> list[Session]:
-        """Those that the running errand cannot be using."""
+        """Those that no errand is using."""
         if not self.actor.errands:
             return list(self.sessions.values())
-        attempt = self.actor.errands[0].attempt
-        return [each for each in self.sessions.values() if attempt and each.name != attempt.request.session]
+        in_use = self.actor.sessions_in_use()
+        return [each for each in self.sessions.values() if family(each.name) not in in_use]
 
     def evict(self, name: str) -> None:
+        """Free its processes, and keep an image."""
+        if session := self.sessions.pop(name, None):
+            session.retire()
+
+    def forget(self, name: str) -> None:
+        """Its heap may no longer fit its log."""
         if session := self.sessions.pop(name, None):
             session.forget()
 
@@ -87,7 +93,9 @@ class Workspace:
             attempt.stop(why)
         self.actor.news.set()
 
-    def in_turn(self, work: Callable[[], Awaitable[T]], client: object) -> "asyncio.Future[T]":
+    def in_turn(
+        self, work: Callable[[], Awaitable[T]], client: object, sessions: Iterable[str]
+    ) -> "asyncio.Future[T]":
         """Let the actor do `work`, between evals. It happens even if the future is cancelled."""
         result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
 
@@ -101,7 +109,7 @@ class Workspace:
                 if not result.cancelled():
                     result.set_result(value)
 
-        self.actor.submit(Errand(run, client))
+        self.actor.submit(Errand(run, client, frozenset(map(family, sessions))))
         return result
 
     def submit(self, attempt: Attempt, client: object, prepare: Callable[[], Awaitable[bool]]) -> None:
@@ -110,7 +118,8 @@ class Workspace:
         If that gives False, the attempt has been stopped and is not to be given an earlier answer either.
         """
         request, was_used = attempt.request, None
-        self.actor.submit(Errand(lambda: self._run(attempt, prepare, was_used), client, attempt))
+        sessions = frozenset([family(request.session)] if request.session else [])
+        self.actor.submit(Errand(lambda: self._run(attempt, prepare, was_used), client, sessions, attempt))
         if request.id:
             # Asked now, the file has answered by its turn. Only an attempt ahead of it could take a free id.
             if (request.session, request.id) not in self._latest_with_id:
@@ -150,7 +159,7 @@ class Workspace:
                 attempt.refuse(storage_failure(error))
         except Exception as error:
             rpc.log_fault(error)
-            self.evict(request.session)
+            self.forget(request.session)
             attempt.refuse(FAULT)
         finally:
             if self._latest_with_id.get((request.session, request.id)) is attempt:
@@ -160,5 +169,6 @@ class Workspace:
         """Finish what has been accepted, then let go of the file and the isolates."""
         await self.actor.finished()
         for name in list(self.sessions):
+            await self.pool.images.has_time()
             self.evict(name)
         await self.database.close()

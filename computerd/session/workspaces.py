@@ -50,6 +50,7 @@ class Workspaces:
         self._tasks = Tasks()
         self.descriptor_budget = _descriptor_budget(config)
         self.max_open = max(self.descriptor_budget // WORKING_DESCRIPTORS, 1)
+        pool.images.max_saving = min(pool.images.max_saving, self.max_open)
         self._places = asyncio.Semaphore(self.max_open)
         self._leaving: set[Workspace] = set()  # no longer open, but finishing the work that they accepted
         self._closing: dict[str, asyncio.Task[None]] = {}
@@ -143,7 +144,11 @@ class Workspaces:
             format.remove(path)
             format.sync(path.parent)
 
-        return self.close(name, lambda: asyncio.to_thread(remove))
+        def remove_all() -> Awaitable[None]:
+            self.pool.images.clear_workspace(name)
+            return asyncio.to_thread(remove)
+
+        return self.close(name, remove_all)
 
     def provide(self, workspace: str, name: str, module: HostModule) -> Callable[[], None]:
         """Returns the function that withdraws it."""
@@ -189,8 +194,8 @@ class Workspaces:
 
     def running(self) -> dict[str, tuple[Workspace, Attempt]]:
         """The attempts under way, by the token of their execution."""
-        heads = ((workspace, workspace.actor.errands[0].attempt) for workspace in self.at_work())
-        return {attempt.token: (workspace, attempt) for workspace, attempt in heads if attempt}
+        heads = ((workspace, workspace.actor.running) for workspace in self.at_work())
+        return {each.attempt.token: (where, each.attempt) for where, each in heads if each and each.attempt}
 
     def admit(self, name: str, caller: str) -> None:
         """Refuse work that the actor must not take. `caller`'s execution, if any, waits for that work."""

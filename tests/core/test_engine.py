@@ -42,7 +42,8 @@ def test_nothing_leaks(engine):
                 continue
             pytest.fail("nothing was thrown")
 
-    exercise()
+    for _ in range(100):  # until the allocator has pinned its arenas
+        exercise()
     before = engine.live_bytes()
     for _ in range(500):
         exercise()

@@ -59,7 +59,7 @@ class ComputerService(ClientService):
             "version": metadata.version("computerd"),
             "pid": os.getpid(),
             "stateDir": os.fsencode(self._workspaces.folder.path).decode(errors="replace"),
-            "runtime": pool.runtime.fingerprint,
+            "runtime": pool.runtime().fingerprint,
             "sandbox": [
                 {"name": name, "on": on, "problem": ready.problems.get(name, "")}
                 for name, on in ready.layers.items()

@@ -12,8 +12,9 @@ from computerd.rpc.structs import Rows
 from computerd.server.access import NOT_READING, WorkspaceAccess
 from computerd.server.api import evals, fields
 from computerd.server.api.service import WorkspaceBound
+from computerd.server.api.watcher import watching_replay
 from computerd.session.attempt import CANCELLED
-from computerd.session.session import Session
+from computerd.session.session import OnReplay, Session
 from computerd.session.workspace import Workspace
 from computerd.store import history
 from computerd.store.folder import check_name
@@ -37,7 +38,7 @@ class ReplService(WorkspaceBound):
         self._access.require_writable()
         return self._name
 
-    def _change(self, change: Callable[[Session], Awaitable[str | None]]) -> Results:
+    def _change(self, change: Callable[[Session], Awaitable[str | None]], *others: str) -> Results:
         """`change` may return the name of a backup."""
         name = self._writable_name()
 
@@ -45,7 +46,7 @@ class ReplService(WorkspaceBound):
             backup = await change(workspace.session(name))
             return {} if backup is None else {"backup": backup}
 
-        return self._access.in_turn(work)
+        return self._access.in_turn(work, name, *others)
 
     @rpc.method
     def eval_context(self, **params: Any) -> Results | Fields:
@@ -72,7 +73,7 @@ class ReplService(WorkspaceBound):
     def fork_context(self, at: int, name: str = "") -> Results:
         self._writable_name()
         check_name(name, "session")
-        return self._change(lambda session: session.fork(name, None if at < 0 else at))
+        return self._change(lambda session: session.fork(name, None if at < 0 else at), name)
 
     @rpc.method
     def rewind_context(self, count: int) -> Results:
@@ -87,24 +88,32 @@ class ReplService(WorkspaceBound):
         return self._change(lambda session: session.restore(params.get("from", "")))
 
     @rpc.method
+    async def upgrade_context(self, watcher: rpc.Capability = None) -> Fields:
+        with watching_replay(watcher, self.tasks) as on_replay:
+            return await self._change(lambda session: session.upgrade(on_replay))
+
+    @rpc.method
     def delete_context(self) -> Results:
         return self._change(Session.delete)
 
     @rpc.method
-    async def variables_context(self) -> Fields:
-        rows = await self._look(list[tuple[str, str, str]], variables=True)
+    async def variables_context(self, watcher: rpc.Capability = None) -> Fields:
+        with watching_replay(watcher, self.tasks) as on_replay:
+            rows = await self._look(list[tuple[str, str, str]], on_replay, variables=True)
         return {"variables": Rows(rows, lambda row: {"name": row[0], "type": row[1], "preview": row[2]})}
 
     @rpc.method
     async def complete_context(self, expression: str = "") -> Fields:
-        return {"names": [name for (name,) in await self._look(list[tuple[str]], expression=expression)]}
+        return {
+            "names": [name for (name,) in await self._look(list[tuple[str]], None, expression=expression)]
+        }
 
-    def _look(self, shape: Any, **params: Any) -> "asyncio.Future[Any]":
+    def _look(self, shape: Any, on_replay: OnReplay, **params: Any) -> "asyncio.Future[Any]":
         name = self._name
 
         async def look(workspace: Workspace) -> Any:
             if not await self._access.client_is_ready(workspace):
                 raise ComputerdError("busy", NOT_READING)
-            return await workspace.session(name).look(shape, **params)
+            return await workspace.session(name).look(shape, on_replay, **params)
 
-        return self._access.in_turn(look)
+        return self._access.in_turn(look, name)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable, Iterator
 
 from computerd import rpc
 from computerd.pool.transcript import LogEntry
@@ -49,3 +50,12 @@ class Watcher:
                         )
                     )
         self._sending = None
+
+
+@contextlib.contextmanager
+def watching_replay(capability: rpc.Capability, tasks: Tasks) -> Iterator[Callable[[int, int], None] | None]:
+    if capability is None:
+        yield None
+    else:
+        with contextlib.closing(Watcher(capability, tasks)) as watcher:
+            yield watcher.replaying

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import functools
 import math
 from typing import Any, ClassVar
 
@@ -69,7 +70,8 @@ class WorkspaceService(WorkspaceBound):
     @rpc.method
     async def sessions_context(self) -> Fields:
         listing = await self._access.open().database.run(sessions.listing)
-        return {"sessions": Rows(listing, _session_info)}
+        newest = self._access.workspaces.pool.runtime().version
+        return {"sessions": Rows(listing, functools.partial(_session_info, newest))}
 
     @rpc.method
     def describe_context(self) -> Fields:
@@ -87,6 +89,7 @@ class WorkspaceService(WorkspaceBound):
             "egress": [] if grants.read_only else list(grants.egress),
             "timeoutMs": workspaces.config.limits.timeout_ms,
             "maxTimeoutMs": workspaces.config.limits.max_timeout_ms,
+            "runtime": workspaces.pool.runtime().version,
         }
         return {"offer": offer}
 
@@ -132,5 +135,11 @@ class WorkspaceService(WorkspaceBound):
         return {"verdicts": await backup.verify(self._access)}
 
 
-def _session_info(session: sessions.Listed) -> Fields:
-    return {"name": session.name, "cells": session.tip.cells, "backupOf": session.backup_of}
+def _session_info(newest: int, session: sessions.Listed) -> Fields:
+    tip = session.tip
+    return {
+        "name": session.name,
+        "cells": tip.cells,
+        "backupOf": session.backup_of,
+        "runtime": tip.runtime or newest,
+    }

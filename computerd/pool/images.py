@@ -1,0 +1,298 @@
+"""The folder of heap images: whose they are, how much room they may take, and writing them.
+
+An image is only a cache. The daemon never reads one, and the isolate that maps it checks it.
+"""
+
+import asyncio
+import contextlib
+import functools
+import itertools
+import os
+import socket
+from collections import Counter, OrderedDict
+from collections.abc import Awaitable, Iterable
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from blake3 import blake3
+
+from computerd.errors import ComputerdError
+from computerd.pool.isolate import Isolate, IsolateGone
+from computerd.protocol import control
+from computerd.store.log import Point
+from computerd.tasks import Tasks
+
+SEED_FILE, SEED_BYTES = "addresses", 32
+IMAGES_PER_SESSION = 4
+WRITERS = 2
+SAVE_SECONDS = 120
+PIECE_BYTES = 1 << 20
+SYNC_BYTES = 8 << 20  # a commit on the same disk may have to wait for all that is unsynced
+RESERVE_BYTES = 1 << 30  # of the disk stays free for workspaces; half, if it is small
+
+
+class Owner(NamedTuple):
+    """A session, by digests of the names."""
+
+    workspace: str
+    session: str
+
+
+def owner(workspace: str, session: str) -> Owner:
+    return Owner(_digest(workspace), _digest(session))
+
+
+class Image(NamedTuple):
+    point: Point
+    milliseconds: int  # that replay would take to get there
+    seal: bytes
+    inode: int = 0  # forks share a file
+    size: int = 0
+
+
+class ImageFolder:
+    def __init__(self, path: Path, max_bytes: int) -> None:
+        self._path = path
+        self._max_bytes = max_bytes
+        self._shelves: OrderedDict[Owner, list[Image]] = OrderedDict()  # least recently used first
+        self._links = Counter[int]()
+        self._saving: dict[asyncio.Task[None], tuple[Owner, Image]] = {}
+        self._writers = asyncio.Semaphore(WRITERS)
+        self._closings = Tasks()
+        self._parts = itertools.count()
+        self._promised_bytes = 0  # to the images that are being written
+        self.used_bytes = 0
+        self.max_saving = 64  # each holds a process
+        self.address_seed = self._read_seed()
+
+    def _read_seed(self) -> bytes:
+        file, seed = self._path / SEED_FILE, os.urandom(SEED_BYTES)
+        with contextlib.suppress(OSError):
+            if len(stored := file.read_bytes()) == SEED_BYTES:
+                return stored
+        with contextlib.suppress(OSError):  # then this run's images are good for this run
+            self._path.mkdir(mode=0o700, exist_ok=True)
+            file.write_bytes(seed)
+        return seed
+
+    def scan(self, workspaces: Iterable[str]) -> None:
+        """Take in what an earlier run left, before anything else is asked. It blocks."""
+        living, found = set(map(_digest, workspaces)), []
+        with contextlib.suppress(OSError):
+            for entry in os.scandir(self._path):
+                with contextlib.suppress(OSError):
+                    stat, named = entry.stat(), _parse(entry.name)
+                    if named and named[0].workspace in living:
+                        image = named[1]._replace(inode=stat.st_ino, size=stat.st_size)
+                        found.append((stat.st_mtime, named[0], image))
+                    elif entry.name != SEED_FILE:
+                        os.unlink(entry)
+        for _, whose, image in sorted(found):
+            self._shelve(whose, image)
+
+    def _file(self, whose: Owner, image: Image) -> Path:
+        return self._path / "-".join(map(str, (*whose, *image.point, image.milliseconds, image.seal.hex())))
+
+    # One session's
+
+    def of(self, whose: Owner) -> list[Image]:
+        """Oldest first."""
+        return list(self._shelves.get(whose, ()))
+
+    def under_way(self, whose: Owner) -> list[Image]:
+        return [image for each, image in self._saving.values() if each == whose]
+
+    async def settled(self, whose: Owner | None = None, seconds: float | None = None) -> None:
+        """Wait for the images that are being written: a session's, or all."""
+        if tasks := [task for task, (each, _) in self._saving.items() if whose in (each, None)]:
+            await asyncio.wait(tasks, timeout=seconds)
+
+    def open(self, whose: Owner, image: Image) -> BinaryIO:
+        if whose in self._shelves:
+            self._shelves.move_to_end(whose)
+        return open(self._file(whose, image), "rb", buffering=0)
+
+    def share(self, origin: Owner, copy: Owner, cells: int | None = None) -> None:
+        """Give `copy` the images of `origin`, up to so many cells, in place of its own."""
+        self.clear(copy)
+        for image in self.of(origin):
+            if cells is None or image.point.cells <= cells:
+                with contextlib.suppress(OSError):
+                    os.link(self._file(origin, image), self._file(copy, image))
+                    self._shelve(copy, image)
+
+    def clear(self, whose: Owner, beyond: int = -1) -> None:
+        """Remove its images of more than so many cells, and give up those that are being written."""
+        for task, (each, image) in self._saving.items():
+            if each == whose and image.point.cells > beyond:
+                task.cancel()
+        for image in self.of(whose):
+            if image.point.cells > beyond:
+                self.remove(whose, image)
+
+    def clear_workspace(self, name: str) -> None:
+        workspace = _digest(name)
+        for whose in [*self._shelves, *(each for each, _ in self._saving.values())]:
+            if whose.workspace == workspace:
+                self.clear(whose)
+
+    def remove(self, whose: Owner, image: Image) -> None:
+        shelf = self._shelves.get(whose, [])
+        if image not in shelf:
+            return
+        shelf.remove(image)
+        if not shelf:
+            del self._shelves[whose]
+        self._links[image.inode] -= 1
+        if not self._links[image.inode]:
+            del self._links[image.inode]
+            self.used_bytes -= image.size
+        self._unlink(self._file(whose, image))
+
+    def _unlink(self, file: Path) -> None:
+        """A large file takes long to free. That happens as it is closed, which is left to a thread."""
+        with contextlib.suppress(OSError):
+            self._closings.spawn(asyncio.to_thread(os.close, os.open(file, os.O_PATH)))
+        with contextlib.suppress(OSError):
+            file.unlink()
+
+    def _shelve(self, whose: Owner, image: Image) -> None:
+        self._shelves[whose] = sorted([*self.of(whose), image])
+        self._shelves.move_to_end(whose)
+        self.used_bytes += 0 if self._links[image.inode] else image.size
+        self._links[image.inode] += 1
+
+    def _thin(self, whose: Owner) -> None:
+        """Older images are for rewinds and forks. Those go first that save the least replay."""
+        while len(shelf := self.of(whose)) > IMAGES_PER_SESSION:
+            starts = [0, *(image.milliseconds for image in shelf)]
+            saved = {image: image.milliseconds - starts[index] for index, image in enumerate(shelf[:-1])}
+            self.remove(whose, min(saved, key=saved.__getitem__))
+
+    # Room
+
+    def _disk_shortfall(self) -> int:
+        try:
+            disk = os.statvfs(self._path)
+        except OSError:
+            return 0
+        return min(RESERVE_BYTES, disk.f_blocks * disk.f_frsize // 2) - disk.f_bavail * disk.f_frsize
+
+    @property
+    def disk_is_short(self) -> bool:
+        return self._disk_shortfall() > 0
+
+    async def make_way(self, *, wholly: bool = False) -> None:
+        """Keep within the budget, and leave the disk's reserve free."""
+        if self._shelves and self._make_room(self._max_bytes if wholly else 0):
+            await self._closings.wait()
+
+    def _make_room(self, size: int) -> bool:
+        """Remove the images of the sessions that were least recently used. Returns whether it did."""
+        most = min(self._max_bytes, self.used_bytes - self._disk_shortfall()) - self._promised_bytes - size
+        before = self.used_bytes
+        while self._shelves and self.used_bytes > most:
+            whose, shelf = next(iter(self._shelves.items()))
+            self.remove(whose, shelf[0])
+        return self.used_bytes < before
+
+    def could_hold(self, size: int) -> bool:
+        most = min(self._max_bytes, self.used_bytes - self._disk_shortfall())
+        return size + self._promised_bytes <= most
+
+    # Writing
+
+    @property
+    def is_busy(self) -> bool:
+        return len(self._saving) >= self.max_saving
+
+    async def has_time(self) -> None:
+        while self.is_busy:
+            await asyncio.wait(self._saving, return_when=asyncio.FIRST_COMPLETED)
+
+    def save(
+        self, whose: Owner, image: Image, seal: Awaitable[bytes | None], source: "asyncio.Future[Isolate]"
+    ) -> None:
+        """Write the heap of `source`, which is at rest, and is ended afterwards. A failure only costs time."""
+        task = asyncio.create_task(self._save(whose, image, seal, source))
+        self._saving[task] = whose, image
+        task.add_done_callback(self._saving.pop)
+        task.add_done_callback(lambda _: source.add_done_callback(end))
+
+    async def _save(
+        self, whose: Owner, image: Image, seal: Awaitable[bytes | None], source: "asyncio.Future[Isolate]"
+    ) -> None:
+        with contextlib.suppress(OSError, IsolateGone, ComputerdError):
+            image = image._replace(seal=await seal or b"")
+            isolate = await asyncio.shield(source)
+            async with self._writers, asyncio.timeout(SAVE_SECONDS):
+                if image.seal:
+                    await self._write(whose, image, isolate)
+
+    async def _write(self, whose: Owner, image: Image, isolate: Isolate) -> None:
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                ours.sendall(image.seal)
+                isolate.order(control.SEND_IMAGE, [theirs.fileno()])
+            ours.setblocking(False)
+            announced = await asyncio.get_running_loop().sock_recv(ours, control.NUMBER.size)
+            size = int.from_bytes(announced, "little")
+            if not size or not self.could_hold(size):
+                return
+            self._make_room(size)
+            self._promised_bytes += size
+            part = self._path / f"{next(self._parts)}.part"
+            try:
+                self._path.mkdir(mode=0o700, exist_ok=True)
+                file = open(part, "wb", opener=functools.partial(os.open, mode=0o600))  # noqa: SIM115
+                image = image._replace(inode=os.fstat(file.fileno()).st_ino, size=size)
+                await asyncio.to_thread(_copy, ours.dup(), file, size)
+                for same in (each for each in self.of(whose) if each.point == image.point):
+                    self.remove(whose, same)
+                part.rename(self._file(whose, image))
+            finally:
+                self._promised_bytes -= size
+                self._unlink(part)
+        self._shelve(whose, image)
+        self._thin(whose)
+
+    async def close(self, seconds: float) -> None:
+        await self.settled(seconds=seconds)
+        for task in self._saving:
+            task.cancel()
+        await self.settled()
+
+
+def end(process: "asyncio.Future[Isolate]") -> None:
+    if not process.cancelled() and not process.exception():
+        process.result().kill()
+
+
+def _copy(source: socket.socket, file: BinaryIO, size: int) -> None:
+    """It ends soon if the isolate does."""
+    with source, file:
+        source.setblocking(True)
+        piece, unsynced = memoryview(bytearray(min(size, PIECE_BYTES))), 0
+        while size:
+            received = source.recv_into(piece, min(size, len(piece)), socket.MSG_WAITALL)
+            if not received:
+                raise ConnectionError("the isolate ended before its image did")
+            file.write(piece[:received])
+            size, unsynced = size - received, unsynced + received
+            if unsynced >= SYNC_BYTES:
+                os.fdatasync(file.fileno())
+                unsynced = 0
+
+
+def _parse(name: str) -> tuple[Owner, Image] | None:
+    try:
+        workspace, session, cells, ticks, milliseconds, seal = name.split("-")
+        point = Point(int(cells), int(ticks))
+        return Owner(workspace, session), Image(point, int(milliseconds), bytes.fromhex(seal))
+    except ValueError:
+        return None
+
+
+def _digest(name: str) -> str:
+    return blake3(name.encode()).hexdigest(16)

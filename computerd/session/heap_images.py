@@ -1,0 +1,121 @@
+"""One session's images: when another is worth writing, and which one fits its log."""
+
+import asyncio
+import enum
+import functools
+import sqlite3
+from collections.abc import Callable
+from typing import NamedTuple
+
+from blake3 import blake3
+
+from computerd.pool.images import Image, Owner
+from computerd.pool.isolate import Isolate
+from computerd.pool.pool import IsolatePool
+from computerd.protocol import control
+from computerd.store import log
+from computerd.store.database import Database
+from computerd.store.log import Point
+
+LOAD_SECONDS = 0.001
+LOADED_BYTES_PER_SECOND = 4e9
+
+
+class Progress(NamedTuple):
+    """How far a heap has got."""
+
+    point: Point = Point()
+    seconds: float = 0.0  # that replay would take to get there
+    heap_bytes: int = 0
+
+    @property
+    def load_seconds(self) -> float:
+        return LOAD_SECONDS + self.heap_bytes / LOADED_BYTES_PER_SECOND
+
+
+class Occasion(enum.Enum):
+    """An image is written if replay would take so many times as long as loading it, plus so many seconds."""
+
+    EVICTION = 1, 0
+    PAUSE = 10, 0
+    WORK = 100, 1
+
+
+class HeapImages:
+    def __init__(self, whose: Owner, session: str, database: Database, pool: IsolatePool) -> None:
+        self._owner = whose
+        self._session = session
+        self._database = database
+        self._pool = pool
+        self._folder = pool.images
+        self._tried_at = 0.0  # in seconds of replay. One that was not kept is not tried again at once
+
+    def are_due(self, heap: Progress, occasion: Occasion) -> bool:
+        factor, extra = occasion.value
+        worthwhile_before = heap.seconds - factor * heap.load_seconds - extra
+        if worthwhile_before <= (0 if occasion is Occasion.EVICTION else self._tried_at):
+            return False
+        folder, under_way = self._folder, self._folder.under_way(self._owner)
+        if folder.is_busy or (under_way and occasion is not Occasion.EVICTION):
+            return False
+        self._tried_at = max(
+            (each.milliseconds / 1000 for each in folder.of(self._owner) + under_way), default=0
+        )
+        if self._tried_at >= worthwhile_before:
+            return False
+        self._tried_at = heap.seconds
+        return folder.could_hold(1)
+
+    def save(
+        self, heap: Progress, runtime: int, source: "asyncio.Future[Isolate]", epoch: int | None
+    ) -> None:
+        """The seal is read now, so that no later change to the log comes between."""
+        sealing = self._sealing(heap.point, runtime)
+        seal = self._database.run(sealing, durable=False, epoch=epoch, size=0)
+        seal.add_done_callback(lambda done: done.cancelled() or done.exception())
+        self._folder.save(self._owner, Image(heap.point, round(heap.seconds * 1000), b""), seal, source)
+
+    def _sealing(self, point: Point, runtime: int) -> Callable[[sqlite3.Connection], bytes | None]:
+        key = self._pool.ready.image_keys[runtime - 1]
+        return functools.partial(_seal, key, self._owner, self._session, point)
+
+    async def newest(self, tip: log.Tip, beyond: Progress) -> Image | None:
+        """The newest that fits the log, if it beats replay from `beyond`. Those that do not are removed."""
+        if not beyond.point.cells:
+            await self._folder.settled(self._owner)
+        for image in reversed(self._folder.of(self._owner)):
+            found = progress_of(image)
+            if beyond.point.cells and found.seconds - beyond.seconds < found.load_seconds:
+                return None
+            sealing = self._sealing(image.point, tip.runtime)
+            if image.point <= tip.point and image.seal == await self._database.run(
+                sealing, durable=False, size=0
+            ):
+                return image
+            self.remove(image)
+        return None
+
+    async def load(self, image: Image, isolate: Isolate) -> bool:
+        try:
+            with self._folder.open(self._owner, image) as file:
+                isolate.order(control.TAKE_IMAGE, [file.fileno()])
+        except OSError:
+            return False
+        return bool(await isolate.ask("load", "loaded", seal=image.seal))
+
+    def remove(self, image: Image) -> None:
+        self._folder.remove(self._owner, image)
+        self.reconsider()
+
+    def reconsider(self) -> None:
+        self._tried_at = 0
+
+
+def progress_of(image: Image) -> Progress:
+    return Progress(image.point, image.milliseconds / 1000, image.size)
+
+
+def _seal(key: bytes, whose: Owner, session: str, point: Point, db: sqlite3.Connection) -> bytes | None:
+    """It names all that an image depends on: the process that maps it, the workspace, and the log so far."""
+    mark = log.mark(db, session, point)
+    return mark and blake3(key + whose.workspace.encode() + mark).digest(control.SEAL_BYTES)
