@@ -48,6 +48,7 @@ def _net(program: programs.Program) -> Measurement:
     return _with(cells.net, program)
 
 
+_HEAVY_HISTORY = [f"{programs.HEAVY_CELL}; x += 1"] * programs.HEAVY_CELLS
 cloudflare, langchain, monty, floor, ours = (
     functools.partial(Rival, side) for side in ("cloudflare", "langchain", "monty", "floor", "computerd")
 )
@@ -79,6 +80,19 @@ main(
 main("new_session", "New session to first result", sessions.new_session, langchain("new_session", 4))
 main("new_workspace", "The same in a new workspace", sessions.new_workspace, langchain("new_session"))
 main("resume", "Cold resume of 1,000 cells, and one eval", _resume(1000), cloudflare("replay_model_1000", 1))
+main(
+    "resume_heavy",
+    "Cold resume after seconds of history",
+    _with(sessions.cold_resume, _HEAVY_HISTORY),
+    langchain("resume", 2),
+    monty("resume"),
+)
+main(
+    "resume_10mb",
+    "The same with a 10 MB heap",
+    _with(sessions.cold_resume, _HEAVY_HISTORY, programs.heap(10)),
+    langchain("resume_10mb", 2),
+)
 main(
     "host_call",
     "Recorded host call, `async def` in the daemon",
@@ -133,18 +147,18 @@ growth(
     _with(sessions.warm_eval, programs.heap(100)),
     ours("eval_young", 1 / 1.2),
 )
-growth("resume_10k", "Cold resume of 10,000 cells", _resume(10_000), ours("resume", 1 / 10))
-growth("resume_100k", "Cold resume of 100,000 cells", _resume(100_000), ours("resume", 1 / 100))
+growth("resume_10k", "Cold resume of 10,000 cells", _resume(10_000), ours("resume", 1 / 2))
+growth("resume_100k", "Cold resume of 100,000 cells", _resume(100_000), ours("resume", 1 / 2))
+growth("build_150mb", "A cell that fills a 150 MB heap", _with(sessions.first_run, programs.heap(150)))
+growth(
+    "resume_150mb",
+    "Cold resume of that heap",
+    _with(sessions.cold_resume, [], programs.heap(150)),
+    ours("build_150mb", 50),
+)
 
 more("exec", "`exec` of a module in a fresh isolate", sessions.exec_module, cloudflare("exec_journaled"))
 more("fork", "Fork of a warm tip after seconds of history, and one eval", sessions.warm_fork)
-more(
-    "resume_heavy",
-    "Cold resume after 20 cells of fib(30)",
-    _with(sessions.cold_resume, [f"{programs.HEAVY_CELL}; x += 1"] * programs.HEAVY_CELLS),
-    langchain("resume"),
-    monty("resume"),
-)
 more("client_call", "Host call to the client", _with(cells.provided, programs.HOST_CALL))
 more("client_parallel", "The same, 16 at a time", _with(cells.provided, programs.HOST_CALL_PARALLEL))
 more("rows", "A 10,000-row result", interfaces.rows_packed)

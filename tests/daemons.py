@@ -26,7 +26,7 @@ class Daemon:
         self.config_file = self.home / "config.toml"
         self.config_file.write_text(config)
         self._log = self.home / "daemon.log"
-        self._env = {**os.environ, **(env or {})}
+        self.env = {**os.environ, **(env or {})}
         self._prefix = list(prefix)
         self.process = None
 
@@ -42,7 +42,7 @@ class Daemon:
         command = [*self._prefix, COMMAND, "serve", "--socket", self.socket]
         command += ["--state-dir", self.state_dir, "--config", self.config_file]
         with self._log.open("a") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self._env)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self.env)
         deadline = time.monotonic() + 60
         while self.process.poll() is None and time.monotonic() < deadline:
             with socket.socket(socket.AF_UNIX) as probe:
@@ -57,6 +57,10 @@ class Daemon:
             self.process.kill()
             self.process.wait()
 
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(60) == 0, self.log
+
     def restart(self):
         self.kill()
         return self.start()
@@ -70,6 +74,9 @@ class Daemon:
 
     def file_of(self, workspace):
         return self.state_dir / "workspaces" / f"{workspace}.db"
+
+    def images(self):
+        return sorted(self.state_dir.glob("images/*-*"))
 
     def isolates(self):
         """The zygote first, then its descendants by age."""

@@ -1,6 +1,6 @@
-"""Measures a daemon with many workspaces, or a million evals.
+"""Measures a daemon with many workspaces, many idle sessions, or a million evals.
 
-python -m tests.scale (many | memory)
+python -m tests.scale (many | idle | memory)
 """
 
 import asyncio
@@ -58,6 +58,25 @@ async def many(daemon, client):
         print(f"{len(children)} isolates, {pss / len(repls):.2f} MiB PSS a session; {own_load(daemon)}")
 
 
+async def idle(daemon, client):
+    """10,000 sessions in 1,000 workspaces, each with enough history to earn an image."""
+    repls = [client.workspace(str(number % 1000)).repl(str(number)) for number in range(10_000)]
+    waiting, before = iter(repls), psutil.Process(daemon.pid).memory_info().rss
+
+    async def create():
+        for repl in waiting:
+            await timed(repl, "const rows = []; for (let i = 0; i < 1e5; i++) rows[i % 100] = { i }")
+
+    await asyncio.gather(*(create() for _ in range(4)))
+    await asyncio.sleep(60)
+    grown = (psutil.Process(daemon.pid).memory_info().rss - before) / MIB
+    images = sum(file.stat().st_size for file in (daemon.state_dir / "images").iterdir()) / MIB
+    print(f"a minute later: {len(daemon.isolates())} processes with the zygote; {own_load(daemon)}")
+    print(f"each session: {grown / len(repls):.4f} MiB of memory, {images / len(repls):.2f} MiB of images")
+    print("resume in a closed workspace:", spread([await timed(repl, "rows[0].i") for repl in repls[:500]]))
+    print("resume in an open one:", spread([await timed(repl, "rows[0].i") for repl in repls[1000:1500]]))
+
+
 async def memory(daemon, client):
     counter, started = itertools.count(1), time.monotonic()
 
@@ -76,7 +95,7 @@ async def measure(what, daemon):
 
 
 if __name__ == "__main__":
-    chosen = {"many": many, "memory": memory}.get(sys.argv[-1]) or sys.exit(__doc__)
+    chosen = {"many": many, "idle": idle, "memory": memory}.get(sys.argv[-1]) or sys.exit(__doc__)
     running = Daemon().start()
     try:
         asyncio.run(measure(chosen, running))

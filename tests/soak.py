@@ -28,9 +28,12 @@ from tests.production.promises import (
 WORKSPACES = 4
 KILLS_PER_ROUND = 50  # each round has new workspaces, so replays stay short
 VICTIMS = {"daemon": 15, "zygote": 10, "child": 50, "busy child": 20, "every child": 5}
+WRITING = " while an image is written"
+VICTIMS |= {f"daemon{WRITING}": 5, f"every child{WRITING}": 5}
+IMAGE_SECONDS = 1.5  # that a lull lasts at most
 
 
-async def _work(daemon, account, chance, finished):
+async def _work(daemon, account, chance, finished, working):
     """A client that pipelines, and after a disconnect asks again with the same request ids."""
     while not finished.is_set() or account.unanswered:
         try:
@@ -45,12 +48,23 @@ async def _work(daemon, account, chance, finished):
                             raise each
                     if finished.is_set():
                         break
+                    await working.wait()
                     if account.answers and chance.random() < 0.3:
                         await account.ask(chance.choice(list(account.answers)[-20:]))
                     for kind in chance.choices(list(CELLS), [8, 1, 4, 8, 0.3, 2], k=chance.choice([1, 1, 4])):
                         account.new_request(kind)
         except Disconnected:
             await asyncio.sleep(0.02)
+
+
+async def _image_under_way(daemon, working):
+    """Sessions write images in a pause. False if none had enough new history."""
+    working.clear()
+    deadline = time.monotonic() + IMAGE_SECONDS
+    while not (found := any(daemon.state_dir.glob("images/*.part"))) and time.monotonic() < deadline:
+        await asyncio.sleep(0.001)
+    working.set()
+    return found
 
 
 async def _kill(daemon, victim, chance):
@@ -77,13 +91,16 @@ async def _kill(daemon, victim, chance):
 
 async def _round(daemon, kills, chance, tally):
     accounts = [Account(f"w{number}") for number in range(WORKSPACES)]
-    finished = asyncio.Event()
+    finished, working = asyncio.Event(), asyncio.Event()
+    working.set()
     async with asyncio.TaskGroup() as clients:
         for account in accounts:
-            clients.create_task(_work(daemon, account, random.Random(chance.random()), finished))
+            clients.create_task(_work(daemon, account, random.Random(chance.random()), finished, working))
         for victim in chance.choices(list(VICTIMS), list(VICTIMS.values()), k=kills):
-            await asyncio.sleep(chance.uniform(0, 0.25 if victim == "daemon" else 0.1))
-            while not await _kill(daemon, victim, chance):
+            await asyncio.sleep(chance.uniform(0, 0.25 if victim.startswith("daemon") else 0.1))
+            if victim.endswith(WRITING) and not await _image_under_way(daemon, working):
+                victim = victim.removesuffix(WRITING)
+            while not await _kill(daemon, victim.removesuffix(WRITING), chance):
                 await asyncio.sleep(0.005)
                 victim = "child"  # a dead zygote, for one, is replaced only when it is needed
             tally[f"killed {victim}"] += 1

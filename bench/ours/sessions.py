@@ -6,6 +6,7 @@ import time
 from bench import programs
 from bench.ours.daemon import Daemon, Samples, run, run_pipelined
 from bench.sampling import check, distinct, ms_since, serial
+from computerd.config import Isolates
 
 YOUNG_CELLS = 200
 
@@ -58,22 +59,25 @@ async def new_workspace(daemon: Daemon) -> Samples:
         await workspace.delete()
 
 
-async def cold_resume(daemon: Daemon, cells: list[str]) -> Samples:
+async def cold_resume(daemon: Daemon, cells: list[str], setup: str = "") -> Samples:
     """After a restart the first session has no isolate, and so neither has a fork of it."""
     workspace = daemon.new_workspace()
-    origin = await daemon.session(workspace=workspace)
+    origin = await daemon.session(setup, workspace)
     await run_pipelined(origin, cells)
     await daemon.start()
     origin = daemon.client.workspace(workspace.name).repl(origin.name)
-
-    replayed_from: list[int] = []
-    for number in itertools.count():
+    while True:
         repl = await origin.fork("cold")
-        if number == 1:  # the first fork must have left nothing warm behind
-            await repl.eval("x", on_replay=lambda done, _: replayed_from.append(done))
-            check(replayed_from[:1], [0])
-        else:
-            yield await run(repl, "x += 1", len(cells) + 1)
+        check((await daemon.client.status()).isolates <= Isolates().spares, True)
+        yield await run(repl, "x += 1", len(cells) + 1)
+        await repl.delete()
+
+
+async def first_run(daemon: Daemon, source: str) -> Samples:
+    workspace = daemon.new_workspace()
+    while True:
+        repl = await daemon.session(workspace=workspace)
+        yield await run(repl, source)
         await repl.delete()
 
 

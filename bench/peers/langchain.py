@@ -61,10 +61,10 @@ def new_session(folder: Path) -> Samples:
         yield elapsed
 
 
-def resume(folder: Path) -> Samples:
+def resume(folder: Path, setup: str = "") -> Samples:
     """A snapshot costs the same to load however long its state took to compute."""
     with _session() as session:
-        _eval(session, f"{programs.HEAVY_CELL}; var x = 0")
+        _eval(session, f"{setup}; {programs.HEAVY_CELL}; var x = 0")
         read = stored(folder, session.create_snapshot())
     while True:
         start = time.perf_counter()
@@ -86,5 +86,6 @@ MEASUREMENTS = {
     "eval_durable_raw_10mb": eval_durable_raw_10mb,
     "new_session": new_session,
     "resume": resume,
+    "resume_10mb": functools.partial(resume, setup=programs.heap(10)),
     **{name: functools.partial(computation, program) for name, program in programs.CPU.items()},
 }

@@ -104,7 +104,7 @@ class Repl:
         return (await self._link.call(self._route, "reset")).get("backup") or None
 
     async def restore(self, backup: str | None = None) -> str | None:
-        """Undo a rewind or an upgrade, by default the last. Returns the backup of the log that this replaces."""
+        """Undo a rewind or an upgrade, by default the last. Returns the replaced log's backup."""
         return (await self._link.call(self._route, "restore", **{"from": backup or ""})).get("backup") or None
 
     async def upgrade(self, *, on_replay: OnReplay = None) -> str | None:

@@ -213,7 +213,7 @@ class ImageFolder:
     def save(
         self, whose: Owner, image: Image, seal: Awaitable[bytes | None], source: "asyncio.Future[Isolate]"
     ) -> None:
-        """Write the heap of `source`, which is at rest, and is ended afterwards. A failure only costs time."""
+        """Write the heap of `source`, which is at rest and is ended afterwards. A failure only costs time."""
         task = asyncio.create_task(self._save(whose, image, seal, source))
         self._saving[task] = whose, image
         task.add_done_callback(self._saving.pop)

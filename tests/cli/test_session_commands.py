@@ -5,6 +5,9 @@ import nbformat
 import pytest
 
 PNG = "new Uint8Array([0x89, 0x50, 0x4e, 0x47, 0x0d, 0x0a, 0x1a, 0x0a])"
+from computerd.isolate import runtimes
+
+NEWEST = max(runtimes.all_sources())
 
 
 @pytest.fixture
@@ -69,7 +72,7 @@ def test_deleting_needs_consent(counted):
     counted("fork", "other")
     assert "--yes" in counted.bare("delete", "session", "main", *counted.target, status=2).stderr
     counted.bare("delete", "session", "other", "--yes", *counted.target)
-    assert counted.json("sessions") == [{"name": "main", "cells": 3, "backup_of": None}]
+    assert counted.json("sessions") == [{"name": "main", "cells": 3, "backup_of": None, "runtime": NEWEST}]
     counted.bare("delete", "workspace", counted.workspace, *counted.socket, input="y\n", status=2)
     assert counted.workspace in names()
     counted.bare("delete", "workspace", counted.workspace, *counted.socket, "--yes")

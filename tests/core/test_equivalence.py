@@ -11,6 +11,7 @@ SETUP = """const trail = [], table = new Map; let n = 0;
            const bump = (() => { let hidden = 0; return () => ++hidden })();
            const counter = (function* () { for (let i = 0; ; i++) yield i })();
            function rule(x) { return x }"""
+BALLAST = "globalThis.ballast = new Uint8Array(5e6); 0"
 PROBE = "[trail, [...table], n, bump(), counter.next().value, rule(5), typeof a, typeof b, [].extra]"
 STEPS = [
     "trail.push({k})",
@@ -49,6 +50,8 @@ async def test_a_session_equals_its_successful_cells(start_daemon, js, seed, idl
         async with (daemon.restart() if life else daemon).connect() as client:
             repl = client.workspace("w").repl()
             for turn in range(15):
+                if turn == 1 and seed % 2:  # too large for the isolate to undo a failure by itself
+                    succeeded.append((BALLAST, (await repl.eval(BALLAST)).value))
                 if turn == 7 and 0 < idle_seconds < 1:
                     while (await client.status()).open_workspaces:  # until it is evicted
                         await asyncio.sleep(0.01)

@@ -167,7 +167,8 @@ async def test_history_rewind_and_restore(connect):
         await model.eval("1", session="other")
         text = await model("history")
         assert text.startswith(
-            'Session "main" has 12 cells. It keeps runtime 2. Other sessions: "other"\ncell 3\n  > var n = 3; n\n  => 3'
+            'Session "main" has 12 cells. It keeps runtime 2. Other sessions: "other"\n'
+            "cell 3\n  > var n = 3; n\n  => 3"
         )
         assert "failed attempt at cell 13 (exception)" in text
         [(tool, arguments)] = calls_in(await model("history", start=1, limit=2))

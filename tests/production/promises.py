@@ -14,14 +14,16 @@ from computerd.config import Isolates
 from tests.daemons import Daemon
 
 SPARES = Isolates().spares
-# `trail` is appended to before and after the host call. The busy loop makes a checkpoint worthwhile.
+# `trail` is appended to before and after the host call. The busy loop makes a checkpoint worthwhile,
+# and with the ballast an image takes long enough to be caught half written.
 NOTE = 'globalThis.done ??= []; done.push("ID");'
 APPEND = 'require("fs").appendFileSync("/workspace/trail", "ID.STAGE\\n");'
 SEND = 'await (await import("ws:outbox")).send("ID");'
 CALLING = NOTE + APPEND.replace("STAGE", "before") + SEND + APPEND.replace("STAGE", "after")
 CELLS = {
     "pure": NOTE,
-    "costly": NOTE + "for (let i = 0; i < 1_000_000; i++);",
+    "costly": NOTE
+    + "for (let i = 0; i < 1_000_000; i++); globalThis.ballast ??= new Uint8Array(9e6).fill(1);",
     "writing": NOTE + APPEND.replace("STAGE", "before"),
     "calling": CALLING,
     "waiting": CALLING + "await new Promise((resolve) => setTimeout(resolve, 60));",
@@ -145,6 +147,7 @@ async def assert_no_leak(daemon):
     process = psutil.Process(daemon.pid)
     await eventually(lambda: [running(each) for each in process.children()] == [True] * (1 + SPARES))
     await eventually(lambda: process.num_fds() <= descriptors_at_rest())
+    assert [each.name for each in daemon.state_dir.glob("images/*")] == ["addresses"]
 
 
 @functools.cache

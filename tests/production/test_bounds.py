@@ -132,7 +132,7 @@ async def test_idle_isolates_and_files_are_let_go(start_daemon):
 
 
 async def test_the_memory_budget_evicts_the_least_recently_used(start_daemon):
-    daemon = start_daemon("[isolates]\nmax_memory_bytes = 125_000_000")
+    daemon = start_daemon("[isolates]\nmax_memory_bytes = 125_000_000\nmax_image_bytes = 0")
     async with daemon.connect() as client:
         old, used, new = (client.workspace(name).repl() for name in ("old", "used", "new"))
         hoard = "const hoard = new Uint8Array(45e6).fill(1)"

@@ -56,10 +56,10 @@ async def test_resources_are_limited_for_good():
             "CORE": 0,
             "FSIZE": 0,
             "NOFILE": 128,
-            "DATA": (128 + 1024) << 20,
+            "DATA": (4 * 64 + 1024) << 20,
         }
         await probe.result("mmap.mmap(-1, 512 << 20, mmap.MAP_PRIVATE).close()")
-        assert await probe.attempt("mmap.mmap(-1, 1200 << 20, mmap.MAP_PRIVATE)") == {"error": "ENOMEM"}
+        assert await probe.attempt("mmap.mmap(-1, 1300 << 20, mmap.MAP_PRIVATE)") == {"error": "ENOMEM"}
         assert await probe.attempt("mmap.mmap(-1, 3 << 30, mmap.MAP_SHARED)") == {"error": "ENOMEM"}
         assert "new thread" in (await probe.attempt("threading.Thread().start()"))["error"]
         assert await probe.attempt("while True: os.dup(0)") == {"error": "EMFILE"}
