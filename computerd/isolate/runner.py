@@ -126,7 +126,7 @@ class Runner:
             recorder.abandon()
             return report
         self.guest.memory.after_cell()
-        report.heap_bytes = self.guest.region.size
+        report.heap_bytes = self.guest.engine.used_bytes()
         if recorder.effects:
             report.effects = records.encode(recorder.effects)
             if len(report.effects) > self._boot.max_effect_bytes:
@@ -160,7 +160,7 @@ class Runner:
             self.guest, _decode_page(page), self.runtimes[self.guest.version - 1], upgrading=upgrading
         ).run()
         self._has_changed = True
-        seconds, size = time.process_time() - started, self.guest.region.size
+        seconds, size = time.process_time() - started, self.guest.engine.used_bytes()
         return {"report": records.encode(records.Report(replay_seconds=seconds, heap_bytes=size))}
 
     def _diverge(self, message: str) -> NoReturn:

@@ -48,28 +48,24 @@ class HeapImages:
         self._database = database
         self._pool = pool
         self._folder = pool.images
-        self._tried_at = 0.0  # in seconds of replay. One that was not kept is not tried again at once
+        self._saved_at = 0.0  # in seconds of replay. It stands even if there was no room to keep that image
 
     def are_due(self, heap: Progress, occasion: Occasion) -> bool:
         factor, extra = occasion.value
         worthwhile_before = heap.seconds - factor * heap.load_seconds - extra
-        if worthwhile_before <= (0 if occasion is Occasion.EVICTION else self._tried_at):
+        if worthwhile_before <= self._saved_at:
             return False
         folder, under_way = self._folder, self._folder.under_way(self._owner)
-        if folder.is_busy or (under_way and occasion is not Occasion.EVICTION):
-            return False
-        self._tried_at = max(
-            (each.milliseconds / 1000 for each in folder.of(self._owner) + under_way), default=0
-        )
-        if self._tried_at >= worthwhile_before:
-            return False
-        self._tried_at = heap.seconds
-        return folder.could_hold(1)
+        known = (each.milliseconds / 1000 for each in folder.of(self._owner) + under_way)
+        self._saved_at = max(self._saved_at, max(known, default=0))
+        has_to_wait = folder.is_busy or (under_way and occasion is not Occasion.EVICTION)
+        return worthwhile_before > self._saved_at and not has_to_wait and folder.could_hold(1)
 
     def save(
         self, heap: Progress, runtime: int, source: "asyncio.Future[Isolate]", epoch: int | None
     ) -> None:
         """The seal is read now, so that no later change to the log comes between."""
+        self._saved_at = heap.seconds
         sealing = self._sealing(heap.point, runtime)
         seal = self._database.run(sealing, durable=False, epoch=epoch, size=0)
         seal.add_done_callback(lambda done: done.cancelled() or done.exception())
@@ -108,7 +104,7 @@ class HeapImages:
         self.reconsider()
 
     def reconsider(self) -> None:
-        self._tried_at = 0
+        self._saved_at = 0
 
 
 def progress_of(image: Image) -> Progress:

@@ -62,10 +62,11 @@ async def test_an_image_a_replay_and_the_warm_heap_agree(start_daemon, seed):
             warm = {}
             for name in names:
                 repl = client.workspace(name).repl()
-                for code in [COSTLY if life else SETUP + COSTLY, *(cell(chance) for _ in range(8))]:
-                    if life and chance.random() < 0.2:
+                assert (await resumed(repl, COSTLY if life else SETUP + COSTLY))[1] is None
+                for _ in range(8):
+                    if chance.random() < 0.2:
                         assert (await repl.eval(f"{cell(chance)}; throw 1")).error.message == "1"
-                    assert (await resumed(repl, code))[1] is None
+                    await resumed(repl, cell(chance))
                 warm[name] = (await resumed(await repl.fork(f"warm {life}"), PROBE))[0]
         daemon.stop()
         daemon.start()

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import lzma
 import shutil
 import sqlite3
 import subprocess
@@ -181,12 +182,14 @@ async def test_a_session_is_refused_where_its_runtime_is_missing_or_edited(daemo
 
 @pytest.mark.parametrize("format", [1, 2])
 async def test_sessions_from_before_runtimes_keep_the_first_and_their_bytecode(daemon, format):
-    shutil.copy(ROOT / "tests" / "fixtures" / f"format-{format}.db", daemon.file_of("w"))
+    fixture = ROOT / "tests" / "fixtures" / f"format-{format}-wide.db.xz"
+    daemon.file_of("w").write_bytes(lzma.decompress(fixture.read_bytes()))
     with contextlib.closing(sqlite3.connect(daemon.file_of("w"), isolation_level=None)) as db:
         assert db.execute("UPDATE cells SET source = 'it would not compile' WHERE compiled NOT NULL").rowcount
     async with daemon.connect() as client:
         ws = client.workspace("w")
-        assert (await ws.repl().eval("state.total")).value == 8910
-        assert await listing(ws) == {"branch": 1, "main": 1}
-        error = (await ws.repl().eval("new Uint8Array(2e9)")).error
+        repl = ws.repl("generated-000")  # it has its bytecode
+        assert await resumed(repl, "typeof keep") == ("function", 0)
+        assert {each.runtime for each in await ws.sessions() if each.cells} == {1}
+        error = (await repl.eval("new Uint8Array(2e9)")).error
         assert error.code == "max_heap_bytes" and "keeps runtime 1" in error.message
