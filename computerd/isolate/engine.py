@@ -102,14 +102,7 @@ class Engine:
         self._class_names: dict[int, str] = {}
         self._owner = _Owner(None)
         self.make_error: Callable[[GuestError], Any] = str
-        allocator = [
-            self._callback("JSCalloc", region.calloc),
-            self._callback("JSMalloc", region.malloc),
-            self._callback("JSFree", region.free),
-            self._callback("JSRealloc", region.realloc),
-            self._callback("JSUsableSize", region.usable_size),
-        ]
-        self._allocator = _ffi.new("JSMallocFunctions *", allocator)
+        self._allocator: Any = _ffi.new("JSMallocFunctions *", region.functions())
         region.on_churn = self._pin_arenas
 
     # The heap as a whole
@@ -142,6 +135,7 @@ class Engine:
         """The region now holds the heap that had these roots. Earlier handles are void."""
         self._owner.context = None
         self._runtime = _ffi.cast("JSRuntime *", roots.runtime)
+        self._runtime.allocator = self._allocator[0]
         self._context = _ffi.cast("void *", roots.context)
         self._owner, self._pins = _Owner(self._context), roots.pins
         self._use_scopes_at(roots.scopes)

@@ -62,7 +62,7 @@ def load(guest: Guest, seal: bytes, descriptor: int) -> bool:
         return False
     length, expected = FOOTER.unpack(os.pread(descriptor, FOOTER.size, size))
     checksum = xxhash.xxh3_128(seal)
-    with mmap.mmap(descriptor, size, mmap.MAP_SHARED | mmap.MAP_POPULATE, mmap.PROT_READ) as whole:
+    with mmap.mmap(descriptor, size, prot=mmap.PROT_READ) as whole:
         checksum.update(whole)
         if checksum.digest() != expected or length > size:
             return False

@@ -54,6 +54,7 @@ class Process(rpc.Server):
         assert self.schema  # loaded now, while the file can still be read
         self._output = Output(sock, boot.settings.max_log_bytes)
         self._runner = Runner(self._loop, self._output, boot, Region(heap_address))
+        sys.unraisablehook = self._on_unraisable
         self._connection: rpc.Connection | None
         self._request: tuple[Callable[..., rpc.Fields], rpc.Fields, asyncio.Future[rpc.Fields]] | None = None
         self._orders: list[tuple[bytes, list[int]]] = []  # with their descriptors
@@ -97,6 +98,10 @@ class Process(rpc.Server):
                     self._answer()
         except BaseException as error:
             self._runner.guest.on_fault(error)
+
+    def _on_unraisable(self, unraisable: "sys.UnraisableHookArgs") -> None:
+        if unraisable.exc_value and "ctypes callback" in (unraisable.err_msg or ""):  # the allocator
+            self._runner.guest.on_fault(unraisable.exc_value)
 
     def _answer(self) -> None:
         assert self._request

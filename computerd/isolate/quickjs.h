@@ -15,12 +15,7 @@ typedef JSValue JSCFunction(void *, JSValue, int, JSValue *);
 typedef char *JSNormalize(void *, const char *, const char *, void *);
 typedef void *JSLoad(void *, const char *, void *);
 typedef void JSTrackRejection(void *, JSValue, JSValue, bool, void *);
-typedef uintptr_t JSCalloc(uintptr_t, size_t, size_t);
-typedef uintptr_t JSMalloc(uintptr_t, size_t);
-typedef void JSFree(uintptr_t, uintptr_t);
-typedef uintptr_t JSRealloc(uintptr_t, uintptr_t, size_t);
-typedef size_t JSUsableSize(uintptr_t);
-typedef struct { JSCalloc *calloc; JSMalloc *malloc; JSFree *free; JSRealloc *realloc; JSUsableSize *usable_size; } JSMallocFunctions;
+typedef struct { uintptr_t calloc, malloc, free, realloc, usable_size; } JSMallocFunctions;
 typedef struct { JSMallocFunctions allocator; size_t blocks; size_t used_bytes; } JSRuntime;  // how it starts
 typedef struct { JSValue variables; JSValue lexicals; double time_origin; } JSScopes;  // within a context
 

@@ -6,6 +6,7 @@ wait and no hole is left, neighbours are merged into holes, from which any size 
 """
 
 import bisect
+import ctypes
 import mmap
 from collections import defaultdict
 from collections.abc import Callable
@@ -22,7 +23,7 @@ HUGE = 8 << 20  # from here on, a freed block goes back to the system at once
 STEP = 256 << 10  # of growth, and between two calls of `on_growth`
 MIN_MERGED_BYTES = 1 << 20
 MIN_SPLIT_BYTES = 256
-ARENAS_PER_CHURN = 128
+CHURNED_ARENAS = 32
 Span = tuple[int, int]  # size, start
 
 
@@ -32,7 +33,8 @@ def _rounded(size: int) -> int:
 
 
 _ROUNDED = [_rounded(sixteens * 16) for sixteens in range(LARGE // 16 + 1)]
-_sizes = ffi.cast("size_t *", -HEADER)  # indexed by a block's address, in words
+# Every block's header, by the block's address in words.
+_sizes = memoryview(ffi.buffer(ffi.cast("char *", -HEADER), 1 << 48)).cast("Q")
 
 
 class Layout(records.Record):
@@ -47,15 +49,28 @@ class Region:
     def __init__(self, base: int) -> None:
         self.base = base
         self.on_growth: Callable[[int], None] = lambda size: None  # before it is given out. It may not return
-        self.on_churn: Callable[[], None] = lambda: None  # many arenas have been freed
+        self.on_churn: Callable[[], None] = lambda: None  # arenas keep being made and freed in turn
         self._top = self._mapped_to = base
         self._cursor = self._end = 0  # of the hole that blocks are being cut from
         self._holes: list[Span] = []  # in order
         self._waiting: defaultdict[int, list[int]] = defaultdict(list)  # freed blocks, by size
         self._allowance = STEP
-        self._arenas_freed = 0
+        self._churn = self._waited = 0
 
-    # The engine's allocator. The first argument is its opaque pointer.
+    def functions(self) -> list[int]:
+        """The addresses of the next five, for the engine. ctypes calls back twice as fast as cffi.
+
+        It gives their exceptions to `sys.unraisablehook`, which must end the process.
+        """
+        word = ctypes.c_size_t
+        self._functions = [
+            ctypes.CFUNCTYPE(word, word, word, word)(self.calloc),
+            ctypes.CFUNCTYPE(word, word, word)(self.malloc),
+            ctypes.CFUNCTYPE(None, word, word)(self.free),
+            ctypes.CFUNCTYPE(word, word, word, word)(self.realloc),
+            ctypes.CFUNCTYPE(word, word)(self.usable_size),
+        ]
+        return [ctypes.cast(each, ctypes.c_void_p).value or 0 for each in self._functions]
 
     def malloc(self, _: int, size: int) -> int:
         size = _ROUNDED[size + 15 >> 4] if size <= LARGE else size + ARENA - 1 & -ARENA
@@ -86,16 +101,19 @@ class Region:
 
     def free(self, _: int, block: int) -> None:
         size = _sizes[block >> 3]
-        self._waiting[size].append(block)
+        waiting = self._waiting[size]
+        waiting.append(block)
         if size == ARENA:
-            self._arenas_freed += 1
-            if not self._arenas_freed % ARENAS_PER_CHURN:
-                self.on_churn()
+            if len(waiting) <= self._waited:  # so one has been taken since the last was freed
+                self._churn += 1
+                if not self._churn % CHURNED_ARENAS:
+                    self.on_churn()
+            self._waited = len(waiting)
         elif size >= HUGE:
             _give_back(size, block)
 
     def realloc(self, _: int, block: int, size: int) -> int:
-        had: int = _sizes[block >> 3]
+        had = _sizes[block >> 3]
         size = _ROUNDED[size + 15 >> 4] if size <= LARGE else size + ARENA - 1 & -ARENA
         if size <= had:
             if had - size >= MIN_SPLIT_BYTES:
@@ -117,7 +135,7 @@ class Region:
 
     @staticmethod
     def usable_size(block: int) -> int:
-        return _sizes[block >> 3]  # type: ignore[no-any-return]
+        return _sizes[block >> 3]
 
     # Holes
 
