@@ -29,6 +29,8 @@ class Execution:
         self._workspace = workspace
         self._attempt = attempt
         self._isolate = isolate
+        self._long_values: payloads.Hashed = {}
+        self._brought_bytes = self._added_bytes = 0  # by those: as they are, and as the log will count them
         self._job, self._seconds = attempt.begin()
         self._is_tick = is_tick = self._job.kind != "code"
         request, limits = attempt.request, workspace.limits
@@ -70,8 +72,29 @@ class Execution:
         except (ValueError, RecursionError):
             self._isolate.kill()
             report = Report(GARBAGE)
+        if not report.error:
+            await self._weigh_long_values(report)
         self.report = report
         return attempt.after(report, began=began)
+
+    async def _weigh_long_values(self, report: Report) -> None:
+        """`commit` gives the new tip at once, so the file is asked beforehand what it holds already."""
+        long_values = self._journal.long_replies
+        if not self._is_tick and len(report.value) >= payloads.MIN_CHUNKED_BYTES:
+            long_values = long_values | {payloads.VALUE: payloads.split(report.value)}
+        if not long_values or not self._record.session:
+            return
+        size = self._brought_bytes = payloads.size(long_values)
+
+        def weigh(db: sqlite3.Connection) -> tuple[payloads.Hashed, int]:
+            hashed = payloads.hashed(long_values)
+            return hashed, payloads.added_bytes(db, hashed)
+
+        try:
+            weighed = await self._workspace.database.run(weigh, durable=False, size=size)
+        except ComputerdError:  # it is for the commit to report a failing disk
+            weighed = payloads.hashed(long_values), size
+        self._long_values, self._added_bytes = weighed
 
     async def _ask(self, bridge: Bridge) -> Report:
         isolate = self._isolate
@@ -109,20 +132,19 @@ class Execution:
     def commit(self, tip: log.Tip) -> log.Tip:
         """Append the cell or tick to the log that ends at `tip`. Returns the new tip before the sync."""
         attempt, report, record, journal = self._attempt, self.report, self._record, self._journal
-        entry = log.ReadyEntry(record, self._workspace.pool.runtime, report.effects, journal.long_replies)
+        entry = log.ReadyEntry(record, self._workspace.pool.runtime, report.effects, self._long_values)
         if self._is_tick:
             attempt.keep_output(self._transcript)
             outcome, on_record = None, self._tick_outcome()
-            new_tip = tip.after_ticks(1, entry.size())
+            new_tip = tip.after_ticks(1, entry.own_bytes() + self._added_bytes)
         else:
             outcome = attempt.outcome(report, self._transcript, [])
             on_record = Outcome(execution_count=outcome.execution_count)  # the cell has the rest
             entry.digest, entry.compiled = records.digest(report.value), report.compiled
-            if len(report.value) >= payloads.MIN_CHUNKED_BYTES:
-                entry.long_values[payloads.VALUE] = payloads.split(report.value)
+            if payloads.VALUE in entry.long_values:
                 outcome.value = b""
             entry.outcome, outcome.value = records.encode(outcome), report.value
-            new_tip = tip.after_cell(entry.size(), entry.runtime.version)
+            new_tip = tip.after_cell(entry.own_bytes() + self._added_bytes, entry.runtime.version)
         save, size = journal.saving(records.encode(on_record), in_log=True)
 
         def append(db: sqlite3.Connection) -> None:
@@ -131,7 +153,7 @@ class Execution:
                 log.withdraw_cancellations(db, record.session, tip.point)
             log.append(db, entry, new_tip)
 
-        self._store(append, size + new_tip.log_bytes - tip.log_bytes, outcome)
+        self._store(append, size + entry.own_bytes() + self._brought_bytes, outcome)
         return new_tip
 
     def record(self) -> int:

@@ -74,7 +74,7 @@ def save(
         db.execute("INSERT INTO actions VALUES (NULL, ?, ?)", (key, actions))
     for seq, parts in long_arguments.items():
         one = {payloads.VALUE: parts}
-        row = key, seq, payloads.size(one), payloads.store(db, one)
+        row = key, seq, payloads.size(one), payloads.store(db, payloads.hashed(one), logged=False)
         db.execute("INSERT INTO long_arguments VALUES (NULL, ?, ?, ?, ?)", row)
         _count(db, "arguments", 1, row[2])
 

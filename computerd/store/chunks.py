@@ -11,6 +11,7 @@ from blake3 import blake3
 
 CHUNK_BYTES = 64 * 1024
 HASH_BYTES = 32
+_HOLD = "UPDATE chunks SET holders = holders + ?1, logged = logged + ?1 * ?2 WHERE hash = ?3"
 
 
 class MissingChunk(sqlite3.DatabaseError):
@@ -30,16 +31,37 @@ def hashes(ref: bytes) -> list[bytes]:
     return [ref[at : at + HASH_BYTES] for at in range(0, len(ref), HASH_BYTES)]
 
 
-def retain(db: sqlite3.Connection, data: bytes | memoryview) -> bytes:
-    """Store whatever chunks of `data` are new, hold them all, and return the reference."""
+def _pieces(data: bytes | memoryview) -> list[memoryview]:
     view = memoryview(data)
-    pieces = [view[at : at + CHUNK_BYTES] for at in range(0, len(view), CHUNK_BYTES)]
-    digests = hashes(data.ref) if isinstance(data, Content) else [blake3(piece).digest() for piece in pieces]
-    for digest, piece in zip(digests, pieces, strict=True):
-        if not db.execute("UPDATE chunks SET holders = holders + 1 WHERE hash = ?", (digest,)).rowcount:
+    return [view[at : at + CHUNK_BYTES] for at in range(0, len(view), CHUNK_BYTES)]
+
+
+def reference(data: bytes | memoryview) -> bytes:
+    if isinstance(data, Content):
+        return data.ref
+    return b"".join([blake3(piece).digest() for piece in _pieces(data)])
+
+
+def retain(
+    db: sqlite3.Connection, data: bytes | memoryview, ref: bytes = b"", *, logged: bool = False
+) -> bytes:
+    """Store whatever chunks of `data` are new, hold them all, and return the reference, which may be given.
+
+    A holder that is `logged` is a cell or a tick.
+    """
+    ref = ref or reference(data)
+    for digest, piece in zip(hashes(ref), _pieces(data), strict=True):
+        if not db.execute(_HOLD, (1, logged, digest)).rowcount:
             body = db.execute("INSERT INTO chunk_bodies (data) VALUES (?)", (piece,)).lastrowid
-            db.execute("INSERT INTO chunks (hash, holders, body) VALUES (?, 1, ?)", (digest, body))
-    return b"".join(digests)
+            db.execute("INSERT INTO chunks VALUES (?, 1, ?, ?)", (digest, body, logged))
+    return ref
+
+
+def unlogged(db: sqlite3.Connection, data: bytes | memoryview, ref: bytes) -> dict[bytes, int]:
+    """The size of each chunk of `data` that no cell or tick holds, by its hash."""
+    query = "SELECT 1 FROM chunks WHERE hash = ? AND logged"
+    pieces = zip(hashes(ref), _pieces(data), strict=True)
+    return {digest: len(piece) for digest, piece in pieces if not db.execute(query, (digest,)).fetchone()}
 
 
 def read(db: sqlite3.Connection, ref: bytes) -> bytes:
@@ -54,16 +76,15 @@ def _body(db: sqlite3.Connection, digest: bytes) -> bytes:
     return row[0]
 
 
-def share(db: sqlite3.Connection, ref: bytes, holders: int = 1) -> None:
+def share(db: sqlite3.Connection, ref: bytes, holders: int = 1, *, logged: bool = False) -> None:
     """Add holders to content that already has one."""
     for digest, uses in Counter(hashes(ref)).items():
-        change = (uses * holders, digest)
-        if not db.execute("UPDATE chunks SET holders = holders + ? WHERE hash = ?", change).rowcount:
+        if not db.execute(_HOLD, (uses * holders, logged, digest)).rowcount:
             raise MissingChunk(digest)
 
 
-def release(db: sqlite3.Connection, ref: bytes) -> None:
+def release(db: sqlite3.Connection, ref: bytes, *, logged: bool = False) -> None:
     """Drop one holder. The schema's trigger deletes each chunk that is left with none."""
-    changes = [(uses, digest) for digest, uses in Counter(hashes(ref)).items()]
+    changes = [(-uses, logged, digest) for digest, uses in Counter(hashes(ref)).items()]
     if changes:
-        db.executemany("UPDATE chunks SET holders = holders - ? WHERE hash = ?", changes)
+        db.executemany(_HOLD, changes)

@@ -5,7 +5,7 @@ import sqlite3
 from pathlib import Path
 
 from computerd.errors import ComputerdError
-from computerd.store import format
+from computerd.store import branches, format
 
 FAILURES = sqlite3.Error, OSError
 
@@ -38,6 +38,8 @@ def copy_in(received: Path, checked: Path) -> None:
                 columns = ", ".join(name for (name,) in names if (table, name) != ("cells", "compiled"))
                 db.execute(f"DELETE FROM main.{table}")
                 db.execute(f"INSERT INTO main.{table} ({columns}) SELECT {columns} FROM received.{table}")
+            if not branches.are_sound(db):
+                raise sqlite3.DatabaseError("its sessions refer to history that it lacks")
             db.execute("COMMIT")
     except (sqlite3.DatabaseError, ComputerdError, UnicodeDecodeError) as error:
         if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):

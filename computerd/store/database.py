@@ -10,7 +10,7 @@ import errno
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +18,7 @@ import aiosqlite
 
 from computerd.errors import ComputerdError
 from computerd.store import attempts, format
+from computerd.store.shrinker import Shrinker
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
@@ -80,12 +81,12 @@ class Database:
         self.on_idle: Callable[[], None] = lambda: None
         self.epoch = 0  # how often uncommitted work has been lost; what was built on it is then void
         self.used_bytes = 0  # exact only when the limit is near
+        self.is_damaged = False  # then it is only read
         self._max_bytes = max_bytes
         self._measured_at = 0.0
         self._commits = 0
         self._quick_syncs = 0  # in a row
         self._thread_epoch = 0
-        self._damaged = False  # then it is only read
         self._disk_was_full = False  # when work was last lost
         self._in_doubt = False  # a commit that failed may still be in the log
         self._is_stand_in = False
@@ -96,7 +97,9 @@ class Database:
         self._loop = asyncio.get_running_loop()
         self._patience: asyncio.TimerHandle | None = None
         self._jobs: list[_Queued] = []
+        self._alone: _Queued | None = None
         self._pump: asyncio.Task[None] | None = None
+        self._shrinker = Shrinker(self)
 
     def run(
         self,
@@ -128,6 +131,12 @@ class Database:
             self._patience = self._loop.call_later(PATIENCE_SECONDS, self._start)
         return job.future
 
+    def run_alone(self, work: Work[T]) -> "asyncio.Future[T]":
+        """For the shrinker: run `work` on the thread, outside any transaction. It must change no row."""
+        self._alone = _Queued(work, True, True, None, self._loop.create_future())
+        self._start()
+        return self._alone.future
+
     def _try_here(self, job: _Queued) -> bool:
         if not self.idle or not self._connection or self._is_stand_in or self._in_doubt:
             return False
@@ -151,7 +160,12 @@ class Database:
     def idle(self) -> bool:
         return self._pump is None and not self._jobs
 
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._jobs)
+
     async def close(self) -> None:
+        await self._shrinker.close()
         self._start()
         while self._pump:
             await asyncio.shield(self._pump)
@@ -159,19 +173,22 @@ class Database:
             await self._after
         if self._connection:
             connection, self._connection = self._connection, None
-            if self._damaged:
+            if self.is_damaged:
                 await connection._execute(format.close_untouched, self._db, self.path)  # type: ignore[no-untyped-call]
             await connection.close()
 
     async def _drain(self) -> None:
-        while self._jobs and not self._patience:
-            batch, self._jobs = self._jobs, []
+        while self._alone or (self._jobs and not self._patience):
+            if self._alone:
+                run, batch, self._alone = self._run_alone, [self._alone], None
+            else:
+                run, batch, self._jobs = self._run_batch, self._jobs, []
             try:
                 if self._connection and self._is_stand_in and self.may_create:
                     stand_in, self._connection = self._connection, None
                     await stand_in.close()
                 connection = self._connection or await self._open()
-                await connection._execute(self._run_batch, batch, self._db)  # type: ignore[no-untyped-call]
+                await connection._execute(run, batch, self._db)  # type: ignore[no-untyped-call]
             except Exception as error:
                 _fail(batch, error)
             self._answer(batch)
@@ -181,6 +198,8 @@ class Database:
 
     def _answer(self, batch: list[_Queued]) -> None:
         self.epoch = self._thread_epoch
+        if self._connection and not self._is_stand_in:
+            self._shrinker.note(self._commits)
         for job in batch:
             if job.future.cancelled():
                 continue
@@ -217,6 +236,21 @@ class Database:
         except Exception as error:
             _fail(batch, error)
 
+    def _run_alone(self, batch: list[_Queued], connection: Any) -> None:
+        """What is open is committed first. After that, a failure loses nothing, so the epoch stays."""
+        [job] = batch
+        self._run_transaction([replace(job, work=lambda _: None, writes=False)], connection)
+        self._require_sound()
+        try:
+            job.result = job.work(connection)
+        except sqlite3.Error as error:
+            self.is_damaged |= format.is_damage(error)
+            raise
+
+    def _require_sound(self) -> None:
+        if self.is_damaged:
+            raise ComputerdError("storage", "the workspace's file is damaged, so nothing is written to it")
+
     def _run_transaction(self, batch: list[_Queued], connection: Any) -> None:
         db = self._db
         if self._in_doubt:
@@ -239,7 +273,7 @@ class Database:
                     self._commit()
         except BaseException as error:
             self._thread_epoch += 1
-            self._damaged |= format.is_damage(error)
+            self.is_damaged |= format.is_damage(error)
             self._disk_was_full = _lacks_room(error)
             if db.in_transaction:
                 db.execute("ROLLBACK")
@@ -255,8 +289,7 @@ class Database:
             raise ComputerdError("storage", "an earlier write that this depends on could not be committed")
         if not job.writes:
             return job.work(connection)
-        if self._damaged:
-            raise ComputerdError("storage", "the workspace's file is damaged, so nothing is written to it")
+        self._require_sound()
         nested = db.in_transaction
         db.execute("SAVEPOINT work" if nested else "BEGIN IMMEDIATE")
         try:

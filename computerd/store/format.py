@@ -54,7 +54,7 @@ def connect(path: Path) -> sqlite3.Connection:
     db = sqlite3.connect(path, isolation_level=None, cached_statements=256, check_same_thread=False)
     try:
         found = _stored_version(db)
-        if size <= MAX_CHECKED_BYTES and db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+        if size <= MAX_CHECKED_BYTES and not passes_check(db):
             raise ComputerdError("storage", "the workspace's file is damaged: it fails SQLite's check")
         db.executescript(PRAGMAS)
         if found < version():
@@ -82,6 +82,10 @@ def read_only(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
 
 
+def passes_check(db: sqlite3.Connection) -> bool:
+    return db.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)]
+
+
 def is_damage(error: BaseException) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
@@ -103,7 +107,9 @@ def _stored_version(db: sqlite3.Connection) -> int:
 def blank() -> sqlite3.Connection:
     """A new workspace, in memory."""
     db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-    db.executescript(f"PRAGMA page_size = {PAGE_BYTES};" + "".join(_SCHEMAS))
+    db.executescript(
+        f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL;" + "".join(_SCHEMAS)
+    )
     db.executescript(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {version()}")
     return db
 

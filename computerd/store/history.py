@@ -10,7 +10,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from computerd.protocol import credentials, describe, records, values
-from computerd.store import attempts, log
+from computerd.store import attempts, branches, log
+from computerd.store.branches import TICKS_IN_SPAN, Point
 
 DEFAULT_ENTRIES = 100
 PAGE_BYTES = 8 << 20
@@ -55,8 +56,8 @@ def of_session(
     db: sqlite3.Connection, session: str, start: int, limit: int, running: set[str]
 ) -> tuple[list[HistoryEntry], int]:
     """The entries, and the start of the next page or 0. `running` holds the tokens of live attempts."""
-    first, cells = log.first_id(db, session) or 0, log.tip(db, session).cells
-    start = min(max(start, 1), log.POSITIONS)
+    branch, cells = branches.of_session(db, session), log.tip(db, session).cells
+    start = min(max(start, 1), branches.POSITIONS)
     failed: dict[int, list[int]] = {}
     query = """SELECT min(position, ?), id, token, outcome IS NOT NULL FROM attempts
                WHERE session = ? AND position >= ? AND NOT in_log AND (recent OR outcome IS NULL)
@@ -70,8 +71,8 @@ def of_session(
     for position in range(start, cells + 2):
         group = _newest_attempts(db, failed.get(position, []))
         if position <= cells:
-            group.append(_cell(db, first + position, session))
-        _add_ticks(db, first + position - 1, [entry for entry in group if entry.kind == "cell"])
+            group.append(_cell(db, branches.key(db, branch, Point(position)), session))
+        _add_ticks(db, branch, position - 1, [entry for entry in group if entry.kind == "cell"])
         size += sum(entry.size() for entry in group)
         full = position <= cells and position - start >= (limit or DEFAULT_ENTRIES)
         if entries and (full or size > PAGE_BYTES):
@@ -83,7 +84,7 @@ def of_session(
 def of_workspace(
     db: sqlite3.Connection, since: float, limit: int, running: set[str]
 ) -> tuple[list[HistoryEntry], float]:
-    """The entries, and the start of the next page or 0. A cell that forks have copied comes once."""
+    """The entries, and the start of the next page or 0. A cell that several logs have comes once."""
     limit = limit or DEFAULT_ENTRIES
     query = """SELECT started_at, id, NULL, NULL FROM cells WHERE started_at >= ?1
                UNION ALL SELECT started_at, NULL, id, iif(outcome IS NULL, token, NULL) FROM attempts
@@ -120,8 +121,10 @@ def calls(db: sqlite3.Connection, token: str, start: int) -> tuple[list[records.
 
 
 def _ran_in(db: sqlite3.Connection, started_at: float) -> str:
-    query = """SELECT coalesce(attempts.session, backup_of, name) FROM cells
-               JOIN sessions ON sessions.id = cells.session LEFT JOIN attempts ON token = attempt
+    """An upgrade copies cells, and so did the forks of format 2, so several rows may have started then."""
+    query = """SELECT coalesce(attempts.session, backup_of, name, listed_as) FROM cells
+               JOIN branches ON branches.id = cells.session LEFT JOIN sessions ON sessions.id = branches.id
+               LEFT JOIN attempts ON token = attempt
                WHERE cells.started_at = ? ORDER BY cells.position <= inherited, cells.id LIMIT 1"""
     return str(db.execute(query, (started_at,)).fetchone()[0])
 
@@ -138,13 +141,14 @@ def _cell(db: sqlite3.Connection, key: int, session: str) -> HistoryEntry:
     return HistoryEntry("cell", session, token, position, source, answer, described, *times)
 
 
-def _add_ticks(db: sqlite3.Connection, cell: int, group: list[HistoryEntry]) -> None:
+def _add_ticks(db: sqlite3.Connection, branch: int, cells: int, group: list[HistoryEntry]) -> None:
     """A tick's effects are shown before those of the entry that followed it, which its eval made."""
     earlier: dict[int, Described] = {}
     left_out = Counter[int]()
-    query = "SELECT started_at, attempt, effects FROM ticks WHERE cell = ? ORDER BY number"
+    query = f"SELECT started_at, attempt, effects FROM ticks WHERE {TICKS_IN_SPAN} ORDER BY cell, number"
+    spans = branches.ticks_after(db, branch, cells) if group else []
     times = [entry.started_at for entry in group]
-    for started_at, token, effects in db.execute(query, (cell,)) if group else ():
+    for started_at, token, effects in (row for span in spans for row in db.execute(query, span)):
         index = bisect.bisect_left(times, started_at, hi=len(group) - 1)
         if len(shown := earlier.setdefault(index, [])) < MAX_EFFECTS:
             actions = attempts.actions_of(db, token)

@@ -1,27 +1,23 @@
 """The log of a session, which is its cells and the ticks between them: appending, and reading it back."""
 
+import contextlib
 import heapq
 import sqlite3
+from collections.abc import Generator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from blake3 import blake3
 
 from computerd.errors import ComputerdError
 from computerd.protocol import records
-from computerd.store import payloads, runtimes
+from computerd.store import branches, payloads, runtimes
 from computerd.store.attempts import AttemptRecord
+from computerd.store.branches import CELLS_IN_SPAN, POSITIONS, TICKS_IN_SPAN
+from computerd.store.branches import Point as Point
 
-POSITIONS = 1 << 32
 PAGE_BYTES = 8 << 20
 PAGE_MILLISECONDS = 500  # that its cells first took. Progress is reported between pages
-
-
-class Point(NamedTuple):
-    """A place in a log: after so many cells, and so many ticks since the last of those."""
-
-    cells: int = 0
-    ticks: int = 0
 
 
 class Tip(NamedTuple):
@@ -47,32 +43,35 @@ class ReadyEntry:
     attempt: AttemptRecord
     runtime: records.Runtime
     effects: bytes
-    long_values: dict[int, payloads.Parts]
+    long_values: payloads.Hashed
     digest: bytes = b""
     compiled: bytes = b""
     outcome: bytes = b""
 
-    def size(self) -> int:
-        own = len(self.attempt.source) + len(self.effects) + len(self.compiled) + len(self.outcome)
-        return own + payloads.size(self.long_values) if self.long_values else own
+    def own_bytes(self) -> int:
+        """Without its long values."""
+        return len(self.attempt.source) + len(self.effects) + len(self.compiled) + len(self.outcome)
 
 
-def first_id(db: sqlite3.Connection, session: str) -> int | None:
-    """The key that a session's position 0 would have."""
-    row = db.execute("SELECT id FROM sessions WHERE name = ?", (session,)).fetchone()
-    return row[0] * POSITIONS if row else None
+def cell_at(db: sqlite3.Connection, branch: int, position: int, columns: str) -> Any:
+    """Those columns of a cell in a branch's log, or None."""
+    key = branches.key(db, branch, Point(position))
+    return db.execute(f"SELECT {columns} FROM cells WHERE id = ?", (key,)).fetchone()
+
+
+def _tick_at(db: sqlite3.Connection, branch: int, point: Point, columns: str) -> Any:
+    key = branches.key(db, branch, point), point.ticks
+    return db.execute(f"SELECT {columns} FROM ticks WHERE cell = ? AND number = ?", key).fetchone()
 
 
 def tip(db: sqlite3.Connection, session: str) -> Tip:
-    query = """SELECT id, position, log_bytes, (SELECT version FROM runtimes WHERE id = runtime)
-               FROM cells, (SELECT id << 32 AS first FROM sessions WHERE name = ?)
-               WHERE id > first AND id <= first + 0xffffffff ORDER BY id DESC LIMIT 1"""
-    cell = db.execute(query, (session,)).fetchone()
-    if cell is None:
-        return Tip()
-    query = "SELECT number, log_bytes FROM ticks WHERE cell = ? ORDER BY number DESC LIMIT 1"
-    ticks, log_bytes = db.execute(query, (cell[0],)).fetchone() or (0, cell[2])
-    return Tip(Point(cell[1], ticks), log_bytes, cell[3] or 0)
+    branch = branches.of_session(db, session)
+    point = branches.end(db, branch)
+    cell = cell_at(db, branch, point.cells, "log_bytes, (SELECT version FROM runtimes WHERE id = runtime)")
+    log_bytes, version = cell or (0, 0)
+    if point.ticks and (tick := _tick_at(db, branch, point, "log_bytes")):
+        log_bytes = tick[0]
+    return Tip(point, log_bytes, version or 0)
 
 
 def mark(db: sqlite3.Connection, session: str, point: Point) -> bytes | None:
@@ -80,12 +79,10 @@ def mark(db: sqlite3.Connection, session: str, point: Point) -> bytes | None:
 
     The entry that ends there stands for all before it: its times tell it from any other, and it is fixed.
     """
-    cell = (first_id(db, session) or 0) + point.cells
-    query = "SELECT runtime, started_at, duration_ms, effects, digest, source FROM cells WHERE id = ?"
-    rows = [db.execute(query, (cell,)).fetchone()]
+    branch = branches.of_session(db, session)
+    rows = [cell_at(db, branch, point.cells, "runtime, started_at, duration_ms, effects, digest, source")]
     if point.ticks:
-        query = "SELECT runtime, started_at, duration_ms, effects FROM ticks WHERE cell = ? AND number = ?"
-        rows.append(db.execute(query, (cell, point.ticks)).fetchone())
+        rows.append(_tick_at(db, branch, point, "runtime, started_at, duration_ms, effects"))
     return None if None in rows else blake3(records.encode([*point, rows])).digest()
 
 
@@ -104,7 +101,7 @@ def append(db: sqlite3.Connection, entry: ReadyEntry, new_tip: Tip) -> None:
         attempt.duration_ms,
         attempt.token if attempt.acted else "",
     )
-    stored = payloads.store(db, entry.long_values) if entry.long_values else None
+    stored = payloads.store(db, entry.long_values, logged=True) if entry.long_values else None
     row: tuple[object, ...]
     if attempt.kind == "timers":
         statement, row = _APPEND_TICK, (*new_tip.point, *common, stored, entry.effects)
@@ -113,7 +110,8 @@ def append(db: sqlite3.Connection, entry: ReadyEntry, new_tip: Tip) -> None:
         statement, row = _APPEND_CELL, (new_tip.cells, *common, *own)
     row = (*row, attempt.session, *runtimes.columns(runtime))
     if not db.execute(statement, row).rowcount:  # the first entry of this session, or of this runtime
-        db.execute("INSERT OR IGNORE INTO sessions (name) VALUES (?)", (attempt.session,))
+        if not branches.of_session(db, attempt.session):
+            branches.add(db, attempt.session)
         runtimes.add(db, runtime)
         db.execute(statement, row)
 
@@ -122,16 +120,23 @@ def cancel_timers(
     db: sqlite3.Connection, session: str, cancelled: records.Cancelled, at: float, token: str = ""
 ) -> None:
     """Append a tick that cancels them. It runs no user's code, so any runtime will do for it."""
-    (cells, ticks), log_bytes, _ = tip(db, session)
-    db.execute(
-        "INSERT INTO ticks SELECT id, ?, runtime, ?, ?, 0, ?, NULL, ? FROM cells WHERE id = ?",
-        (ticks + 1, log_bytes, at, token, records.encode([cancelled]), (first_id(db, session) or 0) + cells),
-    )
+    branch, ((cells, ticks), log_bytes, _) = branches.of_session(db, session), tip(db, session)
+    if runtime := cell_at(db, branch, cells, "runtime"):
+        row = (
+            branch * POSITIONS + cells,
+            ticks + 1,
+            *runtime,
+            log_bytes,
+            at,
+            token,
+            records.encode([cancelled]),
+        )
+        db.execute("INSERT INTO ticks VALUES (?, ?, ?, ?, ?, 0, ?, NULL, ?)", row)
 
 
 def withdraw_cancellations(db: sqlite3.Connection, session: str, after: Point) -> None:
-    """Those that an attempt wrote ahead, in case it should fail."""
-    cell = (first_id(db, session) or 0) + after.cells
+    """Those that an attempt wrote ahead, in case it should fail. Nothing is forked while an attempt runs."""
+    cell = branches.of_session(db, session) * POSITIONS + after.cells
     db.execute("DELETE FROM ticks WHERE cell = ? AND number > ?", (cell, after.ticks))
 
 
@@ -146,15 +151,32 @@ def outcome_at(
     db: sqlite3.Connection, session: str, position: int, started_at: float
 ) -> records.Outcome | None:
     """None unless the cell at that position is the one that started then."""
-    query = "SELECT outcome, payloads FROM cells WHERE id = ? AND started_at = ?"
-    row = db.execute(query, ((first_id(db, session) or 0) + position, started_at)).fetchone()
-    return outcome_of(db, *row) if row else None
+    row = cell_at(db, branches.of_session(db, session), position, "started_at, outcome, payloads")
+    return outcome_of(db, *row[1:]) if row and row[0] == started_at else None
 
 
 def source(db: sqlite3.Connection, session: str, position: int) -> str:
-    key = (first_id(db, session) or 0) + position % POSITIONS
-    row = db.execute("SELECT source FROM cells WHERE id = ?", (key,)).fetchone()
+    row = cell_at(db, branches.of_session(db, session), position % POSITIONS, "source")
     return row[0] if row else ""
+
+
+_REPLAYED_CELLS = f"""SELECT position, 0, runtime, duration_ms, payloads, iif(usable, '', source),
+        iif(usable, compiled, x''), effects, digest
+    FROM (SELECT *, compiled IS NOT NULL AND runtime IN (SELECT id FROM runtimes WHERE compiler = :compiler)
+          AS usable FROM cells) WHERE {CELLS_IN_SPAN} ORDER BY id"""
+_REPLAYED_TICKS = f"""SELECT cell - :first, number, runtime, duration_ms, payloads, '', x'', effects, x''
+    FROM ticks WHERE {TICKS_IN_SPAN} ORDER BY cell, number"""
+
+
+def _replayed(
+    db: sqlite3.Connection, spans: list[branches.Span], compiler: str | None
+) -> Generator[Any, None, None]:
+    for span in spans:
+        with (
+            contextlib.closing(db.execute(_REPLAYED_CELLS, {**span, "compiler": compiler})) as cells,
+            contextlib.closing(db.execute(_REPLAYED_TICKS, span)) as ticks,
+        ):
+            yield from heapq.merge(cells, ticks)
 
 
 def read_page(
@@ -164,37 +186,27 @@ def read_page(
 
     A cell that `compiler` compiled is given compiled; any other as source.
     """
-    first = first_id(db, session) or 0
-    cells = db.execute(
-        """SELECT id, 0, runtime, log_bytes, duration_ms, payloads, iif(usable, '', source),
-               iif(usable, compiled, x''), effects, digest
-           FROM (SELECT *, compiled IS NOT NULL AND runtime IN (SELECT id FROM runtimes WHERE compiler = ?)
-                 AS usable FROM cells) WHERE id > ? AND id <= ? ORDER BY id""",
-        (compiler, first + after.cells, first + until.cells),
-    )
-    ticks = db.execute(
-        """SELECT cell, number, runtime, log_bytes, duration_ms, payloads, '', x'', effects, x'' FROM ticks
-           WHERE (cell, number) > (?, ?) AND (cell, number) <= (?, ?) ORDER BY cell, number""",
-        (first + after.cells, after.ticks, first + until.cells, until.ticks),
+    spans = branches.spans(
+        db, branches.of_session(db, session), after, min(until, Point(after.cells + most + 1))
     )
     page: list[records.RecordedCell] = []
-    at_cell, at_tick, milliseconds, runtime, most_bytes = first + after.cells, after.ticks, 0.0, 0, 0
-    for row in heapq.merge(cells, ticks):
-        cell, tick, its_runtime, log_bytes, duration_ms, long_values, text, compiled, effects, digest = row
-        if not page:
-            runtime, most_bytes = its_runtime, log_bytes + PAGE_BYTES
-        follows = (cell == at_cell and tick == at_tick + 1) if tick else cell == at_cell + 1
-        is_full = log_bytes > most_bytes or len(page) == most or milliseconds > PAGE_MILLISECONDS
-        if not follows or its_runtime != runtime or is_full:
-            break
-        replies = payloads.replies(db, long_values) if long_values else None
-        page.append(records.RecordedCell(text, compiled, effects, digest, replies, tick > 0))
-        at_cell, at_tick = cell, tick
-        milliseconds += duration_ms
-    cells.close()
-    ticks.close()
+    (at_cell, at_tick), milliseconds, runtime, size = after, 0.0, 0, 0
+    with contextlib.closing(_replayed(db, spans, compiler)) as rows:
+        for cell, tick, its_runtime, duration_ms, long_values, text, compiled, effects, digest in rows:
+            follows = (cell == at_cell and tick == at_tick + 1) if tick else cell == at_cell + 1
+            if not follows or (page and its_runtime != runtime):
+                break
+            replies = payloads.replies(db, long_values) if long_values else None
+            page.append(records.RecordedCell(text, compiled, effects, digest, replies, tick > 0))
+            at_cell, at_tick, runtime = cell, tick, its_runtime
+            milliseconds += duration_ms
+            size += (
+                len(text) + len(compiled) + len(effects) + (sum(map(len, replies.values())) if replies else 0)
+            )
+            if size > PAGE_BYTES or len(page) == most or milliseconds > PAGE_MILLISECONDS:
+                break
     ran_under = runtimes.read(db, runtime)
     if not page or ran_under is None:
         raise ComputerdError("storage", f"the log is damaged: cell {after.cells + 1} is missing")
     encoded = records.encode(records.Page(after.cells, ran_under, page))
-    return encoded, Point(at_cell - first, at_tick), milliseconds / 1000
+    return encoded, Point(at_cell, at_tick), milliseconds / 1000

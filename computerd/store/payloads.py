@@ -15,6 +15,9 @@ from computerd.store import chunks
 VALUE = -1  # the key of the cell's own value; the others are calls
 MIN_CHUNKED_BYTES = 1024
 Parts = list[bytes | memoryview]
+Hashed = dict[
+    int, list[tuple[bytes | memoryview, bytes]]
+]  # each part with its reference, if it is to have one
 _HEADER_BYTES = {0xC5: 3, 0xC6: 5, 0xDA: 3, 0xDB: 5}  # MessagePack's longer bytes and strings
 _decode = msgspec.msgpack.Decoder(dict[int, list[tuple[bool, bytes]]]).decode
 
@@ -43,11 +46,29 @@ def size(payloads: dict[int, Parts]) -> int:
     return sum(len(part) for parts in payloads.values() for part in parts)
 
 
-def store(db: sqlite3.Connection, payloads: dict[int, Parts]) -> bytes:
-    def stored(part: bytes | memoryview) -> tuple[bool, bytes]:
-        return (True, chunks.retain(db, part)) if len(part) >= MIN_CHUNKED_BYTES else (False, bytes(part))
+def hashed(payloads: dict[int, Parts]) -> Hashed:
+    return {
+        key: [(part, chunks.reference(part) if len(part) >= MIN_CHUNKED_BYTES else b"") for part in parts]
+        for key, parts in payloads.items()
+    }
 
-    return records.encode({key: [stored(part) for part in parts] for key, parts in payloads.items()})
+
+def added_bytes(db: sqlite3.Connection, payloads: Hashed) -> int:
+    """What they would add to the workspace's logs: a chunk that a log has already costs only its hash."""
+    own, new = 0, {}
+    for parts in payloads.values():
+        for part, ref in parts:
+            own += len(ref or part)
+            if ref:
+                new.update(chunks.unlogged(db, part, ref))
+    return own + sum(new.values())
+
+
+def store(db: sqlite3.Connection, payloads: Hashed, *, logged: bool) -> bytes:
+    def stored(part: bytes | memoryview, ref: bytes) -> tuple[bool, bytes]:
+        return (True, chunks.retain(db, part, ref, logged=logged)) if ref else (False, bytes(part))
+
+    return records.encode({key: [stored(*part) for part in parts] for key, parts in payloads.items()})
 
 
 def _join(db: sqlite3.Connection, parts: list[tuple[bool, bytes]]) -> bytes:

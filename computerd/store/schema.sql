@@ -11,20 +11,33 @@ CREATE TABLE runtimes (
 );
 
 CREATE TABLE sessions (
-    id        INTEGER PRIMARY KEY,
+    id        INTEGER PRIMARY KEY,  -- that of its branch
     name      TEXT NOT NULL UNIQUE,
     backup_of TEXT,    -- the session whose rewind left this one
-    set_aside INTEGER, -- orders backups
-    inherited INTEGER NOT NULL DEFAULT 0  -- so many of its first cells ran in the session that it was forked from
+    set_aside INTEGER  -- orders backups
 );
 
--- The key holds both session and position, so a commit touches one page and replay reads one range.
+-- The part of a log that one session appended, and where the rest is. See branches.py.
+CREATE TABLE branches (
+    id        INTEGER PRIMARY KEY,
+    parent    INTEGER NOT NULL,  -- holds the entry after which this one starts, or is 0
+    cells     INTEGER NOT NULL,  -- the point at which it starts
+    ticks     INTEGER NOT NULL,
+    depth     INTEGER NOT NULL,  -- from 1
+    jump      INTEGER NOT NULL,  -- the parent or an earlier ancestor, or 0
+    inherited INTEGER NOT NULL,  -- so many of its log's first cells ran in the session that it was forked from
+    listed_as TEXT,              -- once its session is deleted, the one under which the history lists its cells
+    CHECK (0 <= jump AND jump <= parent AND parent < id AND id < 0x80000000)  -- so every walk upwards ends
+);
+CREATE INDEX branches_by_parent ON branches (parent, cells, ticks);
+
+-- The key holds both branch and position, so a commit touches one page and replay reads ranges.
 CREATE TABLE cells (
     id          INTEGER PRIMARY KEY,
-    session     INTEGER AS (id >> 32),
+    session     INTEGER AS (id >> 32),         -- the id of the session that appended it, and so of its branch
     position    INTEGER AS (id & 0xffffffff),  -- from 1
     runtime     INTEGER NOT NULL,
-    log_bytes   INTEGER NOT NULL,  -- the session's size up to and including this cell
+    log_bytes   INTEGER NOT NULL,  -- what max_session_bytes counts, up to and including this cell
     started_at  REAL NOT NULL,
     duration_ms REAL NOT NULL,
     attempt     BLOB,              -- its token if it acted, else ''. NULL if it is from format 1
@@ -39,7 +52,7 @@ CREATE INDEX cells_by_time ON cells (started_at);
 
 -- What happened to a session's timers between two cells: they fired, or were cancelled.
 CREATE TABLE ticks (
-    cell        INTEGER NOT NULL,  -- the id of the cell before it
+    cell        INTEGER NOT NULL,  -- its own branch << 32, plus the position of the cell before it
     number      INTEGER NOT NULL,  -- from 1 after each cell
     runtime     INTEGER NOT NULL,
     log_bytes   INTEGER NOT NULL,

@@ -2,11 +2,13 @@
 
 import itertools
 import sqlite3
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from computerd.errors import ComputerdError
 from computerd.protocol import records
-from computerd.store import attempts, chunks, log, payloads, requests, runtimes, undone
+from computerd.store import attempts, branches, chunks, log, payloads, requests, runtimes, undone
+from computerd.store.branches import CELLS_IN_SPAN, TICKS_IN_SPAN
 from computerd.store.folder import MAX_NAME_BYTES
 
 
@@ -28,34 +30,29 @@ def _require_cells(db: sqlite3.Connection, session: str, count: int) -> int:
     return cells
 
 
-def _chunks_in(db: sqlite3.Connection, first: int, count: int) -> list[bytes]:
-    query = """SELECT payloads FROM cells WHERE id BETWEEN ?1 AND ?2 AND payloads IS NOT NULL
-               UNION ALL SELECT payloads FROM ticks WHERE cell BETWEEN ?1 AND ?2 AND payloads IS NOT NULL"""
-    return [payloads.references(stored) for (stored,) in db.execute(query, (first, first + count))]
+def _chunks_in(db: sqlite3.Connection, span: branches.Span) -> Iterator[bytes]:
+    query = f"""SELECT payloads FROM cells WHERE {CELLS_IN_SPAN} AND payloads IS NOT NULL
+                UNION ALL SELECT payloads FROM ticks WHERE {TICKS_IN_SPAN} AND payloads IS NOT NULL"""
+    return (payloads.references(stored) for (stored,) in db.execute(query, span))
 
 
 def fork(db: sqlite3.Connection, session: str, name: str, count: int) -> None:
-    """The copy has the first `count` cells, and the ticks that followed them."""
-    if log.first_id(db, name) is not None:
+    """The fork shares the first `count` cells, and the ticks that followed them."""
+    if branches.of_session(db, name):
         raise ComputerdError("exists", f"the session {name!r} already exists")
     _require_cells(db, session, count)
-    origin = log.first_id(db, session) or 0
-    created = db.execute("INSERT INTO sessions (name, inherited) VALUES (?, ?)", (name, count))
-    copy = (created.lastrowid or 0) * log.POSITIONS
-    span = copy - origin, origin, origin + count
-    db.execute(
-        """INSERT INTO cells SELECT id + ?, runtime, log_bytes, started_at, duration_ms, attempt, digest,
-               payloads, effects, compiled, source, outcome FROM cells WHERE id BETWEEN ? AND ?""",
-        span,
-    )
-    db.execute(
-        """INSERT INTO ticks SELECT cell + ?, number, runtime, log_bytes, started_at, duration_ms, attempt,
-               payloads, effects FROM ticks WHERE cell BETWEEN ? AND ?""",
-        span,
-    )
-    for references in _chunks_in(db, copy, count):
-        chunks.share(db, references)
-    undone.cancel_in_copy(db, name, session)
+    _branch_off(db, branches.of_session(db, session), name, count, inherited=count)
+
+
+def _branch_off(db: sqlite3.Connection, origin: int, name: str, count: int, inherited: int) -> None:
+    at = branches.end(db, origin, count)
+    branches.add(db, name, origin, at, inherited)
+    undone.cancel_in_fork(db, name, origin, at)
+
+
+def _inherited(db: sqlite3.Connection, branch: int) -> int:
+    row = db.execute("SELECT inherited FROM branches WHERE id = ?", (branch,)).fetchone()
+    return row[0] if row else 0
 
 
 def _set_aside(db: sqlite3.Connection, session: str) -> str:
@@ -63,7 +60,7 @@ def _set_aside(db: sqlite3.Connection, session: str) -> str:
     stem = session.encode()[: MAX_NAME_BYTES - 10].decode(errors="ignore")
     [(taken,)] = db.execute("SELECT count(*) FROM sessions WHERE backup_of = ?", (session,))
     names = (f"{stem}~{number}" for number in itertools.count(taken + 1))
-    backup = next(name for name in names if log.first_id(db, name) is None)
+    backup = next(name for name in names if not branches.of_session(db, name))
     db.execute(
         """UPDATE sessions SET name = ?, backup_of = ?2,
                set_aside = (SELECT ifnull(max(set_aside), 0) + 1 FROM sessions) WHERE name = ?2""",
@@ -76,29 +73,30 @@ def rewind(db: sqlite3.Connection, session: str, count: int) -> str:
     """Returns the backup's name, or nothing if no cell was cut."""
     if count == _require_cells(db, session, count):
         return ""
-    return _replace_with_copy(db, session, count)
+    origin, backup = branches.of_session(db, session), _set_aside(db, session)
+    _branch_off(db, origin, session, count, min(_inherited(db, origin), count))
+    return backup
+
+
+_COPY_CELLS = f"""INSERT INTO cells SELECT id - :first + :copy, runtime, log_bytes, started_at, duration_ms,
+    attempt, digest, payloads, effects, compiled, source, outcome FROM cells WHERE {CELLS_IN_SPAN}"""
+_COPY_TICKS = f"""INSERT INTO ticks SELECT cell - :first + :copy, number, runtime, log_bytes, started_at,
+    duration_ms, attempt, payloads, effects FROM ticks WHERE {TICKS_IN_SPAN}"""
 
 
 def upgrade(db: sqlite3.Connection, session: str, newest: records.Runtime) -> str:
     """Replace the log with a copy that keeps the runtime `newest`. Returns the name of the backup."""
-    cells = log.tip(db, session).cells
-    backup = _replace_with_copy(db, session, cells)
-    first = log.first_id(db, session) or 0
-    span = first, first + cells
-    for table, key in ("cells", "id"), ("ticks", "cell"):
-        used = db.execute(f"SELECT DISTINCT runtime FROM {table} WHERE {key} BETWEEN ? AND ?", span)
-        for (old,) in used.fetchall():
-            change = f"UPDATE {table} SET runtime = ? WHERE runtime = ? AND {key} BETWEEN ? AND ?"
-            db.execute(change, (runtimes.upgraded(db, old, newest), old, *span))
-    return backup
-
-
-def _replace_with_copy(db: sqlite3.Connection, session: str, count: int) -> str:
-    backup = _set_aside(db, session)
-    fork(db, backup, session, count)
-    query = """UPDATE sessions SET inherited = (SELECT min(inherited, ?) FROM sessions WHERE name = ?)
-               WHERE name = ?"""
-    db.execute(query, (count, backup, session))
+    origin, backup = branches.of_session(db, session), _set_aside(db, session)
+    [copy] = branches.spans(db, branches.add(db, session, inherited=_inherited(db, origin)))
+    for span in branches.spans(db, origin):
+        for statement in _COPY_CELLS, _COPY_TICKS:
+            db.execute(statement, span | {"copy": copy["first"]})
+    for references in _chunks_in(db, copy):
+        chunks.share(db, references, logged=True)
+    for table, rows in ("cells", CELLS_IN_SPAN), ("ticks", TICKS_IN_SPAN):
+        for (old,) in db.execute(f"SELECT DISTINCT runtime FROM {table} WHERE {rows}", copy).fetchall():
+            change = copy | {"old": old, "new": runtimes.upgraded(db, old, newest)}
+            db.execute(f"UPDATE {table} SET runtime = :new WHERE runtime = :old AND {rows}", change)
     return backup
 
 
@@ -115,7 +113,7 @@ def restore(db: sqlite3.Connection, session: str, backup: str) -> tuple[str, str
     if row is None:
         named = f" named {backup!r}" if backup else ""
         raise ComputerdError("notFound", f"the session {session!r} has no backup{named}")
-    replaced = _set_aside(db, session) if log.first_id(db, session) is not None else ""
+    replaced = _set_aside(db, session) if branches.of_session(db, session) else ""
     for other in _other_backups(db, row[0]):
         undone.cancel_in_backup(db, row[0], other)
     db.execute("UPDATE sessions SET name = ?, backup_of = NULL WHERE name = ?", (session, row[0]))
@@ -128,13 +126,13 @@ def delete(db: sqlite3.Connection, session: str) -> list[str]:
     for other in others:  # a restore of one could no longer see what fired in this
         undone.cancel_in_backup(db, other, session)
     rows = db.execute("SELECT id, name FROM sessions WHERE ? IN (name, backup_of)", (session,)).fetchall()
-    for key, _ in rows:
-        first = key * log.POSITIONS
-        for references in _chunks_in(db, first, log.POSITIONS - 1):
-            chunks.release(db, references)
-        db.execute("DELETE FROM cells WHERE id BETWEEN ? AND ?", (first, first + log.POSITIONS - 1))
-        db.execute("DELETE FROM ticks WHERE cell BETWEEN ? AND ?", (first, first + log.POSITIONS - 1))
-        db.execute("DELETE FROM sessions WHERE id = ?", (key,))
+    for branch, _ in rows:
+        for unused in branches.remove(db, branch):
+            for references in _chunks_in(db, unused):
+                chunks.release(db, references, logged=True)
+            db.execute(f"DELETE FROM cells WHERE {CELLS_IN_SPAN}", unused)
+            db.execute(f"DELETE FROM ticks WHERE {TICKS_IN_SPAN}", unused)
+    branches.bequeath(db, session)
     names = [session, *(name for _, name in rows)]
     for name in names:
         attempts.delete_session(db, name)

@@ -7,7 +7,8 @@ CREATE TABLE chunk_bodies (
 CREATE TABLE chunks (
     hash    BLOB PRIMARY KEY,  -- BLAKE3 of the body
     holders INTEGER NOT NULL,  -- uses by files and by effects
-    body    INTEGER NOT NULL   -- chunk_bodies.id
+    body    INTEGER NOT NULL,  -- chunk_bodies.id
+    logged  INTEGER NOT NULL DEFAULT 0  -- how many of the holders are cells and ticks
 ) WITHOUT ROWID;
 
 CREATE TRIGGER collect_chunk AFTER UPDATE OF holders ON chunks WHEN new.holders <= 0

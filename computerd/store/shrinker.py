@@ -1,0 +1,196 @@
+"""Gives the pages that deletions have freed back to the disk, in the background.
+
+It works in transactions that change no row, between the workspace's other work. So a crash or a failure
+loses nothing. There are two ways. Steps need next to no room, but the file must have `auto_vacuum`, and
+SQLite may search all free pages for each one that it moves. A rewrite takes time and room for what is kept.
+"""
+
+import asyncio
+import contextlib
+import functools
+import math
+import shutil
+import sqlite3
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from computerd.errors import ComputerdError
+from computerd.store import format
+
+if TYPE_CHECKING:
+    from computerd.store.database import Database
+
+PAUSE_SECONDS, MOST_PAUSES = 0.5, 10  # it waits for a pause in commits, since the next may want the pages
+LONGEST_RETRY_SECONDS = 30
+CLOSING_SECONDS = 2  # the rest then waits until the file is next opened
+MIN_SPARE_BYTES = 1 << 20
+MIN_SPARE_SHARE = 1 / 16  # so that checking the file takes time in proportion to what was deleted
+STEP_SECONDS = 0.02
+FIRST_STEP_PAGES, MOST_STEP_PAGES = 32, 2048
+REWRITE_SECONDS = 0.25  # after so long, a rewrite gives way to any work that waits
+REWRITE_ROOM = 3  # times what is kept: a copy, SQLite's log, and as much again for other workspaces
+_FAILURES = ComputerdError, sqlite3.Error, OSError
+
+
+class Space(NamedTuple):
+    kept: int  # in bytes
+    spare: int
+    allows_steps: bool
+
+    @property
+    def is_wasteful(self) -> bool:
+        return self.spare >= max(MIN_SPARE_BYTES, MIN_SPARE_SHARE * (self.kept + self.spare))
+
+
+class Shrinker:
+    def __init__(self, database: "Database") -> None:
+        self._database = database
+        self._task: asyncio.Task[None] | None = None
+        self._commits = self._commits_seen = -1
+        self._closing = asyncio.Event()
+        self._deadline = math.inf
+        self._is_checked = False
+        self._is_under_way = False  # then it goes on to the end, however little is left
+
+    def note(self, commits: int) -> None:
+        """The file is open, and has had so many commits."""
+        self._commits = commits
+        if self._task is None and commits != self._commits_seen and not self._closing.is_set():
+            self._task = asyncio.create_task(self._watch())
+
+    async def close(self) -> None:
+        self._deadline = time.monotonic() + CLOSING_SECONDS
+        self._closing.set()
+        if self._task:
+            await self._task
+
+    async def _watch(self) -> None:
+        retry_seconds = PAUSE_SECONDS
+        while self._commits != self._commits_seen or self._is_under_way:
+            for _ in range(MOST_PAUSES):
+                self._commits_seen = self._commits
+                await self._sleep(PAUSE_SECONDS)
+                if self._commits == self._commits_seen:
+                    break
+            with contextlib.suppress(*_FAILURES):  # it stays under way
+                await self._shrink()
+            if self._closing.is_set() or self._database.is_damaged:
+                return
+            if self._is_under_way:
+                await self._sleep(retry_seconds)
+            retry_seconds = (
+                min(2 * retry_seconds, LONGEST_RETRY_SECONDS) if self._is_under_way else PAUSE_SECONDS
+            )
+        self._task = None
+
+    async def _sleep(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._closing.wait()
+
+    async def _shrink(self) -> None:
+        database = self._database
+        space = await database.run(_measure, durable=False, size=0)
+        if not (space.is_wasteful or self._is_under_way) or database.is_damaged:
+            return
+        self._is_under_way = True
+        if not self._is_checked and not await asyncio.to_thread(_is_sound, database.path):
+            database.is_damaged = True
+            return
+        self._is_checked, may_rewrite, pages = True, True, FIRST_STEP_PAGES
+        while space.spare and time.monotonic() < self._deadline:
+            wants_rewrite = space.is_wasteful and (space.spare > space.kept or not space.allows_steps)
+            if may_rewrite and wants_rewrite and _has_room(database.path, space):
+                may_rewrite = False
+                with contextlib.suppress(ComputerdError):
+                    await database.run_alone(functools.partial(_rewrite, database.path, self._must_give_way))
+            elif space.allows_steps:
+                pages = await self._take_step(pages)
+            else:
+                break
+            space = await database.run(_measure, durable=False, size=0)
+        self._is_under_way = not await database.run_alone(_empty_log) or space.is_wasteful
+
+    def _must_give_way(self, started: float) -> bool:
+        now = time.monotonic()
+        return now > self._deadline or (now > started + REWRITE_SECONDS and self._database.has_backlog)
+
+    async def _take_step(self, pages: int) -> int:
+        """Returns how many pages the next step is to take."""
+        try:
+            seconds = await self._database.run_alone(functools.partial(_step, pages))
+        except ComputerdError as error:
+            if error.code != "full" or pages == 1:
+                raise
+            return pages // 2
+        await self._sleep(seconds)  # half of the time is the workspace's
+        return (
+            min(2 * pages, MOST_STEP_PAGES) if seconds < STEP_SECONDS else max(pages // 2, FIRST_STEP_PAGES)
+        )
+
+
+def _measure(db: sqlite3.Connection) -> Space:
+    pages, free, auto_vacuum = (
+        db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "auto_vacuum")
+    )
+    return Space((pages - free) * format.PAGE_BYTES, free * format.PAGE_BYTES, bool(auto_vacuum))
+
+
+def _is_sound(path: Path) -> bool:
+    """Moving pages about could spread damage that nobody has met yet. The check holds up no other work."""
+    try:
+        with contextlib.closing(format.read_only(path)) as db:
+            return format.passes_check(db)
+    except sqlite3.Error as error:
+        if format.is_damage(error):
+            return False
+        raise
+
+
+def _step(pages: int, db: sqlite3.Connection) -> float:
+    """Returns the seconds that it took."""
+    started = time.monotonic()
+    db.executescript(f"PRAGMA incremental_vacuum({pages})")  # `execute` would stop after one page
+    # This cuts the file, and lets the next step write over this one in the log. On a full disk it may fail
+    # until further steps have taken out the pages that the file has no room for.
+    with contextlib.suppress(sqlite3.OperationalError):
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+    return time.monotonic() - started
+
+
+def _has_room(path: Path, space: Space) -> bool:
+    return shutil.disk_usage(path.parent).free > REWRITE_ROOM * space.kept
+
+
+def _rewrite(path: Path, must_give_way: Callable[[float], bool], db: sqlite3.Connection) -> None:
+    """As VACUUM does, which would keep its copy in memory, and could not be stopped while it copies back."""
+    started = time.monotonic()
+
+    def between_pages(_status: int, remaining: int, _total: int) -> None:
+        if remaining and must_give_way(started):
+            raise sqlite3.OperationalError("interrupted")
+
+    with tempfile.TemporaryDirectory(dir=path.parent, suffix=format.SCRATCH_SUFFIX) as folder:
+        copy = Path(folder, "copy")
+        db.execute("PRAGMA auto_vacuum = INCREMENTAL")  # for the copy, if the file is from an earlier release
+        db.set_progress_handler(lambda: must_give_way(started), 500)
+        try:
+            db.execute("VACUUM INTO ?", (str(copy),))
+        finally:
+            db.set_progress_handler(None, 0)
+        with contextlib.closing(format.read_only(copy)) as compact:
+            compact.backup(db, pages=1024, progress=between_pages)
+
+
+def _empty_log(db: sqlite3.Connection) -> bool:
+    """False if an export still reads it. The workspace must not wait for that."""
+    [(patience,)] = db.execute("PRAGMA busy_timeout")
+    db.execute("PRAGMA busy_timeout = 0")
+    try:
+        [(is_busy, _, _)] = db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    finally:
+        db.execute(f"PRAGMA busy_timeout = {patience}")
+    return not is_busy
