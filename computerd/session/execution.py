@@ -78,7 +78,10 @@ class Execution:
         return attempt.after(report, began=began)
 
     async def _weigh_long_values(self, report: Report) -> None:
-        """`commit` gives the new tip at once, so the file is asked beforehand what it holds already."""
+        """`commit` gives the new tip at once, so the file is asked beforehand what it holds already.
+
+        Pipelined cells still share a sync. If they bring the same new value, each of them counts it.
+        """
         long_values = self._journal.long_replies
         if not self._is_tick and len(report.value) >= payloads.MIN_CHUNKED_BYTES:
             long_values = long_values | {payloads.VALUE: payloads.split(report.value)}
@@ -91,7 +94,7 @@ class Execution:
             return hashed, payloads.added_bytes(db, hashed)
 
         try:
-            weighed = await self._workspace.database.run(weigh, durable=False, size=size)
+            weighed = await self._workspace.database.run(weigh, durable=False, overtakes=True, size=size)
         except ComputerdError:  # it is for the commit to report a failing disk
             weighed = payloads.hashed(long_values), size
         self._long_values, self._added_bytes = weighed

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import aiosqlite
 
 from computerd.errors import ComputerdError
-from computerd.store import attempts, format
+from computerd.store import attempts, format, reserve
 from computerd.store.shrinker import Shrinker
 
 T = TypeVar("T")
@@ -84,6 +84,8 @@ class Database:
         self.is_damaged = False  # then it is only read
         self._max_bytes = max_bytes
         self._measured_at = 0.0
+        self._pages = self._pages_at_begin = 0  # in the file; exact only when a limit is near
+        self._disk_room = 0.0
         self._commits = 0
         self._quick_syncs = 0  # in a row
         self._thread_epoch = 0
@@ -109,20 +111,23 @@ class Database:
         durable: bool = True,
         epoch: int | None = None,
         patient: bool = False,
+        overtakes: bool = False,
         size: int | None = None,
     ) -> "asyncio.Future[T]":
         """Queue `work`. It happens even if the future is cancelled, and not at all if it raises.
 
         With `durable`, the future waits until all that the work wrote or could see is on disk. With
         `epoch`, the work is refused if anything has been lost since that epoch.
-        `patient` work waits a moment for more to share its sync.
+        `patient` work waits a moment for more to share its sync. A read that `overtakes` need not see
+        such work, and so need not end that wait.
 
         Give `size`, the bytes that it brings, for work whose statements each touch few rows, and which
         changes only the database. Small work costs less than waking the thread, so it is tried here and
         now. If that takes too long, it is undone and starts again on the thread.
         """
         job = _Queued(work, writes, durable, epoch, self._loop.create_future())
-        if size is not None and size <= SMALL_BYTES and not patient and self._try_here(job):
+        is_next = self._pump is None and (overtakes or not self._jobs)
+        if size is not None and size <= SMALL_BYTES and not patient and is_next and self._try_here(job):
             return job.future
         self._jobs.append(job)
         if not patient:
@@ -138,7 +143,7 @@ class Database:
         return self._alone.future
 
     def _try_here(self, job: _Queued) -> bool:
-        if not self.idle or not self._connection or self._is_stand_in or self._in_doubt:
+        if not self._connection or self._is_stand_in or self._in_doubt:
             return False
         if job.durable and (self._db.in_transaction or self._quick_syncs < QUICK_SYNCS):
             return False
@@ -269,6 +274,8 @@ class Database:
                 self._measure()
                 if self._is_near_full and attempts.make_way(db, self._max_bytes - self.used_bytes):
                     self._measure()
+                if self._disk_room < 0 and self._pages > self._pages_at_begin:
+                    raise OSError(errno.ENOSPC, "only the reserve is left")
                 if any(job.durable for job in batch):
                     self._commit()
         except BaseException as error:
@@ -291,6 +298,9 @@ class Database:
             return job.work(connection)
         self._require_sound()
         nested = db.in_transaction
+        if not nested:
+            self._measure()
+            self._pages_at_begin = self._pages
         db.execute("SAVEPOINT work" if nested else "BEGIN IMMEDIATE")
         try:
             result = job.work(connection)
@@ -335,7 +345,7 @@ class Database:
 
     @property
     def _is_near_full(self) -> bool:
-        return self._max_bytes - self.used_bytes <= FAR_FROM_FULL_BYTES
+        return min(self._max_bytes - self.used_bytes, self._disk_room) <= FAR_FROM_FULL_BYTES
 
     def _measure(self) -> None:
         now = time.monotonic()
@@ -345,6 +355,7 @@ class Database:
         pages, free = (
             self._db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count")
         )
+        self._pages, self._disk_room = pages, reserve.room_above(self.path, pages * format.PAGE_BYTES)
         # The record has limits of its own, and must not take the room that deleting a file has just made.
         self.used_bytes = (pages - free) * format.PAGE_BYTES - attempts.own_bytes(self._db)
 

@@ -153,12 +153,16 @@ def _is_sound(path: Path) -> bool:
 def _step(pages: int, db: sqlite3.Connection) -> float:
     """Returns the seconds that it took."""
     started = time.monotonic()
+    _fold_log(db)  # so that this step can write over it
     db.executescript(f"PRAGMA incremental_vacuum({pages})")  # `execute` would stop after one page
-    # This cuts the file, and lets the next step write over this one in the log. On a full disk it may fail
-    # until further steps have taken out the pages that the file has no room for.
+    _fold_log(db)  # which cuts the file
+    return time.monotonic() - started
+
+
+def _fold_log(db: sqlite3.Connection) -> None:
+    """On a full disk it may fail, until steps have taken out the pages that the file has no room for."""
     with contextlib.suppress(sqlite3.OperationalError):
         db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
-    return time.monotonic() - started
 
 
 def _has_room(path: Path, space: Space) -> bool:

@@ -90,6 +90,35 @@ async def test_import_refuses_junk_and_replaces_nothing(daemon, client, ws, js, 
     assert await js("x") == 6
 
 
+async def test_import_refuses_history_that_is_no_tree(client, ws, repl, js, tmp_path):
+    for name in "abc":
+        await js(f"const {name} = '{name}'")
+        await js("1")
+        await repl.rewind(len(await repl.history()) - 1)
+    copy, target = await exported(ws), client.workspace(ws.name + "-copy")
+    for change in (
+        "UPDATE branches SET parent = id",
+        "UPDATE branches SET parent = 4, cells = 3 WHERE id = 1",
+        "UPDATE branches SET jump = 4 WHERE id = 3",
+        "UPDATE branches SET jump = 1 WHERE id = 3",
+        "UPDATE branches SET parent = 2.5 WHERE id = 4",
+        "UPDATE branches SET cells = 'many' WHERE id = 4",
+        "UPDATE branches SET cells = 99 WHERE id = 4",
+        "UPDATE branches SET ticks = 1 WHERE id = 4",
+        "UPDATE branches SET cells = 1 WHERE id = 4",
+        "DELETE FROM branches WHERE id = 2",
+        "DELETE FROM branches WHERE id = 4",
+        "DELETE FROM sessions WHERE id = 2",
+        "UPDATE cells SET id = id + (9 << 32) WHERE session = 3",
+    ):
+        content = edited(copy, tmp_path, f"PRAGMA ignore_check_constraints = ON; {change}")
+        with pytest.raises(ComputerdError) as raised:
+            await target.import_from(io.BytesIO(content))
+        assert raised.value.code == "invalid", change
+    await target.import_from(io.BytesIO(copy))
+    assert (await target.repl().eval("a + b + c")).value == "abc"
+
+
 async def test_an_imports_triggers_and_bytecode_are_left_behind(client, ws, js, tmp_path):
     await js("const x = 6")
     planted = """UPDATE cells SET compiled = x'00';

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import io
+import itertools
 import random
 import resource
 import shutil
@@ -13,8 +14,10 @@ import tempfile
 import pytest
 
 from computerd.errors import ComputerdError
+from computerd.store import shrinker
 from tests.daemons import Daemon
 from tests.production.promises import CELLS, Account, assert_no_fault, assert_sound
+from tests.production.test_space import MIB, noise, shrinks
 
 
 class SmallDisk:
@@ -111,6 +114,47 @@ async def test_nothing_runs_ahead_of_the_log_and_it_recovers_when_room_returns(r
     async with daemon.restart().connect() as client:
         await account.attach(client)
         await account.check()
+    assert_sound(daemon.file_of("w"))
+    assert_no_fault(daemon)
+
+
+async def test_shrinking_that_fails_loses_nothing_and_is_tried_again(rig):
+    daemon, disk = rig
+    async with daemon.connect() as client:
+        workspace = client.workspace("w")
+        for seed, name in enumerate(["/f", "/kept"]):
+            await workspace.fs.write_file(name, noise(5 * MIB, seed))
+        await workspace.repl().eval("const x = 6")
+        await workspace.fs.remove("/f")
+        disk.fill()
+        await asyncio.sleep(3 * shrinker.PAUSE_SECONDS)
+        disk.free()
+        await shrinks(daemon.file_of("w"), 5.5 * MIB)
+        assert await workspace.fs.read_file("/kept") == noise(5 * MIB, 1)
+        assert (await workspace.repl().eval("x * 7")).value == 42
+    assert_sound(daemon.file_of("w"))
+    assert_no_fault(daemon)
+
+
+@pytest.mark.parametrize("rig", [SmallDisk], indirect=True)
+@pytest.mark.parametrize("size", [100_000, 3_000_000])
+async def test_deleting_is_the_way_out_of_a_disk_that_a_workspace_has_filled(rig, size):
+    daemon, disk = rig
+    if not isinstance(disk, SmallDisk):
+        return  # nothing may be mounted here
+    async with daemon.connect() as client:
+        workspace, count = client.workspace("w"), 0
+        await workspace.repl().eval("const x = 6")
+        with pytest.raises(ComputerdError, match="disk is full"):
+            for count in itertools.count():
+                await workspace.fs.write_file(f"/{count}", noise(size, count))
+        assert count * size > 10 * MIB
+        for number in range(count - 1):
+            await workspace.fs.remove(f"/{number}")
+        await shrinks(daemon.file_of("w"), size + MIB)
+        await client.workspace("other").fs.write_file("/f", noise(5 * MIB))
+        assert await workspace.fs.read_file(f"/{count - 1}") == noise(size, count - 1)
+        assert (await workspace.repl().eval("x * 7")).value == 42
     assert_sound(daemon.file_of("w"))
     assert_no_fault(daemon)
 
