@@ -27,10 +27,12 @@ PAUSE_SECONDS, MOST_PAUSES = 0.5, 10  # it waits for a pause in commits, since t
 LONGEST_RETRY_SECONDS = 30
 CLOSING_SECONDS = 2  # the rest then waits until the file is next opened
 MIN_SPARE_BYTES = 1 << 20
+NEGLIGIBLE_BYTES = 64 << 10  # so that it does not chase the pages that ordinary commits free
 MIN_SPARE_SHARE = 1 / 16  # so that checking the file takes time in proportion to what was deleted
-STEP_SECONDS = 0.02
+STEP_SECONDS = 0.01  # of the processor's time: a slow sync is no reason for smaller steps
 FIRST_STEP_PAGES, MOST_STEP_PAGES = 32, 2048
-REWRITE_SECONDS = 0.25  # after so long, a rewrite gives way to any work that waits
+STALL_SECONDS = 0.25  # after so long, and as long again for each spare GiB, a rewrite gives way to other work
+STALL_SHARE = 1 / 20  # of the time, for rewrites that never finish
 REWRITE_ROOM = 3  # times what is kept: a copy, SQLite's log, and as much again for other workspaces
 _FAILURES = ComputerdError, sqlite3.Error, OSError
 
@@ -52,8 +54,9 @@ class Shrinker:
         self._commits = self._commits_seen = -1
         self._closing = asyncio.Event()
         self._deadline = math.inf
+        self._rewrite_from = 0.0
         self._is_checked = False
-        self._is_under_way = False  # then it goes on to the end, however little is left
+        self._is_under_way = False  # then it goes on to the end, even once the file is no longer wasteful
 
     def note(self, commits: int) -> None:
         """The file is open, and has had so many commits."""
@@ -65,7 +68,7 @@ class Shrinker:
         self._deadline = time.monotonic() + CLOSING_SECONDS
         self._closing.set()
         if self._task:
-            await self._task
+            await asyncio.wait([self._task])
 
     async def _watch(self) -> None:
         retry_seconds = PAUSE_SECONDS
@@ -100,13 +103,11 @@ class Shrinker:
         if not self._is_checked and not await asyncio.to_thread(_is_sound, database.path):
             database.is_damaged = True
             return
-        self._is_checked, may_rewrite, pages = True, True, FIRST_STEP_PAGES
-        while space.spare and time.monotonic() < self._deadline:
+        self._is_checked, pages = True, FIRST_STEP_PAGES
+        while space.spare > NEGLIGIBLE_BYTES and time.monotonic() < self._deadline:
             wants_rewrite = space.is_wasteful and (space.spare > space.kept or not space.allows_steps)
-            if may_rewrite and wants_rewrite and _has_room(database.path, space):
-                may_rewrite = False
-                with contextlib.suppress(ComputerdError):
-                    await database.run_alone(functools.partial(_rewrite, database.path, self._must_give_way))
+            if wants_rewrite and time.monotonic() > self._rewrite_from and _has_room(database.path, space):
+                await self._try_rewrite(STALL_SECONDS * (1 + space.spare / (1 << 30)))
             elif space.allows_steps:
                 pages = await self._take_step(pages)
             else:
@@ -114,22 +115,27 @@ class Shrinker:
             space = await database.run(_measure, durable=False, size=0)
         self._is_under_way = not await database.run_alone(_empty_log) or space.is_wasteful
 
-    def _must_give_way(self, started: float) -> bool:
-        now = time.monotonic()
-        return now > self._deadline or (now > started + REWRITE_SECONDS and self._database.has_backlog)
+    async def _try_rewrite(self, stall_seconds: float) -> None:
+        def must_give_way(started: float) -> bool:
+            now = time.monotonic()
+            return now > self._deadline or (now > started + stall_seconds and self._database.has_backlog)
+
+        try:
+            await self._database.run_alone(functools.partial(_rewrite, self._database.path, must_give_way))
+        except ComputerdError:
+            self._rewrite_from = time.monotonic() + stall_seconds / STALL_SHARE
 
     async def _take_step(self, pages: int) -> int:
         """Returns how many pages the next step is to take."""
+        started = time.monotonic()
         try:
             seconds = await self._database.run_alone(functools.partial(_step, pages))
         except ComputerdError as error:
             if error.code != "full" or pages == 1:
                 raise
             return pages // 2
-        await self._sleep(seconds)  # half of the time is the workspace's
-        return (
-            min(2 * pages, MOST_STEP_PAGES) if seconds < STEP_SECONDS else max(pages // 2, FIRST_STEP_PAGES)
-        )
+        await self._sleep(time.monotonic() - started)  # half of the time is the workspace's
+        return min(2 * pages, MOST_STEP_PAGES) if seconds < STEP_SECONDS else max(pages // 2, 1)
 
 
 def _measure(db: sqlite3.Connection) -> Space:
@@ -151,12 +157,13 @@ def _is_sound(path: Path) -> bool:
 
 
 def _step(pages: int, db: sqlite3.Connection) -> float:
-    """Returns the seconds that it took."""
-    started = time.monotonic()
+    """Returns the processor's seconds."""
     _fold_log(db)  # so that this step can write over it
+    started = time.thread_time()
     db.executescript(f"PRAGMA incremental_vacuum({pages})")  # `execute` would stop after one page
+    seconds = time.thread_time() - started
     _fold_log(db)  # which cuts the file
-    return time.monotonic() - started
+    return seconds
 
 
 def _fold_log(db: sqlite3.Connection) -> None:
