@@ -182,7 +182,7 @@ class ImageFolder:
     def disk_is_short(self) -> bool:
         return self._disk_shortfall() > 0
 
-    async def make_way(self, *, wholly: bool = False) -> None:
+    async def make_way(self, wholly: bool = False) -> None:
         """Keep within the budget, and leave the disk's reserve free."""
         if self._shelves and self._make_room(self._max_bytes if wholly else 0):
             await self._closings.wait()

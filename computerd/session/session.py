@@ -229,7 +229,7 @@ class Session:
 
     async def delete(self) -> None:
         """Images go first: after a crash in between, nothing would say whose they were."""
-        for name in self.name, *await self._database.run(lambda db: _backups(db, self.name), size=0):
+        for name in self.name, *await self._database.run(lambda db: sessions.backups(db, self.name), size=0):
             self._workspace.forget(name)
             self._images.clear(self._owner_named(name))
         for name in await self._database.run(lambda db: sessions.delete(db, self.name), writes=True):
@@ -274,7 +274,3 @@ def _stopping_of(attempt: Attempt) -> "asyncio.Future[None]":
     stopping = asyncio.get_running_loop().create_future()
     attempt.on_stop = lambda _: None if stopping.done() else stopping.set_result(None)
     return stopping
-
-
-def _backups(db: Any, session: str) -> list[str]:
-    return [name for (name,) in db.execute("SELECT name FROM sessions WHERE backup_of = ?", (session,))]

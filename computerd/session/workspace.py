@@ -44,6 +44,7 @@ class Workspace:
         self.admitted = admitted
         self.database = Database(path, admitted, transfers.sweep, limits.max_workspace_bytes)
         self.database.on_idle = self._on_idle = on_idle
+        self.database.make_way = pool.images.make_way
         self.actor = Actor(limits.max_queued_evals, self._on_errands_done)
         self.sessions: dict[str, Session] = {}  # those that have something cached
         self.users = 0  # whoever must find it still open later

@@ -10,14 +10,15 @@ import errno
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import aiosqlite
 
 from computerd.errors import ComputerdError
-from computerd.store import attempts, format
+from computerd.store import attempts, format, reserve
+from computerd.store.shrinker import Shrinker
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
@@ -78,14 +79,17 @@ class Database:
         self.path = path
         self.may_create = True  # if not, a missing file reads as an empty workspace
         self.on_idle: Callable[[], None] = lambda: None
+        self.make_way: Callable[[bool], Awaitable[None]] | None = None  # frees caches: some, or if true all
         self.epoch = 0  # how often uncommitted work has been lost; what was built on it is then void
         self.used_bytes = 0  # exact only when the limit is near
+        self.is_damaged = False  # then it is only read
         self._max_bytes = max_bytes
         self._measured_at = 0.0
+        self._pages = self._pages_at_begin = 0  # in the file; exact only when a limit is near
+        self._disk_room = 0.0
         self._commits = 0
         self._quick_syncs = 0  # in a row
         self._thread_epoch = 0
-        self._damaged = False  # then it is only read
         self._disk_was_full = False  # when work was last lost
         self._in_doubt = False  # a commit that failed may still be in the log
         self._is_stand_in = False
@@ -96,7 +100,9 @@ class Database:
         self._loop = asyncio.get_running_loop()
         self._patience: asyncio.TimerHandle | None = None
         self._jobs: list[_Queued] = []
+        self._alone: _Queued | None = None
         self._pump: asyncio.Task[None] | None = None
+        self._shrinker = Shrinker(self)
 
     def run(
         self,
@@ -106,20 +112,23 @@ class Database:
         durable: bool = True,
         epoch: int | None = None,
         patient: bool = False,
+        overtakes: bool = False,
         size: int | None = None,
     ) -> "asyncio.Future[T]":
         """Queue `work`. It happens even if the future is cancelled, and not at all if it raises.
 
         With `durable`, the future waits until all that the work wrote or could see is on disk. With
         `epoch`, the work is refused if anything has been lost since that epoch.
-        `patient` work waits a moment for more to share its sync.
+        `patient` work waits a moment for more to share its sync. A read that `overtakes` need not see
+        such work, and so need not end that wait.
 
         Give `size`, the bytes that it brings, for work whose statements each touch few rows, and which
         changes only the database. Small work costs less than waking the thread, so it is tried here and
         now. If that takes too long, it is undone and starts again on the thread.
         """
         job = _Queued(work, writes, durable, epoch, self._loop.create_future())
-        if size is not None and size <= SMALL_BYTES and not patient and self._try_here(job):
+        is_next = self._pump is None and (overtakes or not self._jobs)
+        if size is not None and size <= SMALL_BYTES and not patient and is_next and self._try_here(job):
             return job.future
         self._jobs.append(job)
         if not patient:
@@ -128,8 +137,14 @@ class Database:
             self._patience = self._loop.call_later(PATIENCE_SECONDS, self._start)
         return job.future
 
+    def run_alone(self, work: Work[T]) -> "asyncio.Future[T]":
+        """For the shrinker: run `work` on the thread, outside any transaction. It must change no row."""
+        self._alone = _Queued(work, True, True, None, self._loop.create_future())
+        self._start()
+        return self._alone.future
+
     def _try_here(self, job: _Queued) -> bool:
-        if not self.idle or not self._connection or self._is_stand_in or self._in_doubt:
+        if not self._connection or self._is_stand_in or self._in_doubt:
             return False
         if job.durable and (self._db.in_transaction or self._quick_syncs < QUICK_SYNCS):
             return False
@@ -151,7 +166,12 @@ class Database:
     def idle(self) -> bool:
         return self._pump is None and not self._jobs
 
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._jobs)
+
     async def close(self) -> None:
+        await self._shrinker.close()
         self._start()
         while self._pump:
             await asyncio.shield(self._pump)
@@ -159,21 +179,28 @@ class Database:
             await self._after
         if self._connection:
             connection, self._connection = self._connection, None
-            if self._damaged:
+            if self.is_damaged:
                 await connection._execute(format.close_untouched, self._db, self.path)  # type: ignore[no-untyped-call]
             await connection.close()
 
     async def _drain(self) -> None:
-        while self._jobs and not self._patience:
-            batch, self._jobs = self._jobs, []
+        while self._alone or (self._jobs and not self._patience):
+            if self._alone:
+                run, batch, self._alone = self._run_alone, [self._alone], None
+            else:
+                run, batch, self._jobs = self._run_batch, self._jobs, []
             try:
                 if self._connection and self._is_stand_in and self.may_create:
                     stand_in, self._connection = self._connection, None
                     await stand_in.close()
                 connection = self._connection or await self._open()
-                await connection._execute(self._run_batch, batch, self._db)  # type: ignore[no-untyped-call]
+                if self.make_way and self._disk_room <= FAR_FROM_FULL_BYTES:
+                    await self.make_way(False)
+                await connection._execute(run, batch, self._db)  # type: ignore[no-untyped-call]
             except Exception as error:
                 _fail(batch, error)
+            if self.make_way and self._thread_epoch != self.epoch and self._disk_was_full:
+                await self.make_way(True)
             self._answer(batch)
             batch.clear()  # aiosqlite keeps it, and the work must not be freed on its thread: see rpc
         self._pump = None
@@ -181,6 +208,8 @@ class Database:
 
     def _answer(self, batch: list[_Queued]) -> None:
         self.epoch = self._thread_epoch
+        if self._connection and not self._is_stand_in:
+            self._shrinker.note(self._commits)
         for job in batch:
             if job.future.cancelled():
                 continue
@@ -217,6 +246,21 @@ class Database:
         except Exception as error:
             _fail(batch, error)
 
+    def _run_alone(self, batch: list[_Queued], connection: Any) -> None:
+        """What is open is committed first. After that, a failure loses nothing, so the epoch stays."""
+        [job] = batch
+        self._run_transaction([replace(job, work=lambda _: None, writes=False)], connection)
+        self._require_sound()
+        try:
+            job.result = job.work(connection)
+        except sqlite3.Error as error:
+            self.is_damaged |= format.is_damage(error)
+            raise
+
+    def _require_sound(self) -> None:
+        if self.is_damaged:
+            raise ComputerdError("storage", "the workspace's file is damaged, so nothing is written to it")
+
     def _run_transaction(self, batch: list[_Queued], connection: Any) -> None:
         db = self._db
         if self._in_doubt:
@@ -235,11 +279,13 @@ class Database:
                 self._measure()
                 if self._is_near_full and attempts.make_way(db, self._max_bytes - self.used_bytes):
                     self._measure()
+                if self._disk_room < 0 and self._pages > self._pages_at_begin:
+                    raise OSError(errno.ENOSPC, "only the reserve is left")
                 if any(job.durable for job in batch):
                     self._commit()
         except BaseException as error:
             self._thread_epoch += 1
-            self._damaged |= format.is_damage(error)
+            self.is_damaged |= format.is_damage(error)
             self._disk_was_full = _lacks_room(error)
             if db.in_transaction:
                 db.execute("ROLLBACK")
@@ -255,9 +301,11 @@ class Database:
             raise ComputerdError("storage", "an earlier write that this depends on could not be committed")
         if not job.writes:
             return job.work(connection)
-        if self._damaged:
-            raise ComputerdError("storage", "the workspace's file is damaged, so nothing is written to it")
+        self._require_sound()
         nested = db.in_transaction
+        if not nested:
+            self._measure()
+            self._pages_at_begin = self._pages
         db.execute("SAVEPOINT work" if nested else "BEGIN IMMEDIATE")
         try:
             result = job.work(connection)
@@ -302,7 +350,7 @@ class Database:
 
     @property
     def _is_near_full(self) -> bool:
-        return self._max_bytes - self.used_bytes <= FAR_FROM_FULL_BYTES
+        return min(self._max_bytes - self.used_bytes, self._disk_room) <= FAR_FROM_FULL_BYTES
 
     def _measure(self) -> None:
         now = time.monotonic()
@@ -312,6 +360,7 @@ class Database:
         pages, free = (
             self._db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count")
         )
+        self._pages, self._disk_room = pages, reserve.room_above(self.path, pages * format.PAGE_BYTES)
         # The record has limits of its own, and must not take the room that deleting a file has just made.
         self.used_bytes = (pages - free) * format.PAGE_BYTES - attempts.own_bytes(self._db)
 

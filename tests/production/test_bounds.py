@@ -83,8 +83,8 @@ async def test_a_sessions_log(start_daemon):
         await many.rewind(2)
         assert (await many.eval("3")).execution_count == 3
 
-        for _ in range(2):  # the cell that crosses the line is the last
-            assert (await large.eval("'x'.repeat(6000)")).error is None
+        for letter in "xy":  # the cell that crosses the line is the last
+            assert (await large.eval(f"'{letter}'.repeat(6000)")).error is None
         assert (await large.eval("1")).error.code == "max_session_bytes"
     async with daemon.restart().connect() as client:
         large = client.workspace().repl("large")

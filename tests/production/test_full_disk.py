@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import io
+import itertools
 import random
 import resource
 import shutil
@@ -13,8 +14,11 @@ import tempfile
 import pytest
 
 from computerd.errors import ComputerdError
+from computerd.store import shrinker
 from tests.daemons import Daemon
-from tests.production.promises import CELLS, Account, assert_no_fault, assert_sound
+from tests.images.helpers import image_of, resumed
+from tests.production.promises import CELLS, SPARES, Account, assert_no_fault, assert_sound, eventually
+from tests.production.test_space import MIB, noise, shrinks
 
 
 class SmallDisk:
@@ -115,6 +119,47 @@ async def test_nothing_runs_ahead_of_the_log_and_it_recovers_when_room_returns(r
     assert_no_fault(daemon)
 
 
+async def test_shrinking_that_fails_loses_nothing_and_is_tried_again(rig):
+    daemon, disk = rig
+    async with daemon.connect() as client:
+        workspace = client.workspace("w")
+        for seed, name in enumerate(["/f", "/kept"]):
+            await workspace.fs.write_file(name, noise(5 * MIB, seed))
+        await workspace.repl().eval("const x = 6")
+        await workspace.fs.remove("/f")
+        disk.fill()
+        await asyncio.sleep(3 * shrinker.PAUSE_SECONDS)
+        disk.free()
+        await shrinks(daemon.file_of("w"), 5.5 * MIB)
+        assert await workspace.fs.read_file("/kept") == noise(5 * MIB, 1)
+        assert (await workspace.repl().eval("x * 7")).value == 42
+    assert_sound(daemon.file_of("w"))
+    assert_no_fault(daemon)
+
+
+@pytest.mark.parametrize("rig", [SmallDisk], indirect=True)
+@pytest.mark.parametrize("size", [100_000, 3_000_000])
+async def test_deleting_is_the_way_out_of_a_disk_that_a_workspace_has_filled(rig, size):
+    daemon, disk = rig
+    if not isinstance(disk, SmallDisk):
+        return  # nothing may be mounted here
+    async with daemon.connect() as client:
+        workspace, count = client.workspace("w"), 0
+        await workspace.repl().eval("const x = 6")
+        with pytest.raises(ComputerdError, match="disk is full"):
+            for count in itertools.count():
+                await workspace.fs.write_file(f"/{count}", noise(size, count))
+        assert count * size > 10 * MIB
+        for number in range(count - 1):
+            await workspace.fs.remove(f"/{number}")
+        await shrinks(daemon.file_of("w"), size + MIB)
+        await client.workspace("other").fs.write_file("/f", noise(5 * MIB))
+        assert await workspace.fs.read_file(f"/{count - 1}") == noise(size, count - 1)
+        assert (await workspace.repl().eval("x * 7")).value == 42
+    assert_sound(daemon.file_of("w"))
+    assert_no_fault(daemon)
+
+
 async def test_a_call_made_before_the_disk_filled_is_not_made_again(rig):
     daemon, disk = rig
     calls = []
@@ -152,3 +197,26 @@ async def test_the_disk_fills_and_empties_under_pipelined_load(rig):
         await account.check()
     assert {bool(each.error) for each in account.answers.values()} == {False, True}
     assert_no_fault(daemon)
+
+
+async def test_heap_images_make_way_for_a_workspace():
+    if not can_mount():
+        pytest.skip("needs to mount a tmpfs")
+    daemon = Daemon("[isolates]\nidle_seconds = 0.05")
+    disk = SmallDisk(daemon)
+    try:
+        async with daemon.start().connect() as client:
+            ws = client.workspace("w")
+            await image_of(daemon, ws.repl(), "const bytes = new Uint8Array(9e6).fill(3)")
+            await eventually(lambda: len(daemon.isolates()) == 1 + SPARES)
+            for number in range(14):  # with the image, these would not fit
+                await ws.fs.write_file(f"/workspace/{number}", random.Random(number).randbytes(1 << 20))
+            assert daemon.images() == []
+            assert await resumed(ws.repl(), "bytes.at(-1)") == (3, 0)
+        daemon.stop()
+        assert daemon.images() == []
+        assert_no_fault(daemon)
+    finally:
+        daemon.kill()
+        disk.close()
+        daemon.remove()
