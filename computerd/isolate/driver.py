@@ -56,11 +56,13 @@ class Driver:
         else:
             promise = engine.run(cell.bytecode)
         try:
-            value = engine.get(self._await(promise), b"value")
+            value = self._value_of(promise)
             if type(value) is Handle:
                 value = self._value_of(engine.call(self._guest.js.awaitValue, value))
         except Thrown as error:
             value = self._value_of(engine.call(self._guest.js.recover, error.value))
+        if cell.declares and guest.version > 1:
+            engine.call(guest.js.forgetReplaced)
         return self._finish(value)
 
     def run_script(self, source: str, argument: Any) -> bytes:
@@ -96,8 +98,11 @@ class Driver:
                 if not guest.replaying:
                     guest.memory.after_cell()  # now, so that the timer is blamed and not every later cell
 
+    def _max_value_bytes(self) -> int:
+        return min(self._guest.settings.max_payload_bytes, control.MAX_VALUE_BYTES)
+
     def _value_of(self, promise: Handle) -> Any:
-        return self._engine.get(self._await(promise), b"value")
+        return self._engine.get(self._await(promise), b"value", self._max_value_bytes())
 
     def _await(self, promise: Handle) -> Handle:
         guest, engine = self._guest, self._engine
@@ -162,11 +167,11 @@ class Driver:
         return packed
 
     def _pack(self, value: Any) -> bytes:
-        limit = min(self._guest.settings.max_payload_bytes, control.MAX_VALUE_BYTES)
+        limit = self._max_value_bytes()
         encoded = (
             self._engine.call(self._guest.js.encodeResult, value, limit) if type(value) is Handle else [value]
         )
-        if encoded and not (type(value) is str and plain.text_bytes(value) > limit):
+        if encoded and not (type(encoded[0]) is str and plain.text_bytes(encoded[0]) > limit):
             packed = values.pack(prepared.read(encoded[0]))
             if len(packed) <= limit + records.MAX_HEADER_BYTES:
                 return packed

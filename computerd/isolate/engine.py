@@ -1,4 +1,4 @@
-"""QuickJS through its C API. Nothing else touches the engine.
+"""QuickJS through its C API. Only module_table.py and large_values.py also touch the engine.
 
 Values cross by copy: undefined and null are None, a Uint8Array is bytes, an array is a list. Any
 other object crosses as a `Handle`, which keeps it alive for as long as Python refers to it.
@@ -24,7 +24,7 @@ PENDING, FULFILLED, REJECTED = range(3)
 
 _STRING, _ROPE, _OBJECT, _INT, _BOOL, _NULL, _UNDEFINED, _EXCEPTION, _FLOAT = -7, -6, -1, 0, 1, 2, 3, 6, 8
 _BYTECODE = 1
-_PLAIN_PROPERTY = 0b111  # configurable, writable, enumerable
+PLAIN_PROPERTY = 0b111  # configurable, writable, enumerable
 _CONTEXT_WORDS = 128
 _BLOCK_SIZES = [*range(8, 121, 8), *range(136, 249, 16), *range(280, 505, 32)]  # one for each kind of arena
 _MANY_PYTHON_OBJECTS = 2000
@@ -147,8 +147,16 @@ class Engine:
         self._use_scopes_at(roots.scopes)
         self.measure_stack_from_here()
 
+    @property
+    def context(self) -> Any:
+        return self._context
+
+    @property
+    def module_list(self) -> Any:
+        return _ffi.addressof(self._scopes, "modules")
+
     def handle_at(self, identity: int) -> Handle:
-        return self._borrow((identity, _OBJECT))
+        return self.borrow((identity, _OBJECT))
 
     def addresses(self) -> list[int]:
         """Those outside the region that a heap may hold."""
@@ -166,7 +174,7 @@ class Engine:
     def _use_scopes_at(self, address: Any) -> None:
         scopes: Any = _ffi.cast("JSScopes *", address)
         self._scopes = scopes
-        self.global_object, self.lexical_scope = self._borrow(scopes.variables), self._borrow(scopes.lexicals)
+        self.global_object, self.lexical_scope = self.borrow(scopes.variables), self.borrow(scopes.lexicals)
 
     def use_scopes(self, variables: Handle, lexicals: Handle) -> None:
         """Let these objects receive top-level declarations. The caller keeps them alive."""
@@ -174,20 +182,20 @@ class Engine:
         self._scopes.lexicals = lexicals.value
 
     def new_object(self, prototype: Handle | None) -> Handle:
-        return self._keep(_c.JS_NewObjectProto(self._context, prototype.value if prototype else _NULL_VALUE))
+        return self.keep(_c.JS_NewObjectProto(self._context, prototype.value if prototype else _NULL_VALUE))
 
     # Running code
 
     def evaluate(self, source: str, name: str, flags: int = SCRIPT, *, keep: bool = False) -> Any:
         text = source.encode(errors="surrogatepass")
         result = _c.JS_Eval(self._context, text, len(text), name.encode(errors="surrogatepass"), flags)
-        return self._keep(result) if keep else self._take(result)
+        return self.keep(result) if keep else self._take(result)
 
     def compile(self, source: str, name: str, flags: int = SCRIPT) -> bytes:
         function = self.evaluate(source, name, flags | COMPILE_ONLY, keep=True)
         start = _c.JS_WriteObject(self._context, self._size, function.value, _BYTECODE)
         if not start:
-            self._raise()
+            self.raise_thrown()
         bytecode = _ffi.buffer(start, self._size[0])[:]
         _c.js_free(self._context, start)
         return bytecode
@@ -195,8 +203,8 @@ class Engine:
     def run(self, bytecode: bytes) -> Handle:
         function = _c.JS_ReadObject(self._context, bytecode, len(bytecode), _BYTECODE)
         if function.tag == _EXCEPTION:
-            self._raise()
-        return self._keep(_c.JS_EvalFunction(self._context, function))
+            self.raise_thrown()
+        return self.keep(_c.JS_EvalFunction(self._context, function))
 
     def call(self, function: Handle, *args: object) -> Any:
         made = [self._make(arg) for arg in args]
@@ -210,7 +218,7 @@ class Engine:
         """Run microtasks until none is left."""
         while status := _c.JS_ExecutePendingJob(self._runtime, self._job_context):
             if status < 0:
-                on_error(self._keep(_c.JS_GetException(self._context)))
+                on_error(self.keep(_c.JS_GetException(self._context)))
 
     def measure_stack_from_here(self) -> None:
         """Recursion must overflow at the same depth in a replay, wherever Python calls from."""
@@ -218,9 +226,14 @@ class Engine:
 
     # Looking at objects, without running guest code
 
-    def get(self, holder: Handle, name: bytes) -> Any:
-        """A property: a copy if it is a primitive, else a Handle."""
-        return self._primitive_or_handle(_c.JS_GetPropertyStr(self._context, holder.value, name))
+    def get(self, holder: Handle, name: bytes, max_length: int | None = None) -> Any:
+        """A property: a copy if it is a primitive, and no longer than `max_length`, else a Handle."""
+        value = _c.JS_GetPropertyStr(self._context, holder.value, name)
+        if max_length is not None and value.tag in (_STRING, _ROPE):
+            _c.JS_GetLength(self._context, value, self._length)
+            if self._length[0] > max_length:
+                return Handle(self._owner, value)
+        return self._primitive_or_handle(value)
 
     def promise_state(self, promise: Handle) -> int:
         return int(_c.JS_PromiseState(self._context, promise.value))
@@ -230,7 +243,7 @@ class Engine:
 
     def proxy_parts(self, proxy: Handle) -> list[Handle]:
         getters = _c.JS_GetProxyTarget, _c.JS_GetProxyHandler
-        return [self._keep(getter(self._context, proxy.value)) for getter in getters]
+        return [self.keep(getter(self._context, proxy.value)) for getter in getters]
 
     def iterator_parts(self, iterator: Handle) -> list[Any] | None:
         """Of a Map or Set iterator that has not begun: its collection, and 0 keys, 1 values, 2 entries."""
@@ -238,7 +251,7 @@ class Engine:
             return None
         state = _c.JS_GetOpaque(iterator.value, _c.JS_GetClassID(iterator.value))
         begun = state.record or state.collection.tag != _OBJECT
-        return None if begun else [self._borrow(state.collection), state.kind]
+        return None if begun else [self.borrow(state.collection), state.kind]
 
     def class_of(self, holder: Handle) -> str:
         class_id = _c.JS_GetClassID(holder.value)
@@ -281,7 +294,7 @@ class Engine:
 
     def entry_point(self, body: Callable[..., object], *, handles: bool = False) -> Any:
         """For `function`. With `handles`, no argument is copied."""
-        read, make = (self._borrow if handles else self._copy), self._make
+        read, make = (self.borrow if handles else self._copy), self._make
 
         def entry(_context: Any, _this: Any, count: int, args: Any) -> Any:
             try:
@@ -292,13 +305,13 @@ class Engine:
         return self._callback("JSCFunction", entry)
 
     def function(self, entry_point: Any) -> Handle:
-        return self._keep(_c.JS_NewCFunction2(self._context, entry_point, b"", 0, 0, 0))
+        return self.keep(_c.JS_NewCFunction2(self._context, entry_point, b"", 0, 0, 0))
 
     def track_rejections(self, on_change: Callable[[Handle, bool], None]) -> None:
         """In heaps that start from now on."""
 
         def entry(_context: Any, promise: Any, _reason: Any, handled: bool, _opaque: Any) -> None:
-            on_change(self._borrow(promise), handled)
+            on_change(self.borrow(promise), handled)
 
         hook = self._callback("JSTrackRejection", entry)
         self._hooks.append(lambda: _c.JS_SetHostPromiseRejectionTracker(self._runtime, hook, _ffi.NULL))
@@ -322,7 +335,7 @@ class Engine:
             try:
                 module = self.evaluate(self.call(source, key), key, MODULE | COMPILE_ONLY, keep=True)
                 definition = _ffi.cast("void *", module.identity)
-                self.call(fill_meta, key, self._keep(_c.JS_GetImportMeta(self._context, definition)))
+                self.call(fill_meta, key, self.keep(_c.JS_GetImportMeta(self._context, definition)))
             except Thrown as error:
                 self._throw(error)
                 return _ffi.NULL
@@ -344,17 +357,17 @@ class Engine:
         _c.JS_Throw(self._context, self._make(value))
         return _EXCEPTION_VALUE
 
-    # Conversion. `_take` and `_keep` consume a reference; `_copy` and `_borrow` do not.
+    # Conversion. `_take` and `keep` consume a reference; `_copy` and `borrow` do not.
 
-    def _raise(self) -> NoReturn:
+    def raise_thrown(self) -> NoReturn:
         raise Thrown(Handle(self._owner, _c.JS_GetException(self._context)))
 
-    def _keep(self, value: Any) -> Handle:
+    def keep(self, value: Any) -> Handle:
         if value.tag == _EXCEPTION:
-            self._raise()
+            self.raise_thrown()
         return Handle(self._owner, value)
 
-    def _borrow(self, value: Any) -> Handle:
+    def borrow(self, value: Any) -> Handle:
         return Handle(self._owner, _c.JS_DupValue(self._context, value))
 
     def _take(self, value: Any) -> Any:
@@ -362,7 +375,7 @@ class Engine:
         if tag == _UNDEFINED:
             return None
         if tag == _EXCEPTION:
-            self._raise()
+            self.raise_thrown()
         try:
             return self._copy(value)
         finally:
@@ -382,7 +395,7 @@ class Engine:
         if tag in (_STRING, _ROPE):
             start = _c.JS_ToCStringLen2(self._context, self._size, value, False)
             if not start:
-                self._raise()
+                self.raise_thrown()
             text = str(_ffi.buffer(start, self._size[0]), "utf-8", "surrogatepass")
             _c.JS_FreeCString(self._context, start)
             return text
@@ -403,9 +416,9 @@ class Engine:
         if tag == _OBJECT and _c.JS_GetClassID(value) == self._bytes_class:
             start = _c.JS_GetUint8Array(self._context, self._size, value)
             if not start:
-                self._raise()
+                self.raise_thrown()
             return _ffi.buffer(start, self._size[0])[:]
-        return self._borrow(value)
+        return self.borrow(value)
 
     def _make(self, value: Any) -> Any:
         kind = type(value)
@@ -429,7 +442,7 @@ class Engine:
         else:
             made = self._make_container(value)
         if made.tag == _EXCEPTION:
-            self._raise()
+            self.raise_thrown()
         return made
 
     def _make_container(self, value: list[Any] | tuple[Any, ...] | dict[str, Any]) -> Any:
@@ -442,11 +455,11 @@ class Engine:
         if not isinstance(value, list | tuple | dict):
             raise TypeError(f"a {type(value).__name__} has no form in JavaScript")
         is_dict = isinstance(value, dict)
-        holder = self._keep((_c.JS_NewObject if is_dict else _c.JS_NewArray)(self._context))
+        holder = self.keep((_c.JS_NewObject if is_dict else _c.JS_NewArray)(self._context))
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             made = self._make(key), self._make(item)
-            if _c.JS_DefinePropertyValueValue(self._context, holder.value, *made, _PLAIN_PROPERTY) < 0:
-                self._raise()
+            if _c.JS_DefinePropertyValueValue(self._context, holder.value, *made, PLAIN_PROPERTY) < 0:
+                self.raise_thrown()
         return _c.JS_DupValue(self._context, holder.value)
 
 

@@ -15,7 +15,9 @@ from computerd.isolate import engine as quickjs
 from computerd.isolate import values as prepared
 from computerd.isolate.diagnose import upgrades
 from computerd.isolate.engine import Engine, Handle, Thrown, undefined
+from computerd.isolate.large_values import LargeValues
 from computerd.isolate.memory import MemoryLimit
+from computerd.isolate.module_table import ModuleTable
 from computerd.isolate.natives import modules
 from computerd.isolate.natives.text import decodeUtf8
 from computerd.isolate.output import Output
@@ -82,6 +84,8 @@ class Guest:
         listing = "Object.getOwnPropertyNames(globalThis).filter((name) => name !== 'undefined').join()"
         intrinsics = engine.evaluate(listing, "").replace("eval,", "")
         head = f'(({{{intrinsics}}}) => function (require, module, exports, host, engine) {{"use strict"; '
+        ModuleTable(engine).check_layout()
+        LargeValues(engine).check_layout()
 
         @functools.cache
         def compiled(name: str, text: str) -> bytes:
@@ -129,6 +133,7 @@ class Guest:
 
     def _make_entry_points(self) -> dict[str, Any]:
         engine = self.engine
+        table, large = ModuleTable(engine), LargeValues(engine)
         copying: dict[str, Callable[..., object]] = {
             "library": self._library,
             "native": self._native,
@@ -148,6 +153,10 @@ class Guest:
             "restoreScopes": self.restore_scopes,
             "evalScript": lambda source, name: engine.evaluate(source, name, keep=True),
             "evalModule": lambda source, name: engine.evaluate(source, name, quickjs.MODULE, keep=True),
+            "modulesInProgress": table.in_progress,
+            "moduleNamespaces": table.namespaces,
+            "exportMeta": table.export_meta,
+            "unloadModules": table.unload,
         }
         borrowing: dict[str, Callable[..., object]] = {
             "classOf": engine.class_of,
@@ -155,6 +164,9 @@ class Guest:
             "promiseResult": engine.promise_result,
             "proxyParts": engine.proxy_parts,
             "iteratorParts": engine.iterator_parts,
+            "halves": large.halves,
+            "mostKeys": large.most_keys,
+            "firstKeys": large.first_keys,
         }
         return {name: engine.entry_point(body) for name, body in copying.items()} | {
             name: engine.entry_point(body, handles=True) for name, body in borrowing.items()

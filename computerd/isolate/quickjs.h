@@ -22,7 +22,27 @@ typedef uintptr_t JSRealloc(uintptr_t, uintptr_t, size_t);
 typedef size_t JSUsableSize(uintptr_t);
 typedef struct { JSCalloc *calloc; JSMalloc *malloc; JSFree *free; JSRealloc *realloc; JSUsableSize *usable_size; } JSMallocFunctions;
 typedef struct { JSMallocFunctions allocator; size_t blocks; size_t used_bytes; } JSRuntime;  // how it starts
-typedef struct { JSValue variables; JSValue lexicals; double time_origin; } JSScopes;  // within a context
+typedef struct JSLink { struct JSLink *previous; struct JSLink *next; } JSLink;
+typedef struct { JSValue variables; JSValue lexicals; double time_origin; uint64_t unused[2]; JSLink modules; } JSScopes;  // within a context
+
+// The engine's private structures, or how they start. module_table.py and large_values.py check them.
+typedef struct { void *items; int count; int size; } JSEntries;
+typedef struct { JSLink link; uint8_t flags[4]; JSValue *place; JSValue value; } JSVarRef;
+typedef struct { uint32_t name; void *module; JSValue attributes; } JSRequestEntry;
+typedef struct { int index; JSVarRef *variable; int kind; uint32_t local_name; uint32_t name; } JSExportEntry;
+typedef struct { int index; uint32_t name; int request; } JSImportEntry;
+typedef struct {
+    uint32_t name; JSLink link;
+    JSEntries requests, exports, stars, imports;
+    JSValue attributes, exports_object, function; void *init;
+    bool flags[3]; uint8_t status; int search_indices[2]; void *search_stack;
+    JSEntries waiting_parents; int awaited; bool is_async; int64_t async_order; void *cycle_root;
+    JSValue promise, resolve, reject; bool has_exception; JSValue exception, meta;
+} JSModuleDef;
+typedef struct { JSLink link; uint32_t unused[4]; int slots; int deleted_slots; } JSShape;
+typedef struct { JSLink link; uint8_t flags; JSShape *shape; void *unused[4]; uint32_t item_count; } JSObject;
+typedef struct { uint32_t length; JSValue left; JSValue right; } JSStringRope;
+typedef struct { bool is_enumerable; uint32_t atom; } JSPropertyEnum;
 
 const char *JS_GetVersion(void);
 JSRuntime *JS_NewRuntime2(JSMallocFunctions *, void *);
@@ -66,6 +86,9 @@ JSValue JS_ParseJSON(void *, const char *, size_t, const char *);
 JSValue JS_GetPropertyStr(void *, JSValue, const char *);
 JSValue JS_GetPropertyUint32(void *, JSValue, uint32_t);
 int JS_DefinePropertyValueValue(void *, JSValue, JSValue, JSValue, int);
+int JS_DefinePropertyValueUint32(void *, JSValue, uint32_t, JSValue, int);
+int JS_GetOwnPropertyNames(void *, JSPropertyEnum **, uint32_t *, JSValue, int);
+void JS_FreePropertyEnum(void *, JSPropertyEnum *, uint32_t);
 int JS_GetLength(void *, JSValue, int64_t *);
 bool JS_IsArray(JSValue);
 const char *JS_ToCStringLen2(void *, size_t *, JSValue, bool);
@@ -75,6 +98,8 @@ uint32_t JS_GetClassID(JSValue);
 JSMapIteratorData *JS_GetOpaque(JSValue, uint32_t);
 uint32_t JS_GetClassName(void *, uint32_t);
 JSValue JS_AtomToString(void *, uint32_t);
+JSValue JS_AtomToValue(void *, uint32_t);
+uint32_t JS_NewAtom(void *, const char *);
 void JS_FreeAtom(void *, uint32_t);
 int JS_PromiseState(void *, JSValue);
 JSValue JS_PromiseResult(void *, JSValue);

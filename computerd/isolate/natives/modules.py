@@ -53,10 +53,11 @@ _PATTERNS = {
 }
 
 
-def prepare(text: str, global_names: str) -> dict[str, Any] | None:
+def prepare(text: str, global_names: str, meta: str = "import.meta") -> dict[str, Any] | None:
     """{text, shifts, imports}, or None if tree-sitter cannot read the module.
 
     `global_names` are separated by spaces. Each import is [specifier, names or None for all, attributes].
+    `import.meta` is respelled as `meta`.
     """
     # One byte for each character, so that the tree's offsets are the text's.
     outline = re.sub(r"[^\x01-\x7f]", lambda each: " " if each[0].isspace() else "_", text).encode()
@@ -67,8 +68,9 @@ def prepare(text: str, global_names: str) -> dict[str, Any] | None:
     mentions = _mentions(program, outline, global_names)
     if "let" in mentions:  # it misreads a `let` that ends a line
         return None
-    respelled, shifts = apply(text, _respellings(mentions))
-    return {"text": respelled if shifts else None, "shifts": shifts, "imports": list(_imports(program, text))}
+    respelled, shifts = apply(text, [*_respellings(mentions, meta), *_meta_respellings(program, outline, meta)])
+    imports = list(_imports(program, text))
+    return {"text": None if respelled == text else respelled, "shifts": shifts, "imports": imports}
 
 
 def _imports(program: Node, text: str) -> Iterator[tuple[str, list[str] | None, str]]:
@@ -111,11 +113,20 @@ def _mentions(program: Node, outline: bytes, global_names: str) -> dict[str, lis
     return mentions
 
 
-def _respellings(mentions: dict[str, list[Node]]) -> Iterator[Edit]:
+def _meta_respellings(program: Node, outline: bytes, meta: str) -> Iterator[Edit]:
+    if meta == "import.meta":
+        return
+    for match in re.finditer(rb"import(?=\s*[./])", outline):
+        word = program.descendant_for_byte_range(*match.span())
+        if word is not None and word.type == "import" and _parent(word).type == "meta_property":
+            yield Edit(*_parent(word).byte_range, meta)
+
+
+def _respellings(mentions: dict[str, list[Node]], meta: str) -> Iterator[Edit]:
     if any(_scope_declared(node) for node in mentions.pop("globalThis", ())):
         return
     for name, nodes in mentions.items():
-        owner = "import.meta." if name == "require" else "globalThis."
+        owner = f"{meta}." if name == "require" else "globalThis."
         for node in _free(nodes):
             if name not in _PROBED or _parent(node).children[0].type == "typeof":
                 key = "" if node.type == "identifier" else f"{name}:"

@@ -4,15 +4,18 @@ const { makeError, resolveCall, rejectCall } = require("core/calls");
 const { setReplaying, finishRuns } = require("core/nondeterminism");
 const scope = require("core/scope");
 const stacks = require("core/stacks");
+const { sliceOf } = require("core/text");
 const timers = require("core/timers");
 
 const { isError } = Error;
 const { hasOwn } = Object;
+const { isView } = ArrayBuffer;
 const MAX_RELATED = 5;
+const KEPT_END_LENGTH = 1 << 17; // of an error's long text. failures.py keeps less
 const RETURN = "\0return"; // the transform throws {[RETURN]: value} for a top-level `return`
 
 const show = (value) => require("inspect").inspect(value);
-const related = (error) => (isError(error) ? error.stack : show(error));
+const related = (error) => (isError(error) ? abridged(error.stack) : show(error));
 
 function bind(specifier, bindings, exports, isNamespace) {
   for (let i = 0; i < bindings.length; i++) {
@@ -28,9 +31,14 @@ function bind(specifier, bindings, exports, isNamespace) {
   }
 }
 
+function abridged(value) {
+  if (typeof value !== "string" || value.length <= 2 * KEPT_END_LENGTH) return value;
+  return `${sliceOf(value, 0, KEPT_END_LENGTH)}…${sliceOf(value, value.length - KEPT_END_LENGTH, value.length)}`;
+}
+
 function text(read) {
   try {
-    const value = read();
+    const value = abridged(read());
     return typeof value === "string" || typeof value === "number" ? `${value}` : "";
   } catch {
     return "";
@@ -46,6 +54,7 @@ module.exports = {
   fire: timers.fire,
   dropTimer: timers.api.clearTimeout,
   reportUncaught: host.reportUncaught,
+  forgetReplaced: scope.forgetReplaced,
   hoistingPrototype: scope.hoistingPrototype,
   builtinModules: () => Object.keys(host.builtinModules),
   exampleProxy: new Proxy({}, {}),
@@ -83,6 +92,8 @@ module.exports = {
   // [prepared value], or [] if it cannot be cloned.
   encodeResult(value, limit) {
     try {
+      const goesAsItIs = typeof value === "string" || (isView(value) && value instanceof Uint8Array);
+      if (goesAsItIs && value.length > limit) return [];
       return [prepare(value, RESULT, limit)];
     } catch (error) {
       if (!(error instanceof Refusal)) host.reportUncaught(error, "Reading the cell's value threw");
@@ -119,7 +130,7 @@ module.exports = {
 
   resolveModule: (referrer, specifier) => require("loader").resolve(referrer, specifier),
   moduleSource: (key) => require("loader").source(key),
-  fillMeta: (key, meta) => void Object.assign(meta, require("loader").meta(key)),
+  fillMeta: (key, meta) => require("loader").fillMeta(key, meta),
   parserError: stacks.parserError,
   parsedFile: stacks.parsedFile,
   sourceOf: (file) => require("loader").sourceOf(file),

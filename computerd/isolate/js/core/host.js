@@ -1,6 +1,8 @@
 // Fills in `host`: all that a library may ask of the runtime.
 const { NATIVE, Refusal, prepare } = require("core/values");
 const { call, callSync, callsMade, cancel } = require("core/calls");
+const { firstKeys } = require("core/keys");
+const { sliceOf } = require("core/text");
 
 const { apply } = Reflect;
 const PROMISE_STATES = ["pending", "fulfilled", "rejected"];
@@ -17,13 +19,16 @@ function prepareAll(args) {
   return args;
 }
 
+// What is longer than a whole log is cut anyway, so the rest need not be copied out.
+const log = (level, text) => engine.log(level, sliceOf(text, 0, host.limits.maxLogBytes + 1));
+
 Object.assign(host, {
   call,
   callSync,
   callsMade,
   cancel,
   native: (...args) => apply(engine.native, undefined, prepareAll(args)),
-  log: engine.log,
+  log,
   display: (...args) => apply(engine.display, undefined, prepareAll(args)),
   reportUncaught(error, prefix = "Uncaught") {
     let text;
@@ -32,7 +37,7 @@ Object.assign(host, {
     } catch {
       text = "a value that cannot be shown";
     }
-    engine.log("error", `${prefix} ${text}`);
+    log("error", `${prefix} ${text}`);
   },
   randomBytes: engine.randomBytes,
   performance: require("core/nondeterminism").performance,
@@ -51,8 +56,16 @@ Object.assign(host, {
     }
   },
   iteratorParts: engine.iteratorParts,
+  firstKeys,
+  sliceOf,
   limits: { maxPayloadBytes: 0, maxLogBytes: 0 },
   evalScript: engine.evalScript,
   evalModule: engine.evalModule,
+  modules: {
+    inProgress: engine.modulesInProgress,
+    namespaces: engine.moduleNamespaces,
+    exportMeta: engine.exportMeta,
+    unload: engine.unloadModules,
+  },
   userNames: require("core/scope").userNames,
 });

@@ -1,9 +1,11 @@
 // Variables and completions. This runs in a throwaway fork with no bridge.
 const { scope, userNames } = require("core/scope");
-const { inspect } = require("inspect");
+const { inspectWithin } = require("inspect");
 
 const MAX_PREVIEW = 120;
+const PREVIEW_ROOM = 10_000; // enough that it does not change how a preview starts
 const MAX_NAMES = 10_000;
+const MAX_SEARCHED_KEYS = 100_000;
 const IDENTIFIER = /^[\p{ID_Start}$_][\p{ID_Continue}$]*$/u;
 const PREVIEW = { depth: 1, maxArrayLength: 10, maxStringLength: 80, breakLength: Infinity, customInspect: false };
 
@@ -12,7 +14,8 @@ const isProxy = (value) => host.classOf(value) === "Proxy";
 
 // Up the prototype chain, stopping short of anything that would run the user's code.
 function* chain(value) {
-  for (let holder = Object(value); holder !== null && !isProxy(holder); ) {
+  const start = Object(typeof value === "string" ? "" : value); // boxing could copy a huge string
+  for (let holder = start; holder !== null && !isProxy(holder); ) {
     yield holder;
     holder = Object.getPrototypeOf(holder);
   }
@@ -35,7 +38,7 @@ function typeOf(value) {
 
 function preview(value) {
   const options = { ...PREVIEW, customInspect: ArrayBuffer.isView(value) };
-  const text = inspect(value, options).replace(/\s*\n\s*/g, " ");
+  const text = inspectWithin(value, options, PREVIEW_ROOM).replace(/\s*\n\s*/g, " ");
   return text.length > MAX_PREVIEW ? `${text.slice(0, MAX_PREVIEW - 1)}…` : text;
 }
 
@@ -44,7 +47,8 @@ function namesOf(value) {
   if (value === undefined || value === null) return names;
   for (const holder of chain(value)) {
     const indexed = Array.isArray(holder) || ArrayBuffer.isView(holder) || host.classOf(holder) === "String";
-    names.push(indexed && holder.length > MAX_NAMES ? ["length"] : Object.getOwnPropertyNames(holder));
+    const isLong = indexed && holder.length > MAX_NAMES;
+    names.push(isLong ? ["length"] : host.firstKeys(holder, MAX_SEARCHED_KEYS, { hidden: true }).keys);
   }
   return names.flat();
 }

@@ -61,6 +61,11 @@ module.exports = {
     }
   },
 
+  // When the cell has ended, so that the old values can be freed.
+  forgetReplaced() {
+    replaced = { __proto__: null };
+  },
+
   bindConstant(name, value) {
     claim(name);
     defineProperty(scope, name, binding(value, false));

@@ -4,7 +4,6 @@ const { apply, defineProperty, getOwnPropertyDescriptor, getPrototypeOf } = Refl
 const { captureStackTrace, isError } = Error;
 const { hasOwn } = Object;
 const { lastIndexOf, slice, startsWith } = String.prototype;
-const errorToString = Error.prototype.toString;
 
 const RUNTIME = "computerd:";
 const JSON_TEXT = "<input>"; // the file that the engine blames when JSON.parse fails
@@ -35,7 +34,11 @@ function position(site) {
 
 function heading(error) {
   try {
-    return apply(errorToString, error, []);
+    // As Error.prototype.toString, which would copy a huge message.
+    const { name = "Error", message = "" } = error;
+    const first = typeof name === "string" ? name : `${name}`;
+    const second = typeof message === "string" ? message : `${message}`;
+    return first === "" || second.length === 0 ? first + second : first + ": " + second;
   } catch {
     return "Error";
   }
@@ -133,7 +136,6 @@ function onThrow(error, sites) {
     probed = sites;
     return undefined; // so that this does not count as an error made
   }
-  if (error === null) engine.nullThrown(); // thrown when there is no room for an error
   if (isError(error)) {
     if (Traced.sitesOf(error) !== undefined || apply(enginesStack, error, []) !== undefined) return sites;
     const isInternal = getPrototypeOf(error) === InternalError.prototype;
@@ -163,9 +165,10 @@ defineProperty(Error, "prepareStackTrace", hidden(undefined));
 
 // The current frames, unformatted: cheap enough to keep for every call that might fail.
 function here(below) {
-  probed = undefined;
   captureStackTrace(probe, below);
-  return probed ?? [];
+  const sites = probed ?? [];
+  probed = undefined; // a site holds its function
+  return sites;
 }
 
 Error.captureStackTrace = {

@@ -2,21 +2,28 @@
 //
 // A primitive or a Uint8Array goes as it is. Anything else is copied into a tree that JSON can hold,
 // and goes as [json, hasTags, ...bytes]. What JSON cannot hold is {"\0": [tag, content]}.
+// A tree takes many times the memory of its text, so a large one is written out batch by batch.
 const { apply, getPrototypeOf, setPrototypeOf } = Reflect;
 const { keys } = Object;
 const { isArray } = Array;
 const { isView } = ArrayBuffer;
 const { stringify } = JSON;
+const { includes } = Array.prototype;
+const { slice } = String.prototype;
 const { toStringTag } = Symbol;
 const ObjectPrototype = Object.prototype;
 const ArrayPrototype = Array.prototype;
 const { getTime } = Date.prototype;
 const { forEach: forEachEntry } = Map.prototype;
 const { forEach: forEachMember } = Set.prototype;
+const sizeOfMap = Reflect.getOwnPropertyDescriptor(Map.prototype, "size").get;
+const sizeOfSet = Reflect.getOwnPropertyDescriptor(Set.prototype, "size").get;
 const bigintToString = BigInt.prototype.toString;
 
 const TAG = "\0";
+const TAGS = [TAG];
 const MAX_DEPTH = 200;
+const BATCH = 1 << 16; // of `room`
 const MAX_SAFE = Number.MAX_SAFE_INTEGER;
 
 // The result of a cell keeps its types. Arguments of a call are normalized as JSON would. Those of
@@ -31,6 +38,21 @@ class Refusal {
     this.tooLarge = tooLarge;
   }
 }
+
+// In place of a tree that took more than a batch: its JSON. So it ends its parent's batch too.
+class Written {
+  #text;
+
+  constructor(text) {
+    this.#text = text;
+  }
+
+  static is = (tree) => typeof tree === "object" && tree !== null && #text in tree;
+  static textOf = (tree) => (Written.is(tree) ? tree.#text : stringify(tree));
+}
+
+const withoutBrackets = (tree) => apply(slice, stringify(tree), [1, -1]);
+const joined = (first, second) => (first === "" || second === "" ? first + second : first + "," + second);
 
 function asBytes(value) {
   if (value instanceof Uint8Array) return value;
@@ -52,6 +74,7 @@ function encode(root, mode, limit) {
 
   function tagged(tag, content) {
     out[1] = true;
+    if (Written.is(content)) return new Written(`{${stringify(TAG)}:["${tag}",` + Written.textOf(content) + "]}");
     return { __proto__: null, [TAG]: list([tag, content]) };
   }
 
@@ -98,24 +121,80 @@ function encode(root, mode, limit) {
       if (special !== undefined) return special;
     }
     const names = keys(value);
-    const object = { __proto__: null };
+    return apply(includes, names, TAGS) ? copyPairs(value, names, depth) : copyFields(value, names, depth);
+  }
+
+  // For an object that would be taken for a tag.
+  function copyPairs(value, names, depth) {
+    const pairs = [];
+    for (let i = 0; i < names.length; i++) {
+      const item = value[names[i]];
+      if (item !== undefined || mode === RESULT) pairs[pairs.length] = [names[i], item];
+    }
+    room += 8 * pairs.length; // the lists are ours
+    return tagged("object", copyItems(pairs, depth - 1));
+  }
+
+  function copyFields(value, names, depth) {
+    let object = { __proto__: null };
+    let text = "";
+    let batchEnd = room - BATCH;
     for (let i = 0; i < names.length; i++) {
       const name = names[i];
       const item = value[name];
       if (item === undefined && mode !== RESULT) continue;
       room -= name.length;
-      object[name] = copy(item, depth);
+      const tree = copy(item, depth);
+      if (room >= batchEnd) {
+        object[name] = tree;
+        continue;
+      }
+      text = joined(written(text, object), stringify(name) + ":" + Written.textOf(tree));
+      object = { __proto__: null };
+      batchEnd = room - BATCH;
     }
-    if (object[TAG] === undefined) return object;
-    return tagged("object", list(keys(object).map((name) => list([name, object[name]]))));
+    return text === "" ? object : new Written("{" + written(text, object) + "}");
+  }
+
+  // `text` and then the members of `batch`.
+  function written(text, batch) {
+    if (room < 0) throw new Refusal("", true);
+    return joined(text, withoutBrackets(batch));
   }
 
   function copyItems(items, depth) {
     const { length } = items;
     if (length > room) throw new Refusal("", true);
-    const array = [];
-    for (let i = 0; i < length; i++) array[i] = copy(items[i], depth);
-    return list(array);
+    let array = [];
+    let text = "";
+    let batchEnd = room - BATCH;
+    for (let i = 0, first = 0; i < length; i++) {
+      const tree = copy(items[i], depth);
+      if (room >= batchEnd) {
+        array[i - first] = tree;
+        continue;
+      }
+      text = joined(written(text, list(array)), Written.textOf(tree));
+      array = [];
+      first = i + 1;
+      batchEnd = room - BATCH;
+    }
+    return text === "" ? list(array) : new Written("[" + written(text, list(array)) + "]");
+  }
+
+  // The members of a Set, or the keys and values of a Map. They are listed first, as a getter could add more.
+  function copyMembers(collection, isMap, depth) {
+    const items = [];
+    let least = 0;
+    function add(item) {
+      least += typeof item === "string" ? item.length || 1 : typeof item === "bigint" ? 1 : 8;
+      if (least > room) throw new Refusal("", true);
+      items[items.length] = item;
+    }
+    if (apply(isMap ? sizeOfMap : sizeOfSet, collection, []) > room) throw new Refusal("", true);
+    if (isMap) apply(forEachEntry, collection, [(item, key) => (add(key), add(item))]);
+    else apply(forEachMember, collection, [add]);
+    return copyItems(items, depth);
   }
 
   // Undefined for an instance of a class whose own fields are all there is to it.
@@ -128,19 +207,13 @@ function encode(root, mode, limit) {
       return tagged("bytes", out.length - 1);
     }
     if (mode !== RESULT) throw new Refusal(`an instance of ${value.constructor?.name || "a class"}`);
-    const items = [];
     switch (engine.classOf(value)) {
       case "Date":
         return tagged("date", copy(apply(getTime, value, []), depth));
       case "Map":
-        apply(forEachEntry, value, [(item, key) => {
-          items[items.length] = key;
-          items[items.length] = item;
-        }]);
-        return tagged("map", copyItems(items, depth));
+        return tagged("map", copyMembers(value, true, depth));
       case "Set":
-        apply(forEachMember, value, [(item) => (items[items.length] = item)]);
-        return tagged("set", copyItems(items, depth));
+        return tagged("set", copyMembers(value, false, depth));
       case "Object":
         if (value[toStringTag] === undefined) return undefined;
     }
@@ -149,7 +222,7 @@ function encode(root, mode, limit) {
 
   const tree = copy(root, 0);
   if (room < 0) throw new Refusal("", true);
-  out[0] = stringify(tree);
+  out[0] = Written.textOf(tree);
   return out;
 }
 

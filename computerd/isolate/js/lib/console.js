@@ -18,7 +18,7 @@ function formatDuration(ms) {
 function indent(text, groupDepth) {
   const { clip } = require("inspect/text");
   const margin = GROUP_INDENT.repeat(Math.min(groupDepth, MAX_INDENT_LENGTH / GROUP_INDENT.length));
-  const lines = text.slice(0, MAX_ENTRY_LENGTH).split("\n", Math.ceil(MAX_ENTRY_LENGTH / margin.length));
+  const lines = host.sliceOf(text, 0, MAX_ENTRY_LENGTH).split("\n", Math.ceil(MAX_ENTRY_LENGTH / margin.length));
   const kept = lines.reduce((length, line) => length + line.length + 1, -1);
   return margin + lines.join(`\n${margin}`) + clip(text, kept).slice(kept);
 }

@@ -26,9 +26,15 @@ const MIME_TYPE = /^(?:application|audio|image|text|video)\/[\w.+-]{1,100}$/;
 // A value whose JSON is larger shows as text alone, unless JSON was asked for.
 const MAX_UNASKED_JSON_SIZE = 1_000_000;
 const MAX_UNASKED_JSON_DEPTH = 100;
+const MAX_BUNDLE_TYPES = 14;
+// Text is sent twice, and a cell may display 10 MiB. A longer string could only be refused, so it is cut.
+const MAX_WHOLE_TEXT_LENGTH = 5 << 20;
+const CUT_TEXT_LENGTH = 1_000_000;
 const MAX_BORROWED_TEXT_LENGTH = 100_000;
 
 const inspect = (value) => require("inspect").inspect(value);
+const shortened = (text) =>
+  text.length > MAX_WHOLE_TEXT_LENGTH ? require("inspect/text").clip(text, CUT_TEXT_LENGTH) : text;
 const isJsonType = (type) => type === JSON_TYPE || type.endsWith("+json");
 const isTextType = (type) => type.startsWith("text/") || /[+/](?:xml|javascript)$/.test(type);
 const hasSignature = (bytes, type) => SIGNATURES[type].every((byte, i) => bytes[i] === byte);
@@ -38,29 +44,34 @@ function bytesOf(value) {
   return isObject(value) && host.classOf(value) === "ArrayBuffer" ? new Uint8Array(value) : undefined;
 }
 
-// The entries of an array without holes or of a plain object, read without running code; else undefined.
-function plainEntries(value, maxCount) {
+// The keys of an array without holes or of a plain object, read without running code; else undefined.
+function plainKeys(value, maxCount) {
   const className = isObject(value) ? host.classOf(value) : "";
   if (className !== "Object" && (className !== "Array" || value.length > maxCount)) return undefined;
   const prototype = Object.getPrototypeOf(value);
   if (prototype !== null && prototype !== (className === "Array" ? Array : Object).prototype)
     return undefined;
-  const keys = Object.keys(value);
-  if (keys.length > maxCount || (className === "Array" && keys.length !== value.length)) return undefined;
-  return keys.map((key) => [key, Object.getOwnPropertyDescriptor(value, key).value]);
+  const { keys, omitted } = host.firstKeys(value, Math.floor(maxCount));
+  if (omitted > 0 || (className === "Array" && keys.length !== value.length)) return undefined;
+  return keys;
 }
+
+const dataAt = (value, key) => Object.getOwnPropertyDescriptor(value, key).value;
 
 // Whether JSON would keep all of the value, and it is small. A cycle runs into the depth limit.
 function isPlainData(root) {
   let room = MAX_UNASKED_JSON_SIZE;
+  let listable = room / 3; // keys are listed before they are paid for, at 3 or more
   function check(value, depth) {
     room -= typeof value === "string" ? value.length + 3 : 5;
     if (room < 0 || depth > MAX_UNASKED_JSON_DEPTH) return false;
     if (value === null || typeof value === "string" || typeof value === "boolean") return true;
     if (typeof value === "number") return Number.isFinite(value);
-    const isMember = ([key, member]) =>
-      (Array.isArray(value) || check(key, depth)) && check(member, depth + 1);
-    return plainEntries(value, room / 5)?.every(isMember) ?? false;
+    const keys = plainKeys(value, Math.min(room / 5, listable));
+    listable -= keys?.length ?? 0;
+    const isMember = (key) =>
+      (Array.isArray(value) || check(key, depth)) && check(dataAt(value, key), depth + 1);
+    return keys?.every(isMember) ?? false;
   }
   return check(root, 0);
 }
@@ -128,9 +139,9 @@ function guessEntries(value) {
   const bytes = bytesOf(value);
   const imageType = bytes && Object.keys(SIGNATURES).find((type) => hasSignature(bytes, type));
   if (imageType) return [[imageType, bytes]];
-  const entries = plainEntries(value, Object.keys(SHORT_NAMES).length * 2);
+  const entries = plainKeys(value, MAX_BUNDLE_TYPES)?.map((key) => [key, dataAt(value, key)]);
   if (entries?.length > 0 && entries.every(isBundleEntry)) return entries;
-  const text = [TEXT, typeof value === "string" ? value : inspect(value)];
+  const text = [TEXT, typeof value === "string" ? shortened(value) : inspect(value)];
   return isObject(value) && isPlainData(value) ? [text, [JSON_TYPE, value]] : [text];
 }
 

@@ -10,7 +10,7 @@ function nodeError(Class, code, message) {
 
 function showPrimitive(value) {
   if (typeof value === "string") {
-    return `'${value.length > MAX_QUOTED_LENGTH + 3 ? `${value.slice(0, MAX_QUOTED_LENGTH)}...` : value}'`;
+    return `'${value.length > MAX_QUOTED_LENGTH + 3 ? `${host.sliceOf(value, 0, MAX_QUOTED_LENGTH)}...` : value}'`;
   }
   return typeof value === "bigint" ? `${value}n` : Object.is(value, -0) ? "-0" : String(value);
 }

@@ -65,15 +65,23 @@ function formatList(values, options, maxLength = Infinity) {
   if (values.length === 0) return "";
   let text = plain(values[0], options);
   let used = 1;
-  if (values.length > 1 && typeof values[0] === "string" && text.includes("%")) {
-    text = text.replace(/%([sdifjoOc%])/g, (match, letter) => {
-      if (letter === "%") return "%";
-      return used < values.length ? SPECIFIERS[letter](values[used++], options) : match;
-    });
+  if (values.length > 1 && typeof values[0] === "string") {
+    // With `+`, as `replace` and templates would copy a huge string.
+    const whole = text;
+    const template = host.sliceOf(whole, 0, maxLength);
+    let copied = 0;
+    text = "";
+    for (let at = template.indexOf("%"); at >= 0; at = template.indexOf("%", Math.max(at + 1, copied))) {
+      const letter = template[at + 1];
+      if (letter !== "%" && !(letter in SPECIFIERS && used < values.length)) continue;
+      text += template.slice(copied, at) + (letter === "%" ? "%" : SPECIFIERS[letter](values[used++], options));
+      copied = at + 2;
+    }
+    text += host.sliceOf(whole, copied, whole.length);
   }
-  while (used < values.length && text.length <= maxLength) text += ` ${plain(values[used++], options)}`;
+  while (used < values.length && text.length <= maxLength) text += " " + plain(values[used++], options);
   return used < values.length
-    ? `${text} ${require("inspect/text").more(values.length - used, "value")}`
+    ? text + " " + require("inspect/text").more(values.length - used, "value")
     : text;
 }
 

@@ -61,8 +61,8 @@ function inspect(value, given, depth, useColors) {
   return print(value, options, roomFor(options));
 }
 
-// Keeps to the usual room whatever the options ask for.
-const inspectWithin = (value, given) => print(value, resolveOptions(given), USUAL_ROOM);
+// Keeps to this room whatever the options ask for.
+const inspectWithin = (value, given, room = USUAL_ROOM) => print(value, resolveOptions(given), room);
 
 Object.assign(inspect, { custom: CUSTOM, colors, styles });
 Object.defineProperty(inspect, "defaultOptions", {

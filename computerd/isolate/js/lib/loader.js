@@ -22,6 +22,6 @@ module.exports = {
   importSource: (text, name) => modules().importSource(text, name),
   resolve: (referrer, specifier) => modules().resolve(referrer, specifier),
   source: (key) => modules().source(key),
-  meta: (key) => modules().meta(key),
+  fillMeta: (key, meta) => modules().fillMeta(key, meta),
   ...require("loader/sources").lookups,
 };

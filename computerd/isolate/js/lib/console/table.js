@@ -17,12 +17,13 @@ function ownKeys(object, limit) {
   if (ArrayBuffer.isView(object) && isTypedArrayClass(host.classOf(object))) {
     length = slot(TYPED_ARRAY, "length", object);
   }
+  if (host.classOf(object) === "String") length = object.length;
   if (length > limit) {
     const indices = Array.from({ length: limit }, (_, i) => `${i}`);
     if (indices.every((index) => Object.hasOwn(object, index))) return { keys: indices, count: length };
   }
-  const keys = Object.keys(object);
-  return { keys: keys.slice(0, limit), count: keys.length };
+  const { keys, omitted } = host.firstKeys(object, limit);
+  return { keys, count: keys.length + omitted };
 }
 
 class Table {

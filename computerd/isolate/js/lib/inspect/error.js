@@ -4,9 +4,11 @@ const { isObject, lookUp } = require("inspect/reflect");
 const { label } = require("inspect/shapes");
 
 const FRAME = "\n    at ";
+const MAX_SEARCHED_LENGTH = 1_000_000; // searching a text copies it
 
 function textProperty(chain, key, otherwise) {
   const value = lookUp(chain, key);
+  if (typeof value === "string") return value;
   return value === undefined || isObject(value) ? otherwise : String(value);
 }
 
@@ -25,12 +27,24 @@ function withHeading(stack, heading, message, isAssigned) {
   return frames < 0 ? heading : heading + stack.slice(frames);
 }
 
+function otherKeys(printer, error, isRepetition) {
+  const keys = printer.keysOf(error).filter((key) => printer.options.showHidden || !isRepetition(key));
+  for (const key of ["cause", "errors"]) {
+    if (Object.hasOwn(error, key) && !keys.includes(key)) keys.push(key);
+  }
+  return keys;
+}
+
 function describeError(printer, error, identity) {
   const { chain } = identity;
   const name = textProperty(chain, "name", "Error");
   const message = textProperty(chain, "message", "");
-  const heading = [name, message].filter(Boolean).join(": ");
+  const heading = name && message ? name + ": " + message : name + message;
   const stored = textProperty(chain, "stack", "");
+  if (Math.max(heading.length, stored.length) > MAX_SEARCHED_LENGTH) {
+    const text = stored.length < heading.length ? heading : stored;
+    return { text, keys: otherKeys(printer, error, (key) => key === "stack") };
+  }
   const isBehindGetter = lookUp(chain, "name") === undefined || lookUp(chain, "message") === undefined;
   const isAssigned = Object.getOwnPropertyDescriptor(error, "stack")?.value !== undefined;
   const repaired = isBehindGetter ? stored : withHeading(stored, heading, message, isAssigned);
@@ -39,10 +53,7 @@ function describeError(printer, error, identity) {
   const told = { __proto__: null, name, message, stack: stored };
   const isRepetition = (key) =>
     key in told && lookUp(chain, key) === told[key] && (key === "stack" || stack.includes(told[key]));
-  const keys = printer.keysOf(error).filter((key) => printer.options.showHidden || !isRepetition(key));
-  for (const key of ["cause", "errors"]) {
-    if (Object.hasOwn(error, key) && !keys.includes(key)) keys.push(key);
-  }
+  const keys = otherKeys(printer, error, isRepetition);
 
   const text = withClassName(stack, name, identity).trimEnd();
   const messageEnd = Math.max(text.indexOf(message), 0) + message.length;

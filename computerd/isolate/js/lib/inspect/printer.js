@@ -10,6 +10,7 @@ const CUSTOM = Symbol.for("nodejs.util.inspect.custom");
 const MAX_DEPTH = 200;
 const MIN_CLIPPED_LENGTH = 100;
 const MIN_CACHED_KEYS = 64;
+const MIN_PROPERTY_COST = 6; // a key and a value, as `token` charges them
 const MIN_SPLIT_LENGTH = 17;
 const BARE_KEY = /^[A-Za-z_]\w*$/;
 
@@ -40,6 +41,10 @@ class Printer {
     return Math.max(this.budget.room, 0);
   }
 
+  get roomForKeys() {
+    return this.depthLeft < 0 ? 1 : Math.ceil(this.room / MIN_PROPERTY_COST);
+  }
+
   hasRoomAfter(itemCount) {
     return itemCount < this.options.maxArrayLength && this.budget.room > 0;
   }
@@ -64,13 +69,19 @@ class Printer {
     return lines.join(`\n${" ".repeat(this.indent)}`) + rest;
   }
 
-  // A big object met many times is listed once.
-  keysOf(object) {
-    let keys = this.longKeyLists?.get(object);
-    if (keys !== undefined) return keys;
-    keys = this.options.showHidden ? Reflect.ownKeys(object) : reflect.enumerableKeys(object);
-    if (keys.length >= MIN_CACHED_KEYS) (this.longKeyLists ??= new Map()).set(object, keys);
-    return keys;
+  // The keys that there is room to print. A big object met many times is listed once.
+  keysOf(object, limit = this.roomForKeys) {
+    const known = this.longKeyLists?.get(object);
+    if (known !== undefined && (known.omitted === 0 || known.keys.length >= limit)) return known.keys;
+    const wanted = { symbols: true, hidden: this.options.showHidden };
+    const found = host.firstKeys(object, limit + MIN_CACHED_KEYS, wanted);
+    if (found.keys.length >= MIN_CACHED_KEYS) (this.longKeyLists ??= new Map()).set(object, found);
+    return found.keys;
+  }
+
+  // How many `keysOf` left out.
+  unlistedKeys(object) {
+    return this.longKeyLists?.get(object)?.omitted ?? 0;
   }
 
   print(value) {
@@ -120,7 +131,7 @@ class Printer {
     const splits = compact !== true && length >= MIN_SPLIT_LENGTH && length > breakLength - this.indent - 4;
     const literals = [];
     let start = 0;
-    const shown = text.slice(0, length);
+    const shown = host.sliceOf(text, 0, length);
     do {
       const end = (splits && shown.indexOf("\n", start) + 1) || length;
       const literal = quote(shown.slice(start, end));
@@ -173,7 +184,7 @@ class Printer {
     let name = reflect.classNameIn(chain);
     if (name === null && chain.length > 1) {
       const parent = reflect.classNameIn(chain.slice(1));
-      const isEmpty = chain.length === 2 && this.keysOf(chain[1]).length === 0;
+      const isEmpty = chain.length === 2 && this.keysOf(chain[1], 1).length === 0;
       name = `${className} <[${parent ?? "Object: null prototype"}]${isEmpty ? " {}" : ""}>`;
     }
     let tag = reflect.lookUp(chain, Symbol.toStringTag);
@@ -225,6 +236,7 @@ class Printer {
     this.budget.room -= shape.open.length + 2 * this.indent + 4;
     this.lastOpenedDepth = depth;
     this.ancestors.push(object);
+    const unlisted = shape.keys.length > 0 ? this.unlistedKeys(object) : 0;
     let items = shape.items === null ? [] : shape.items();
     const properties = [];
     const { keys } = shape;
@@ -233,7 +245,7 @@ class Printer {
     }
     this.ancestors.pop();
 
-    const omitted = keys.length - properties.length;
+    const omitted = keys.length - properties.length + unlisted;
     const order = typeof sorted === "function" ? sorted : undefined;
     if (sorted && shape.isList) properties.sort(order);
     items = items.length === 0 ? properties : items.concat(properties);

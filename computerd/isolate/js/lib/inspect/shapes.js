@@ -38,7 +38,7 @@ function list(open, keys, items, startsWithNumbers) {
 function namedKeys(printer, object, length) {
   if (length > MAX_LISTED_LENGTH)
     return printer.options.showHidden && Array.isArray(object) ? ["length"] : [];
-  const keys = printer.keysOf(object);
+  const keys = printer.keysOf(object, length + printer.roomForKeys);
   return keys.slice(reflect.countIndices(keys));
 }
 
@@ -47,7 +47,7 @@ function skipHoles(printer, array, from) {
   const scanEnd = Math.min(array.length, from + MAX_HOLE_SCAN);
   for (let i = from; i < scanEnd; i++) if (Object.hasOwn(array, i)) return i;
   if (scanEnd === array.length) return scanEnd;
-  const keys = printer.keysOf(array);
+  const keys = printer.keysOf(array, Math.min(printer.options.maxArrayLength, printer.room));
   let [low, high] = [0, keys.length];
   while (low < high) {
     const middle = (low + high) >>> 1;

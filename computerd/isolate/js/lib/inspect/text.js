@@ -80,7 +80,7 @@ const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const more = (count, noun) => `... ${plural(count, `more ${noun}`)}`;
 
 function clip(text, length) {
-  return text.length <= length ? text : text.slice(0, length) + more(text.length - length, "character");
+  return text.length <= length ? text : host.sliceOf(text, 0, length) + more(text.length - length, "character");
 }
 
 module.exports = {

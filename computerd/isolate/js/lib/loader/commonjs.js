@@ -25,15 +25,42 @@ const MODULE_SYNTAX = new RegExp(
   "m",
 );
 
+const newModule = (path, directory) =>
+  ({ id: path, path: directory, exports: {}, filename: path, loaded: false, children: [] });
+
+// Looked up by path, or a module that stays would hold the first instance of one that is edited.
+function parentProperty({ path, directory }) {
+  return {
+    get: () => cache[path] ?? newModule(path, directory),
+    set(value) {
+      Object.defineProperty(this, "parent", { value, writable: true });
+    },
+    configurable: true,
+  };
+}
+
+function removeChild(parent, path) {
+  const index = Array.isArray(parent?.children) ? parent.children.findIndex((each) => each?.id === path) : -1;
+  if (index >= 0) parent.children.splice(index, 1);
+}
+
+// A parent lists one instance of each file.
+function addChild(importer, parent, module) {
+  importer.childPaths ??= new Set();
+  if (importer.childPaths.has(module.id)) removeChild(parent, module.id);
+  importer.childPaths.add(module.id);
+  parent.children.push(module);
+}
+
 // `run(module)` fills in the exports, once. If it throws, the next request runs it again.
 function instantiate(record, run) {
+  const { path, directory } = record;
   function exports(importer) {
     if (record.module) return record.module.exports;
-    const { path, directory } = record;
-    const parent = importer?.module ?? null;
-    const module = { id: path, path: directory, exports: {}, filename: path, loaded: false, children: [] };
+    const parent = importer?.module;
+    const module = newModule(path, directory);
     Object.defineProperties(module, {
-      parent: { value: parent, writable: true, configurable: true },
+      parent: parent ? parentProperty(importer) : { value: null, writable: true, configurable: true },
       require: { value: createRequire(record), writable: true, configurable: true },
     });
     const previous = cache[path];
@@ -48,10 +75,15 @@ function instantiate(record, run) {
         else delete cache[path];
       }
     }
-    parent?.children.push(module);
+    if (parent) addChild(importer, parent, module);
     return module.exports;
   }
-  return { exports };
+  function dropInstance() {
+    removeChild(record.module.parent, path);
+    record.module = record.text = record.exports = record.dropInstance = undefined;
+    record.failed = true;
+  }
+  return { exports, dropInstance };
 }
 
 function compile(record) {

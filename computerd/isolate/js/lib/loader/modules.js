@@ -1,40 +1,51 @@
 // Drives the engine's module loader.
 //
-// The engine keeps a module for ever under its key, failures included, and after a failed load its modules
-// may point at freed ones. So every load starts in `run`, and no key that a failed load left is used again.
-// A unit is one engine module: an ES module's text, or a facade that exports some other kind of value.
+// The engine keeps a module under its key, failures included, and after a failed load its modules may point
+// at freed ones. So every load starts in `run`, and no key that a failed load left is used again.
 
 const { builtinName, exportNames, loadBuiltin } = require("loader/builtins");
 const { CELL, createRequire } = require("loader/require");
-const { createRecord, find, locate, reachable, retire } = require("loader/registry");
-const { recordOf, remember, uniqueName } = require("loader/sources");
+const { createRecord, directoryOf, find, locate, reachable, retire } = require("loader/registry");
+const { pathOf, remember, uniqueName } = require("loader/sources");
+const { abandon, register, running, units, unloadUnwanted } = require("loader/units");
 
 const HOOKS = "computerd:hooks";
+// Code finds `import.meta` through the engine's module, which would then have to stay. So it is respelled
+// as a variable, of the same width.
+const META = "import$meta";
 // The engine loads imports recursively through Python, whose stack is short. A load within a load takes more.
 const MAX_DEPTH = 300;
 const DEPTH_OF_A_LOAD = 5;
 const quote = JSON.stringify;
 const nodeError = (...args) => require("errors").nodeError(...args);
 
-const units = new Map(); // by key
 const builtinRecords = new Map();
-const running = []; // the loads on the stack, each a list of its new units
 const receivers = new Map(); // of namespaces, by the name of the module that started the load
 let depth = 0; // of the module whose imports are being loaded
 let hasCells = true; // the script runner has none, so nothing can shadow a global
 
 const hooks = {
-  finish: (key) => void (units.get(key).finished = true),
+  finish(key) {
+    if (units.has(key)) units.get(key).finished = true; // it may have awaited while its cycle failed
+  },
   deliver: (name, namespace) => receivers.get(name)(namespace),
 };
 units.set(HOOKS, { source: () => "export const { finish, deliver } = import.meta;", meta: () => hooks });
 
-function addUnit(key, parts) {
-  if (depth >= MAX_DEPTH) throw new RangeError(`Imports are nested more than ${MAX_DEPTH} deep`);
-  const unit = { key, load: running.at(-1), depth: depth + 1, finished: false, ...parts };
-  units.set(key, unit);
+// It lasts as long as the record that owns it. `parts` may have:
+//   source(), meta()   its text, and the members of its `import.meta`
+//   head               text for the line before the source, which stacks leave out
+//   record             if its imports are the user's
+function addUnit(key, owner, parts) {
+  const state = { load: running.at(-1), depth: depth + 1, finished: false, awaited: 0 };
+  const unit = { key, owner, ...state, dependencies: new Set(), ...parts };
+  register(unit);
   unit.load.push(unit);
   return unit;
+}
+
+function checkDepth() {
+  if (depth >= MAX_DEPTH) throw new RangeError(`Imports are nested more than ${MAX_DEPTH} deep`);
 }
 
 const fileUrl = (path) => `file://${encodeURI(path).replace(/[?#]/g, encodeURIComponent)}`;
@@ -53,7 +64,17 @@ function metaOf(record) {
   return { dirname, filename, require: createRequire(record), resolve, url };
 }
 
+// It is imported as a namespace, which has its value before any module of a cycle runs.
+function importMeta(unit) {
+  const { record } = unit;
+  const parts = { source: () => "", meta: () => metaOf(record), exportsMeta: true };
+  unit.metaKey = addUnit(uniqueName("computerd:meta"), record, parts).key;
+  unit.dependencies.add(units.get(unit.metaKey));
+  unit.head = `import * as ${META} from ${quote(unit.metaKey)};`;
+}
+
 function moduleUnit(record) {
+  checkDepth();
   const key = record.key ?? uniqueName(record.path);
   let compiled = false;
   function source() {
@@ -63,18 +84,23 @@ function moduleUnit(record) {
     const text = record.text.replace(/^#!/, "//");
     const globals = hasCells ? Object.getOwnPropertyNames(globalThis).sort().join(" ") : "";
     const worthReading = hasCells || /\b(import|from|require)\b/.test(text);
-    const prepared = worthReading ? host.native("modules.prepare", text, globals) : null;
+    const prepared = worthReading ? host.native("modules.prepare", text, globals, META) : null;
     remember(key, record, prepared?.shifts);
+    unit.keepsMeta = !prepared && /\bimport\s*[./]/.test(text);
     if (!prepared) return text;
-    record.unit.imports = Map.groupBy(prepared.imports, ([specifier]) => specifier);
+    if (prepared.text?.includes(META)) importMeta(unit);
+    unit.imports = Map.groupBy(prepared.imports, ([specifier]) => specifier);
     const trailer = `import { finish as $finish$ } from "${HOOKS}"; $finish$(${quote(key)});`;
     return `${prepared.text ?? text}\n;${trailer}`;
   }
-  function discard() {
-    record.failed = true;
-    retire(record);
+  function onUnload() {
+    // The engine's `import.meta` holds the record for good, so the record must hold little.
+    if (unit.keepsMeta) record.outcome = record.flagged = record.text = record.wasRequired = undefined;
+    record.failed ||= !record.wasRequired; // only what require() has already given can be given again
   }
-  return addUnit(key, { record, source, discard, meta: () => metaOf(record) });
+  const meta = () => (unit.keepsMeta ? metaOf(record) : {});
+  const unit = addUnit(key, record, { record, source, meta, onUnload });
+  return unit;
 }
 
 function badAttributes({ path }) {
@@ -92,6 +118,7 @@ function facadeUnit(record, wanted) {
   record.facades ??= new Map();
   const known = record.facades.get(signature);
   if (known && (known.finished || known.load === running.at(-1))) return known;
+  checkDepth();
 
   function values() {
     const exports = record.exports();
@@ -107,9 +134,12 @@ function facadeUnit(record, wanted) {
   }
   const exported = ["default", ...names].map((name, index) => `$${index} as ${quote(name)}`);
   const locals = exported.map((_, index) => `$${index}`);
-  const unit = addUnit(uniqueName(`computerd:${record.path}`), {
+  const unit = addUnit(uniqueName(`computerd:${record.path}`), record, {
     source: () => `const [${locals}] = import.meta.values(); export { ${exported} };`,
     meta: () => ({ values }),
+    onUnload() {
+      if (record.facades.get(signature) === unit) record.facades.delete(signature);
+    },
   });
   record.facades.set(signature, unit);
   return unit;
@@ -121,7 +151,8 @@ function unitOf(record, wanted) {
   if (record.unit.load !== running.at(-1) && running.includes(record.unit.load)) {
     // The engine cannot enter a module that it is in the middle of.
     const involved = [record, ...reachable(record.uses).map((link) => link.record)];
-    if (involved.some(({ unit }) => unit && !unit.finished && running.includes(unit.load))) {
+    const isUnderWay = ({ unit }) => unit && !unit.finished && running.includes(unit.load);
+    if (record.retired || involved.some(isUnderWay)) {
       const message = `Cannot require() ${record.path} while an import of it is under way`;
       throw nodeError(Error, "ERR_REQUIRE_CYCLE_MODULE", message);
     }
@@ -137,6 +168,14 @@ function withoutKeys(error) {
   return error;
 }
 
+function discard(unit) {
+  if (unit.exportsMeta) return; // it goes with its module, which may have finished
+  abandon(unit);
+  if (!unit.record) return;
+  unit.record.failed = true;
+  retire(unit.record);
+}
+
 // Loads and evaluates a record. Returns {unit, done, namespace}; the last is there once `done` has settled.
 // Throws whatever fails before the first top-level await.
 function run(record, unitFor = unitOf) {
@@ -145,9 +184,9 @@ function run(record, unitFor = unitOf) {
   const outcome = {};
   function end(succeeded) {
     receivers.delete(name);
-    for (const unit of load) {
+    for (const unit of load.splice(0)) {
       if (succeeded) unit.finished = true;
-      else if (!unit.finished) unit.discard?.();
+      else if (!unit.finished) discard(unit);
     }
   }
   receivers.set(name, (namespace) => (outcome.namespace = namespace));
@@ -156,6 +195,7 @@ function run(record, unitFor = unitOf) {
   running.push(load);
   try {
     outcome.unit = unitFor(record);
+    addUnit(name, record, { dependencies: new Set([outcome.unit]) });
     outcome.done = host.evalModule(
       `import { deliver } from "${HOOKS}"; import * as all from ${quote(outcome.unit.key)};` +
         `deliver(${quote(name)}, all);`,
@@ -163,6 +203,7 @@ function run(record, unitFor = unitOf) {
     );
   } catch (error) {
     end(false);
+    queueMicrotask(unloadUnwanted);
     throw withoutKeys(error);
   } finally {
     running.pop();
@@ -170,9 +211,13 @@ function run(record, unitFor = unitOf) {
   }
   const [state, reason] = host.promiseState(outcome.done);
   if (state !== "pending") end(state === "fulfilled");
+  function endLater(succeeded) {
+    end(succeeded);
+    unloadUnwanted();
+  }
   outcome.done.then(
-    () => end(true),
-    () => end(false),
+    () => endLater(true),
+    () => endLater(false),
   );
   if (state === "rejected") throw reason;
   return outcome;
@@ -193,13 +238,14 @@ function evaluateNow(record) {
     const message = `Cannot require() ${record.path}, which uses top-level await. Use import() instead`;
     throw nodeError(Error, "ERR_REQUIRE_ASYNC_MODULE", message);
   }
+  record.wasRequired = true;
   if ("module.exports" in namespace) return namespace["module.exports"];
   if (!("default" in namespace) || "__esModule" in namespace) return namespace;
   const from = quote(unit.key);
   const source = () =>
     `export * from ${from}; export { default } from ${from}; export const __esModule = true;`;
   record.flagged ??= run(record, () =>
-    addUnit(uniqueName("computerd:flagged"), { source, meta: () => ({}) }),
+    addUnit(uniqueName("computerd:flagged"), record, { source, dependencies: new Set([unit]) }),
   );
   return record.flagged.namespace;
 }
@@ -224,28 +270,49 @@ function resolveStatic(importer, specifier) {
   const allowed = ["", record.format === "json" && "type:json"];
   if (statements?.some(([, , attributes]) => !allowed.includes(attributes))) throw badAttributes(record);
   const listed = statements?.every(([, names]) => names !== null);
-  return unitOf(record, listed ? statements.flatMap(([, names]) => names) : undefined).key;
+  const unit = unitOf(record, listed ? statements.flatMap(([, names]) => names) : undefined);
+  importer.unit.dependencies.add(unit);
+  return unit.key;
 }
 
-function resolveDynamic({ directory, path }, specifier) {
-  const record = recordFor({ directory, path }, specifier);
-  if (record.format === "module") return start(record).unit.key;
-  const known = record.facades?.get(quote(allNames(record)));
-  return (known?.finished ? known : run(record).unit).key;
+// The engine reads the namespace in a job that it queues once `done` has settled.
+function keepUntilRead({ unit, done }) {
+  unit.awaited++;
+  function letGo() {
+    unit.awaited--;
+    unloadUnwanted();
+  }
+  const later = () => queueMicrotask(letGo);
+  done.then(later, later);
+  return unit.key;
+}
+
+function resolveDynamic(path, specifier) {
+  const record = recordFor(path === undefined ? CELL : { directory: directoryOf(path), path }, specifier);
+  if (record.format === "module") return keepUntilRead(start(record));
+  const names = allNames(record);
+  const known = record.facades?.get(quote(names));
+  return keepUntilRead(known?.finished ? { unit: known, done: Promise.resolve() } : run(record));
 }
 
 // The engine resolves import() from its job queue, so never during a load.
 function resolve(referrer, specifier) {
-  if (running.length === 0) return resolveDynamic(recordOf(referrer) ?? CELL, specifier);
-  if (specifier === HOOKS || !units.get(referrer)?.record) return specifier;
-  return resolveStatic(units.get(referrer).record, specifier);
+  if (running.length === 0) return resolveDynamic(pathOf(referrer), specifier);
+  const unit = units.get(referrer);
+  if (!unit?.record || specifier === HOOKS || specifier === unit.metaKey) return specifier;
+  return resolveStatic(unit.record, specifier);
 }
 
-module.exports = {
-  evaluate,
-  evaluateNow,
-  importSource,
-  resolve,
-  source: (key) => `\n${units.get(key).source()}`, // stacks leave out the first line
-  meta: (key) => units.get(key)?.meta() ?? {},
-};
+function source(key) {
+  const unit = units.get(key);
+  const text = unit.source();
+  return `${unit.head ?? ""}\n${text}`;
+}
+
+function fillMeta(key, meta) {
+  const unit = units.get(key);
+  Object.assign(meta, unit.meta?.());
+  if (unit.exportsMeta) host.modules.exportMeta();
+}
+
+module.exports = { evaluate, evaluateNow, importSource, resolve, source, fillMeta };

@@ -2,15 +2,18 @@
 //
 // A record is one instance of one version of a module. A link is a request with the record it led to.
 // When a link leads elsewhere or to other content, every record that relied on it is retired: it keeps
-// working for those who hold it, and the next request makes a new one.
+// working for those who hold it, and the next request makes a new one. Nothing that is current may hold
+// a retired record, or it would never be freed.
 
 const { builtinName, loadBuiltin, lackingBuiltin } = require("loader/builtins");
 const { CELL, cache } = require("loader/require");
+const { abandon, unloadUnwanted } = require("loader/units");
 
 const PATH = /^(\/|\.\.?(\/|$))/;
 const LINKS_PER_CALL = 1000;
 
-const records = new Map(); // the current one for each path and suffix
+const records = new Map(); // by path: the current one for each suffix, all of one stamp
+const deleted = new Set(); // records that left require.cache, and still hold their instance
 const links = new Map();
 let round = 0; // each link is checked at most once in a round
 let quietAt; // the count of calls when the last request ended, until the guest next waits
@@ -28,22 +31,24 @@ const FORMATS = {
   module: () => ({}),
 };
 
+const directoryOf = (path) =>
+  path.startsWith("/") ? path.slice(0, path.lastIndexOf("/")) || "/" : CELL.directory;
+
 // `answer` is what import.load gives, with `text` in place of `source`.
 function createRecord(answer) {
   const { path, format, stamp, suffix = "", text } = answer;
   const record = {
-    id: path + suffix,
     path,
     suffix,
     format,
     stamp,
     text: text?.replace(/^\uFEFF/, ""),
-    directory: path.startsWith("/") ? path.slice(0, path.lastIndexOf("/")) || "/" : CELL.directory,
-    found: new Map(), // by kind and specifier: an instance keeps the dependencies it once had
+    directory: directoryOf(path),
+    found: new Map(), // by require()'s specifier: an instance keeps the dependencies it once had
     uses: new Set(), // links
     reachedBy: new Set(), // links
     retired: false,
-    failed: false, // as an ES module: not even its holders may use it
+    failed: false, // not even its holders may use it
   };
   return Object.assign(record, FORMATS[format](record, answer));
 }
@@ -53,15 +58,21 @@ function retire(record) {
   for (const each of pending) {
     if (each.retired) continue;
     each.retired = true;
-    if (records.get(each.id) === each) records.delete(each.id);
+    const instances = records.get(each.path);
+    if (instances?.get(each.suffix) === each) instances.delete(each.suffix);
+    if (instances?.size === 0) records.delete(each.path);
     for (const link of each.reachedBy) for (const user of cut(link)) pending.add(user);
+    for (const link of each.uses) link.users.delete(each);
+    each.uses.clear();
+    each.units?.forEach(abandon);
   }
 }
 
 // Returns the records that relied on the link.
 function cut(link) {
   if (links.get(link.id) === link) links.delete(link.id);
-  return link.users;
+  link.record.reachedBy.delete(link);
+  return [...link.users];
 }
 
 // These links, and all that lie behind them, as far as `follow` allows.
@@ -82,6 +93,27 @@ function check(start) {
 }
 
 const evicted = (record) => record.module !== undefined && !(record.path in cache);
+const isUsable = (record) => !record.failed && !evicted(record);
+
+// It waits for the next request or microtask, as code may put the entry back.
+function onCacheDeletion(path) {
+  for (const record of records.get(path)?.values() ?? []) deleted.add(record);
+  queueMicrotask(() => {
+    freeDeleted();
+    unloadUnwanted();
+  });
+}
+
+// Retiring one that has users would make them load again, which deleting it does not do in Node.
+function freeDeleted() {
+  for (const record of deleted) {
+    if (record.module?.loaded === false) continue; // it deleted itself, and is still running
+    deleted.delete(record);
+    if (!evicted(record)) continue;
+    if (!record.units?.size) record.dropInstance();
+    if ([...record.reachedBy].every((link) => link.users.size === 0)) retire(record);
+  }
+}
 
 function ask(operation, request, importer) {
   try {
@@ -96,9 +128,11 @@ function ask(operation, request, importer) {
 }
 
 function currentRecord({ path, suffix = "", stamp }) {
-  const record = records.get(path + suffix);
+  const instances = records.get(path);
+  if (instances && instances.values().next().value.stamp !== stamp) instances.forEach(retire);
+  const record = instances?.get(suffix);
   if (!record) return undefined;
-  if (record.stamp === stamp && !evicted(record)) check(record.uses);
+  if (isUsable(record)) check(record.uses);
   else retire(record);
   return record.retired ? undefined : record;
 }
@@ -115,7 +149,7 @@ function fetchRecord(request, importer) {
       ...answer,
       text: answer.source && host.native("text.decodeUtf8", answer.source),
     });
-    records.set(record.id, record);
+    records.set(record.path, (records.get(record.path) ?? new Map()).set(record.suffix, record));
   }
   return record;
 }
@@ -134,12 +168,13 @@ function linkId([directory, specifier, kind]) {
 function follow(request, importer) {
   const id = linkId(request);
   const known = links.get(id);
-  if (known && evicted(known.record)) retire(known.record);
+  if (known && !isUsable(known.record)) retire(known.record);
   else if (known) check([known]);
   if (links.has(id)) return known;
   const link = { id, request, record: fetchRecord(request, importer), users: new Set(), checked: round };
   link.record.reachedBy.add(link);
   links.set(id, link);
+  unloadUnwanted(); // before the new instance runs, and needs the memory
   return link;
 }
 
@@ -155,17 +190,23 @@ function followLatest(request, importer) {
 // The record that `specifier` means to `importer`. A record that asks comes to depend on the answer.
 function find(importer, specifier, kind) {
   const request = [importer.directory, specifier, kind];
+  if (deleted.size > 0) freeDeleted();
   if (!importer.uses) return followLatest(request, importer).record;
-  const known = importer.found.get(`${kind} ${specifier}`);
-  if (known && !known.failed && !evicted(known)) return known;
+  const known = kind === "require" && importer.found.get(specifier);
+  if (known && isUsable(known)) return known;
   const link = follow(request, importer);
-  link.users.add(importer);
-  importer.uses.add(link);
-  importer.found.set(`${kind} ${specifier}`, link.record);
+  if (!importer.retired) {
+    link.users.add(importer);
+    importer.uses.add(link);
+  }
+  // The engine itself keeps what was imported.
+  if (kind === "require") importer.found.set(specifier, link.record);
   return link.record;
 }
 
 // The path alone; nothing is loaded.
 const locate = (directory, specifier, kind) => ask("resolve", [directory, specifier, kind]).path;
 
-module.exports = { createRecord, find, locate, reachable, retire, recordAt: (path) => records.get(path) };
+const recordAt = (path) => records.get(path)?.get("");
+
+module.exports = { createRecord, directoryOf, find, locate, onCacheDeletion, reachable, recordAt, retire };

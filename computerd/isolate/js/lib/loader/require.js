@@ -6,7 +6,13 @@ const { builtinName, loadBuiltin } = require("loader/builtins");
 const CELL = { directory: "/workspace" };
 
 // The `module` object of each CommonJS and JSON file, by path. Deleting one makes it load again.
-const cache = Object.create(null);
+const cache = new Proxy(Object.create(null), {
+  __proto__: null,
+  deleteProperty(entries, path) {
+    if (path in entries) require("loader/registry").onCacheDeletion(path);
+    return Reflect.deleteProperty(entries, path);
+  },
+});
 
 function checkSpecifier(specifier) {
   if (typeof specifier !== "string") throw require("errors").invalidArgType("id", "string", specifier);

@@ -1,26 +1,34 @@
-// The text behind each file name that can appear in a stack.
+// What is known of each file name that can appear in a stack. Nothing here holds an instance.
 
-const files = new Map();
+const texts = new Map(); // the latest for each path
+const shiftsByName = new Map(); // packed, as they are kept for every version: any may still be running
 let count = 0;
 
 // A name that no other version of the file has. Stacks leave out the suffix.
 const uniqueName = (path) => `${path}?${++count}`;
 
 // Each shift is [line, column, width]: text of that width was inserted, ending at that column.
-function remember(fileName, record, shifts) {
-  const file = { record, shifts };
-  files.set(fileName, file).set(record.path, file);
+function remember(fileName, { path, text }, shifts = []) {
+  texts.set(path, text);
+  if (shifts.length > 0) shiftsByName.set(fileName, Uint32Array.from(shifts.flat()));
 }
 
-const recordOf = (fileName) => files.get(fileName)?.record;
-const sourceOf = (fileName) => recordOf(fileName)?.text;
+// Undefined for a cell.
+function pathOf(fileName) {
+  const path = fileName.replace(/\?\d+$/, "");
+  return texts.has(path) ? path : undefined;
+}
 
 function originalColumn(fileName, line, column) {
+  const shifts = shiftsByName.get(fileName) ?? [];
   let original = column;
-  for (const [shifted, end, width] of files.get(fileName)?.shifts ?? []) {
-    if (shifted === line) original -= Math.min(width, Math.max(0, column - (end - width)));
+  for (let i = 0; i < shifts.length; i += 3) {
+    const [end, width] = [shifts[i + 1], shifts[i + 2]];
+    if (shifts[i] === line) original -= Math.min(width, Math.max(0, column - (end - width)));
   }
   return original;
 }
 
-module.exports = { uniqueName, remember, recordOf, lookups: { sourceOf, originalColumn } };
+const sourceOf = (fileName) => texts.get(pathOf(fileName));
+
+module.exports = { uniqueName, remember, pathOf, lookups: { sourceOf, originalColumn } };
