@@ -12,6 +12,7 @@ from computerd.protocol import control, plain, records, values
 from computerd.protocol.records import Cancelled, Dropped, Fired, Leftover, Reply
 
 MAX_RENDERED_CHARACTERS = control.MAX_RENDERED_BYTES // 10  # it is sent twice, at up to 4 bytes each
+LARGE_HEAP_BYTES = 6 << 20  # a smaller one cannot hold the HUGE_KEY_COUNT of js/core/values.js
 
 
 class Stalled(Exception):
@@ -168,9 +169,10 @@ class Driver:
 
     def _pack(self, value: Any) -> bytes:
         limit = self._max_value_bytes()
-        encoded = (
-            self._engine.call(self._guest.js.encodeResult, value, limit) if type(value) is Handle else [value]
-        )
+        encoded = [value]
+        if type(value) is Handle:
+            is_large = self._engine.used_bytes() > LARGE_HEAP_BYTES
+            encoded = self._engine.call(self._guest.js.encodeResult, value, limit, is_large)
         if encoded and not (type(encoded[0]) is str and plain.text_bytes(encoded[0]) > limit):
             packed = values.pack(prepared.read(encoded[0]))
             if len(packed) <= limit + records.MAX_HEADER_BYTES:

@@ -166,6 +166,7 @@ class Guest:
             "iteratorParts": engine.iterator_parts,
             "halves": large.halves,
             "mostKeys": large.most_keys,
+            "leastKeyBytes": large.least_key_bytes,
             "firstKeys": large.first_keys,
         }
         return {name: engine.entry_point(body) for name, body in copying.items()} | {

@@ -1,11 +1,15 @@
 """Reads a part of a large value, where JavaScript could only copy all of it. No guest code runs."""
 
+import bisect
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from computerd.isolate.engine import PLAIN_PROPERTY, Engine, Handle
 from computerd.isolate.placement import ENGINE_FILE, ffi
 
 _ROPE = -6
+_FIRST_INDEX_ATOM = 1 << 31
 _STRINGS, _SYMBOLS, _ONLY_ENUMERABLE = 1, 2, 16
 _IS_EXOTIC, _HAS_ITEMS = 1 << 3, 1 << 4  # an object's flags. Items are kept apart from its shape
 
@@ -42,17 +46,31 @@ class LargeValues:
         return int(found.shape.slots - found.shape.deleted_slots + items)
 
     def first_keys(self, holder: Handle, wanted: Handle) -> list[Any]:
-        """[keys in their usual order, how many there are], for {limit, symbols, hidden}. Not of a proxy."""
+        """[keys in their usual order, how many there are], for {limit, symbols, hidden}."""
         engine, context = self._engine, self._engine.context
         limit, symbols, hidden = (engine.get(wanted, name) for name in (b"limit", b"symbols", b"hidden"))
-        table, count = ffi.new("JSPropertyEnum **"), ffi.new("uint32_t *")
         flags = _STRINGS | (_SYMBOLS if symbols else 0) | (0 if hidden else _ONLY_ENUMERABLE)
+        keys = engine.keep(_c.JS_NewArray(context))
+        with self._key_table(holder, flags) as (entries, count):
+            for i in range(min(limit, count)):
+                key = _c.JS_AtomToValue(context, entries[i].atom)
+                _c.JS_DefinePropertyValueUint32(context, keys.value, i, key, PLAIN_PROPERTY)
+        return [keys, count]
+
+    def least_key_bytes(self, holder: Handle) -> int:
+        """A lower bound of its size as a result: a byte for each value, and the digits of its indices."""
+        with self._key_table(holder, _STRINGS | _ONLY_ENUMERABLE) as (entries, count):
+            indices = bisect.bisect(range(count), False, key=lambda i: entries[i].atom < _FIRST_INDEX_ATOM)
+        return count + indices + sum(max(indices - 10**digits, 0) for digits in range(1, 10))
+
+    @contextlib.contextmanager
+    def _key_table(self, holder: Handle, flags: int) -> Iterator[tuple[Any, int]]:
+        """It takes 8 bytes a key. Not of a proxy."""
+        context = self._engine.context
+        table, count = ffi.new("JSPropertyEnum **"), ffi.new("uint32_t *")
         if _c.JS_GetOwnPropertyNames(context, table, count, holder.value, flags) < 0:
-            engine.raise_thrown()
-        keys, entries = engine.keep(_c.JS_NewArray(context)), table[0]
-        for i in range(min(limit, count[0])):
-            _c.JS_DefinePropertyValueUint32(
-                context, keys.value, i, _c.JS_AtomToValue(context, entries[i].atom), PLAIN_PROPERTY
-            )
-        _c.JS_FreePropertyEnum(context, entries, count[0])
-        return [keys, count[0]]
+            self._engine.raise_thrown()
+        try:
+            yield table[0], count[0]
+        finally:
+            _c.JS_FreePropertyEnum(context, table[0], count[0])

@@ -68,7 +68,9 @@ def prepare(text: str, global_names: str, meta: str = "import.meta") -> dict[str
     mentions = _mentions(program, outline, global_names)
     if "let" in mentions:  # it misreads a `let` that ends a line
         return None
-    respelled, shifts = apply(text, [*_respellings(mentions, meta), *_meta_respellings(program, outline, meta)])
+    respelled, shifts = apply(
+        text, [*_respellings(mentions, meta), *_meta_respellings(program, outline, meta)]
+    )
     imports = list(_imports(program, text))
     return {"text": None if respelled == text else respelled, "shifts": shifts, "imports": imports}
 

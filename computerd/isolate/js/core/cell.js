@@ -12,6 +12,7 @@ const { hasOwn } = Object;
 const { isView } = ArrayBuffer;
 const MAX_RELATED = 5;
 const KEPT_END_LENGTH = 1 << 17; // of an error's long text. failures.py keeps less
+const MEASURED_OBJECTS = 32; // each costs a call to Python
 const RETURN = "\0return"; // the transform throws {[RETURN]: value} for a top-level `return`
 
 const show = (value) => require("inspect").inspect(value);
@@ -90,11 +91,11 @@ module.exports = {
   },
 
   // [prepared value], or [] if it cannot be cloned.
-  encodeResult(value, limit) {
+  encodeResult(value, limit, heapIsLarge) {
     try {
       const goesAsItIs = typeof value === "string" || (isView(value) && value instanceof Uint8Array);
       if (goesAsItIs && value.length > limit) return [];
-      return [prepare(value, RESULT, limit)];
+      return [prepare(value, RESULT, limit, heapIsLarge ? MEASURED_OBJECTS : 0)];
     } catch (error) {
       if (!(error instanceof Refusal)) host.reportUncaught(error, "Reading the cell's value threw");
       return [];

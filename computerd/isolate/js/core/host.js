@@ -57,6 +57,7 @@ Object.assign(host, {
   },
   iteratorParts: engine.iteratorParts,
   firstKeys,
+  mostKeys: engine.mostKeys,
   sliceOf,
   limits: { maxPayloadBytes: 0, maxLogBytes: 0 },
   evalScript: engine.evalScript,

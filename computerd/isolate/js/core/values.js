@@ -24,6 +24,7 @@ const TAG = "\0";
 const TAGS = [TAG];
 const MAX_DEPTH = 200;
 const BATCH = 1 << 16; // of `room`
+const HUGE_KEY_COUNT = 1 << 18; // driver.py knows which heaps are too small to hold such an object
 const MAX_SAFE = Number.MAX_SAFE_INTEGER;
 
 // The result of a cell keeps its types. Arguments of a call are normalized as JSON would. Those of
@@ -51,6 +52,7 @@ class Written {
   static textOf = (tree) => (Written.is(tree) ? tree.#text : stringify(tree));
 }
 
+const leastSize = (item) => (typeof item === "string" ? item.length || 1 : typeof item === "bigint" ? 1 : 8);
 const withoutBrackets = (tree) => apply(slice, stringify(tree), [1, -1]);
 const joined = (first, second) => (first === "" || second === "" ? first + second : first + "," + second);
 
@@ -60,12 +62,14 @@ function asBytes(value) {
   return value instanceof ArrayBuffer ? new Uint8Array(value) : undefined;
 }
 
-function encode(root, mode, limit) {
+// The first `checks` objects are measured before their keys are listed, which for millions takes much memory.
+function encode(root, mode, limit, checks) {
   const out = ["", false];
   const ancestors = [];
   const arraysHaveToJson = "toJSON" in ArrayPrototype;
   // A lower bound of the size. It also bounds this walk, which shared parts could make exponential.
   let room = limit;
+  let undefinedTag;
 
   function list(array) {
     if (arraysHaveToJson) setPrototypeOf(array, null);
@@ -93,7 +97,7 @@ function encode(root, mode, limit) {
         return value;
       case "undefined":
         room -= 8;
-        return mode === RESULT ? tagged("undefined", 0) : null;
+        return mode === RESULT ? (undefinedTag ??= tagged("undefined", 0)) : null;
       case "bigint": {
         if (mode === CALL) throw new Refusal("a BigInt");
         const digits = apply(bigintToString, value, [16]);
@@ -119,6 +123,9 @@ function encode(root, mode, limit) {
     if (prototype !== ObjectPrototype && prototype !== null) {
       const special = copySpecial(value, depth);
       if (special !== undefined) return special;
+    }
+    if (checks-- > 0 && engine.mostKeys(value) > HUGE_KEY_COUNT && engine.leastKeyBytes(value) > room) {
+      throw new Refusal("", true);
     }
     const names = keys(value);
     return apply(includes, names, TAGS) ? copyPairs(value, names, depth) : copyFields(value, names, depth);
@@ -184,16 +191,19 @@ function encode(root, mode, limit) {
 
   // The members of a Set, or the keys and values of a Map. They are listed first, as a getter could add more.
   function copyMembers(collection, isMap, depth) {
-    const items = [];
-    let least = 0;
-    function add(item) {
-      least += typeof item === "string" ? item.length || 1 : typeof item === "bigint" ? 1 : 8;
-      if (least > room) throw new Refusal("", true);
-      items[items.length] = item;
+    const forEach = isMap ? forEachEntry : forEachMember;
+    if (apply(isMap ? sizeOfMap : sizeOfSet, collection, []) > BATCH) {
+      let left = room;
+      apply(forEach, collection, [(item, key) => {
+        left -= leastSize(item) + (isMap ? leastSize(key) : 0);
+        if (left < 0) throw new Refusal("", true);
+      }]);
     }
-    if (apply(isMap ? sizeOfMap : sizeOfSet, collection, []) > room) throw new Refusal("", true);
-    if (isMap) apply(forEachEntry, collection, [(item, key) => (add(key), add(item))]);
-    else apply(forEachMember, collection, [add]);
+    const items = [];
+    apply(forEach, collection, [(item, key) => {
+      if (isMap) items[items.length] = key;
+      items[items.length] = item;
+    }]);
     return copyItems(items, depth);
   }
 
@@ -201,7 +211,10 @@ function encode(root, mode, limit) {
   function copySpecial(value, depth) {
     const bytes = asBytes(value);
     if (bytes !== undefined) {
-      if (mode === RESULT && bytes !== value && value.length !== undefined) return copyItems(value, depth);
+      if (mode === RESULT && bytes !== value && value.length !== undefined) {
+        if (value.length * leastSize(value[0]) > room) throw new Refusal("", true);
+        return copyItems(value, depth);
+      }
       room -= bytes.length;
       out[out.length] = bytes;
       return tagged("bytes", out.length - 1);
@@ -226,7 +239,7 @@ function encode(root, mode, limit) {
   return out;
 }
 
-function prepare(value, mode, limit) {
+function prepare(value, mode, limit, checks = 0) {
   switch (typeof value) {
     case "string":
     case "boolean":
@@ -240,7 +253,7 @@ function prepare(value, mode, limit) {
     case "undefined":
       if (mode !== RESULT) return null;
   }
-  return encode(value, mode, limit);
+  return encode(value, mode, limit, checks);
 }
 
 module.exports = { RESULT, CALL, NATIVE, Refusal, prepare };

@@ -176,6 +176,7 @@ const methods = {
   },
 
   toJSON() {
+    require("bounded-json").expectValues(this.length);
     return { type: "Buffer", data: Array.from(this) };
   },
 

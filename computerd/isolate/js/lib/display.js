@@ -27,8 +27,8 @@ const MIME_TYPE = /^(?:application|audio|image|text|video)\/[\w.+-]{1,100}$/;
 const MAX_UNASKED_JSON_SIZE = 1_000_000;
 const MAX_UNASKED_JSON_DEPTH = 100;
 const MAX_BUNDLE_TYPES = 14;
-// Text is sent twice, and a cell may display 10 MiB. A longer string could only be refused, so it is cut.
-const MAX_WHOLE_TEXT_LENGTH = 5 << 20;
+const MAX_DISPLAY_BYTES = 10 << 20; // for one cell, as in protocol/control.py
+const MAX_WHOLE_TEXT_LENGTH = MAX_DISPLAY_BYTES / 2; // it is sent twice. A longer string is cut
 const CUT_TEXT_LENGTH = 1_000_000;
 const MAX_BORROWED_TEXT_LENGTH = 100_000;
 
@@ -129,8 +129,16 @@ function plainTextOf(bundle) {
   return bundle[TEXT] ?? require("inspect/text").clip(readable[1], MAX_BORROWED_TEXT_LENGTH);
 }
 
+// Content that is too large is refused, and the rest of it need not be copied for that.
+function enoughToRefuse(content) {
+  if (content.length <= MAX_DISPLAY_BYTES) return content;
+  const end = MAX_DISPLAY_BYTES + 1;
+  return typeof content === "string" ? host.sliceOf(content, 0, end) : content.subarray(0, end);
+}
+
 function show(entries) {
-  const bundle = Object.fromEntries(entries.map(([type, value]) => [type, contentOf(value, type)]));
+  const contents = entries.map(([type, value]) => [type, enoughToRefuse(contentOf(value, type))]);
+  const bundle = Object.fromEntries(contents);
   bundle[TEXT] = plainTextOf(bundle);
   host.display(bundle[TEXT], bundle);
 }

@@ -12,11 +12,12 @@ function showPrimitive(value) {
   if (typeof value === "string") {
     return `'${value.length > MAX_QUOTED_LENGTH + 3 ? `${host.sliceOf(value, 0, MAX_QUOTED_LENGTH)}...` : value}'`;
   }
-  return typeof value === "bigint" ? `${value}n` : Object.is(value, -0) ? "-0" : String(value);
+  if (typeof value === "bigint") return `${require("big-digits").digitsOf(value)}n`;
+  return Object.is(value, -0) ? "-0" : String(value);
 }
 
 function show(value) {
-  if (Object(value) !== value) return showPrimitive(value);
+  if (typeof value === "string" || Object(value) !== value) return showPrimitive(value);
   return require("inspect").inspect(value, { depth: 0, maxArrayLength: 10, maxStringLength: 40 });
 }
 

@@ -1,6 +1,7 @@
 // util.format. Primitives are handled here, so that plain logging never loads `inspect`.
 
 const MAX_JSON_SIZE = 16_000_000;
+const MAX_CHARACTER_BYTES = 4;
 const MAX_JOINED_LENGTH = 100_000;
 
 const inspect = (value, options) => require("inspect").inspect(value, options);
@@ -11,7 +12,7 @@ function plain(value, options) {
   if (options !== undefined || type === "function" || (type === "object" && value !== null)) {
     return inspect(value, options);
   }
-  if (type === "bigint") return `${value}n`;
+  if (type === "bigint") return `${require("big-digits").digitsOf(value)}n`;
   return value === 0 && 1 / value < 0 ? "-0" : String(value);
 }
 
@@ -24,11 +25,14 @@ function hasOwnWayToText(object) {
   });
 }
 
-function asString(value, options) {
+function asString(value, options, maxLength) {
   if (typeof value === "function") return String(value);
   if (typeof value !== "object" || value === null)
     return plain(value, options && { ...options, colors: false });
   const isShortTypedArray = ArrayBuffer.isView(value) && value.length <= MAX_JOINED_LENGTH;
+  if (value instanceof Uint8Array && value.length > MAX_CHARACTER_BYTES * maxLength && hasOwnWayToText(value)) {
+    return String(value.subarray(0, MAX_CHARACTER_BYTES * maxLength)); // a Buffer
+  }
   if (isShortTypedArray || hasOwnWayToText(value)) return String(value);
   return inspect(value, { ...options, depth: 0, colors: false, compact: 3 });
 }
@@ -74,7 +78,8 @@ function formatList(values, options, maxLength = Infinity) {
     for (let at = template.indexOf("%"); at >= 0; at = template.indexOf("%", Math.max(at + 1, copied))) {
       const letter = template[at + 1];
       if (letter !== "%" && !(letter in SPECIFIERS && used < values.length)) continue;
-      text += template.slice(copied, at) + (letter === "%" ? "%" : SPECIFIERS[letter](values[used++], options));
+      text += template.slice(copied, at);
+      text += letter === "%" ? "%" : SPECIFIERS[letter](values[used++], options, maxLength);
       copied = at + 2;
     }
     text += host.sliceOf(whole, copied, whole.length);

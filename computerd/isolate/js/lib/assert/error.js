@@ -60,8 +60,8 @@ function diff(actualText, expectedText) {
 // The caller's own message, if there is one, takes the place of the first line.
 function unequalMessage(actual, expected, operator, message) {
   const [left, right] = [show(actual), show(expected)];
-  const byReference =
-    operator === "strictEqual" && Object(actual) === actual && Object(expected) === expected;
+  const { isObject } = require("inspect/reflect");
+  const byReference = operator === "strictEqual" && isObject(actual) && isObject(expected);
   const usualLead = byReference
     ? 'Expected "actual" to be reference-equal to "expected":'
     : `Expected values to be strictly ${operator === "strictEqual" ? "equal" : "deep-equal"}:`;
@@ -72,7 +72,7 @@ function unequalMessage(actual, expected, operator, message) {
       : "Values differ, though not in what is shown of them:";
     return `${message ?? reason}\n\n${clip(left, MAX_SHOWN_LENGTH)}\n`;
   }
-  const arePrimitives = Object(actual) !== actual && Object(expected) !== expected;
+  const arePrimitives = !isObject(actual) && !isObject(expected);
   if (arePrimitives && left.length + right.length <= MAX_INLINE_LENGTH)
     return `${lead}\n\n${left} !== ${right}\n`;
   return `${lead}\n+ actual - expected\n\n${diff(left, right)}`;

@@ -116,9 +116,9 @@ class Printer {
     return this.options.numericSeparator ? withSeparators(text) : text;
   }
 
-  // Finding the digits takes quadratic time, and is charged that way.
+  // Finding the digits takes more than linear time, and is charged that way.
   bigInt(value) {
-    const digits = `${value}`;
+    const digits = require("big-digits").digitsOf(value);
     const text = this.token(`${this.digits(digits)}n`, "bigint");
     this.budget.room -= Math.floor(digits.length ** 2 / 2000);
     return text;

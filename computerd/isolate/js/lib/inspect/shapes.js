@@ -14,6 +14,7 @@ const { TYPED_ARRAY, lookUp, slot } = reflect;
 // Finding an array's named properties means listing all its indices, so longer arrays show none.
 const MAX_LISTED_LENGTH = 10_000;
 const MAX_HOLE_SCAN = 64;
+const MIN_LISTED_INDICES = 2048;
 
 // "Map(2) ", "Foo [tag] " or "[Object: null prototype] ".
 function label({ name, tag }, kind, size = "") {
@@ -42,12 +43,14 @@ function namedKeys(printer, object, length) {
   return keys.slice(reflect.countIndices(keys));
 }
 
-// The first index at or after `from` that holds something, or the array's length.
-function skipHoles(printer, array, from) {
+// The first index at or after `from` that holds something, or the array's length. At most `passed` lie before it.
+function skipHoles(printer, array, from, passed) {
   const scanEnd = Math.min(array.length, from + MAX_HOLE_SCAN);
   for (let i = from; i < scanEnd; i++) if (Object.hasOwn(array, i)) return i;
   if (scanEnd === array.length) return scanEnd;
-  const keys = printer.keysOf(array, Math.min(printer.options.maxArrayLength, printer.room));
+  let limit = MIN_LISTED_INDICES;
+  while (limit <= passed) limit *= 8; // in few steps, as each goes through the whole array
+  const keys = printer.keysOf(array, limit);
   let [low, high] = [0, keys.length];
   while (low < high) {
     const middle = (low + high) >>> 1;
@@ -66,7 +69,7 @@ function arrayItems(printer, array, length) {
       items.push(printer.propertyValue(array, property, 2));
       index++;
     } else {
-      const next = Math.max(skipHoles(printer, array, index), index + 1);
+      const next = Math.max(skipHoles(printer, array, index, items.length), index + 1);
       items.push(printer.token(`<${plural(next - index, "empty item")}>`, "undefined"));
       index = next;
     }
