@@ -62,7 +62,7 @@ class Driver:
                 value = self._value_of(engine.call(self._guest.js.awaitValue, value))
         except Thrown as error:
             value = self._value_of(engine.call(self._guest.js.recover, error.value))
-        if cell.declares and guest.version > 1:
+        if cell.declares and guest.version > 1:  # runtime 1 keeps what a declaration replaced
             engine.call(guest.js.forgetReplaced)
         return self._finish(value)
 

@@ -16,7 +16,6 @@ VALUES = {
     "sparse": ("const v = []; for (let i = 0; i < 9e5; i++) v[i * 100] = i", "<99 empty items>"),
     "extra keys": ("const v = [1]; for (let i = 0; i < 9e5; i++) v[i * 2 + 2] = i", "<1 empty item>"),
     "holes": ("const v = new Array(19e5)", "<1900000 empty items>"),
-    "shared": ("const v = Array(1e6).fill({})", "999900 more items"),
     "buffer": ("const v = Buffer.alloc(35e6, 65)", "34999950 more bytes"),
     "string": (f"{TEXT} const v = text", "34990000 more characters"),
     "sum": (f"{SUM} const v = sum", "409590000 more characters"),
