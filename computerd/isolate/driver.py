@@ -3,6 +3,7 @@
 from typing import Any
 
 from computerd.isolate import engine as quickjs
+from computerd.isolate import runtimes
 from computerd.isolate import values as prepared
 from computerd.isolate.compiler import Compiled, CompiledImport, file_name
 from computerd.isolate.engine import Handle, Thrown, undefined
@@ -62,7 +63,7 @@ class Driver:
                 value = self._value_of(engine.call(self._guest.js.awaitValue, value))
         except Thrown as error:
             value = self._value_of(engine.call(self._guest.js.recover, error.value))
-        if cell.declares and guest.version > 1:  # runtime 1 keeps what a declaration replaced
+        if cell.declares and not runtimes.differences(guest.version).keeps_replaced:
             engine.call(guest.js.forgetReplaced)
         return self._finish(value)
 

@@ -18,23 +18,26 @@ class Differences:
     """How Python treats one runtime."""
 
     transform: int = 1  # the edition of `transform/` and `compiler.py`. Bytecode is good within one
+    keeps_replaced: bool = False  # it has no `forgetReplaced`, to drop what a cell's declarations hid
     # What a later runtime does better, by a pattern for the errors that it may explain.
     mended: dict[str, str] = field(default_factory=dict)
 
 
 DIFFERENCES = {
     1: Differences(
+        keeps_replaced=True,
         mended={
             "^The cell ran out of memory": (
                 "frees the old instances of edited modules, and describes a large value in little memory"
             )
-        }
+        },
     ),
 }
+_NONE = Differences()
 
 
 def differences(version: int) -> Differences:
-    return DIFFERENCES.get(version, Differences())
+    return DIFFERENCES.get(version, _NONE)
 
 
 def working_sources() -> Sources:
