@@ -122,6 +122,15 @@ def heap(megabytes: int) -> str:
     """
 
 
+PARSED_CSV = """
+    var rows = Array.from({ length: 520_000 }, (_, id) => `${id},shop${id % 50},${id % 991}.5,payment ${id}`)
+      .join("\\n")
+      .split("\\n")
+      .map((line) => line.split(","))
+      .map(([id, shop, amount, memo]) => ({ id: Number(id), shop, amount: Number(amount), memo }));
+    """
+
+
 def history(cells: int) -> list[str]:
     """Each cell adds a global and 1 to `x`."""
     return [f'globalThis.v{n} = {{ id: {n}, tags: ["a", "b"] }}; x += 1' for n in range(cells)]

@@ -156,6 +156,15 @@ growth(
     _with(sessions.cold_resume, [], programs.heap(150)),
     ours("build_150mb", 50),
 )
+growth(
+    "parse_150mb", "A cell that parses CSV into a 150 MB heap", _with(sessions.first_run, programs.PARSED_CSV)
+)
+growth(
+    "resume_csv",
+    "Cold resume of that heap",
+    _with(sessions.cold_resume, [], programs.PARSED_CSV),
+    ours("parse_150mb", 50),
+)
 
 more("exec", "`exec` of a module in a fresh isolate", sessions.exec_module, cloudflare("exec_journaled"))
 more("fork", "Fork of a warm tip after seconds of history, and one eval", sessions.warm_fork)

@@ -50,6 +50,7 @@ class Heap:
         self._at = Progress()  # of the isolate
         self._checkpoint: asyncio.Task[Isolate] | None = None
         self._checkpoint_at = Progress()  # without one, only its seconds count: those that an image saves
+        self._writer: asyncio.Task[Isolate] | None = None  # the fork for the latest image
         self._catching_up: asyncio.Task[None] | None = None
         self._wary_until = 0
         self._resting = False  # and due for a checkpoint
@@ -240,7 +241,8 @@ class Heap:
 
     def _write_image(self, isolate: Isolate | None, occasion: Occasion) -> None:
         if isolate and self._is_kept and self._images.are_due(self._at, occasion):
-            self._images.save(self._at, self._runtime, self._pool.fork(isolate, parked=True), self.epoch)
+            self._writer = self._pool.fork(isolate, parked=True)
+            self._images.save(self._at, self._runtime, self._writer, self.epoch)
 
     def on_long_pause(self) -> None:
         self._write_image(self._idle_isolate(), Occasion.PAUSE)
@@ -257,6 +259,9 @@ class Heap:
             elif self._checkpoint:
                 source, self._checkpoint = self._checkpoint, None
             self._images.save(at, self._runtime, source, self.epoch)
+        elif isolate and self._writer and not self._writer.done():  # it has yet to fork
+            self.isolate = None
+            self._writer.add_done_callback(lambda _: isolate.kill())
         self.drop()
 
     async def branch_from(self, origin: "Heap", cells: int) -> None:

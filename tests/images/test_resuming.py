@@ -1,5 +1,6 @@
 """A session comes back from an image, and anything wrong with the image costs only a replay."""
 
+import asyncio
 import io
 import os
 import random
@@ -32,6 +33,20 @@ async def test_it_comes_back_without_its_history(start_daemon, how):
         assert value == [drawn, 1]
         assert replayed_from is None or (how == "killed at work" and replayed_from > 1)
     assert_no_fault(daemon)
+
+
+async def test_an_image_that_has_only_just_been_ordered_survives_a_stop(start_daemon):
+    daemon = start_daemon()
+    async with daemon.connect() as client:
+        await client.workspace("w").repl().eval("let n = 1")
+        # A large heap is slow to fork, and so long a cell is followed by an image at once.
+        busy = "for (const end = Date.now() + 2500; Date.now() < end; ) for (let i = 1e4; i--; );"
+        running = client.workspace("w").repl().eval(f"const rows = new Uint8Array(2e7).fill(1); {busy}")
+        result, _ = await asyncio.gather(running, client.stop())
+        assert result.error is None
+    assert daemon.process.wait(30) == 0
+    async with daemon.start().connect() as client:
+        assert await resumed(client.workspace("w").repl(), "n") == (1, None)
 
 
 async def test_only_the_cells_since_are_replayed(start_daemon):
