@@ -48,7 +48,7 @@ $(BIN)/pip:
 	@"$(NEED_PYTHON)" -m venv .venv $(ASIDE)
 
 # Isolates cannot write bytecode, so each would compile anew what it imports on first use.
-.venv/.has-run: pyproject.toml | $(BIN)/pip
+.venv/.has-run: pyproject.toml $(wildcard npm/*/package.json) | $(BIN)/pip
 	@echo "Installing computerd into .venv" >&2
 	@$(BIN)/python $(PIP_INSTALL) --editable . $(ASIDE)
 	@$(BIN)/python -m compileall -q computerd $(ASIDE)

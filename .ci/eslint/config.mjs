@@ -7,7 +7,7 @@ const readonly = (...names) => Object.fromEntries(names.map((name) => [name, "re
 const ENGINE_GLOBALS = readonly("atob", "btoa", "DOMException", "InternalError", "queueMicrotask");
 
 export default [
-  { ignores: ["**/.venv/", "build/", "dist/"] },
+  { ignores: ["**/.venv/", "build/", "dist/", "computerd/isolate/bundles/"] },
   js.configs.recommended,
   {
     linterOptions: { reportUnusedDisableDirectives: "error" },

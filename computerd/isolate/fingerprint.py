@@ -10,7 +10,16 @@ from pathlib import Path
 from computerd.isolate import runtimes
 from computerd.protocol import records
 
-LIBRARIES = "quickjs-ng", "tree-sitter-javascript", "ada-url", "icu4py", "tzdata", "webencodings", "zlib-ng"
+LIBRARIES = (
+    "quickjs-ng",
+    "tree-sitter-javascript",
+    "ada-url",
+    "brotli",
+    "icu4py",
+    "tzdata",
+    "webencodings",
+    "zlib-ng",
+)
 
 
 def describe(

@@ -36,7 +36,8 @@ class Runner:
         self.guest = guest = Guest(output, boot, region)
         self._driver = Driver(guest)
         sources = runtimes.all_sources()
-        guest.compile(sources)
+        bundles = runtimes.bundles()
+        guest.compile({version: files | bundles for version, files in sources.items()})
         self.runtimes = fingerprint.describe(sources, libm.fingerprint(guest.engine), boot.settings)
         self._new_heaps: dict[int, image.Copy] = {}
         for version in sources:

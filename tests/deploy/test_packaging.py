@@ -28,7 +28,17 @@ const fs = require("fs");
 fs.writeFileSync("a", new URL("http://x/42").pathname);
 fs.readFileSync("a") + 1
 """
-SHIPPED = ("computerd", "schemas", "deploy", "Makefile", "pyproject.toml", "README.md", ".gitignore")
+SHIPPED = (
+    "computerd",
+    "schemas",
+    "npm",
+    "hatch_build.py",
+    "deploy",
+    "Makefile",
+    "pyproject.toml",
+    "README.md",
+    ".gitignore",
+)
 
 
 def run(*command, cwd, env=None):

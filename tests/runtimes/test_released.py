@@ -18,6 +18,7 @@ PINNED_LIBRARIES = {
     "quickjs-ng==0.18.0.2",
     "tree-sitter-javascript==0.25.0",
     "ada-url==4.0.0",
+    "brotli==1.2.1",
     "icu4py==1.2.0",
     "tzdata==2026.6",
     "webencodings==0.6.1",

@@ -44,6 +44,11 @@ def working_sources() -> Sources:
     return {path.relative_to(JS).as_posix(): path.read_text("utf-8") for path in sorted(JS.rglob("*.js"))}
 
 
+def bundles() -> Sources:
+    """The npm libraries, by the names under which any runtime may require them. See hatch_build.py."""
+    return {f"npm/{path.name}": path.read_text("utf-8") for path in (FOLDER.parent / "bundles").glob("*.js")}
+
+
 def frozen_sources() -> dict[int, Sources]:
     frozen = {}
     for version in sorted(int(path.stem) for path in FOLDER.glob("*.zip")):

@@ -26,8 +26,19 @@ const LAZY_GLOBALS = {
   Headers: ["http/headers", "Headers"],
   Request: ["http/request", "Request"],
   Response: ["http/response", "Response"],
+  FormData: ["http/form-data", "FormData"],
   fetch: ["http/fetch", "fetch"],
+  CryptoKey: ["crypto/web-keys", "CryptoKey"],
 };
+for (const name of [
+  ...["ReadableStream", "ReadableStreamDefaultReader", "ReadableStreamBYOBReader", "ReadableStreamBYOBRequest"],
+  ...["ReadableStreamDefaultController", "ReadableByteStreamController"],
+  ...["WritableStream", "WritableStreamDefaultWriter", "WritableStreamDefaultController"],
+  ...["TransformStream", "TransformStreamDefaultController", "ByteLengthQueuingStrategy", "CountQueuingStrategy"],
+  ...["TextEncoderStream", "TextDecoderStream", "CompressionStream", "DecompressionStream"],
+]) {
+  LAZY_GLOBALS[name] = ["stream/web", name];
+}
 
 // Node's name: library.
 host.builtinModules = { __proto__: null, "path/posix": "path" };
@@ -46,7 +57,12 @@ for (const name of [
   "perf_hooks",
   "process",
   "querystring",
+  "readline",
+  "readline/promises",
   "stream",
+  "stream/consumers",
+  "stream/promises",
+  "stream/web",
   "string_decoder",
   "timers",
   "timers/promises",
