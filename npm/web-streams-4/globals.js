@@ -1,0 +1,2 @@
+// A cell may have declared its own AbortController.
+export { AbortController } from "abort";
