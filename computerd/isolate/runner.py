@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import msgspec
 
-from computerd.isolate import failures, fingerprint, image, libm, runtimes
+from computerd.isolate import failures, fingerprint, image, libm, runtimes, typescript
 from computerd.isolate.compiler import compile_cell, file_name
 from computerd.isolate.diagnose import upgrades
 from computerd.isolate.driver import Driver, Stalled
@@ -37,6 +37,7 @@ class Runner:
         self._driver = Driver(guest)
         sources = runtimes.all_sources()
         bundles = runtimes.bundles()
+        typescript.prepare(bundles.pop(typescript.BUNDLE), region.base)
         guest.compile({version: files | bundles for version, files in sources.items()})
         self.runtimes = fingerprint.describe(sources, libm.fingerprint(guest.engine), boot.settings)
         self._new_heaps: dict[int, image.Copy] = {}
