@@ -7,6 +7,7 @@ One execution serves a live run and a replay. It asks a `Tape` for everything th
 from collections.abc import Callable
 from typing import NoReturn, Protocol, TypeVar
 
+from computerd.isolate.late_answers import Fetch
 from computerd.isolate.timers import Timers
 from computerd.protocol import describe, records
 from computerd.protocol.records import Called, Cancelled, Dropped, Effect, Fired, Leftover, Reply
@@ -45,12 +46,13 @@ class Tape(Protocol):
 class Player:
     """Replays cells one after another. A mismatch goes to `diverge`, which never returns."""
 
-    def __init__(self, diverge: Callable[[str], NoReturn]) -> None:
+    def __init__(self, diverge: Callable[[str], NoReturn], fetch: Fetch = lambda _: {}) -> None:
         self._diverge = diverge
+        self._fetch = fetch
         self.unanswered: set[int] = set()
         self.runs: dict[int, Run] = {}
         self._effects: list[Effect] = []
-        self._payloads: dict[int, bytes] | None = None
+        self._payloads: dict[int, bytes] = {}
         self._position = self._at = self._calls = 0
         self._place = ""
         self._stepped = False
@@ -60,7 +62,7 @@ class Player:
         self._position = position
         self._place = "the timers after cell" if cell.is_tick else "cell"
         self._at = self._calls = 0
-        self._payloads = cell.payloads
+        self._payloads = cell.payloads or {}
         self._stepped = False
         try:
             self._effects = records.decode_effects(cell.effects) if cell.effects else []
@@ -138,9 +140,11 @@ class Player:
         if reply.seq not in awaited:
             self._unexpected(happened, self._at - 1)
         if not reply.packed and not reply.error:
-            if not self._payloads or reply.seq not in self._payloads:
+            if reply.seq not in self._payloads:
+                self._payloads |= self._fetch(reply.seq)
+            if reply.seq not in self._payloads:
                 self._unexpected("no stored answer for it", self._at - 1)
-            reply.packed = self._payloads.pop(reply.seq)
+            reply = Reply(reply.seq, self._payloads.pop(reply.seq))  # the effects must not keep it
         self.unanswered.remove(reply.seq)
         return reply
 

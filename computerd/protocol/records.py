@@ -22,7 +22,10 @@ MAX_LISTED_ACTIONS = 1000  # with an outcome
 CANCEL = "cancel"  # the target of a Call that aborts the call with its `seq`, and has no reply
 HEAP_IS_UNTOUCHED = "The session's variables are as they were before this cell."
 FETCH = "fetch.request"
-_FILE_READS = "readFile", "stat", "exists", "access", "realpath", "readlink", "readdir", "glob"
+_FILE_READS = (
+    "readFile", "stat", "exists", "access", "realpath", "readlink", "readdir", "glob",
+    "open", "read", "fstat",
+)  # fmt: skip
 _READS = frozenset(
     [*(f"fs.{name}" for name in _FILE_READS), "import.resolve", "import.load", "import.changed"]
 )
