@@ -1,4 +1,4 @@
-"""QuickJS through its C API. Only module_table.py and large_values.py also touch the engine.
+"""QuickJS through its C API. Only module_realm.py, module_table.py and large_values.py also touch it.
 
 Values cross by copy: undefined and null are None, a Uint8Array is bytes, an array is a list. Any
 other object crosses as a `Handle`, which keeps it alive for as long as Python refers to it.
@@ -98,7 +98,7 @@ class Engine:
         self._length = _ffi.new("int64_t *")
         self._job_context = _ffi.new("void **")
         self._callbacks: list[Any] = []
-        self._hooks: list[Callable[[], object]] = []
+        self._hooks: list[Callable[[Any], object]] = []
         self._class_names: dict[int, str] = {}
         self._owner = _Owner(None)
         self.make_error: Callable[[GuestError], Any] = str
@@ -117,7 +117,7 @@ class Engine:
         self._owner = _Owner(self._context)
         _c.JS_SetMaxStackSize(self._runtime, STACK_BYTES)
         for install in self._hooks:
-            install()
+            install(self._runtime)
         example = self.evaluate("new Uint8Array", "", keep=True)
         self._bytes_class = _c.JS_GetClassID(example.value)
         # The API hides the object that holds top-level `let`. It follows the global object.
@@ -144,10 +144,6 @@ class Engine:
     @property
     def context(self) -> Any:
         return self._context
-
-    @property
-    def module_list(self) -> Any:
-        return _ffi.addressof(self._scopes, "modules")
 
     def handle_at(self, identity: int) -> Handle:
         return self.borrow((identity, _OBJECT))
@@ -181,9 +177,12 @@ class Engine:
     # Running code
 
     def evaluate(self, source: str, name: str, flags: int = SCRIPT, *, keep: bool = False) -> Any:
+        result = self.evaluate_in(self._context, source, name, flags)
+        return result if keep else self._copy(result.value)
+
+    def evaluate_in(self, context: Any, source: str, name: str, flags: int) -> Handle:
         text = source.encode(errors="surrogatepass")
-        result = _c.JS_Eval(self._context, text, len(text), name.encode(errors="surrogatepass"), flags)
-        return self.keep(result) if keep else self._take(result)
+        return self.keep(_c.JS_Eval(context, text, len(text), name.encode(errors="surrogatepass"), flags))
 
     def compile(self, source: str, name: str, flags: int = SCRIPT) -> bytes:
         function = self.evaluate(source, name, flags | COMPILE_ONLY, keep=True)
@@ -206,7 +205,7 @@ class Engine:
         for value in made:
             if type(value) is not tuple:
                 _c.JS_FreeValue(self._context, value)
-        return self._take(result)
+        return self.take(result)
 
     def run_jobs(self, on_error: Callable[[Any], None]) -> None:
         """Run microtasks until none is left."""
@@ -251,7 +250,7 @@ class Engine:
         class_id = _c.JS_GetClassID(holder.value)
         if class_id not in self._class_names:
             atom = _c.JS_GetClassName(self._runtime, class_id)
-            self._class_names[class_id] = self._take(_c.JS_AtomToString(self._context, atom))
+            self._class_names[class_id] = self.take(_c.JS_AtomToString(self._context, atom))
             _c.JS_FreeAtom(self._context, atom)
         return self._class_names[class_id]
 
@@ -294,9 +293,9 @@ class Engine:
             try:
                 return make(body(*[read(args[i]) for i in range(count)]))
             except (GuestError, Thrown) as error:
-                return self._throw(error)
+                return self.throw(error)
 
-        return self._callback("JSCFunction", entry)
+        return self.callback("JSCFunction", entry)
 
     def function(self, entry_point: Any) -> Handle:
         return self.keep(_c.JS_NewCFunction2(self._context, entry_point, b"", 0, 0, 0))
@@ -307,43 +306,19 @@ class Engine:
         def entry(_context: Any, promise: Any, _reason: Any, handled: bool, _opaque: Any) -> None:
             on_change(self.borrow(promise), handled)
 
-        hook = self._callback("JSTrackRejection", entry)
-        self._hooks.append(lambda: _c.JS_SetHostPromiseRejectionTracker(self._runtime, hook, _ffi.NULL))
+        hook = self.callback("JSTrackRejection", entry)
+        self.at_start(lambda runtime: _c.JS_SetHostPromiseRejectionTracker(runtime, hook, _ffi.NULL))
 
-    def load_modules_with(self, loader: Callable[[], tuple[Handle, Handle, Handle]]) -> None:
-        """In heaps that start from now on. `loader` gives the functions to resolve, read and fill in meta."""
+    def at_start(self, install: Callable[[Any], object]) -> None:
+        """It is given the runtime of each heap that starts from now on."""
+        self._hooks.append(install)
 
-        def text(pointer: Any) -> str:
-            return bytes(_ffi.string(pointer)).decode(errors="surrogatepass")  # type: ignore[arg-type]
-
-        def normalize(_context: Any, referrer: Any, specifier: Any, _opaque: Any) -> Any:
-            try:
-                key = self.call(loader()[0], text(referrer), text(specifier))
-            except Thrown as error:
-                self._throw(error)
-                return _ffi.NULL
-            return _c.js_strdup(self._context, key.encode(errors="surrogatepass"))
-
-        def load(_context: Any, name: Any, _opaque: Any) -> Any:
-            key, (_, source, fill_meta) = text(name), loader()
-            try:
-                module = self.evaluate(self.call(source, key), key, MODULE | COMPILE_ONLY, keep=True)
-                definition = _ffi.cast("void *", module.identity)
-                self.call(fill_meta, key, self.keep(_c.JS_GetImportMeta(self._context, definition)))
-            except Thrown as error:
-                self._throw(error)
-                return _ffi.NULL
-            return definition
-
-        hooks = self._callback("JSNormalize", normalize), self._callback("JSLoad", load)
-        self._hooks.append(lambda: _c.JS_SetModuleLoaderFunc(self._runtime, *hooks, _ffi.NULL))
-
-    def _callback(self, signature: str, entry: Callable[..., Any]) -> Any:
+    def callback(self, signature: str, entry: Callable[..., Any]) -> Any:
         pointer = _ffi.callback(signature, entry, onerror=lambda _type, error, _trace: self._on_fault(error))
         self._callbacks.append(pointer)
         return pointer
 
-    def _throw(self, error: GuestError | Thrown) -> Any:
+    def throw(self, error: GuestError | Thrown) -> Any:
         try:
             value = error.value if isinstance(error, Thrown) else self.make_error(error)
         except Thrown as overflow:
@@ -351,7 +326,7 @@ class Engine:
         _c.JS_Throw(self._context, self._make(value))
         return _EXCEPTION_VALUE
 
-    # Conversion. `_take` and `keep` consume a reference; `_copy` and `borrow` do not.
+    # Conversion. `take` and `keep` consume a reference; `_copy` and `borrow` do not.
 
     def raise_thrown(self) -> NoReturn:
         raise Thrown(Handle(self._owner, _c.JS_GetException(self._context)))
@@ -364,7 +339,7 @@ class Engine:
     def borrow(self, value: Any) -> Handle:
         return Handle(self._owner, _c.JS_DupValue(self._context, value))
 
-    def _take(self, value: Any) -> Any:
+    def take(self, value: Any) -> Any:
         tag = value.tag
         if tag == _UNDEFINED:
             return None
@@ -380,7 +355,7 @@ class Engine:
         tag = value.tag
         if tag == _UNDEFINED:
             return undefined
-        return Handle(self._owner, value) if tag == _OBJECT else self._take(value)
+        return Handle(self._owner, value) if tag == _OBJECT else self.take(value)
 
     def _copy(self, value: Any) -> Any:
         tag = value.tag
@@ -405,7 +380,7 @@ class Engine:
         if tag == _OBJECT and _c.JS_IsArray(value):
             _c.JS_GetLength(self._context, value, self._length)
             return [
-                self._take(_c.JS_GetPropertyUint32(self._context, value, i)) for i in range(self._length[0])
+                self.take(_c.JS_GetPropertyUint32(self._context, value, i)) for i in range(self._length[0])
             ]
         if tag == _OBJECT and _c.JS_GetClassID(value) == self._bytes_class:
             start = _c.JS_GetUint8Array(self._context, self._size, value)

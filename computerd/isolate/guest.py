@@ -17,6 +17,7 @@ from computerd.isolate.diagnose import upgrades
 from computerd.isolate.engine import Engine, Handle, Thrown, undefined
 from computerd.isolate.large_values import LargeValues
 from computerd.isolate.memory import MemoryLimit
+from computerd.isolate.module_realm import ModuleRealm
 from computerd.isolate.module_table import ModuleTable
 from computerd.isolate.natives import modules
 from computerd.isolate.natives.text import decodeUtf8
@@ -37,6 +38,7 @@ class State(records.Record):
     version: int
     layout: Layout
     roots: quickjs.Roots
+    module_realm: int
     entries: dict[str, int]
     timers: Timers
     cancelled_timers: list[int]
@@ -72,10 +74,11 @@ class Guest:
 
         self.engine = engine = Engine(region, self.on_fault)
         self.memory = MemoryLimit(engine, boot.max_heap_bytes, self._out_of_memory)
+        self.realm = ModuleRealm(engine)
         self._entry_points = self._make_entry_points()
         engine.make_error = self.make_error
         engine.track_rejections(self._on_rejection)
-        engine.load_modules_with(lambda: (self.js.resolveModule, self.js.moduleSource, self.js.fillMeta))
+        self.realm.load_modules_with(lambda: (self.js.resolveModule, self.js.moduleSource, self.js.fillMeta))
 
     def compile(self, runtimes: dict[int, Sources]) -> None:
         """Every isolate shares this bytecode with the zygote, and loads only what it uses."""
@@ -84,7 +87,7 @@ class Guest:
         listing = "Object.getOwnPropertyNames(globalThis).filter((name) => name !== 'undefined').join()"
         intrinsics = engine.evaluate(listing, "").replace("eval,", "")
         head = f'(({{{intrinsics}}}) => function (require, module, exports, host, engine) {{"use strict"; '
-        ModuleTable(engine).check_layout()
+        ModuleTable(engine, self.realm).check_layout()
         LargeValues(engine).check_layout()
 
         @functools.cache
@@ -106,6 +109,7 @@ class Guest:
         """Replace the heap with a new one of that runtime. Only the zygote does, before it runs anything."""
         engine, self.version = self.engine, version
         engine.start()
+        self.realm.address = 0
         functions = {name: engine.function(each) for name, each in self._entry_points.items()}
         entries = engine.call(self._library("core/boot"), functions | {"lexicalScope": engine.lexical_scope})
         names = engine.call(engine.evaluate("Object.keys", ""), entries)
@@ -116,7 +120,7 @@ class Guest:
         engine.collect_at(engine.live_bytes() + FIRST_COLLECTION_BYTES)
 
     def state(self) -> bytes:
-        heap = self.version, self.region.layout(), self.engine.roots(), self._entries
+        heap = self.version, self.region.layout(), self.engine.roots(), self.realm.address, self._entries
         return records.encode(State(*heap, self.timers, self.cancelled_timers, self.settings, self.replaying))
 
     def restore(self, encoded: bytes, fill_region: Callable[[], None]) -> None:
@@ -125,6 +129,7 @@ class Guest:
         self.region.adopt(state.layout)
         fill_region()
         self.engine.resume(state.roots)
+        self.realm.address = state.module_realm
         self.js = SimpleNamespace(**{name: self.engine.handle_at(at) for name, at in state.entries.items()})
         self.version, self._entries, self.timers = state.version, state.entries, state.timers
         self.cancelled_timers, self.settings = state.cancelled_timers, state.settings
@@ -133,7 +138,7 @@ class Guest:
 
     def _make_entry_points(self) -> dict[str, Any]:
         engine = self.engine
-        table, large = ModuleTable(engine), LargeValues(engine)
+        table, large = ModuleTable(engine, self.realm), LargeValues(engine)
         copying: dict[str, Callable[..., object]] = {
             "library": self._library,
             "native": self._native,
@@ -151,8 +156,10 @@ class Guest:
             "outOfMemory": self._out_of_memory,
             "nullThrown": lambda: None,  # runtime 1 calls it
             "restoreScopes": self.restore_scopes,
-            "evalScript": lambda source, name: engine.evaluate(source, name, keep=True),
-            "evalModule": lambda source, name: engine.evaluate(source, name, quickjs.MODULE, keep=True),
+            "evalScript": lambda source, name: self._evaluate(source, name, quickjs.SCRIPT),
+            "evalModule": lambda source, name: self._evaluate(source, name, quickjs.MODULE),
+            "settleModules": table.settle,
+            "importedNames": table.imported_names,
             "modulesInProgress": table.in_progress,
             "moduleNamespaces": table.namespaces,
             "exportMeta": table.export_meta,
@@ -175,6 +182,7 @@ class Guest:
 
     def prepare(self, tape: Tape, settings: records.Settings, *, replaying: bool) -> None:
         self.tape = tape
+        self.realm.forget_last_error()
         if replaying != self.replaying:
             self.replaying = self.memory.replaying = replaying
             self.engine.call(self.js.setReplaying, replaying)
@@ -195,6 +203,10 @@ class Guest:
     def make_error(self, error: GuestError) -> Handle:
         made: Handle = self.engine.call(self.js.makeError, error.message, error.name, error.code, error.path)
         return made
+
+    def _evaluate(self, source: str, name: str, flags: int) -> Handle:
+        context = self.engine.context if self.version == 1 else self.realm.context
+        return self.engine.evaluate_in(context, source, name, flags)
 
     def _library(self, name: str) -> Handle:
         libraries = self._libraries[self.version]

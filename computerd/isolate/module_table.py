@@ -7,27 +7,27 @@ modules and pending jobs point to it without being counted. js/lib/loader/units.
 from typing import Any
 
 from computerd.isolate.engine import MODULE, Engine, Handle
+from computerd.isolate.module_realm import ModuleRealm, references
 from computerd.isolate.placement import ENGINE_FILE, ffi
 
 _UNLINKED, _LINKING, _LINKED, _EVALUATING, _AWAITING, _EVALUATED = range(6)
 _LOCAL_EXPORT = 0
 _OBJECT, _UNDEFINED = -1, (0, 3)
 _VALUES = "attributes", "exports_object", "function", "promise", "resolve", "reject", "exception"
-_LINK_OFFSET = ffi.offsetof("JSModuleDef", "link")
 
 _c: Any = ffi.dlopen(ENGINE_FILE)
 
 
 class ModuleTable:
-    """A key may name several modules, if it was imported with other attributes, or none if it failed."""
-
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, realm: ModuleRealm) -> None:
         self._engine = engine
+        self._realm = realm
+        self._named = realm.named
 
     def check_layout(self) -> None:
         """It leaves a module in the heap."""
         source = "export const a = 7; export default 8; globalThis.meta = import.meta"
-        promise = self._engine.evaluate(source, "probe", MODULE)
+        promise = self._engine.evaluate_in(self._realm.context, source, "probe", MODULE)
         meta = self._engine.get(self._engine.global_object, b"meta")
         found = [
             (each.status, each.promise.u, each.meta.u, each.exports.count)
@@ -35,21 +35,56 @@ class ModuleTable:
         ]
         if found == [(_EVALUATED, promise.identity, meta.identity, 2)]:
             variable = _entries(self._named(["probe"])[0][1].exports, "JSExportEntry")[1].variable
-            if (variable.value.u & 0xFF, _references(variable)[0]) == (8, 2):
+            if (variable.value.u & 0xFF, references(variable)[0]) == (8, 2):
                 return
         raise RuntimeError("this build of QuickJS lays out its modules in an unknown way")
 
     def in_progress(self, keys: list[str]) -> list[str]:
         return [key for key, each in self._named(keys) if each.status in (_LINKING, _EVALUATING, _AWAITING)]
 
+    def settle(self, keys: list[str]) -> dict[str, str]:
+        """Of those that have begun to run: whether each is "running", "awaiting", "done" or "failed".
+
+        The engine leaves a module that had to wait for another marked as waiting, even once it has run. All
+        that imported it later would wait for ever. So this also takes that mark away.
+        """
+        states = {}
+        for key, module in self._named(keys):
+            if module.status == _EVALUATING:
+                states[key] = "running"
+            elif module.status > _EVALUATING:
+                root = ffi.cast("JSModuleDef *", module.cycle_root)
+                if module.status == _EVALUATED and not module.has_exception:
+                    module.is_async = False
+                if module.has_exception or root.has_exception:
+                    states[key] = "failed"
+                else:
+                    states[key] = "done" if module.status == root.status == _EVALUATED else "awaiting"
+        return states
+
+    def imported_names(self, key: str, specifier: str) -> list[str] | None:
+        """What a module that is being loaded takes from `specifier`. None if it takes everything."""
+        context, [(_, module)] = self._engine.context, self._named([key])
+        atom = _c.JS_NewAtom(context, specifier.encode(errors="surrogatepass"))
+        requests = {
+            i for i, each in enumerate(_entries(module.requests, "JSRequestEntry")) if each.name == atom
+        }
+        _c.JS_FreeAtom(context, atom)
+        atoms = [each.name for each in _entries(module.imports, "JSImportEntry") if each.request in requests]
+        for each in _entries(module.exports, "JSExportEntry"):
+            if each.kind != _LOCAL_EXPORT and each.index in requests:
+                atoms.append(each.local_name)
+        names = [self._engine.take(_c.JS_AtomToString(context, each)) for each in atoms]
+        return None if "*" in names or requests.intersection(_entries(module.stars, "int")) else names
+
     def namespaces(self, keys: list[str]) -> list[Handle]:
         """Those that code may have seen."""
         values = [each.exports_object for _, each in self._named(keys) if each.status >= _LINKED]
         return [self._engine.handle_at(value.u) for value in values if value.tag == _OBJECT]
 
-    def export_meta(self) -> None:
-        """Make `import * as` of the module that was just compiled give its `import.meta`."""
-        module = _module_at(self._engine.module_list.previous)
+    def export_meta(self, key: str) -> None:
+        """Make `import * as` of this module give its `import.meta`."""
+        [(_, module)] = self._named([key])
         module.exports_object = _c.JS_DupValue(self._engine.context, module.meta)
 
     def unload(self, keys: list[str], keeping_meta: list[str]) -> None:
@@ -61,19 +96,6 @@ class ModuleTable:
                 _c.JS_FreeAtom(self._engine.context, module.name)
                 module.name = 0
                 _unlink(module.link)
-
-    def _named(self, keys: list[str]) -> list[tuple[str, Any]]:
-        context, head = self._engine.context, self._engine.module_list
-        atoms = {_c.JS_NewAtom(context, key.encode(errors="surrogatepass")): key for key in keys}
-        found, link = [], head.next
-        while link != head:
-            module = _module_at(link)
-            if module.name in atoms:
-                found.append((atoms[module.name], module))
-            link = link.next
-        for atom in atoms:
-            _c.JS_FreeAtom(context, atom)
-        return found
 
     def _empty(self, module: Any) -> None:
         """As the engine's js_free_module_def does."""
@@ -100,26 +122,17 @@ class ModuleTable:
 
     def _release(self, variable: Any) -> None:
         """As the engine's free_var_ref does. A module's variables are never on the stack."""
-        references = _references(variable)
-        references[0] -= 1
-        if not references[0]:
+        count = references(variable)
+        count[0] -= 1
+        if not count[0]:
             self._clear(variable, "value")
             _unlink(variable.link)
             _c.js_free(self._engine.context, variable)
 
 
-def _module_at(link: Any) -> Any:
-    return ffi.cast("JSModuleDef *", ffi.cast("char *", link) - _LINK_OFFSET)
-
-
 def _entries(array: Any, kind: str) -> list[Any]:
     items = ffi.cast(f"{kind} *", array.items)
     return [items[i] for i in range(array.count)]
-
-
-def _references(block: Any) -> Any:
-    """The count is in the allocator's header, just before the block."""
-    return ffi.cast("int *", block) - 1
 
 
 def _unlink(link: Any) -> None:

@@ -13,14 +13,18 @@ typedef struct { int64_t u; int64_t tag; } JSValue;
 typedef struct { JSValue collection; int kind; void *record; } JSMapIteratorData;
 typedef JSValue JSCFunction(void *, JSValue, int, JSValue *);
 typedef char *JSNormalize(void *, const char *, const char *, void *);
-typedef void *JSLoad(void *, const char *, void *);
+typedef void *JSLoad(void *, const char *, void *, JSValue);
 typedef void JSTrackRejection(void *, JSValue, JSValue, bool, void *);
 typedef struct { uintptr_t calloc, malloc, free, realloc, usable_size; } JSMallocFunctions;
 typedef struct { JSMallocFunctions allocator; size_t blocks; size_t used_bytes; } JSRuntime;  // how it starts
 typedef struct JSLink { struct JSLink *previous; struct JSLink *next; } JSLink;
-typedef struct { JSValue variables; JSValue lexicals; double time_origin; uint64_t unused[2]; JSLink modules; } JSScopes;  // within a context
+typedef struct { JSValue variables; JSValue lexicals; double time_origin; uint64_t seeds[2]; JSLink modules; } JSScopes;  // within a context
 
-// The engine's private structures, or how they start. module_table.py and large_values.py check them.
+// The engine's private structures, or how they start. The files that use them check them.
+typedef struct {
+    JSLink link; void *runtime; JSLink siblings; uint64_t flags; void *shapes[5]; JSValue *prototypes;
+    JSValue intrinsics[15], last_frames, more_intrinsics[9]; JSScopes scopes; void *compilers[2];
+} JSContext;
 typedef struct { void *items; int count; int size; } JSEntries;
 typedef struct { JSLink link; uint8_t flags[4]; JSValue *place; JSValue value; } JSVarRef;
 typedef struct { uint32_t name; void *module; JSValue attributes; } JSRequestEntry;
@@ -42,13 +46,17 @@ typedef struct { bool is_enumerable; uint32_t atom; } JSPropertyEnum;
 const char *JS_GetVersion(void);
 JSRuntime *JS_NewRuntime2(JSMallocFunctions *, void *);
 void *JS_NewContext(void *);
+JSContext *JS_NewContextRaw(void *);
+bool JS_IsRegisteredClass(void *, uint32_t);
+JSValue JS_GetClassProto(void *, uint32_t);
+void JS_SetClassProto(void *, uint32_t, JSValue);
 void JS_SetMaxStackSize(void *, size_t);
 void JS_UpdateStackTop(void *);
 size_t JS_GetGCThreshold(void *);
 void JS_SetGCThreshold(void *, size_t);
 void JS_RunGC(void *);
 void JS_ComputeMemoryUsage(void *, int64_t *);
-void JS_SetModuleLoaderFunc(void *, JSNormalize *, JSLoad *, void *);
+void JS_SetModuleLoaderFunc2(void *, JSNormalize *, JSLoad *, void *, void *);
 void JS_SetHostPromiseRejectionTracker(void *, JSTrackRejection *, void *);
 
 JSValue JS_Eval(void *, const char *, size_t, const char *, int);

@@ -21,6 +21,27 @@ async def test_a_cells_names_do_not_reach_modules(head, declared_first, write, j
     assert await js("uses()") == [1, "function", True, "undefined", "undefined", "local"]
 
 
+async def test_commonjs_calls_are_plain_calls(write, js):
+    await write(
+        {
+            "calls.cjs": """globalThis.receiver = function () { 'use strict'; return typeof this };
+                module.exports = (done) => [receiver(), receiver`a`, receiver?.(), done?.(1) ?? 'none']"""
+        }
+    )
+    assert await js("require('./calls.cjs')()") == ["undefined", "undefined", "undefined", "none"]
+
+
+@pytest.mark.parametrize("head", ["export default ", "module.exports = "])
+async def test_a_module_shares_the_language_with_cells_and_none_of_their_names(head, write, js):
+    made = (
+        "[[], {}, /a/, () => {}, (async () => {})(), (function () { try { mine } catch (e) { return e } })()]"
+    )
+    await write({"makes.js": f"{head}() => {made}"})
+    await js("import make from './makes.js'; const mine = 1")
+    kinds = "[Array, Object, RegExp, Function, Promise, ReferenceError]"
+    assert await js(f"make().map((each, i) => each.constructor === {kinds}[i])") == [True] * 6
+
+
 async def test_an_implicit_global_does_not_overwrite_a_cells_name(write, js):
     await write({"sloppy.js": "total = 5; module.exports = total"})
     assert await js("let total = 1; [require('./sloppy'), total]") == [5, 1]

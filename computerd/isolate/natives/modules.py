@@ -1,7 +1,7 @@
-"""Reads an ES module before the engine does: what it imports, and where it uses a global.
+"""Reads an ES module before the engine does, to respell `import.meta` and some of its free names.
 
-A cell's top-level names are global lexical bindings, which every module would see. So a module's free
-`URL` is respelled `globalThis.URL`, which means the same unless a cell has declared that name.
+In runtime 1, every module would see a cell's top-level names. So there a module's free `URL` is respelled
+`globalThis.URL`, which means the same unless a cell has declared that name.
 """
 
 import re
@@ -31,6 +31,7 @@ _PROBED = frozenset(
     {"window", "document", "navigator", "location", "define", "module", "exports", "browser", "chrome"}
     | {"importScripts", "Deno", "Bun"}
 )
+_REQUIRE = re.compile(rb"(?<![\w$])(?:require|let(?=[ \t]*[\r\n/]))(?![\w$])")
 _NEVER_RESPELLED = frozenset({"undefined", "NaN", "Infinity", "eval", "globalThis"})
 
 _NAMES = frozenset({"identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern"})
@@ -53,19 +54,28 @@ _PATTERNS = {
 }
 
 
+def respell(text: str, meta: str) -> dict[str, Any] | None:
+    """{text, shifts} with `import.meta` as `meta` and a free `require` as its member. None if unreadable."""
+    program, outline = _parse(text)
+    mentions = _mentions(program, outline, _REQUIRE)
+    if program.has_error or "let" in mentions:
+        return None
+    respelled, shifts = apply(
+        text, [*_respellings(mentions, meta), *_meta_respellings(program, outline, meta)]
+    )
+    return {"text": respelled, "shifts": shifts}
+
+
 def prepare(text: str, global_names: str, meta: str = "import.meta") -> dict[str, Any] | None:
     """{text, shifts, imports}, or None if tree-sitter cannot read the module.
 
     `global_names` are separated by spaces. Each import is [specifier, names or None for all, attributes].
     `import.meta` is respelled as `meta`.
     """
-    # One byte for each character, so that the tree's offsets are the text's.
-    outline = re.sub(r"[^\x01-\x7f]", lambda each: " " if each[0].isspace() else "_", text).encode()
-    outline = _RESERVED_LABEL.sub(lambda word: word[0].upper(), outline)
-    program = _PARSER.parse(outline).root_node
+    program, outline = _parse(text)
     if program.has_error:
         return None
-    mentions = _mentions(program, outline, global_names)
+    mentions = _mentions(program, outline, _any_of(global_names))
     if "let" in mentions:  # it misreads a `let` that ends a line
         return None
     respelled, shifts = apply(
@@ -73,6 +83,13 @@ def prepare(text: str, global_names: str, meta: str = "import.meta") -> dict[str
     )
     imports = list(_imports(program, text))
     return {"text": None if respelled == text else respelled, "shifts": shifts, "imports": imports}
+
+
+def _parse(text: str) -> tuple[Node, bytes]:
+    # One byte for each character, so that the tree's offsets are the text's.
+    outline = re.sub(r"[^\x01-\x7f]", lambda each: " " if each[0].isspace() else "_", text).encode()
+    outline = _RESERVED_LABEL.sub(lambda word: word[0].upper(), outline)
+    return _PARSER.parse(outline).root_node, outline
 
 
 def _imports(program: Node, text: str) -> Iterator[tuple[str, list[str] | None, str]]:
@@ -106,9 +123,9 @@ def _any_of(global_names: str) -> re.Pattern[bytes]:
     return re.compile(rf"(?<![\w$])(?:{choices})(?![\w$])".encode())
 
 
-def _mentions(program: Node, outline: bytes, global_names: str) -> dict[str, list[Node]]:
+def _mentions(program: Node, outline: bytes, names: re.Pattern[bytes]) -> dict[str, list[Node]]:
     mentions = defaultdict(list)
-    for match in _any_of(global_names).finditer(outline):
+    for match in names.finditer(outline):
         node = program.descendant_for_byte_range(*match.span())
         if node is not None and node.type in _NAMES and node.byte_range == match.span():
             mentions[match[0].decode()].append(node)

@@ -21,7 +21,7 @@ module.exports = {
   namespaceOf,
   importSource: (text, name) => modules().importSource(text, name),
   resolve: (referrer, specifier) => modules().resolve(referrer, specifier),
-  source: (key) => modules().source(key),
+  source: (key, attributes) => modules().source(key, attributes),
   fillMeta: (key, meta) => modules().fillMeta(key, meta),
   ...require("loader/sources").lookups,
 };

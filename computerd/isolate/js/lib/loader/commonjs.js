@@ -3,16 +3,7 @@
 const { cache, createRequire } = require("loader/require");
 const { remember, uniqueName } = require("loader/sources");
 
-// A cell's top-level names are global lexical bindings. The two `with`s answer before those are reached.
-const HEAD =
-  "(function () { with (arguments[0]) with (arguments[1]) return ((undefined) => " +
-  "function (exports, require, module, __filename, __dirname) {";
-const TAIL = "\n})(); })";
-
-const hiddenNames = new Proxy(Object.create(null), {
-  has: (_, name) => host.userNames().includes(name),
-  set: (_, name, value) => Reflect.set(globalThis, name, value),
-});
+const HEAD = "(function (exports, require, module, __filename, __dirname) {\n"; // stacks leave out the first line
 
 const MODULE_SYNTAX = new RegExp(
   [
@@ -88,9 +79,8 @@ function instantiate(record, run) {
 
 function compile(record) {
   const fileName = uniqueName(record.path);
-  remember(fileName, record, [[1, HEAD.length + 1, HEAD.length]]);
-  const script = `\n${HEAD}${record.text.replace(/^#!/, "//")}${TAIL}`; // stacks leave out the first line
-  const body = host.evalScript(script, fileName)(hiddenNames, globalThis);
+  remember(fileName, record);
+  const body = host.evalScript(`${HEAD}${record.text.replace(/^#!/, "//")}\n})`, fileName);
   return instantiate(record, (module) => {
     const { exports, filename, path } = module;
     Reflect.apply(body, exports, [exports, module.require, module, filename, path]);

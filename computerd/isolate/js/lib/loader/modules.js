@@ -3,16 +3,18 @@
 // The engine keeps a module under its key, failures included, and after a failed load its modules may point
 // at freed ones. So every load starts in `run`, and no key that a failed load left is used again.
 
+const table = require("core/module-table");
 const { builtinName, exportNames, loadBuiltin } = require("loader/builtins");
 const { CELL, createRequire } = require("loader/require");
-const { createRecord, directoryOf, find, locate, reachable, retire } = require("loader/registry");
+const { createRecord, directoryOf, find, locate, reachable } = require("loader/registry");
 const { pathOf, remember, uniqueName } = require("loader/sources");
-const { abandon, register, running, units, unloadUnwanted } = require("loader/units");
+const { areDone, discard, register, running, settle, units, unloadUnwanted } = require("loader/units");
 
 const HOOKS = "computerd:hooks";
 // Code finds `import.meta` through the engine's module, which would then have to stay. So it is respelled
 // as a variable, of the same width.
 const META = "import$meta";
+const MAY_NEED_META = /\bimport\s*[./]|(?<![\w$'"`]|[^.]\.)require(?![\w$]| +(?!in)[a-z])/;
 // The engine loads imports recursively through Python, whose stack is short. A load within a load takes more.
 const MAX_DEPTH = 300;
 const DEPTH_OF_A_LOAD = 5;
@@ -22,15 +24,9 @@ const nodeError = (...args) => require("errors").nodeError(...args);
 const builtinRecords = new Map();
 const receivers = new Map(); // of namespaces, by the name of the module that started the load
 let depth = 0; // of the module whose imports are being loaded
-let hasCells = true; // the script runner has none, so nothing can shadow a global
 
-const hooks = {
-  finish(key) {
-    if (units.has(key)) units.get(key).finished = true; // it may have awaited while its cycle failed
-  },
-  deliver: (name, namespace) => receivers.get(name)(namespace),
-};
-units.set(HOOKS, { source: () => "export const { finish, deliver } = import.meta;", meta: () => hooks });
+const deliver = (name, namespace) => receivers.get(name)(namespace);
+units.set(HOOKS, { source: () => "export const { deliver } = import.meta;", meta: () => ({ deliver }) });
 
 // It lasts as long as the record that owns it. `parts` may have:
 //   source(), meta()   its text, and the members of its `import.meta`
@@ -76,22 +72,13 @@ function importMeta(unit) {
 function moduleUnit(record) {
   checkDepth();
   const key = record.key ?? uniqueName(record.path);
-  let compiled = false;
   function source() {
-    // The engine asks again for a module that is imported with other attributes.
-    if (compiled) throw badAttributes(record);
-    compiled = true;
     const text = record.text.replace(/^#!/, "//");
-    const globals = hasCells ? Object.getOwnPropertyNames(globalThis).sort().join(" ") : "";
-    const worthReading = hasCells || /\b(import|from|require)\b/.test(text);
-    const prepared = worthReading ? host.native("modules.prepare", text, globals, META) : null;
-    remember(key, record, prepared?.shifts);
-    unit.keepsMeta = !prepared && /\bimport\s*[./]/.test(text);
-    if (!prepared) return text;
-    if (prepared.text?.includes(META)) importMeta(unit);
-    unit.imports = Map.groupBy(prepared.imports, ([specifier]) => specifier);
-    const trailer = `import { finish as $finish$ } from "${HOOKS}"; $finish$(${quote(key)});`;
-    return `${prepared.text ?? text}\n;${trailer}`;
+    const respelled = MAY_NEED_META.test(text) ? host.native("modules.respell", text, META) : undefined;
+    remember(key, record, respelled?.shifts);
+    unit.keepsMeta = respelled === null && /\bimport\s*[./]/.test(text);
+    if (respelled?.text.includes(META)) importMeta(unit);
+    return respelled?.text ?? text;
   }
   function onUnload() {
     // The engine's `import.meta` holds the record for good, so the record must hold little.
@@ -103,9 +90,11 @@ function moduleUnit(record) {
   return unit;
 }
 
-function badAttributes({ path }) {
+function checkAttributes({ path, format }, attributes) {
+  const isAllowed = ([name, value]) => name === "type" && value === "json" && format === "json";
+  if (Object.entries(attributes).every(isAllowed)) return;
   const message = `Cannot import ${path}: the only import attribute is { type: "json" }, for a JSON file`;
-  return nodeError(TypeError, "ERR_IMPORT_ATTRIBUTE_UNSUPPORTED", message);
+  throw nodeError(TypeError, "ERR_IMPORT_ATTRIBUTE_UNSUPPORTED", message);
 }
 
 // To learn all of its names, a CommonJS module has to run at once.
@@ -151,8 +140,8 @@ function unitOf(record, wanted) {
   if (record.unit.load !== running.at(-1) && running.includes(record.unit.load)) {
     // The engine cannot enter a module that it is in the middle of.
     const involved = [record, ...reachable(record.uses).map((link) => link.record)];
-    const isUnderWay = ({ unit }) => unit && !unit.finished && running.includes(unit.load);
-    if (record.retired || involved.some(isUnderWay)) {
+    const underWay = involved.map(({ unit }) => unit).filter((unit) => unit && running.includes(unit.load));
+    if (record.retired || !areDone(underWay)) {
       const message = `Cannot require() ${record.path} while an import of it is under way`;
       throw nodeError(Error, "ERR_REQUIRE_CYCLE_MODULE", message);
     }
@@ -168,27 +157,19 @@ function withoutKeys(error) {
   return error;
 }
 
-function discard(unit) {
-  if (unit.exportsMeta) return; // it goes with its module, which may have finished
-  abandon(unit);
-  if (!unit.record) return;
-  unit.record.failed = true;
-  retire(unit.record);
-}
+const afterLoad = (name) => () => {
+  receivers.delete(name);
+  settle();
+  unloadUnwanted();
+};
 
 // Loads and evaluates a record. Returns {unit, done, namespace}; the last is there once `done` has settled.
 // Throws whatever fails before the first top-level await.
 function run(record, unitFor = unitOf) {
+  settle();
   const load = [];
   const name = uniqueName("computerd:import");
   const outcome = {};
-  function end(succeeded) {
-    receivers.delete(name);
-    for (const unit of load.splice(0)) {
-      if (succeeded) unit.finished = true;
-      else if (!unit.finished) discard(unit);
-    }
-  }
   receivers.set(name, (namespace) => (outcome.namespace = namespace));
   const outerDepth = depth;
   if (running.length > 0) depth += DEPTH_OF_A_LOAD;
@@ -202,7 +183,8 @@ function run(record, unitFor = unitOf) {
       name,
     );
   } catch (error) {
-    end(false);
+    receivers.delete(name);
+    for (const unit of load.splice(0)) if (!unit.finished) discard(unit);
     queueMicrotask(unloadUnwanted);
     throw withoutKeys(error);
   } finally {
@@ -210,15 +192,11 @@ function run(record, unitFor = unitOf) {
     depth = outerDepth;
   }
   const [state, reason] = host.promiseState(outcome.done);
-  if (state !== "pending") end(state === "fulfilled");
-  function endLater(succeeded) {
-    end(succeeded);
-    unloadUnwanted();
-  }
-  outcome.done.then(
-    () => endLater(true),
-    () => endLater(false),
-  );
+  if (state === "fulfilled") for (const unit of load.splice(0)) unit.finished = true;
+  else settle(load.splice(0));
+  if (state !== "pending") receivers.delete(name);
+  const end = afterLoad(name);
+  outcome.done.then(end, end);
   if (state === "rejected") throw reason;
   return outcome;
 }
@@ -251,7 +229,6 @@ function evaluateNow(record) {
 }
 
 function importSource(text, name) {
-  hasCells = false;
   return evaluate(Object.assign(createRecord({ path: name, format: "module", text }), { key: name }));
 }
 
@@ -266,11 +243,8 @@ function recordFor(importer, specifier) {
 function resolveStatic(importer, specifier) {
   depth = importer.unit.depth;
   const record = recordFor(importer, specifier);
-  const statements = importer.unit.imports?.get(specifier);
-  const allowed = ["", record.format === "json" && "type:json"];
-  if (statements?.some(([, , attributes]) => !allowed.includes(attributes))) throw badAttributes(record);
-  const listed = statements?.every(([, names]) => names !== null);
-  const unit = unitOf(record, listed ? statements.flatMap(([, names]) => names) : undefined);
+  const wanted = record.format === "module" ? null : table.importedNames(importer.unit.key, specifier);
+  const unit = unitOf(record, wanted ?? undefined);
   importer.unit.dependencies.add(unit);
   return unit.key;
 }
@@ -303,16 +277,20 @@ function resolve(referrer, specifier) {
   return resolveStatic(unit.record, specifier);
 }
 
-function source(key) {
+// Null if the engine has it already: it asks again for each context, and each set of attributes.
+function source(key, attributes) {
   const unit = units.get(key);
+  if (attributes) checkAttributes(unit.owner, attributes);
+  if (unit.isCompiled) return null;
   const text = unit.source();
+  unit.isCompiled = true;
   return `${unit.head ?? ""}\n${text}`;
 }
 
 function fillMeta(key, meta) {
   const unit = units.get(key);
   Object.assign(meta, unit.meta?.());
-  if (unit.exportsMeta) host.modules.exportMeta();
+  if (unit.exportsMeta) table.exportMeta(key);
 }
 
 module.exports = { evaluate, evaluateNow, importSource, resolve, source, fillMeta };

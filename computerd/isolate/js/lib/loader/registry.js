@@ -6,8 +6,9 @@
 // a retired record, or it would never be freed.
 
 const { builtinName, loadBuiltin, lackingBuiltin } = require("loader/builtins");
+const { declareFor } = require("loader/file-globals");
 const { CELL, cache } = require("loader/require");
-const { abandon, unloadUnwanted } = require("loader/units");
+const { abandon, settle, unloadUnwanted } = require("loader/units");
 
 const PATH = /^(\/|\.\.?(\/|$))/;
 const LINKS_PER_CALL = 1000;
@@ -50,6 +51,7 @@ function createRecord(answer) {
     retired: false,
     failed: false, // not even its holders may use it
   };
+  if (text && format !== "json") declareFor(text);
   return Object.assign(record, FORMATS[format](record, answer));
 }
 
@@ -182,6 +184,7 @@ function follow(request, importer) {
 function followLatest(request, importer) {
   if (quietAt === undefined) queueMicrotask(() => (quietAt = undefined));
   if (quietAt !== host.callsMade()) round++;
+  settle();
   const link = follow(request, importer);
   quietAt = host.callsMade();
   return link;

@@ -1,5 +1,6 @@
 // What is known of each file name that can appear in a stack. Nothing here holds an instance.
 
+const MADE = "<anonymous>?";
 const texts = new Map(); // the latest for each path
 const shiftsByName = new Map(); // packed, as they are kept for every version: any may still be running
 let count = 0;
@@ -13,8 +14,12 @@ function remember(fileName, { path, text }, shifts = []) {
   if (shifts.length > 0) shiftsByName.set(fileName, Uint32Array.from(shifts.flat()));
 }
 
-// Undefined for a cell.
+// The file name of a function that the code at `path` made from text.
+const madeBy = (path) => MADE + encodeURIComponent(path);
+
+// Of the file that this code is in, or that made it. Undefined for a cell.
 function pathOf(fileName) {
+  if (fileName.startsWith(MADE)) return decodeURIComponent(fileName.slice(MADE.length));
   const path = fileName.replace(/\?\d+$/, "");
   return texts.has(path) ? path : undefined;
 }
@@ -31,4 +36,4 @@ function originalColumn(fileName, line, column) {
 
 const sourceOf = (fileName) => texts.get(pathOf(fileName));
 
-module.exports = { uniqueName, remember, pathOf, lookups: { sourceOf, originalColumn } };
+module.exports = { madeBy, uniqueName, remember, pathOf, lookups: { sourceOf, originalColumn } };

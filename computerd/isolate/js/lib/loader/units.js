@@ -4,8 +4,11 @@
 // need the engine to keep it: functions and namespaces hold their own variables. So a unit is unloaded
 // once its record is retired or its load has failed, and no load that is under way depends on it.
 
+const table = require("core/module-table");
+
 const units = new Map(); // by key
 const unwanted = new Set();
+const unsettled = new Set(); // of loads that met a top-level await, until each has run or failed
 const running = []; // the loads on the stack, each a list of its new units
 
 const keysOf = (some) => some.map((unit) => unit.key);
@@ -18,7 +21,7 @@ function register(unit) {
 }
 
 function unloadable() {
-  const inProgress = new Set(host.modules.inProgress(keysOf([...unwanted])));
+  const inProgress = new Set(table.inProgress(keysOf([...unwanted])));
   const isBusy = (unit) => inProgress.has(unit.key) || running.includes(unit.load) || unit.awaited > 0;
   const needed = new Set([...unwanted].filter(isBusy));
   for (const unit of needed) for (const next of unit.dependencies) if (unwanted.has(next)) needed.add(next);
@@ -27,7 +30,7 @@ function unloadable() {
 
 // The engine fills in an `export * as name` when it is first read, from the module that it names.
 function completeNamespaces(keys, completed = new Set()) {
-  const namespaces = host.modules.namespaces(keys).filter((namespace) => !completed.has(namespace));
+  const namespaces = table.namespaces(keys).filter((namespace) => !completed.has(namespace));
   for (const namespace of namespaces) {
     completed.add(namespace);
     for (const name of Object.getOwnPropertyNames(namespace)) {
@@ -45,9 +48,10 @@ function unloadUnwanted() {
   const unused = unwanted.size > 0 ? unloadable() : [];
   if (unused.length === 0) return;
   completeNamespaces(keysOf(unused));
-  host.modules.unload(keysOf(unused), keysOf(unused.filter((unit) => unit.keepsMeta)));
+  table.unload(keysOf(unused), keysOf(unused.filter((unit) => unit.keepsMeta)));
   for (const unit of unused) {
     unwanted.delete(unit);
+    unsettled.delete(unit);
     units.delete(unit.key);
     unit.owner.units.delete(unit);
     unit.dependencies.clear();
@@ -55,4 +59,31 @@ function unloadUnwanted() {
   }
 }
 
-module.exports = { units, running, abandon, register, unloadUnwanted };
+// The next request makes a new instance.
+function discard(unit) {
+  if (unit.exportsMeta) return; // it goes with its module
+  abandon(unit);
+  if (!unit.record) return;
+  unit.record.failed = true;
+  require("loader/registry").retire(unit.record);
+}
+
+// Learns from the engine how far these have come. Those that have not begun never will.
+function settle(some = [...unsettled]) {
+  if (some.length === 0) return;
+  const states = table.settle(keysOf(some));
+  for (const unit of some) {
+    const state = states[unit.key];
+    if (state === "awaiting") unsettled.add(unit);
+    else unsettled.delete(unit);
+    if (state === "done") unit.finished = true;
+    else if (state !== "awaiting") discard(unit);
+  }
+}
+
+const areDone = (some) => {
+  const states = table.settle(keysOf(some));
+  return some.every((unit) => states[unit.key] === "done");
+};
+
+module.exports = { units, running, abandon, areDone, discard, register, settle, unloadUnwanted };

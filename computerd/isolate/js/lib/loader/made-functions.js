@@ -1,0 +1,30 @@
+// `Function` and its kin, which work for the code of imported files and for no other.
+
+const { here } = require("core/stacks");
+const { madeBy, pathOf } = require("loader/sources");
+
+const { toString } = Function.prototype;
+
+// Undefined if it is a cell or a script. Built-in functions only pass a call on.
+function callingPath() {
+  const files = here().map((site) => site.getFileName());
+  const file = files.find((each) => each && !each.startsWith("computerd:"));
+  return file?.includes("?") ? pathOf(file) : undefined;
+}
+
+// Undefined if the caller may not.
+function make(keyword, parts, constructor) {
+  const path = callingPath();
+  if (path === undefined) return undefined;
+  const texts = parts.map((part) => `${part}`);
+  const body = texts.pop() ?? "";
+  const source = `${keyword} anonymous(${texts.join(",")}\n) {\n${body}\n}`;
+  const made = host.evalScript(`(\n${source})`, madeBy(path)); // stacks leave out the first line
+  if (typeof made !== "function" || Reflect.apply(toString, made, []).length !== source.length) {
+    throw new SyntaxError("Unexpected '}' in the body of a function");
+  }
+  const prototype = constructor?.prototype;
+  return Object(prototype) === prototype ? Object.setPrototypeOf(made, prototype) : made;
+}
+
+module.exports = { make };

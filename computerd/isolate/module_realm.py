@@ -1,0 +1,114 @@
+"""Where imported code is compiled: a second context of the engine, which lacks only a cell's top-level names.
+
+A function looks its free names up through the context that compiled it: first among top-level `let` and
+`const`, where a cell's names are, then in the global object. This context has an empty scope of the first
+kind. All else in it, from the global object to each prototype, is the very object that cells use.
+
+Runtime 1 has one context, and compiles its modules there.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from computerd.isolate.engine import COMPILE_ONLY, MODULE, Engine, Handle, Thrown
+from computerd.isolate.placement import ENGINE_FILE, ffi
+
+_LINK_OFFSET = ffi.offsetof("JSModuleDef", "link")
+_MOST_CLASSES = 256
+_UNDEFINED = (0, 3)
+
+_c: Any = ffi.dlopen(ENGINE_FILE)
+
+
+class ModuleRealm:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self.address = 0  # of the context, once the heap has one
+
+    @property
+    def context(self) -> Any:
+        self.address = self.address or int(ffi.cast("uintptr_t", self._create()))
+        return ffi.cast("JSContext *", self.address)
+
+    def _create(self) -> Any:
+        cells = ffi.cast("JSContext *", self._engine.context)
+        if cells.scopes.lexicals.u != self._engine.lexical_scope.identity:
+            raise RuntimeError("this build of QuickJS lays out its contexts in an unknown way")
+        new = _c.JS_NewContextRaw(cells.runtime)
+
+        def share(own: Any, shared: Any) -> Any:
+            _c.JS_FreeValue(new, own)
+            return _c.JS_DupValue(new, shared)
+
+        for class_id in range(1, _MOST_CLASSES):
+            if _c.JS_IsRegisteredClass(cells.runtime, class_id):
+                _c.JS_SetClassProto(new, class_id, _c.JS_GetClassProto(cells, class_id))
+        for index, shape in enumerate(cells.shapes):  # its own few stay: the API cannot free a shape
+            references(shape)[0] += 1
+            new.shapes[index] = shape
+        for index, value in enumerate(cells.intrinsics):
+            new.intrinsics[index] = share(new.intrinsics[index], value)
+        for index, value in enumerate(cells.more_intrinsics):
+            new.more_intrinsics[index] = share(new.more_intrinsics[index], value)
+        new.scopes.variables = share(new.scopes.variables, self._engine.global_object.value)
+        new.scopes.seeds, new.compilers = cells.scopes.seeds, cells.compilers
+        return new
+
+    def forget_last_error(self) -> None:
+        """A context holds the frames of an error until its own code next catches one."""
+        if self.address:
+            _c.JS_FreeValue(self.context, self.context.last_frames)
+            self.context.last_frames = _UNDEFINED
+
+    def named(self, keys: list[str]) -> list[tuple[str, Any]]:
+        """The engine's modules of these names. One that failed to compile is not among them."""
+        context = self.context
+        head = ffi.addressof(context.scopes, "modules")
+        atoms = {_c.JS_NewAtom(context, key.encode(errors="surrogatepass")): key for key in keys}
+        found: list[tuple[str, Any]] = []
+        link = head.previous
+        while link != head and len(found) < len(atoms):
+            module = ffi.cast("JSModuleDef *", ffi.cast("char *", link) - _LINK_OFFSET)
+            if module.name in atoms:
+                found.append((atoms[module.name], module))
+            link = link.previous
+        for atom in atoms:
+            _c.JS_FreeAtom(context, atom)
+        return found[::-1]
+
+    def load_modules_with(self, loader: Callable[[], tuple[Handle, Handle, Handle]]) -> None:
+        """In heaps that start from now on. `loader` gives the functions to resolve, read and fill in meta."""
+        engine = self._engine
+
+        def text(pointer: Any) -> str:
+            return bytes(ffi.string(pointer)).decode(errors="surrogatepass")  # type: ignore[arg-type]
+
+        def normalize(context: Any, referrer: Any, specifier: Any, _opaque: Any) -> Any:
+            try:
+                key = engine.call(loader()[0], text(referrer), text(specifier))
+            except Thrown as error:
+                engine.throw(error)
+                return ffi.NULL
+            return _c.js_strdup(context, key.encode(errors="surrogatepass"))
+
+        def load(context: Any, name: Any, _opaque: Any, attributes: Any) -> Any:
+            key, (_, source_of, fill_meta) = text(name), loader()
+            try:
+                source = engine.call(source_of, key, engine.borrow(attributes))
+                if source is None:  # it is loaded, but a cell asks, or the attributes differ
+                    return self.named([key])[0][1]
+                module = engine.evaluate_in(context, source, key, MODULE | COMPILE_ONLY)
+                definition = ffi.cast("void *", module.identity)
+                engine.call(fill_meta, key, engine.keep(_c.JS_GetImportMeta(context, definition)))
+            except Thrown as error:
+                engine.throw(error)
+                return ffi.NULL
+            return definition
+
+        hooks = engine.callback("JSNormalize", normalize), engine.callback("JSLoad", load)
+        engine.at_start(lambda runtime: _c.JS_SetModuleLoaderFunc2(runtime, *hooks, ffi.NULL, ffi.NULL))
+
+
+def references(block: Any) -> Any:
+    """The count is in the allocator's header, just before the block."""
+    return ffi.cast("int *", block) - 1
