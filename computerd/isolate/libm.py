@@ -50,6 +50,8 @@ def refusing(functions: list[str], on_call: Callable[[str], NoReturn]) -> Iterat
 
 def _exact_power(base: float, exponent: float) -> float | None:
     """Every library agrees on a power that needs no rounding, such as 2 ** 31."""
+    if base == 0 and exponent > 0:
+        return math.pow(base, exponent)
     if math.isfinite(base) and base and exponent.is_integer() and abs(exponent) <= MAX_EXACT_EXPONENT:
         power = Fraction(base) ** int(exponent)
         with contextlib.suppress(OverflowError):

@@ -21,12 +21,15 @@ class MemoryLimit:
     def before_growth(self, size: int) -> None:
         """Called by the allocator, where garbage cannot be collected: that waits for the next object.
 
-        So the first request to pass the ceiling is granted, in case garbage is to blame.
+        So the ceiling may be passed until then, by as much as the limit, in case garbage is to blame.
         """
-        engine, used, was_over = self._engine, self._engine.used_bytes(), self._is_over
+        engine, used = self._engine, self._engine.used_bytes()
         ceiling = self._limit * (REPLAY_CEILING if self.replaying else CEILING)
+        has_collected = self._is_over and engine.next_collection() > 0
         self._is_over = used + size > ceiling
-        if self._is_over and (was_over or size > ceiling / CEILING):
+        if self._is_over and (
+            has_collected or size > ceiling / CEILING or used + size > ceiling + self._limit
+        ):
             self._exceeded()
         latest = 0 if self._is_over else used + int(self._limit * GARBAGE)
         if engine.next_collection() > latest:

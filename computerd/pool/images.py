@@ -46,8 +46,13 @@ class Image(NamedTuple):
     point: Point
     milliseconds: int  # that replay would take to get there
     seal: bytes
-    inode: int = 0  # forks share a file
+    inode: int = 0
     size: int = 0
+
+    @property
+    def file(self) -> tuple[int, bytes]:
+        """Forks share one. The inode of a file that someone has deleted may come to be another's."""
+        return self.inode, self.seal
 
 
 class ImageFolder:
@@ -55,7 +60,7 @@ class ImageFolder:
         self._path = path
         self._max_bytes = max_bytes
         self._shelves: OrderedDict[Owner, list[Image]] = OrderedDict()  # least recently used first
-        self._links = Counter[int]()
+        self._links = Counter[tuple[int, bytes]]()
         self._saving: dict[asyncio.Task[None], tuple[Owner, Image]] = {}
         self._writers = asyncio.Semaphore(WRITERS)
         self._closings = Tasks()
@@ -99,13 +104,8 @@ class ImageFolder:
         """Oldest first."""
         return list(self._shelves.get(whose, ()))
 
-    def under_way(self, whose: Owner) -> list[Image]:
-        return [image for each, image in self._saving.values() if each == whose]
-
-    async def settled(self, whose: Owner | None = None, seconds: float | None = None) -> None:
-        """Wait for the images that are being written: a session's, or all."""
-        if tasks := [task for task, (each, _) in self._saving.items() if whose in (each, None)]:
-            await asyncio.wait(tasks, timeout=seconds)
+    def under_way(self, whose: Owner) -> "dict[asyncio.Task[None], Image]":
+        return {task: image for task, (each, image) in self._saving.items() if each == whose}
 
     def open(self, whose: Owner, image: Image) -> BinaryIO:
         if whose in self._shelves:
@@ -123,8 +123,8 @@ class ImageFolder:
 
     def clear(self, whose: Owner, beyond: int = -1) -> None:
         """Remove its images of more than so many cells, and give up those that are being written."""
-        for task, (each, image) in self._saving.items():
-            if each == whose and image.point.cells > beyond:
+        for task, image in self.under_way(whose).items():
+            if image.point.cells > beyond:
                 task.cancel()
         for image in self.of(whose):
             if image.point.cells > beyond:
@@ -143,9 +143,9 @@ class ImageFolder:
         shelf.remove(image)
         if not shelf:
             del self._shelves[whose]
-        self._links[image.inode] -= 1
-        if not self._links[image.inode]:
-            del self._links[image.inode]
+        self._links[image.file] -= 1
+        if not self._links[image.file]:
+            del self._links[image.file]
             self.used_bytes -= image.size
         self._unlink(self._file(whose, image))
 
@@ -159,8 +159,8 @@ class ImageFolder:
     def _shelve(self, whose: Owner, image: Image) -> None:
         self._shelves[whose] = sorted([*self.of(whose), image])
         self._shelves.move_to_end(whose)
-        self.used_bytes += 0 if self._links[image.inode] else image.size
-        self._links[image.inode] += 1
+        self.used_bytes += 0 if self._links[image.file] else image.size
+        self._links[image.file] += 1
 
     def _thin(self, whose: Owner) -> None:
         """Older images are for rewinds and forks. Those go first that save the least replay."""
@@ -258,10 +258,11 @@ class ImageFolder:
         self._thin(whose)
 
     async def close(self, seconds: float) -> None:
-        await self.settled(seconds=seconds)
-        for task in self._saving:
-            task.cancel()
-        await self.settled()
+        for timeout in seconds, None:
+            if self._saving:
+                await asyncio.wait(self._saving, timeout=timeout)
+            for task in self._saving:
+                task.cancel()
 
 
 def end(process: "asyncio.Future[Isolate]") -> None:

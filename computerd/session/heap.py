@@ -49,7 +49,8 @@ class Heap:
         self._runtime = 0
         self._at = Progress()  # of the isolate
         self._checkpoint: asyncio.Task[Isolate] | None = None
-        self._checkpoint_at = Progress()  # without one, only its seconds count: those that an image saves
+        self._checkpoint_at = Progress()
+        self._began_at = Progress()  # where the isolate started from
         self._writer: asyncio.Task[Isolate] | None = None  # the fork for the latest image
         self._catching_up: asyncio.Task[None] | None = None
         self._wary_until = 0
@@ -97,27 +98,29 @@ class Heap:
 
     async def _catch_up(self, tip: Tip) -> None:
         self._runtime = self._pool.runtime(0 if self.purpose == "upgrade" else tip.runtime).version
-        tries = TRIES
+        crashes, suspect = 0, None
         while True:
             image = None
             try:
                 if self.isolate is None or not self.isolate.alive or self._at.point > tip.point:
                     self._discard()
-                    image = await self._fitting_image(tip)
+                    image = None if suspect else await self._fitting_image(tip)
                     if not await self._restart(image):
                         continue
+                    self._began_at = self._at
                 await self._replay(tip.point)
-                self.last_used = self._clock.steady()
-                return
+                break
             except IsolateGone as gone:
                 self._discard()
-                tries -= 1
-                if image and (gone.error.kind != "crashed" or tries == 1):  # it may be to blame
-                    self._images.remove(image)
+                crashes += gone.error.kind == "crashed"
+                if gone.error.kind != "crashed" or crashes >= TRIES:
+                    if not image:
+                        raise
+                    suspect = image  # the log alone decides
                     self._drop_checkpoint()
-                    tries += 1
-                elif gone.error.kind != "crashed" or not tries:
-                    raise
+        if suspect:
+            self._images.remove(suspect)
+        self.last_used = self._clock.steady()
 
     async def _fitting_image(self, tip: Tip) -> images.Image | None:
         if self._checkpoint_at.point > tip.point or (self._checkpoint and _has_died(self._checkpoint)):
@@ -129,13 +132,11 @@ class Heap:
         if image:
             self._drop_checkpoint()
             self.isolate, self._at = await self._pool.fresh(), progress_of(image)
-            self._checkpoint_at = Progress(seconds=self._at.seconds)
             if await self._images.load(image, self.isolate):
                 self.maps_image = True
                 return True
             self._images.remove(image)
             self._discard()
-            self._drop_checkpoint()
             return False
         if self._checkpoint:
             try:
@@ -145,7 +146,6 @@ class Heap:
                 self._drop_checkpoint()
             return self.isolate is not None
         self.isolate, self._at, self.maps_image = await self._pool.fresh(), Progress(), False
-        self._checkpoint_at = Progress()
         if self._runtime != self._pool.runtime().version:
             await self.isolate.ask("begin", "began", runtime=self._runtime)
         return True
@@ -227,7 +227,7 @@ class Heap:
     @property
     def _unsecured_seconds(self) -> float:
         """What a rollback would have to replay."""
-        return self._at.seconds - self._checkpoint_at.seconds
+        return self._at.seconds - max(self._checkpoint_at.seconds, self._began_at.seconds)
 
     def _take_checkpoint(self) -> None:
         if self.isolate and self.isolate.alive:
@@ -281,7 +281,7 @@ class Heap:
         self._images.reconsider()
         if self._at.point.cells > cells or not cells:
             self._discard()
-        if self._checkpoint_at.point.cells > cells or not self._checkpoint:
+        if self._checkpoint_at.point.cells > cells:
             self._drop_checkpoint()
 
     def drop(self) -> None:

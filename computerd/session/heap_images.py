@@ -56,7 +56,7 @@ class HeapImages:
         if worthwhile_before <= self._saved_at:
             return False
         folder, under_way = self._folder, self._folder.under_way(self._owner)
-        known = (each.milliseconds / 1000 for each in folder.of(self._owner) + under_way)
+        known = (each.milliseconds / 1000 for each in [*folder.of(self._owner), *under_way.values()])
         self._saved_at = max(self._saved_at, max(known, default=0))
         has_to_wait = folder.is_busy or (under_way and occasion is not Occasion.EVICTION)
         return worthwhile_before > self._saved_at and not has_to_wait and folder.could_hold(1)
@@ -77,11 +77,11 @@ class HeapImages:
 
     async def newest(self, tip: log.Tip, beyond: Progress) -> Image | None:
         """The newest that fits the log, if it beats replay from `beyond`. Those that do not are removed."""
-        if not beyond.point.cells:
-            await self._folder.settled(self._owner)
+        coming = self._folder.under_way(self._owner)
+        if saved := [gain for each in coming.values() if (gain := _gain(each, beyond)) > 0]:
+            await asyncio.wait(coming, timeout=max(saved))
         for image in reversed(self._folder.of(self._owner)):
-            found = progress_of(image)
-            if beyond.point.cells and found.seconds - beyond.seconds < found.load_seconds:
+            if _gain(image, beyond) <= 0:
                 return None
             sealing = self._sealing(image.point, tip.runtime)
             if image.point <= tip.point and image.seal == await self._database.run(
@@ -109,6 +109,12 @@ class HeapImages:
 
 def progress_of(image: Image) -> Progress:
     return Progress(image.point, image.milliseconds / 1000, image.size)
+
+
+def _gain(image: Image, otherwise: Progress) -> float:
+    """The seconds that it would save. A checkpoint needs no loading."""
+    found = progress_of(image)
+    return found.seconds - otherwise.seconds - (found.load_seconds if otherwise.point.cells else 0)
 
 
 def _seal(key: bytes, whose: Owner, session: str, point: Point, db: sqlite3.Connection) -> bytes | None:

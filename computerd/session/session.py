@@ -87,7 +87,7 @@ class Session:
         return self._heap.epoch
 
     async def _wait_for(
-        self, heap: Heap, tip: log.Tip, on_replay: OnReplay, *unless: "asyncio.Future[None]"
+        self, heap: Heap, tip: log.Tip, on_replay: OnReplay, *unless: "asyncio.Future[Any]"
     ) -> None:
         """Other sessions may have their turn meanwhile. Raises IsolateGone if replay fails."""
         catching_up = heap.catch_up(tip)
@@ -157,8 +157,9 @@ class Session:
         copy.forget()
         if await copy._load() == epoch:
             await copy._heap.branch_from(self._heap, cells)
-        if not copy.pids():
-            await self._images.settled(self._owner)
+        for saving, image in self._images.under_way(self._owner).items():
+            if image.point.cells <= cells and not copy.pids():
+                await self._workspace.actor.wait(saving)
         self._images.share(self._owner, copy._owner, cells)
 
     async def rewind(self, count: int) -> str:
@@ -235,12 +236,16 @@ class Session:
         for name in await self._database.run(lambda db: sessions.delete(db, self.name), writes=True):
             self._workspace.forget(name)
 
-    async def look(self, shape: Any, on_replay: OnReplay, **params: Any) -> Any:
-        """Ask a copy of the heap, which is then thrown away."""
+    async def look(
+        self, shape: Any, on_replay: OnReplay, unwanted: "asyncio.Future[Any]", **params: Any
+    ) -> Any:
+        """Ask a copy of the heap, which is then thrown away. It gives up once `unwanted` is done."""
         try:
             await self._load()
             while not (isolate := self._heap.at(self._tip.point)):
-                await self._wait_for(self._heap, self._tip, on_replay)
+                await self._wait_for(self._heap, self._tip, on_replay, unwanted)
+                if unwanted.done():
+                    return None
                 await self._load()
             copy = await self._workspace.pool.fork(isolate)
             alarm = self._workspace.clock.call_later(LOOK_SECONDS, lambda: copy.kill(LOOK_TOO_LONG))

@@ -92,8 +92,13 @@ class Workspaces:
         await self._places.acquire()
 
     def close_surplus(self, newcomers: int = 0) -> None:
-        """Close idle workspaces, least recently used first, until `max_open` are left."""
-        idle = (name for name, workspace in self.open.items() if workspace.idle)
+        """Close idle workspaces, least recently used first, until `max_open` are left. Replays go last."""
+        idle = (
+            name
+            for replaying in (False, True)
+            for name, workspace in self.open.items()
+            if workspace.idle and any(each.is_replaying for each in workspace.sessions.values()) == replaying
+        )
         for name in list(itertools.islice(idle, max(len(self.open) + newcomers - self.max_open, 0))):
             self.close(name)
 

@@ -89,6 +89,9 @@ class Shrinker:
             )
         self._task = None
 
+    def _is_late(self) -> bool:
+        return time.monotonic() > self._deadline
+
     async def _sleep(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
@@ -100,11 +103,11 @@ class Shrinker:
         if not (space.is_wasteful or self._is_under_way) or database.is_damaged:
             return
         self._is_under_way = True
-        if not self._is_checked and not await asyncio.to_thread(_is_sound, database.path):
+        if not self._is_checked and not await asyncio.to_thread(_is_sound, database.path, self._is_late):
             database.is_damaged = True
             return
         self._is_checked, pages = True, FIRST_STEP_PAGES
-        while space.spare > NEGLIGIBLE_BYTES and time.monotonic() < self._deadline:
+        while space.spare > NEGLIGIBLE_BYTES and not self._is_late():
             wants_rewrite = space.is_wasteful and (space.spare > space.kept or not space.allows_steps)
             if wants_rewrite and time.monotonic() > self._rewrite_from and _has_room(database.path, space):
                 await self._try_rewrite(STALL_SECONDS * (1 + space.spare / (1 << 30)))
@@ -145,10 +148,11 @@ def _measure(db: sqlite3.Connection) -> Space:
     return Space((pages - free) * format.PAGE_BYTES, free * format.PAGE_BYTES, bool(auto_vacuum))
 
 
-def _is_sound(path: Path) -> bool:
+def _is_sound(path: Path, must_stop: Callable[[], bool]) -> bool:
     """Moving pages about could spread damage that nobody has met yet. The check holds up no other work."""
     try:
         with contextlib.closing(format.read_only(path)) as db:
+            db.set_progress_handler(must_stop, 500)
             return format.passes_check(db)
     except sqlite3.Error as error:
         if format.is_damage(error):

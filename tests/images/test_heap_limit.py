@@ -46,13 +46,14 @@ async def test_the_limit_is_exact(daemon):
         assert (await repl.eval("typeof more")).value == "undefined"
 
 
-async def test_a_dropped_cycle_makes_room_for_a_large_block(daemon):
+@pytest.mark.parametrize("large", [holding(0.9), "'x'.repeat(5e7); let b = 'y'.repeat(5e6)"])
+async def test_a_dropped_cycle_makes_room(daemon, large):
     async with daemon.connect() as client:
         repl = client.workspace("w").repl()
         for code in (
             f"let a = {{ bytes: {holding(0.9)} }}; a.self = a; 0",
             "a = null",
-            f"a = {holding(0.9)}; 0",
+            f"a = {large}; 0",
         ):
             assert (await repl.eval(code)).error is None
 

@@ -89,6 +89,15 @@ async def test_it_ends_when_it_is_no_longer_wanted(daemon, change):
         await assert_no_leak(daemon)
 
 
+async def test_a_look_that_was_given_up_does_not_delay_a_reset(daemon):
+    async with daemon.connect() as client:
+        repl = client.workspace("w").repl()
+        async with frozen_replay(daemon, repl.variables) as (looking, isolate):
+            looking.cancel()
+            await repl.reset()
+            await eventually(lambda: not isolate.is_running())
+
+
 async def test_a_divergence_that_nobody_waited_for_is_told_to_the_next_request(daemon):
     with contextlib.closing(sqlite3.connect(daemon.file_of("w"), isolation_level=None)) as db:
         db.execute("UPDATE cells SET digest = x'07' WHERE digest = x'03'")

@@ -1,10 +1,12 @@
 """A session comes back from an image, and anything wrong with the image costs only a replay."""
 
 import asyncio
+import contextlib
 import io
 import os
 import random
 import shutil
+import sqlite3
 
 import pytest
 
@@ -57,6 +59,23 @@ async def test_only_the_cells_since_are_replayed(start_daemon):
         await repl.eval("n += 1")
     async with daemon.restart().connect() as client:
         assert await resumed(client.workspace("w").repl(), "n") == (11, 1)
+
+
+async def test_a_divergence_after_an_image_is_not_blamed_on_it(start_daemon):
+    daemon = start_daemon()
+    async with daemon.connect() as client:
+        repl = client.workspace("w").repl()
+        images = [await image_of(daemon, repl, f"var n = {n}") for n in range(2)]
+        await repl.eval("3")
+    daemon.kill()
+    with contextlib.closing(sqlite3.connect(daemon.file_of("w"), isolation_level=None)) as db:
+        db.execute("UPDATE cells SET digest = x'07' WHERE position = 3")
+    async with daemon.start().connect() as client:
+        repl = client.workspace("w").repl()
+        assert (await repl.eval("n")).error.kind == "diverged"
+        assert set(daemon.images()) == set(images)
+        await repl.rewind(2)
+        assert await resumed(repl, "n") == (1, None)
 
 
 def flip_a_bit(image, chance):

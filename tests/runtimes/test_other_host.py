@@ -11,7 +11,7 @@ from tests.images.helpers import COSTLY
 SESSIONS = {
     "stored": "const kept = Array.from({ length: 2000 }, (_, i) => Math.sin(i));",
     "operator": "const kept = Array.from({ length: 2000 }, (_, i) => i ** 0.3);",
-    "exact": "const kept = [2 ** 53, 10 ** 15, (-0.5) ** 3, Math.pow(2, -40)];",
+    "exact": "const kept = [2 ** 53, 10 ** 15, (-0.5) ** 3, 0 ** 2, Math.pow(2, -40)];",
     "unaffected": "const kept = Array.from({ length: 2000 }, (_, i) => Math.cos(i) + Math.sqrt(i));",
 }
 

@@ -88,25 +88,33 @@ class ReplService(WorkspaceBound):
         return self._change(lambda session: session.restore(params.get("from", "")))
 
     @rpc.method
-    async def upgrade_context(self, watcher: rpc.Capability = None) -> Fields:
-        with watching_replay(watcher, self.tasks) as on_replay:
-            return await self._change(lambda session: session.upgrade(on_replay))
+    def upgrade_context(self, watcher: rpc.Capability = None) -> Results:
+        async def upgrade(session: Session) -> str:
+            with watching_replay(watcher, self.tasks) as on_replay:
+                return await session.upgrade(on_replay)
+
+        return self._change(upgrade)
 
     @rpc.method
     def delete_context(self) -> Results:
         return self._change(Session.delete)
 
     @rpc.method
-    async def variables_context(self, watcher: rpc.Capability = None) -> Fields:
-        with watching_replay(watcher, self.tasks) as on_replay:
-            rows = await self._look(list[tuple[str, str, str]], on_replay, variables=True)
-        return {"variables": Rows(rows, lambda row: {"name": row[0], "type": row[1], "preview": row[2]})}
+    def variables_context(self, watcher: rpc.Capability = None) -> Results:
+        async def read() -> Fields:
+            with watching_replay(watcher, self.tasks) as on_replay:
+                rows = await self._look(list[tuple[str, str, str]], on_replay, variables=True)
+            return {"variables": Rows(rows, lambda row: {"name": row[0], "type": row[1], "preview": row[2]})}
+
+        return self.tasks.spawn(read())
 
     @rpc.method
-    async def complete_context(self, expression: str = "") -> Fields:
-        return {
-            "names": [name for (name,) in await self._look(list[tuple[str]], None, expression=expression)]
-        }
+    def complete_context(self, expression: str = "") -> Results:
+        async def read() -> Fields:
+            rows = await self._look(list[tuple[str]], None, expression=expression)
+            return {"names": [name for (name,) in rows]}
+
+        return self.tasks.spawn(read())
 
     def _look(self, shape: Any, on_replay: OnReplay, **params: Any) -> "asyncio.Future[Any]":
         name = self._name
@@ -114,6 +122,7 @@ class ReplService(WorkspaceBound):
         async def look(workspace: Workspace) -> Any:
             if not await self._access.client_is_ready(workspace):
                 raise ComputerdError("busy", NOT_READING)
-            return await workspace.session(name).look(shape, on_replay, **params)
+            return await workspace.session(name).look(shape, on_replay, answer, **params)
 
-        return self._access.in_turn(look, name)
+        answer = self._access.in_turn(look, name)
+        return answer
