@@ -25,6 +25,7 @@ return function boot(engine) {
 
   capture();
   require("core/nondeterminism");
+  require("core/corrections");
   require("core/lockdown");
   capture();
   for (const name of ["core/host", "core/globals"]) require(name);

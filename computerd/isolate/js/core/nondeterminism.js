@@ -92,11 +92,29 @@ Math.random = {
   },
 }.random;
 
+let localTime; // from lib/time-zone.js, once the session has left UTC
+
+// The engine is trusted only with these common forms.
+const PLAIN_ISO =
+  /^[1-9]\d{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])(?:[T ](?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d{1,9})?)?(?:Z|[+-](?:[01]\d|2[0-3]):[0-5]\d)?)?$/;
 const realParse = RealDate.parse;
-const PLAIN_ISO = /^\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])(?:[T ]|$)/;
 function parse(value) {
   const text = `${value}`;
-  return PLAIN_ISO.test(text) ? realParse(text) : require("date-text").parse(text, realParse);
+  if (!PLAIN_ISO.test(text)) return require("date-text").parse(text, localTime?.fromLocal);
+  const { length } = text;
+  if (length === 10) return realParse(text);
+  const time = realParse(text[10] === " " ? text.replace(" ", "T") : text);
+  if (localTime === undefined || text[length - 1] === "Z") return time;
+  return length > 16 && (text[length - 6] === "+" || text[length - 6] === "-") ? time : localTime.fromLocal(time);
+}
+
+// What the constructor makes of an object: a Date's time, or else its primitive, which may be text.
+function primitiveOf(object) {
+  if (object instanceof RealDate) return object;
+  const convert = object[Symbol.toPrimitive];
+  return convert === undefined || convert === null
+    ? apply(toPrimitive, object, ["number"])
+    : apply(convert, object, ["default"]);
 }
 
 const hidden = (value) => ({ value, writable: true, configurable: true });
@@ -110,11 +128,15 @@ for (const name of ["toString", "toTimeString"]) {
   }[name];
 }
 
-const { toString } = RealDate.prototype;
+const { toString, [Symbol.toPrimitive]: toPrimitive } = RealDate.prototype;
 const RecordedDate = function Date(...args) {
-  if (new.target === undefined) return apply(toString, new RealDate(now()), args);
-  if (args.length === 1 && typeof args[0] === "string") args[0] = parse(args[0]);
-  return construct(RealDate, args.length === 0 ? [now()] : args, new.target);
+  if (new.target === undefined) return apply(localTime?.toString ?? toString, new RealDate(now()), args);
+  if (args.length === 1) {
+    if (typeof args[0] === "object" && args[0] !== null) args[0] = primitiveOf(args[0]);
+    if (typeof args[0] === "string") args[0] = parse(args[0]);
+  } else if (args.length === 0) args = [now()];
+  else if (localTime !== undefined) args = [localTime.fromFields(args)];
+  return construct(RealDate, args, new.target);
 };
 defineProperty(RecordedDate, "length", { value: 7 });
 defineProperty(RecordedDate, "prototype", { value: RealDate.prototype, writable: false });
@@ -128,6 +150,10 @@ delete globalThis.performance;
 module.exports = {
   now,
   performance,
+  EngineDate: RealDate,
+  useLocalTime(value) {
+    localTime = value;
+  },
   setReplaying(value) {
     replaying = value;
   },

@@ -112,7 +112,7 @@ function encode(root, mode, limit, checks) {
     }
   }
 
-  function copyObject(value, depth) {
+  function copyObject(value, depth, mayConvert = true) {
     if (room < 0) throw new Refusal("", true);
     if (depth === MAX_DEPTH) {
       throw new Refusal(ancestors.includes(value) ? "a cycle" : `nesting deeper than ${MAX_DEPTH} levels`);
@@ -121,7 +121,7 @@ function encode(root, mode, limit, checks) {
     if (isArray(value)) return copyItems(value, depth);
     const prototype = getPrototypeOf(value);
     if (prototype !== ObjectPrototype && prototype !== null) {
-      const special = copySpecial(value, depth);
+      const special = copySpecial(value, depth, mayConvert);
       if (special !== undefined) return special;
     }
     if (checks-- > 0 && engine.mostKeys(value) > HUGE_KEY_COUNT && engine.leastKeyBytes(value) > room) {
@@ -208,7 +208,7 @@ function encode(root, mode, limit, checks) {
   }
 
   // Undefined for an instance of a class whose own fields are all there is to it.
-  function copySpecial(value, depth) {
+  function copySpecial(value, depth, mayConvert) {
     const bytes = asBytes(value);
     if (bytes !== undefined) {
       if (mode === RESULT && bytes !== value && value.length !== undefined) {
@@ -220,16 +220,22 @@ function encode(root, mode, limit, checks) {
       return tagged("bytes", out.length - 1);
     }
     if (mode !== RESULT) throw new Refusal(`an instance of ${value.constructor?.name || "a class"}`);
-    switch (engine.classOf(value)) {
+    const kind = engine.classOf(value);
+    switch (kind) {
       case "Date":
         return tagged("date", copy(apply(getTime, value, []), depth));
       case "Map":
         return tagged("map", copyMembers(value, true, depth));
       case "Set":
         return tagged("set", copyMembers(value, false, depth));
-      case "Object":
-        if (value[toStringTag] === undefined) return undefined;
     }
+    const toJSON = mayConvert ? value.toJSON : undefined;
+    if (typeof toJSON === "function") {
+      // As in JSON, what it returns is not converted again: that may be the instance itself.
+      const plain = apply(toJSON, value, [""]);
+      return typeof plain === "object" && plain !== null ? copyObject(plain, depth - 1, false) : copy(plain, depth);
+    }
+    if (kind === "Object" && value[toStringTag] === undefined) return undefined;
     throw new Refusal("an object with hidden state");
   }
 

@@ -35,7 +35,19 @@ function outputStream(fd, level) {
     if (typeof callback === "function") nextTick(callback, null);
     return true;
   }
-  return Object.assign(new EventEmitter(), { fd, isTTY: false, writable: true, write });
+  // A pipeline waits for "finish". The stream can still be written to afterwards.
+  function end(...args) {
+    const callback = typeof args.at(-1) === "function" ? args.pop() : undefined;
+    if (args[0] !== undefined && args[0] !== null) write(args[0], args[1]);
+    nextTick(() => {
+      stream.emit("finish");
+      callback?.();
+    });
+    return stream;
+  }
+  const stream = Object.assign(new EventEmitter(), { fd, isTTY: false, writable: true, write, end });
+  for (const name of ["cork", "uncork", "destroy", "setDefaultEncoding"]) stream[name] = () => stream;
+  return stream;
 }
 
 const nanoseconds = () => BigInt(Math.round(host.performance.now() * 1e6));
@@ -86,7 +98,7 @@ const process = Object.assign(new EventEmitter(), {
   argv0: "computerd",
   execArgv: [],
   execPath: "computerd",
-  env: {},
+  env: require("process-env"),
   features: {},
   config: { variables: {} },
   exitCode: undefined,

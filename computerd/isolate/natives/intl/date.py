@@ -4,6 +4,7 @@ Offsets come from tzdata. ICU has its own, older copy of the zones, and is asked
 instants where the two agree; elsewhere the zone is shown as an offset from GMT.
 """
 
+import json
 import re
 from functools import cache, lru_cache
 
@@ -49,6 +50,9 @@ declare("""
 _BY_PATTERN = -2
 _ZONE_OFFSET, _DST_OFFSET = 15, 16
 _BEFORE_ALL_DATES = -(2.0**53)
+_SEASONS = 1_736_899_200_000, 1_752_537_600_000  # the middle of January and of July 2025
+_SETTING_PREFIX = re.compile(r"^:?(?:.*/zoneinfo/)?(?:posix/)?")
+_POSIX_ZONE = re.compile(r"[A-Za-z]{3,}([+-]?[0-9]{1,2})")
 
 _positions = call(c.ufieldpositer_open)
 _range_result = call(c.udtitvfmt_openResult)
@@ -81,6 +85,27 @@ def find_zone(name: str) -> tuple[str, str] | None:
         return None
     canonical = _icu_name(zone) or zone
     return ("UTC", "UTC") if canonical in ("Etc/UTC", "Etc/GMT") else (zone, canonical)
+
+
+def zone_of_setting(setting: str) -> tuple[str, str] | None:
+    """The same for a value of TZ. That is a name in its proper case, or hours west of Greenwich: JST-9."""
+    name = _SETTING_PREFIX.sub("", setting)
+    if zones.find(name) == name and name[0] not in "+-":
+        return find_zone(name)
+    if posix := _POSIX_ZONE.fullmatch(name):
+        hours = -int(posix[1])
+        return find_zone(f"{hours:+03}" if hours else "UTC")
+    return None
+
+
+def zone_title(zone: str, instant: float) -> str:
+    """What Date's toString calls the zone. V8 gives today's name for standard or for summer time."""
+    if zone == "UTC":
+        return "Coordinated Universal Time"
+    named = _format(json.dumps(["en-US", "zzzz", None, zone]))
+    is_summer = named.is_summer(int(instant))
+    like = next((each for each in _SEASONS if named.is_summer(each) == is_summer), int(instant))
+    return named.write(like, NULL)
 
 
 @cache
@@ -128,6 +153,12 @@ class _Format:
             c.ucal_get, self.icu_rules, _DST_OFFSET
         )
         return bool(offset == self.offset_at(instant))
+
+    def is_summer(self, instant: int) -> bool:
+        if self.icu_rules is None:
+            return False
+        call(c.ucal_setMillis, self.icu_rules, instant)
+        return bool(call(c.ucal_get, self.icu_rules, _DST_OFFSET))
 
     def place(self, instant: int) -> tuple[str, int]:
         """A zone and an instant with which ICU shows the right wall-clock time."""

@@ -1,9 +1,10 @@
 """Time zone names and offsets from the tzdata package, never from the host."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -14,6 +15,7 @@ _FIXED_OFFSET = re.compile(r"([+-])([01][0-9]|2[0-3])(?::?([0-5][0-9]))?")
 _YEAR_2 = -62_104_060_800
 _YEAR_9000 = 221_845_392_000
 _GREGORIAN_CYCLE = 146_097 * 86_400
+_DAY = 86_400_000
 
 
 @cache
@@ -36,6 +38,7 @@ def inhabited() -> list[str]:
     return [row.split("\t")[2] for row in rows if not row.startswith("#")]
 
 
+@lru_cache(64)
 def offsets(zone: str) -> Callable[[int], int]:
     """A function from an instant to the zone's offset then, both in milliseconds."""
     if zone == "UTC":
@@ -55,3 +58,16 @@ def offsets(zone: str) -> Callable[[int], int]:
         return int(difference.total_seconds()) * 1000 if difference else 0
 
     return offset_at
+
+
+def changes(zone: str, start: float, end: float) -> list[float]:
+    """The offset at `start`, then the instant and the new offset of each change in the days up to `end`."""
+    offset_at = offsets(zone)
+    offset = offset_at(int(start))
+    found: list[float] = [offset]
+    for day in range(int(start), int(end), _DAY):  # no zone has changed twice in a day
+        if offset_at(day + _DAY) != offset:
+            instant = day + bisect_left(range(day, day + _DAY), True, key=lambda at: offset_at(at) != offset)
+            offset = offset_at(instant)
+            found += [float(instant), offset]
+    return found

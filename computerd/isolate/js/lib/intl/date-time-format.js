@@ -80,7 +80,7 @@ function componentsOf(pattern) {
 
 function readTimeZone(options) {
   const name = options.string("timeZone");
-  const found = name === undefined ? ["UTC", "UTC"] : host.native("intl.date.find_zone", name);
+  const found = name === undefined ? (host.timeZone ?? ["UTC", "UTC"]) : host.native("intl.date.find_zone", name);
   if (found === null) throw new RangeError(`Invalid time zone specified: ${name}`);
   return found;
 }
@@ -149,8 +149,17 @@ function build(locales, given, required, defaults) {
   };
 }
 
-const formatsShowing = (required, defaults) =>
-  remembered(OPTION_NAMES, (locales, options) => build(locales, options, required, defaults));
+// What is remembered holds for one zone of the session's.
+function formatsShowing(required, defaults) {
+  let formats, zone;
+  return (locales, options) => {
+    if (formats === undefined || zone !== host.timeZone) {
+      formats = remembered(OPTION_NAMES, (...given) => build(...given, required, defaults));
+      zone = host.timeZone;
+    }
+    return formats(locales, options);
+  };
+}
 
 const constructedFormatFor = formatsShowing([DATE, TIME], [DATE]);
 
