@@ -40,40 +40,29 @@ for (const name of [
   LAZY_GLOBALS[name] = ["stream/web", name];
 }
 
-// Node's name: library.
-host.builtinModules = { __proto__: null, "path/posix": "path" };
+// Node's name: library. Those that are enumerable are offered to a model as usable.
+host.builtinModules = { __proto__: null, "path/posix": "path", "node:test": "test" };
 for (const name of [
-  "assert",
-  "assert/strict",
-  "buffer",
-  "console",
-  "crypto",
-  "events",
-  "fs",
-  "fs/promises",
-  "module",
-  "os",
-  "path",
-  "perf_hooks",
-  "process",
-  "querystring",
-  "readline",
-  "readline/promises",
-  "stream",
-  "stream/consumers",
-  "stream/promises",
-  "stream/web",
-  "string_decoder",
-  "timers",
-  "timers/promises",
-  "tty",
-  "url",
-  "util",
-  "util/types",
-  "zlib",
+  ...["assert", "assert/strict", "buffer", "console", "constants", "crypto", "diagnostics_channel", "events"],
+  ...["fs", "fs/promises", "http", "https", "module", "os", "path", "path/win32", "perf_hooks", "process"],
+  ...["punycode", "querystring", "readline", "readline/promises", "stream", "stream/consumers", "stream/promises"],
+  ...["stream/web", "string_decoder", "timers", "timers/promises", "tty", "url", "util", "util/types", "zlib"],
 ]) {
   host.builtinModules[name] = name;
 }
+
+// These are there so that packages load. They lack what they are for, or are old names for something else.
+const UNLISTED_MODULES = { async_hooks: "async_hooks", net: "net", sys: "util" };
+for (const name of [
+  ...["child_process", "cluster", "dgram", "dns", "dns/promises", "domain", "http2", "inspector", "inspector/promises"],
+  ...["repl", "tls", "trace_events", "v8", "vm", "wasi", "worker_threads", "node:sea", "node:test/reporters"],
+  ...["_http_agent", "_http_client", "_http_common", "_http_incoming", "_http_outgoing", "_http_server"],
+  ...["_stream_duplex", "_stream_passthrough", "_stream_readable", "_stream_transform", "_stream_wrap"],
+  ...["_stream_writable", "_tls_common", "_tls_wrap"],
+]) {
+  UNLISTED_MODULES[name] = "lacking-modules";
+}
+for (const [name, value] of Object.entries(UNLISTED_MODULES)) defineProperty(host.builtinModules, name, { value });
 
 // [holder, method, its length, export of intl/methods]
 const LOCALE_METHODS = [

@@ -38,7 +38,11 @@ Object.assign(host, {
       text = "a value that cannot be shown";
     }
     log("error", `${prefix} ${text}`);
+    host.onUncaught?.(error);
   },
+  // A library may set these two. The cell waits for the promise that finishWork returns.
+  onUncaught: undefined,
+  finishWork: undefined,
   randomBytes: engine.randomBytes,
   performance: require("core/nondeterminism").performance,
   timers: require("core/timers").api,

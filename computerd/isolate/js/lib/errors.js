@@ -2,6 +2,13 @@
 
 const MAX_QUOTED_LENGTH = 25;
 
+// What to use instead, where several modules lack the same thing.
+const ADVICE = {
+  processes: "code cannot start processes or threads; a host module (ws:NAME) can do that for it",
+  servers: "code cannot listen on a port; call the handler itself, or serve from outside",
+  sockets: "code has no sockets; use fetch(), which needs an egress grant, or a host module (ws:NAME)",
+};
+
 function nodeError(Class, code, message) {
   const error = new Class(message);
   error.code = code;
@@ -84,6 +91,7 @@ function unsupportedMembers(target, moduleName, names, advice) {
 }
 
 module.exports = {
+  ADVICE,
   nodeError,
   invalidArgType,
   invalidArgValue,

@@ -1,4 +1,4 @@
-// node:path, POSIX rules only.
+// node:path, by POSIX's rules.
 
 const { expectType, unsupportedMembers } = require("errors");
 
@@ -91,7 +91,7 @@ function format(parts) {
   return dir === root ? `${dir}${base}` : `${dir}/${base}`;
 }
 
-const functions = {
+module.exports = {
   basename,
   dirname,
   extname,
@@ -102,9 +102,12 @@ const functions = {
   parse,
   relative,
   resolve,
+  toNamespacedPath: (path) => path,
+  sep: "/",
+  delimiter: ":",
+  get win32() {
+    return require("path/win32");
+  },
 };
-const win32 = unsupportedMembers({ sep: "\\", delimiter: ";" }, "path.win32", Object.keys(functions));
-
-module.exports = { ...functions, toNamespacedPath: (path) => path, sep: "/", delimiter: ":", win32 };
-module.exports.posix = win32.posix = module.exports;
-unsupportedMembers(module.exports, "path", ["matchesGlob"]);
+module.exports.posix = module.exports;
+unsupportedMembers(module.exports, "path", ["matchesGlob"], "use a package such as minimatch");

@@ -87,11 +87,12 @@ const performance = {
 };
 unsupportedMembers(performance, "performance", ["eventLoopUtilization", "markResourceTiming", "timerify"]);
 
-module.exports = { performance, PerformanceEntry, PerformanceMark, PerformanceMeasure };
+module.exports = { performance, PerformanceEntry, PerformanceMark, PerformanceMeasure, constants: {} };
 unsupportedMembers(module.exports, "perf_hooks", [
   "createHistogram",
   "monitorEventLoopDelay",
+  "Performance",
   "PerformanceObserver",
   "PerformanceObserverEntryList",
   "PerformanceResourceTiming",
-]);
+], "use performance.now, mark and measure");

@@ -1,6 +1,6 @@
 // node:util
 
-const { expectType, invalidArgValue, nodeError, unsupportedMembers } = require("errors");
+const { expectType, invalidArgValue, nodeError, outOfRange, unsupportedMembers } = require("errors");
 const { format, formatWithOptions, inspect } = require("inspect");
 const { colors, paint, stripTerminalSequences } = require("inspect/text");
 const types = require("util/types");
@@ -103,6 +103,13 @@ async function aborted(signal) {
     await new Promise((resolve) => signal.addEventListener("abort", resolve, { once: true }));
 }
 
+function getSystemErrorName(number) {
+  expectType("err", "number", number);
+  if (!(number < 0 && Number.isInteger(number))) throw outOfRange("err", "a negative integer", number);
+  const { errno } = require("os/constants");
+  return Object.keys(errno).find((name) => errno[name] === -number) ?? `Unknown system error ${number}`;
+}
+
 const hasType = (type) => (value) => typeof value === type;
 
 module.exports = {
@@ -113,9 +120,12 @@ module.exports = {
   deprecate,
   format,
   formatWithOptions,
+  getSystemErrorName,
   inherits,
   inspect,
   isDeepStrictEqual: (a, b) => require("util/deep-equal").isDeepStrictEqual(a, b),
+  parseArgs: (config) => require("util/parse-args").parseArgs(config),
+  parseEnv: (text) => require("util/parse-env").parseEnv(text),
   promisify,
   stripVTControlCharacters,
   styleText,
@@ -146,14 +156,8 @@ module.exports = {
   isUndefined: hasType("undefined"),
 };
 
-unsupportedMembers(module.exports, "util", [
-  "getSystemErrorMap",
-  "getSystemErrorName",
-  "log",
-  "MIMEParams",
-  "MIMEType",
-  "parseArgs",
-  "parseEnv",
-  "transferableAbortController",
-  "transferableAbortSignal",
-]);
+const advice = "use an AbortController; there is no other thread to transfer it to";
+unsupportedMembers(module.exports, "util", ["transferableAbortController", "transferableAbortSignal"], advice);
+unsupportedMembers(module.exports, "util", ["MIMEParams", "MIMEType"], "use a package such as whatwg-mimetype");
+unsupportedMembers(module.exports, "util", ["getSystemErrorMap"], "use getSystemErrorName");
+unsupportedMembers(module.exports, "util", ["log"], "use console.log");

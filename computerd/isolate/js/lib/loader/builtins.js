@@ -2,26 +2,20 @@
 
 const { builtinModules } = host;
 
-// The name without "node:" if the guest has this module.
+// The name without "node:" if the guest has this module. As in Node, a bare "test" is a package.
 function builtinName(specifier) {
   const name = specifier.startsWith("node:") ? specifier.slice("node:".length) : specifier;
-  return Object.hasOwn(builtinModules, name) ? name : undefined;
+  if (name.startsWith("node:")) return undefined;
+  return name in builtinModules || specifier in builtinModules ? name : undefined;
 }
 
-const loadBuiltin = (name) => require(builtinModules[name]);
-
-const ADVICE = [
-  [/^(node:)?(https?|http2|net|tls|dns|dgram)\b/, "use fetch(), which needs an egress grant"],
-  [
-    /^(node:)?(child_process|cluster|worker_threads)$/,
-    "code cannot start processes or threads; a host module (ws:NAME) can do that for it",
-  ],
-  [/^(node:)?readline\b/, 'for the lines of a file, use fs.readFileSync(path, "utf8").split(/\\r?\\n/)'],
-];
+function loadBuiltin(name) {
+  const library = builtinModules[name] ?? builtinModules[`node:${name}`];
+  return library === "lacking-modules" ? require(library).load(name) : require(library);
+}
 
 function lackingBuiltin(specifier) {
-  const advice = ADVICE.find(([names]) => names.test(specifier))?.[1];
-  const reason = advice ?? `it has ${Object.keys(builtinModules).sort().join(", ")}`;
+  const reason = `it has ${Object.keys(builtinModules).sort().join(", ")}`;
   const message = `The Node module '${specifier}' is not available in computerd: ${reason}`;
   return require("errors").nodeError(Error, "ERR_UNKNOWN_BUILTIN_MODULE", message);
 }

@@ -1,0 +1,3 @@
+// node:punycode. Node ships this same package.
+
+module.exports = require("npm/punycode-2");
