@@ -7,6 +7,8 @@ from typing import Annotated
 
 import msgspec
 
+from computerd.source_text import encoding_problem
+
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 MIB = 1 << 20
 # Kept well below the 512 MiB that one Cap'n Proto field can hold.
@@ -107,10 +109,17 @@ def load(path: Path | None) -> Config:
     if path is None:
         return Config()
     try:
-        config = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Config)
+        config = msgspec.convert(tomllib.loads(_read(path)), Config)
         for name, module in config.modules.items():
             if module.file is not None:
-                config.modules[name] = Module(source=(path.parent / module.file).read_text("utf-8-sig"))
+                config.modules[name] = Module(source=_read(path.parent / module.file))
     except (OSError, ValueError) as error:
         raise ConfigError(f"{path}: {error}") from None
     return config
+
+
+def _read(path: Path) -> str:
+    data = path.read_bytes()
+    if problem := encoding_problem(data):
+        raise ConfigError(f"{path} {problem}")
+    return data.decode("utf-8-sig")

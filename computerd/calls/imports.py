@@ -1,7 +1,7 @@
 """The calls behind `import` and `require`.
 
 A request is [directory, specifier, kind]. Its answer carries a stamp, which is equal for as long as the
-request leads to the same module with the same content.
+request leads to the same module with the same content. The kinds of runtime 1 know nothing of TypeScript.
 """
 
 import json
@@ -12,11 +12,14 @@ from computerd.calls.operation import Operation, OperationContext
 from computerd.calls.resolver import Builtin, Resolver
 from computerd.errors import GuestError
 from computerd.protocol import records
+from computerd.source_text import encoding_problem
 from computerd.store.files import content, io, paths
 from computerd.store.files.errors import during
 from computerd.store.files.nodes import MAX_PATH_BYTES, Volume
 
 Answer = dict[str, Any]
+FIRST_KINDS = "import", "require"
+KINDS = *FIRST_KINDS, "import+ts", "require+ts"
 
 
 def resolve(context: OperationContext, args: list[Any]) -> Answer:
@@ -31,7 +34,11 @@ def load(context: OperationContext, args: list[Any]) -> Answer:
         return answer
     if args[1] in context.source_modules:
         return answer | {"source": context.source_modules[args[1]].encode()}
-    return answer | {"source": io.read_file(Volume(context.db), answer["path"], context.max_bytes)}
+    source = io.read_file(Volume(context.db), answer["path"], context.max_bytes)
+    if args[2] not in FIRST_KINDS and (problem := encoding_problem(source)):
+        message = f"{answer['path']} {problem}"
+        raise GuestError(message, name="SyntaxError", code="ERR_ENCODING_NOT_SUPPORTED", path=answer["path"])
+    return answer | {"source": source}
 
 
 def changed(context: OperationContext, args: list[Any]) -> list[int]:
@@ -59,7 +66,7 @@ def _describe(context: OperationContext, volume: Volume, request: list[Any]) -> 
         return _stamped(specifier, "script", context.source_modules[specifier].encode())
     if specifier.startswith("ws:"):
         return _host_module(context, specifier)
-    resolver = Resolver(volume, kind)
+    resolver = Resolver(volume, kind.removesuffix("+ts"), typescript=kind not in FIRST_KINDS)
     with during("resolve", specifier):
         found = resolver.resolve(directory, specifier)
         if isinstance(found, Builtin):
@@ -90,7 +97,7 @@ def _stamped(path: str, format: str, version: bytes) -> Answer:
 
 def _checked(request: list[Any]) -> tuple[str, str, str]:
     match request:
-        case [str(directory), str(specifier), "import" | "require" as kind] if directory.startswith("/"):
+        case [str(directory), str(specifier), str(kind)] if kind in KINDS and directory.startswith("/"):
             if any("\0" in each or len(each) > MAX_PATH_BYTES for each in (directory, specifier)):
                 message = f"A module specifier has at most {MAX_PATH_BYTES} characters, and no null byte"
                 raise GuestError(message, name="TypeError", code="ERR_INVALID_MODULE_SPECIFIER")

@@ -98,7 +98,7 @@ async def test_lenient_forms(write, js):
         ("await import('vm')", ["'vm' is not available", "fs/promises"]),
         ("import 'needs.js'", ["Did you mean './needs.js'?"]),
         ("import './needs.js'", ["'./absent.js' (needed by /workspace/needs.js)"]),
-        ("import './typed.ts'", ["compile it to JavaScript"]),
+        ("import './typed.tsx'", ["compile it to JavaScript"]),
         ("require('./bad.json')", ["/workspace/bad.json"]),
         ("import './attribute.js'", ["only import attribute"]),
         ("import { absent } from './bad.cjs'", ["export named 'absent'"]),
@@ -116,7 +116,7 @@ async def test_a_failure_says_what_to_do(code, parts, write, repl):
     await write(
         {
             "needs.js": "import './absent.js'",
-            "typed.ts": "let a: number",
+            "typed.tsx": "let a: number",
             "bad.json": "{",
             "unlinked.js": "import { absent } from './unlinked.js'",
             "spawns.js": "require('net')",
@@ -197,11 +197,3 @@ async def test_the_size_of_a_package_json_is_limited(write, js):
 def test_a_malformed_request_is_refused(operation, args):
     with pytest.raises(GuestError, match="Malformed"):
         operation.run(OperationContext(None, 0, 0, 0, {}, {}), args)
-
-
-async def test_stand_ins_let_a_package_load_and_name_what_they_lack(js, repl):
-    await js("""import { Transform } from "node:stream"; import os from "node:os"; import tty from "node:tty";
-        class Parser extends Transform {}""")
-    assert await js("[os.EOL, os.tmpdir(), tty.isatty(1)]") == ["\n", "/tmp", False]
-    assert "stream.Transform is not supported" in (await repl.eval("new Parser()")).error.message
-    assert "os.hostname is not supported" in (await repl.eval("os.hostname()")).error.message

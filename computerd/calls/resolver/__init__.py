@@ -1,6 +1,7 @@
 """Finds the file that a specifier means, by Node's rules.
 
-It is more lenient in one way: `import` may leave out an extension or `index.js`, as `require` may.
+It is more lenient in two ways. `import` may leave out an extension or `index.js`, as `require` may.
+And as for TypeScript's compiler, `a.js` means `a.ts` if there is no such file.
 """
 
 import posixpath
@@ -16,11 +17,12 @@ from computerd.protocol import records
 from computerd.store.files import content, paths
 from computerd.store.files.nodes import Node, Volume
 
-EXTENSIONS = (".js", ".json", ".mjs", ".cjs")
-FORMATS = {".mjs": "module", ".cjs": "commonjs", ".json": "json"}
+EXTENSIONS = (".js", ".ts", ".json", ".mjs", ".cjs", ".mts", ".cts")
+TYPESCRIPT = {".js": ".ts", ".mjs": ".mts", ".cjs": ".cts"}  # by what each compiles to
+FORMATS = {".mjs": "module", ".mts": "module", ".cjs": "commonjs", ".cts": "script", ".json": "json"}
 REFUSED_EXTENSIONS = {
     ".node": "native addons cannot run here",
-    **dict.fromkeys((".ts", ".mts", ".cts", ".tsx", ".jsx"), "compile it to JavaScript first"),
+    **dict.fromkeys((".tsx", ".jsx"), "compile it to JavaScript first"),
 }
 NODE_MODULE = re.compile(
     r"node:.*|(?:assert|async_hooks|buffer|child_process|cluster|console|constants|crypto|dgram"
@@ -51,8 +53,11 @@ class Builtin(NamedTuple):
 class Resolver:
     """Resolves for one `kind` of request, "import" or "require", within the budget of `volume`."""
 
-    def __init__(self, volume: Volume, kind: str) -> None:
+    def __init__(self, volume: Volume, kind: str, *, typescript: bool) -> None:
         self._volume = volume
+        self._typescript = TYPESCRIPT if typescript else {}
+        self._untyped = set() if typescript else set(TYPESCRIPT.values())
+        self._extensions = [each for each in EXTENSIONS if each not in self._untyped]
         self._kind = kind
         self._matcher = Matcher({"node", kind, "module-sync", "default"}, volume.work)
 
@@ -76,10 +81,15 @@ class Resolver:
     def format_of(self, node: Node) -> str:
         """One of "module", "commonjs" and "json", or "script" if only the syntax can tell."""
         extension = posixpath.splitext(node.name)[1]
-        if extension in FORMATS:
+        if extension in FORMATS and extension not in self._untyped:
             return FORMATS[extension]
-        if extension in REFUSED_EXTENSIONS or (self._kind == "import" and extension not in ("", ".js")):
-            advice = REFUSED_EXTENSIONS.get(extension, "read it with node:fs instead")
+        advice = (
+            "compile it to JavaScript first"
+            if extension in self._untyped
+            else REFUSED_EXTENSIONS.get(extension)
+        )
+        if advice or (self._kind == "import" and extension not in ("", ".js", ".ts")):
+            advice = advice or "read it with node:fs instead"
             message = f'Unknown file extension "{extension}" for {node.path}: {advice}'
             raise GuestError(message, name="TypeError", code="ERR_UNKNOWN_FILE_EXTENSION", path=node.path)
         scope = self._scope(posixpath.dirname(node.path))
@@ -146,7 +156,7 @@ class Resolver:
 
     def _target(self, root: str, target: str) -> File:
         path = _join(root, unquote(target))
-        if node := self._first_file(path):
+        if node := self._first_file(path, *self._sources(path)):
             return File(node)
         raise self._not_found(f"Cannot find module '{path}'")
 
@@ -163,10 +173,15 @@ class Resolver:
         return self._index(path)
 
     def _with_extension(self, path: str) -> Node | None:
-        return self._first_file(path, *(path + extension for extension in EXTENSIONS))
+        return self._first_file(path, *self._sources(path), *(path + each for each in self._extensions))
+
+    def _sources(self, path: str) -> list[str]:
+        """The TypeScript file that would compile to this one."""
+        stem, extension = posixpath.splitext(path)
+        return [stem + self._typescript[extension]] if extension in self._typescript else []
 
     def _index(self, directory: str) -> Node | None:
-        return self._first_file(*(posixpath.join(directory, "index" + extension) for extension in EXTENSIONS))
+        return self._first_file(*(posixpath.join(directory, "index" + each) for each in self._extensions))
 
     def _first_file(self, *candidates: str) -> Node | None:
         return next((node for node in map(self._probe, candidates) if node and not node.is_directory), None)

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from computerd.errors import GuestError
+from computerd.source_text import encoding_problem
 
 MAX_MANIFEST_BYTES = 2 << 20
 MAX_CACHED_BYTES = 8 << 20
@@ -42,6 +43,8 @@ class Manifest:
 
 
 def parse(data: bytes) -> Manifest:
+    if problem := encoding_problem(data):
+        raise bad_config(f"the text {problem}")
     try:
         fields = json.loads(data.decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError) as error:

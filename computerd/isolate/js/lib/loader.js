@@ -5,14 +5,15 @@ const { CELL, createRequire } = require("loader/require");
 
 const modules = () => require("loader/modules");
 
-// {exports} at once, or for an ES module {namespace}, a promise.
+// {exports} at once, or for an ES module {namespace}, a promise. With the `path` of a file.
 function importForCell(specifier) {
   const builtin = builtinName(specifier);
   if (builtin) return { exports: loadBuiltin(builtin) };
   const record = require("loader/registry").find(CELL, specifier, "import");
+  const { path } = record;
   return record.format === "module"
-    ? { namespace: modules().evaluate(record) }
-    : { exports: record.exports() };
+    ? { path, namespace: modules().evaluate(record) }
+    : { path, exports: record.exports() };
 }
 
 module.exports = {

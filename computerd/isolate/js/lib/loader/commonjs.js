@@ -1,7 +1,7 @@
 // CommonJS and JSON files. Each function returns the fields that such a record adds.
 
 const { cache, createRequire } = require("loader/require");
-const { remember, uniqueName } = require("loader/sources");
+const { rememberShifts, uniqueName } = require("loader/sources");
 
 const HEAD = "(function (exports, require, module, __filename, __dirname) {\n"; // stacks leave out the first line
 
@@ -79,7 +79,7 @@ function instantiate(record, run) {
 
 function compile(record) {
   const fileName = uniqueName(record.path);
-  remember(fileName, record);
+  rememberShifts(fileName, record.shifts);
   const body = host.evalScript(`${HEAD}${record.text.replace(/^#!/, "//")}\n})`, fileName);
   return instantiate(record, (module) => {
     const { exports, filename, path } = module;

@@ -7,7 +7,7 @@ const table = require("core/module-table");
 const { builtinName, exportNames, loadBuiltin } = require("loader/builtins");
 const { CELL, createRequire } = require("loader/require");
 const { createRecord, directoryOf, find, locate, reachable } = require("loader/registry");
-const { pathOf, remember, uniqueName } = require("loader/sources");
+const { pathOf, rememberShifts, uniqueName } = require("loader/sources");
 const { areDone, discard, register, running, settle, units, unloadUnwanted } = require("loader/units");
 
 const HOOKS = "computerd:hooks";
@@ -75,7 +75,7 @@ function moduleUnit(record) {
   function source() {
     const text = record.text.replace(/^#!/, "//");
     const respelled = MAY_NEED_META.test(text) ? host.native("modules.respell", text, META) : undefined;
-    remember(key, record, respelled?.shifts);
+    rememberShifts(key, record.shifts, respelled?.shifts);
     unit.keepsMeta = respelled === null && /\bimport\s*[./]/.test(text);
     if (respelled?.text.includes(META)) importMeta(unit);
     return respelled?.text ?? text;
@@ -228,8 +228,18 @@ function evaluateNow(record) {
   return record.flagged.namespace;
 }
 
-function importSource(text, name) {
-  return evaluate(Object.assign(createRecord({ path: name, format: "module", text }), { key: name }));
+// A script is TypeScript only if it is not JavaScript.
+async function importSource(text, path) {
+  const scriptAs = (typed) => Object.assign(createRecord({ path, format: "module", text, typed }), { key: path });
+  let record = scriptAs(false);
+  try {
+    start(record);
+  } catch (error) {
+    if (require("core/stacks").parsedFile(error) !== path) throw error;
+    unloadUnwanted(); // as its key is about to be used again
+    record = scriptAs(true);
+  }
+  return await evaluate(record);
 }
 
 function recordFor(importer, specifier) {

@@ -8,9 +8,11 @@
 const { builtinName, loadBuiltin, lackingBuiltin } = require("loader/builtins");
 const { declareFor } = require("loader/file-globals");
 const { CELL, cache } = require("loader/require");
+const { rememberText } = require("loader/sources");
 const { abandon, settle, unloadUnwanted } = require("loader/units");
 
 const PATH = /^(\/|\.\.?(\/|$))/;
+const TYPESCRIPT = /^\/.*\.[cm]?ts$/s;
 const LINKS_PER_CALL = 1000;
 
 const records = new Map(); // by path: the current one for each suffix, all of one stamp
@@ -37,13 +39,14 @@ const directoryOf = (path) =>
 
 // `answer` is what import.load gives, with `text` in place of `source`.
 function createRecord(answer) {
-  const { path, format, stamp, suffix = "", text } = answer;
+  const { path, format, stamp, suffix = "", typed = TYPESCRIPT.test(path) } = answer;
   const record = {
     path,
     suffix,
     format,
     stamp,
-    text: text?.replace(/^\uFEFF/, ""),
+    text: answer.text?.replace(/^\uFEFF/, ""),
+    shifts: undefined, // where taking out the types moved the text
     directory: directoryOf(path),
     found: new Map(), // by require()'s specifier: an instance keeps the dependencies it once had
     uses: new Set(), // links
@@ -51,7 +54,11 @@ function createRecord(answer) {
     retired: false,
     failed: false, // not even its holders may use it
   };
-  if (text && format !== "json") declareFor(text);
+  if (record.text !== undefined && format !== "json") {
+    rememberText(path, record.text);
+    declareFor(record.text);
+    if (typed) Object.assign(record, host.native("typescript.strip", record.text, path));
+  }
   return Object.assign(record, FORMATS[format](record, answer));
 }
 
@@ -116,6 +123,8 @@ function freeDeleted() {
     if ([...record.reachedBy].every((link) => link.users.size === 0)) retire(record);
   }
 }
+
+const requestFor = (directory, specifier, kind) => [directory, specifier, `${kind}+ts`];
 
 function ask(operation, request, importer) {
   try {
@@ -192,7 +201,7 @@ function followLatest(request, importer) {
 
 // The record that `specifier` means to `importer`. A record that asks comes to depend on the answer.
 function find(importer, specifier, kind) {
-  const request = [importer.directory, specifier, kind];
+  const request = requestFor(importer.directory, specifier, kind);
   if (deleted.size > 0) freeDeleted();
   if (!importer.uses) return followLatest(request, importer).record;
   const known = kind === "require" && importer.found.get(specifier);
@@ -208,7 +217,7 @@ function find(importer, specifier, kind) {
 }
 
 // The path alone; nothing is loaded.
-const locate = (directory, specifier, kind) => ask("resolve", [directory, specifier, kind]).path;
+const locate = (directory, specifier, kind) => ask("resolve", requestFor(directory, specifier, kind)).path;
 
 const recordAt = (path) => records.get(path)?.get("");
 

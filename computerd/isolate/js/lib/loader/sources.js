@@ -8,10 +8,13 @@ let count = 0;
 // A name that no other version of the file has. Stacks leave out the suffix.
 const uniqueName = (path) => `${path}?${++count}`;
 
-// Each shift is [line, column, width]: text of that width was inserted, ending at that column.
-function remember(fileName, { path, text }, shifts = []) {
-  texts.set(path, text);
-  if (shifts.length > 0) shiftsByName.set(fileName, Uint32Array.from(shifts.flat()));
+const rememberText = (path, text) => void texts.set(path, text);
+
+// One list for each rewriting of the text, in order. Each shift is [line, column, width]: text of that width
+// was inserted, ending at that column.
+function rememberShifts(fileName, ...rewritings) {
+  const moved = rewritings.filter((shifts) => shifts?.length > 0).reverse();
+  if (moved.length > 0) shiftsByName.set(fileName, moved.map((shifts) => Uint32Array.from(shifts.flat())));
 }
 
 // The file name of a function that the code at `path` made from text.
@@ -24,8 +27,7 @@ function pathOf(fileName) {
   return texts.has(path) ? path : undefined;
 }
 
-function originalColumn(fileName, line, column) {
-  const shifts = shiftsByName.get(fileName) ?? [];
+function unshifted(shifts, line, column) {
   let original = column;
   for (let i = 0; i < shifts.length; i += 3) {
     const [end, width] = [shifts[i + 1], shifts[i + 2]];
@@ -34,6 +36,9 @@ function originalColumn(fileName, line, column) {
   return original;
 }
 
+const originalColumn = (fileName, line, column) =>
+  (shiftsByName.get(fileName) ?? []).reduce((at, shifts) => unshifted(shifts, line, at), column);
+
 const sourceOf = (fileName) => texts.get(pathOf(fileName));
 
-module.exports = { madeBy, uniqueName, remember, pathOf, lookups: { sourceOf, originalColumn } };
+module.exports = { madeBy, uniqueName, rememberShifts, rememberText, pathOf, lookups: { sourceOf, originalColumn } };
