@@ -1,9 +1,17 @@
-"""From a cell's source to what the engine runs. The log caches the result for one runtime."""
+"""From a cell's source to what the engine runs. The log caches the result.
+
+An edition is one way to read a cell. A cell is always read in the edition in which it first ran.
+"""
+
+from collections.abc import Callable, Sequence
 
 from computerd.isolate import engine as quickjs
+from computerd.isolate import typescript
 from computerd.isolate.engine import Thrown
 from computerd.isolate.guest import Guest
-from computerd.isolate.transform import CellSyntaxError, original_column, transform
+from computerd.isolate.transform import CellSyntaxError, endings, original_column, transform
+from computerd.isolate.transform.edits import apply, compose
+from computerd.isolate.transform.plan import Shift
 from computerd.protocol import records
 
 FLAGS = quickjs.STRICT | quickjs.ASYNC
@@ -16,6 +24,7 @@ class CompiledImport(records.Record):
     bindings: list[tuple[str, str]]
     line: int
     column: int
+    maybe_types: list[str] = []  # local names that the module need not export
 
 
 class Compiled(records.Record):
@@ -23,24 +32,48 @@ class Compiled(records.Record):
     declares: bool
     imports: list[CompiledImport] = []
     shifts: list[tuple[int, int, int]] = []
+    is_typescript: bool = False
 
 
 def file_name(position: int) -> str:
     return f"cell-{position}" if position else "exec"
 
 
-def _syntax_error(guest: Guest, error: Thrown) -> CellSyntaxError:
-    return CellSyntaxError(*guest.engine.call(guest.js.parserError, error.value))
-
-
-def compile_cell(guest: Guest, source: str, position: int) -> Compiled:
+def compile_cell(guest: Guest, source: str, position: int, edition: int) -> Compiled:
     """Raises CellSyntaxError, having run nothing."""
+    return _EDITIONS[edition](guest, source, position)
 
+
+def _first_edition(guest: Guest, source: str, position: int) -> Compiled:
+    return _javascript(guest, source, position, endings.expressions)
+
+
+def _second_edition(guest: Guest, source: str, position: int) -> Compiled:
+    try:
+        return _javascript(guest, source, position, endings.expressions_and_branches)
+    except CellSyntaxError as error:
+        stripped = typescript.read_instead(source, error, typescript.strip_cell)
+    script, shifts = apply(source, stripped.edits)
+    try:
+        compiled = _javascript(guest, script, position, endings.expressions_and_branches)
+    except CellSyntaxError as error:
+        raise _moved_back(error, shifts) from None
+    for each in compiled.imports:
+        each.column = original_column(shifts, each.line, each.column)
+        each.maybe_types = [local for _, local in each.bindings if local not in stripped.value_names]
+    compiled.shifts, compiled.is_typescript = compose(shifts, compiled.shifts), True
+    return compiled
+
+
+_EDITIONS: dict[int, Callable[[Guest, str, int], Compiled]] = {1: _first_edition, 2: _second_edition}
+
+
+def _javascript(guest: Guest, source: str, position: int, gives_value: endings.GivesValue) -> Compiled:
     def to_bytecode(script: str, first_line: str = "\n") -> bytes:
         try:
             return guest.engine.compile(first_line + script, file_name(position), FLAGS)
         except Thrown as error:
-            raise _syntax_error(guest, error) from None
+            raise CellSyntaxError(*guest.engine.call(guest.js.parserError, error.value)) from None
 
     def check(script: str) -> CellSyntaxError | None:
         try:
@@ -49,12 +82,11 @@ def compile_cell(guest: Guest, source: str, position: int) -> Compiled:
             return error
         return None
 
-    plan = transform(source, check)
+    plan = transform(source, check, gives_value)
     try:
         bytecode = to_bytecode(plan.script, ANNOUNCE if plan.declares else "\n")
     except CellSyntaxError as error:
-        column = original_column(plan.shifts, error.line, error.column)
-        raise CellSyntaxError(error.message, error.line, column) from None
+        raise _moved_back(error, plan.shifts) from None
     imports = [
         CompiledImport(
             records.well_formed(each.specifier),
@@ -65,3 +97,7 @@ def compile_cell(guest: Guest, source: str, position: int) -> Compiled:
         for each in plan.imports
     ]
     return Compiled(bytecode, plan.declares, imports, plan.shifts)
+
+
+def _moved_back(error: CellSyntaxError, shifts: Sequence[Shift]) -> CellSyntaxError:
+    return CellSyntaxError(error.message, error.line, original_column(shifts, error.line, error.column))

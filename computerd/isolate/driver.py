@@ -46,7 +46,8 @@ class Driver:
             engine.call(self._guest.js.setShifts, file_name(position), cell.shifts)
         for statement in cell.imports:
             try:
-                self._await(engine.call(self._guest.js.importInto, statement.specifier, statement.bindings))
+                arguments = statement.specifier, statement.bindings, statement.maybe_types
+                self._await(engine.call(self._guest.js.importInto, *arguments))
             except Thrown as error:
                 raise ImportFailed(error.value, statement) from None
         if cell.declares:
@@ -63,13 +64,16 @@ class Driver:
                 value = self._value_of(engine.call(self._guest.js.awaitValue, value))
         except Thrown as error:
             value = self._value_of(engine.call(self._guest.js.recover, error.value))
+        self._finish_work()
         if cell.declares and not runtimes.differences(guest.version).keeps_replaced:
             engine.call(guest.js.forgetReplaced)
         return self._finish(value)
 
     def run_script(self, source: str, argument: Any) -> bytes:
         self._engine.measure_stack_from_here()
-        return self._finish(self._value_of(self._engine.call(self._guest.js.runScript, source, argument)))
+        value = self._value_of(self._engine.call(self._guest.js.runScript, source, argument))
+        self._finish_work()
+        return self._finish(value)
 
     def run_tick(self) -> bytes:
         """Fire or cancel timers between two cells."""
@@ -77,6 +81,12 @@ class Driver:
         self._guest.display_bytes = 0
         self._fire_leftovers()
         return self._finish(undefined)
+
+    def _finish_work(self) -> None:
+        """Tests that nobody awaits still run to their end, and report. Runtime 1 has none."""
+        finish = getattr(self._guest.js, "finishWork", None)
+        if finish and (work := self._engine.call(finish)):
+            self._await(work)
 
     def _tell_of_cancelled_timers(self) -> None:
         guest = self._guest

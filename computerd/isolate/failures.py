@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable
 
+from computerd.isolate import runtimes
 from computerd.isolate.compiler import file_name
-from computerd.isolate.diagnose import Failure, explain
+from computerd.isolate.diagnose import Failure, explain, languages
 from computerd.isolate.driver import ImportFailed
 from computerd.isolate.engine import Thrown
 from computerd.isolate.guest import Guest
@@ -16,15 +17,23 @@ STALLED = records.CellError(
 )
 MIN_ERROR_BYTES = 1024  # an error stays readable under any max_payload_bytes
 _FRAME = re.compile(r"^    at (?:.*? \()?(.+):(\d+):(\d+)\)?$", re.MULTILINE)
+# See natives/typescript.py.
+_STRIPPERS_PLACE = re.compile(r"(?P<message>.{1,200}?) \((?P<place>(?P<file>exec|/.*\.[cm]?ts):\d+:\d+)\)")
 _LIMIT_CODE = re.compile(r"ERR_MAX_(?:(?:PAYLOAD|REQUEST|RESPONSE)_BYTES|(?:CONCURRENT_)?CALLS|STREAMS)")
 SourceOf = Callable[[str], str | None]
 
 
-def syntax_error(error: CellSyntaxError, position: int, source_of: SourceOf) -> records.CellError:
+def language_of(guest: Guest) -> languages.LanguageOf:
+    return languages.BY_EDITION[runtimes.differences(guest.version).transform]
+
+
+def syntax_error(
+    guest: Guest, error: CellSyntaxError, position: int, source_of: SourceOf
+) -> records.CellError:
     file = file_name(position)
     stack = f"SyntaxError: {error.message}\n    at {file}:{error.line}:{error.column}"
     failure = Failure("syntax", "SyntaxError", error.message, stack, file, error.line, error.column)
-    return _report(explain(failure, source_of), "")
+    return _report(explain(failure, source_of, language_of(guest)), "")
 
 
 def thrown(guest: Guest, error: Thrown, position: int, source_of: SourceOf) -> records.CellError:
@@ -32,12 +41,19 @@ def thrown(guest: Guest, error: Thrown, position: int, source_of: SourceOf) -> r
     if isinstance(error, ImportFailed):
         stack += f"\n    at {file_name(position)}:{error.statement.line}:{error.statement.column}"
     unparsed = not position and guest.engine.call(guest.js.parsedFile, error.value) == file_name(position)
+    if name == "SyntaxError" and (placed := _STRIPPERS_PLACE.fullmatch(message)):
+        stack = stack.replace(message, f"{placed['message']}\n    at {placed['place']}", 1)
+        message, unparsed = placed["message"], placed["file"] == file_name(position)
     failure = Failure("syntax" if unparsed else "exception", name, message, stack, None, None, None)
     # The message may itself quote a stack.
     after_message = max(stack.find(message), 0) + (len(message) if message in stack else 0)
     if frame := _FRAME.search(stack, after_message):
         failure.file, failure.line, failure.column = frame[1], int(frame[2]), int(frame[3])
-    return _report(explain(failure, source_of), code, max(guest.settings.max_payload_bytes, MIN_ERROR_BYTES))
+    return _report(
+        explain(failure, source_of, language_of(guest)),
+        code,
+        max(guest.settings.max_payload_bytes, MIN_ERROR_BYTES),
+    )
 
 
 def _report(failure: Failure, code: str, max_bytes: int | None = None) -> records.CellError:

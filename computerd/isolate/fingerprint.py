@@ -3,6 +3,7 @@
 import hashlib
 import os
 import platform
+import re
 import sys
 from importlib import metadata
 from pathlib import Path
@@ -45,6 +46,12 @@ def describe(
         )
         for version, files in sources.items()
     ]
+
+
+def edition_of(runtime: records.Runtime) -> int:
+    """That in which its cells first ran, which an upgrade leaves as it is. The oldest logs name none."""
+    named = re.search(r"transform=([0-9])$", runtime.compiler)
+    return int(named[1]) if named else 1
 
 
 def changes(then: str, now: str) -> dict[str, tuple[str, str]]:

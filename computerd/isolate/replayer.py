@@ -9,8 +9,9 @@ from computerd.isolate import failures, libm
 from computerd.isolate.compiler import Compiled, compile_cell
 from computerd.isolate.driver import Driver
 from computerd.isolate.engine import Thrown
-from computerd.isolate.fingerprint import changes
+from computerd.isolate.fingerprint import changes, edition_of
 from computerd.isolate.guest import Guest
+from computerd.isolate.late_answers import Fetch
 from computerd.isolate.tape import Player
 from computerd.isolate.transform import CellSyntaxError
 from computerd.protocol import records
@@ -22,14 +23,14 @@ class Replayer:
     """For one page. With `upgrading`, its cells run under `runtime` whatever they ran under before."""
 
     def __init__(
-        self, guest: Guest, page: records.Page, runtime: records.Runtime, *, upgrading: bool
+        self, guest: Guest, page: records.Page, runtime: records.Runtime, fetch: Fetch, *, upgrading: bool
     ) -> None:
         self._guest = guest
         self._page = page
         self._runtime = runtime
         self._upgrading = upgrading
         self._position = page.after
-        self._player = Player(self._diverge)
+        self._player = Player(self._diverge, fetch)
 
     def run(self) -> None:
         then, now = self._page.runtime, self._runtime
@@ -54,9 +55,8 @@ class Replayer:
             elif cell.compiled:
                 player.finish(driver.run_cell(_decode_compiled(cell.compiled), position), cell.digest)
             else:
-                player.finish(
-                    driver.run_cell(compile_cell(guest, cell.source, position), position), cell.digest
-                )
+                compiled = compile_cell(guest, cell.source, position, edition_of(self._page.runtime))
+                player.finish(driver.run_cell(compiled, position), cell.digest)
         except CellSyntaxError as error:
             player.mismatch("its source", "a success", f"SyntaxError: {error.message}")
         except Thrown as error:

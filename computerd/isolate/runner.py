@@ -12,6 +12,7 @@ from computerd.isolate.diagnose import upgrades
 from computerd.isolate.driver import Driver, Stalled
 from computerd.isolate.engine import Thrown, collect_python_garbage, undefined
 from computerd.isolate.guest import Guest
+from computerd.isolate.late_answers import LateAnswers
 from computerd.isolate.loop import PumpedLoop
 from computerd.isolate.output import Output
 from computerd.isolate.recorder import Recorder
@@ -85,9 +86,9 @@ class Runner:
         report.said = self._output.end()
         if not report.error:
             self._has_changed = order.position > 0
-        elif not report.untouched:
-            self._advise_upgrade(report.error)
-            report.undone = self._must_undo = self._can_undo
+        else:
+            self._advise_upgrade(report.error, may_use_heap=not report.untouched)
+            report.undone = self._must_undo = self._can_undo and not report.untouched
         del self.guest.tape  # it holds the bridge
         return {"report": records.encode(report)}
 
@@ -109,16 +110,20 @@ class Runner:
                 if self.guest.timers.due(job.timers_before):
                     report.timers_due = job.timers_before or 0
             elif job.position:
-                compiled = compile_cell(self.guest, job.source, job.position)
+                edition = runtimes.differences(self.guest.version).transform
+                compiled = compile_cell(self.guest, job.source, job.position, edition)
                 started = time.process_time()
                 report.value = self._driver.run_cell(compiled, job.position)
                 report.replay_seconds = time.process_time() - started
                 report.compiled = records.encode(compiled)
+                if not compiled.is_typescript:
+                    self._warn_of_misreading(job)
             else:
                 argument = values.unpack(job.input) if job.input else undefined
                 report.value = self._driver.run_script(job.source, argument)
         except CellSyntaxError as error:
-            return records.Report(failures.syntax_error(error, job.position, source_of), untouched=True)
+            failure = failures.syntax_error(self.guest, error, job.position, source_of)
+            return records.Report(failure, untouched=True)
         except (Thrown, Stalled) as error:
             if isinstance(error, Thrown):
                 report.error = failures.thrown(self.guest, error, job.position, source_of)
@@ -135,11 +140,16 @@ class Runner:
                 return records.Report(records.too_many_effects(self._boot.max_effect_bytes))
         return report
 
-    def _advise_upgrade(self, error: records.CellError) -> None:
+    def _warn_of_misreading(self, job: records.Job) -> None:
+        language = failures.language_of(self.guest)(file_name(job.position))
+        if advice := language.misread_call(job.source, ""):
+            self._output.log("warn", advice)
+
+    def _advise_upgrade(self, error: records.CellError, *, may_use_heap: bool) -> None:
         """It asks new heaps what they have. That of a failed cell is not used again."""
         version, newest = self.guest.version, self.runtimes[-1].version
-        advice = upgrades.mended(error.message, version, newest)
-        name = upgrades.wanted_name(error.message) if version < newest else None
+        advice = upgrades.mended(f"{error.message}\n{error.stack}", version, newest)
+        name = upgrades.wanted_name(error.message) if version < newest and may_use_heap else None
         if name and self._offers(newest, name) and not self._offers(version, name):
             advice = upgrades.offered(name, version, newest)
         if advice:
@@ -156,11 +166,11 @@ class Runner:
         except Thrown:
             return False
 
-    def replay(self, page: bytes, upgrading: bool) -> Fields:
+    def replay(self, page: bytes, upgrading: bool, answers: Capability = None) -> Fields:
         started = time.process_time()
-        Replayer(
-            self.guest, _decode_page(page), self.runtimes[self.guest.version - 1], upgrading=upgrading
-        ).run()
+        runtime = self.runtimes[self.guest.version - 1]
+        with LateAnswers(self._loop, answers) as fetch:
+            Replayer(self.guest, _decode_page(page), runtime, fetch, upgrading=upgrading).run()
         self._has_changed = True
         seconds, size = time.process_time() - started, self.guest.engine.used_bytes()
         return {"report": records.encode(records.Report(replay_seconds=seconds, heap_bytes=size))}

@@ -9,3 +9,5 @@ export { default as TokenProcessor } from "sucrase/dist/esm/TokenProcessor.js";
 export { default as RootTransformer } from "sucrase/dist/esm/transformers/RootTransformer.js";
 export { getNonTypeIdentifiers } from "sucrase/dist/esm/util/getNonTypeIdentifiers.js";
 export { default as getTSImportedNames } from "sucrase/dist/esm/util/getTSImportedNames.js";
+export { default as State } from "sucrase/dist/esm/parser/tokenizer/state.js";
+export { state } from "sucrase/dist/esm/parser/traverser/base.js";

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from .culprit import find_culprit
 from .hints import exception_hint, syntax_hint
+from .languages import LanguageOf
 
 _LINE_BREAK = re.compile(rb"\r\n|\r|\n")
 _CONTROL_CHARACTER = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028\u2029]")
@@ -33,14 +34,15 @@ class Failure:
     column: int | None  # 1-based: in UTF-8 bytes before `explain`, in characters after
 
 
-def explain(failure: Failure, source_of: Callable[[str], str | None]) -> Failure:
+def explain(failure: Failure, source_of: Callable[[str], str | None], language_of: LanguageOf) -> Failure:
     """Names the culprit, adds a hint, and puts the source line with a caret before the stack."""
     source_of = functools.cache(source_of)
     if failure.file == _JSON_TEXT:
         failure = _at_caller(failure)
+    language = language_of(failure.file or "")
     source = source_of(failure.file) if failure.file else None
     if source is None or failure.line is None:  # a stack overflow leaves no frames
-        hint = exception_hint(failure.name, failure.message, "", "")
+        hint = exception_hint(failure.name, failure.message, "", "", language)
         return replace(failure, message=f"{failure.message}. {hint}") if hint else failure
     encoded = source.encode("utf-8", "surrogatepass")
     offset = _offset_of(encoded, failure.line, failure.column or 1)
@@ -49,15 +51,16 @@ def explain(failure: Failure, source_of: Callable[[str], str | None]) -> Failure
         message = _CLEARER.get(message, message)
     elif failure.name == "TypeError":
         in_builtin = _NATIVE_TOP_FRAME.match(failure.stack) is not None
-        message, offset = find_culprit(message, encoded, offset, in_builtin=in_builtin) or (message, offset)
+        culprit = find_culprit(message, encoded, offset, language.without_types, in_builtin=in_builtin)
+        message, offset = culprit or (message, offset)
 
     lines_before = _LINE_BREAK.split(encoded[:offset])
     before, after = _decode(lines_before[-1]), _decode(_LINE_BREAK.split(encoded[offset:], 1)[0])
     line, column = len(lines_before), len(before) + 1
     if failure.kind == "syntax" or (failure.name == "SyntaxError" and str(failure.file).startswith("/")):
-        hint = syntax_hint(message, source, before, after)
+        hint = syntax_hint(message, source, before, after, language)
     else:
-        hint = exception_hint(failure.name, failure.message, source, after)
+        hint = exception_hint(failure.name, failure.message, source, after, language)
     if hint:
         message = f"{message}. {hint}"
 

@@ -6,7 +6,7 @@ expression around that position in which nothing is noted later. In `a(b())` bot
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import tree_sitter_javascript
 from tree_sitter import Language, Node, Parser
@@ -35,17 +35,25 @@ _SURELY_CALLABLE = re.compile(
 )
 
 
-def find_culprit(message: str, source: bytes, offset: int, *, in_builtin: bool) -> tuple[str, int] | None:
+def find_culprit(
+    message: str, source: bytes, offset: int, without_types: Callable[[str], str], *, in_builtin: bool
+) -> tuple[str, int] | None:
     """A better message and offset, if there are any. `in_builtin` says that a built-in function threw."""
     if len(source) > _MAX_SOURCE_BYTES:
         return None
+    if not (message in _NOT_CALLABLE or message in _PATTERN_FAULTS or _NO_PROPERTIES.fullmatch(message)):
+        return None
+    program = _parse(source)
+    if program.has_error:
+        source = without_types(source.decode("utf-8", "surrogatepass")).encode("utf-8", "surrogatepass")
+        program = _parse(source)
     if message in _NOT_CALLABLE:
-        return _find_callee(message, source, offset, in_builtin)
+        return _find_callee(message, program, source, offset, in_builtin)
     found = None
     if message in _PATTERN_FAULTS and not in_builtin:
-        found = _find_pattern(_PATTERN_FAULTS[message], _parse(source), offset)
+        found = _find_pattern(_PATTERN_FAULTS[message], program, offset)
     elif (unreadable := _NO_PROPERTIES.fullmatch(message)) and not in_builtin:
-        names = (node.child_by_field_name("property") for node in _suspects(_parse(source), offset))
+        names = (node.child_by_field_name("property") for node in _suspects(program, offset))
         found = next((name for name in names if name and _text(name) == unreadable[1]), None)
     return (message, found.start_byte) if found else None
 
@@ -72,8 +80,10 @@ def _find_pattern(kind: str, program: Node, offset: int) -> Node | None:
     return None
 
 
-def _find_callee(message: str, source: bytes, offset: int, in_builtin: bool) -> tuple[str, int] | None:
-    suspects = list(_suspects(_parse(source), offset))
+def _find_callee(
+    message: str, program: Node, source: bytes, offset: int, in_builtin: bool
+) -> tuple[str, int] | None:
+    suspects = list(_suspects(program, offset))
     fields = ("constructor",) if message == "not a constructor" else ("function", "constructor")
     callees = [callee for node in suspects for field in fields if (callee := node.child_by_field_name(field))]
     likely = [callee for callee in callees if not _is_surely_callable(_name(callee), source)]

@@ -2,10 +2,11 @@
 
 import re
 
+from .languages import Language
+
 _MARKDOWN = "Send the code alone, without the Markdown fence (```)."
-_TYPESCRIPT = "This looks like TypeScript: cells are plain JavaScript, so remove the type syntax."
 _PYTHON = "This looks like Python: cells are JavaScript."
-_JSX = "This looks like JSX or HTML: cells are plain JavaScript, so put markup in a string."
+_TYPESCRIPT, _JSX = "TypeScript", "JSX"  # each language has its own words for these
 
 _FENCE = re.compile(r"\s*+```")
 _CONTEXT_CHARACTERS = 200
@@ -83,17 +84,20 @@ _IMPORTABLE = frozenset({"assert", "fs", "os", "path", "util", "zlib"})
 _NOT_DEFINED = re.compile(r"'?([^\s']+)'? is not defined")
 
 
-def syntax_hint(message: str, source: str, before: str, after: str) -> str | None:
+def syntax_hint(message: str, source: str, before: str, after: str, language: Language) -> str | None:
     """`before` and `after` are the failing line, split where the engine stopped."""
     if _FENCE.match(source):
         return _MARKDOWN
     line = f"{before[-_CONTEXT_CHARACTERS:]}\0{after[:_CONTEXT_CHARACTERS]}"
-    return _BY_SYNTAX_MESSAGE.get(message) or next(
-        (hint for sign, hint in _BY_LINE if sign.search(line)), None
-    )
+    hints = (_worded(hint, language) for sign, hint in _BY_LINE if sign.search(line))
+    return _BY_SYNTAX_MESSAGE.get(message) or next(filter(None, hints), None)
 
 
-def exception_hint(name: str, message: str, source: str, after: str) -> str | None:
+def _worded(hint: str | None, language: Language) -> str | None:
+    return {_TYPESCRIPT: language.type_syntax_hint, _JSX: language.markup_hint}.get(hint or "", hint)
+
+
+def exception_hint(name: str, message: str, source: str, after: str, language: Language) -> str | None:
     if _FENCE.match(source):  # valid JavaScript, as it happens: an empty template used as a tag
         return _MARKDOWN
     if name == "ReferenceError" and message.endswith(" is not initialized"):
@@ -108,4 +112,4 @@ def exception_hint(name: str, message: str, source: str, after: str) -> str | No
         return "Cells are strict: declare it with let or const."
     if variable in _IMPORTABLE:
         return f'If you mean the module: import {variable} from "node:{variable}".'
-    return _BY_MISSING_NAME.get(variable)
+    return language.misread_call(source, variable) or _worded(_BY_MISSING_NAME.get(variable), language)

@@ -17,19 +17,25 @@ Sources = dict[str, str]  # by path within `js`
 class Differences:
     """How Python treats one runtime."""
 
-    transform: int = 1  # the edition of `transform/` and `compiler.py`. Bytecode is good within one
+    transform: int = 2  # the edition of `compiler.py` that reads its new cells. Bytecode is good within one
     keeps_replaced: bool = False  # it has no `forgetReplaced`, to drop what a cell's declarations hid
-    # What a later runtime does better, by a pattern for the errors that it may explain.
+    # What a later runtime does better, by a pattern for the errors that it may explain: message, then stack.
     mended: dict[str, str] = field(default_factory=dict)
 
 
 DIFFERENCES = {
     1: Differences(
+        transform=1,
         keeps_replaced=True,
         mended={
             "^The cell ran out of memory": (
                 "frees the old instances of edited modules, and describes a large value in little memory"
-            )
+            ),
+            r"^.*This looks like TypeScript|^.*\.[cm]?ts\b.*(?:TypeScript|extension)": "runs TypeScript",
+            r"^\w*Function is not available.*\n/": (
+                "lets imported files use the function constructors"
+            ),
+            r"^File size .* is greater than": "reads a file of any size, in parts or as a stream",
         },
     ),
 }

@@ -7,7 +7,10 @@ what is a syntax error: whatever is not understood here is handed to it unchange
 import re
 from collections.abc import Callable
 
+from tree_sitter import Node
+
 from .edits import Edit, apply, original_column
+from .endings import GivesValue
 from .module_syntax import ModuleSyntax, find_module_syntax
 from .outline import outline as outline_of
 from .plan import CellSyntaxError, Check, Import, Plan, Shift
@@ -38,7 +41,7 @@ _UNDEFINED = "\n;void 0"
 _PARSED_UNCHECKED = 1024
 
 
-def transform(source: str, check: Check) -> Plan:
+def transform(source: str, check: Check, gives_value: GivesValue) -> Plan:
     """Raises CellSyntaxError for an error that rewriting would hide. Others are left in the script."""
     if not _MAY_HOLD_STATEMENT.search(source):
         return Plan(source, [], [], False)
@@ -53,12 +56,17 @@ def transform(source: str, check: Check) -> Plan:
     if stand_ins := [*modules.to_check, *return_stand_ins, *_unawait_using(outline)]:
         _require_valid(source, stand_ins, check)
 
+    def has_value(last: Node, offset: int = 0) -> bool:
+        return gives_value(last, source[offset + last.start_byte : offset + last.end_byte], check)
+
     edits = modules.to_run
     if not return_stand_ins:
-        needs_undefined = _needs_undefined(outline, lambda: bool(stand_ins) or check(source) is None)
+        needs_undefined = _needs_undefined(
+            outline, has_value, lambda: bool(stand_ins) or check(source) is None
+        )
     elif statements := parse_statements(outline):
         edits = [*edits, *rewrite_returns(outline, statements)]
-        needs_undefined = statements[-1].type != "expression_statement"
+        needs_undefined = not has_value(statements[-1])
     else:
         needs_undefined = False
     script, shifts = apply(source, edits) if edits else (source, [])
@@ -83,7 +91,9 @@ def _as_object(source: str, outline: bytes, check: Check) -> Plan | None:
     return None
 
 
-def _needs_undefined(outline: bytes, is_valid: Callable[[], bool]) -> bool:
+def _needs_undefined(
+    outline: bytes, has_value: Callable[[Node, int], bool], is_valid: Callable[[], bool]
+) -> bool:
     """Whether the cell is complete, and ends in a statement that may leave a stray completion value."""
     if _ONE_DECLARATION.fullmatch(outline):
         return False
@@ -94,7 +104,7 @@ def _needs_undefined(outline: bytes, is_valid: Callable[[], bool]) -> bool:
     if not _STATEMENT_SIGN.search(tail) or (len(tail) > _PARSED_UNCHECKED and not is_valid()):
         return False
     statements = parse_statements(tail)
-    return bool(statements and statements[-1].type != "expression_statement")
+    return bool(statements and not has_value(statements[-1], len(outline) - len(tail)))
 
 
 def _unawait_using(outline: bytes) -> list[Edit]:

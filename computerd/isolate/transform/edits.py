@@ -1,6 +1,8 @@
 """Replaces spans of a cell so that every line keeps its number and every column can be traced back."""
 
+import bisect
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -54,6 +56,19 @@ def original_column(shifts: Iterable[Shift], line: int, column: int) -> int:
         if shift_line == line:
             moved += min(delta, max(0, column - (end - delta)))
     return column - moved
+
+
+def compose(first: Iterable[Shift], second: list[Shift]) -> list[Shift]:
+    """The shifts of two rounds of edits, of which the second was made to the result of the first."""
+    starts: defaultdict[int, list[int]] = defaultdict(list)  # by line, as they were before the second round
+    totals: defaultdict[int, list[int]] = defaultdict(lambda: [0])
+    for line, end, delta in second:
+        totals[line].append(totals[line][-1] + delta)
+        starts[line].append(end - totals[line][-1])
+    moved = [
+        (line, end + totals[line][bisect.bisect_left(starts[line], end)], delta) for line, end, delta in first
+    ]
+    return sorted(moved + second)
 
 
 def _width(text: str) -> int:

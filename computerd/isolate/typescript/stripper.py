@@ -31,7 +31,9 @@ class Stripper:
         """The zygote makes it, while it can still read files and make callbacks."""
         files = {path.stem: path.read_text("utf-8") for path in (Path(__file__).parent / "js").glob("*.js")}
         files["sucrase"] = sucrase
-        bodies = "".join(f'{name}(require, module) {{"use strict"; {text}\n}},' for name, text in files.items())
+        bodies = "".join(
+            f'{name}(require, module) {{"use strict"; {text}\n}},' for name, text in files.items()
+        )
         self._script = f"({_LINK})({{{bodies}}})"
         self._region = Region(session_heap_address - DISTANCE)
         self._engine = Engine(self._region, _raise)

@@ -18,7 +18,7 @@ const RETURN = "\0return"; // the transform throws {[RETURN]: value} for a top-l
 const show = (value) => require("inspect").inspect(value);
 const related = (error) => (isError(error) ? abridged(error.stack) : show(error));
 
-function bind(specifier, bindings, exports, isNamespace) {
+function bind(specifier, bindings, exports, isNamespace, mayBeType) {
   for (let i = 0; i < bindings.length; i++) {
     const name = bindings[i][0];
     const local = bindings[i][1];
@@ -26,6 +26,7 @@ function bind(specifier, bindings, exports, isNamespace) {
     else if (name === "*") scope.bindConstant(local, require("loader").namespaceOf(exports));
     else if (name === "default" && !isNamespace) scope.bindConstant(local, exports);
     else if (!(name in Object(exports))) {
+      if (mayBeType(name, local)) continue;
       throw new SyntaxError(`The module '${specifier}' does not provide an export named '${name}'`);
     } else if (isNamespace) scope.bindLive(local, exports, name);
     else scope.bindConstant(local, exports[name]);
@@ -52,6 +53,7 @@ module.exports = {
   rejectCall,
   setReplaying,
   finishRuns,
+  finishWork: () => host.finishWork?.(), // a promise, if a library has work that the cell must wait for
   fire: timers.fire,
   dropTimer: timers.api.clearTimeout,
   reportUncaught: host.reportUncaught,
@@ -69,9 +71,11 @@ module.exports = {
     stacks.shifts[file] = shifts;
   },
 
-  async importInto(specifier, bindings) {
-    const { exports, namespace } = require("loader").importForCell(specifier);
-    bind(specifier, bindings, namespace ? await namespace : exports, namespace !== undefined);
+  // `unused` are the local names of which a cell in TypeScript needs no value.
+  async importInto(specifier, bindings, unused) {
+    const { exports, namespace, path } = require("loader").importForCell(specifier);
+    const mayBeType = (name, local) => unused.includes(local) || require("type-exports").mayHave(path, name);
+    bind(specifier, bindings, namespace ? await namespace : exports, namespace !== undefined, mayBeType);
   },
 
   // These three give a promise of {value}, as the engine does for a cell.

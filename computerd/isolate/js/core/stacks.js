@@ -22,7 +22,8 @@ function position(site) {
     const moves = shifts[file] ?? [];
     const moved = column;
     for (let i = 0; i < moves.length; i++) {
-      if (moves[i][0] === line && moves[i][1] <= moved) column -= moves[i][2];
+      const into = moved - (moves[i][1] - moves[i][2]); // a position inside an insertion goes to its start
+      if (moves[i][0] === line && into > 0) column -= into < moves[i][2] ? into : moves[i][2];
     }
   } else {
     column = require("loader/sources").lookups.originalColumn(file, line, column);

@@ -54,7 +54,7 @@ function rewriteEnums(tokens, isMerged) {
     all[keyword + 1].replacement = merges ? "" : `${name}={};`;
     const [open, close] = [keyword + 2, tokens.closers[keyword + 2]];
     all[open].replacement = `{${adder(name)}{`;
-    all[close].replacement = "}}";
+    all[close].replacement = "}}let{}=0;"; // a cell that ends in a declaration has no value
     rewriteMembers(tokens, open, close);
   }
 }

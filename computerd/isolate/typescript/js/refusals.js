@@ -12,7 +12,7 @@ function refuseAnnotatedValue(tokens, first) {
   const { type, identifierRole } = all[first - 1];
   const isParameter = type === tt.name ? identifierRole !== IdentifierRole.Access : type !== tt.string && type !== tt.num;
   if (!isParameter && (bracket === tt.parenL || bracket === tt.bracketL)) {
-    tokens.fail(first, `Unexpected token '${tokens.spelling(first)}'`, false);
+    tokens.fail(first, `Unexpected token '${tokens.spelling(first)}'`);
   }
 }
 
@@ -25,7 +25,7 @@ function refuseLoneSignature(tokens, first, next) {
     if (tokens.spelling(before) === "declare") continue;
     let following = next;
     while (FUNCTION_PREFIXES.has(tokens.spelling(following))) following++;
-    if (!tokens.isCode(following, tt._function)) tokens.fail(i, "This function has no body", false);
+    if (!tokens.isCode(following, tt._function)) tokens.fail(i, "This function has no body");
   }
 }
 

@@ -2,6 +2,7 @@
 const sucrase = require("sucrase");
 const { findMergeable, rewriteEnums } = require("enums");
 const { maskNamespaces, rewriteNamespaces } = require("namespaces");
+const { parse } = require("parsing");
 const { declareParameterProperties, keepStatementsApart } = require("repairs");
 const { DECORATORS, refuseMisreadings } = require("refusals");
 const { Tokens } = require("tokens");
@@ -48,7 +49,7 @@ function editsOf(tokens, outputs) {
 
 function strip(source, keepUnusedImports) {
   const { text, headings } = maskNamespaces(source);
-  const file = sucrase.parse(text, false, true, false);
+  const file = parse(text);
   const tokens = new Tokens(text, file.tokens);
   refuseMisreadings(tokens);
   const isMerged = findMergeable(tokens, headings);
@@ -65,9 +66,9 @@ module.exports = (source, keepUnusedImports) => {
   try {
     return JSON.stringify(strip(source, keepUnusedImports));
   } catch (error) {
-    if (source[error.pos] === "@") return JSON.stringify({ error: DECORATORS, at: error.pos, isRefusal: true });
+    const { pos: at = 0, followsTypes = false } = error;
+    if (source[at] === "@") return JSON.stringify({ error: DECORATORS, at, followsTypes: true });
     const message = error instanceof RangeError ? "The code is nested too deeply" : error.message;
-    const unplaced = message.replace(/ \(\d+:\d+\)$/, "");
-    return JSON.stringify({ error: unplaced, at: error.pos ?? 0, isRefusal: error.isRefusal === true });
+    return JSON.stringify({ error: message.replace(/ \(\d+:\d+\)$/, ""), at, followsTypes });
   }
 };

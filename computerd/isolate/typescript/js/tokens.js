@@ -52,9 +52,8 @@ class Tokens {
     this.all[i].after = (this.all[i].after ?? "") + text;
   }
 
-  // `isRefusal` says that the text is surely TypeScript, so this error is the one to show.
-  fail(i, message, isRefusal = true) {
-    throw Object.assign(new SyntaxError(message), { pos: this.all[i].start, isRefusal });
+  fail(i, message) {
+    throw Object.assign(new SyntaxError(message), { pos: this.all[i].start, followsTypes: true });
   }
 }
 

@@ -1,0 +1,28 @@
+"""`f<T>(x)` is valid JavaScript, which means `(f < T) > x`. Whoever writes it without spaces meant TypeScript."""
+
+import re
+
+import tree_sitter_javascript
+from tree_sitter import Language, Parser
+
+_PARSER = Parser(Language(tree_sitter_javascript.language()))
+_MAX_SOURCE_CHARACTERS = 262_144
+_CALL = re.compile(rb"<(?<=[\w$]<)(?P<type>[A-Za-z_$\"'{\[][^\n;<>()]{0,80})>\((?!\))")
+
+
+def misread_call(source: str, name: str = "") -> str | None:
+    """Advice, if source that ran as JavaScript has such a call, with `name` in its type."""
+    if ">(" not in source or len(source) > _MAX_SOURCE_CHARACTERS:
+        return None
+    text = source.encode("utf-8", "replace")
+    calls = [call for call in _CALL.finditer(text) if name in call["type"].decode()]
+    program = _PARSER.parse(text).root_node if calls else None
+    for call in calls:
+        bracket = program and program.descendant_for_byte_range(call.start(), call.start() + 1)
+        if bracket and bracket.type == "<" and bracket.parent and bracket.parent.type == "binary_expression":
+            written, line = f"<{call['type'].decode()}>", text.count(b"\n", 0, call.start()) + 1
+            return (
+                f"This code is valid JavaScript, so the {written}(…) in line {line} was read as two comparisons "
+                f"and not as TypeScript: leave out the {written}."
+            )
+    return None
