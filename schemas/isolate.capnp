@@ -11,9 +11,10 @@ interface Isolate {
   run @0 (job :Data, bridge :Bridge) -> (report :Data);
   # Runs a new cell, a tick or a script: Job -> Report.
 
-  replay @1 (page :Data, upgrading :Bool) -> (report :Data);
+  replay @1 (page :Data, upgrading :Bool, answers :Answers) -> (report :Data);
   # Runs recorded cells: Page -> Report. It gets no bridge, so it can fire nothing. At a divergence the isolate
-  # says why on its control socket and exits, which no guest code can catch.
+  # says why on its control socket and exits, which no guest code can catch. `answers` is given if the page
+  # has one entry, whose long answers were too large to go with it.
 
   look @2 (expression :Text, variables :Bool) -> (answer :Data);
   # Lists variables or completions. It may disturb the heap, so the daemon asks a throwaway fork.
@@ -23,6 +24,11 @@ interface Isolate {
 
   load @4 (seal :Data) -> (loaded :Bool);
   # Replaces the heap with the image that came on the control socket, if that is whole and has this seal.
+}
+
+interface Answers {
+  read @0 (seq :UInt64) -> (answers :Data);
+  # The recorded answer to that call, and to some that came next: a map by call. Each is given only once.
 }
 
 interface Bridge {

@@ -1,13 +1,17 @@
 """What must be worked out from a call's arguments, and from its answer. These do no I/O and share nothing."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 from computerd.errors import GuestError
 from computerd.protocol import credentials, describe, plain, records, values
-from computerd.store import payloads
+from computerd.store import chunks, payloads
 
 MAX_WHOLE_BYTES = 2048  # of arguments that are kept in their action. Longer ones are kept as chunks
+READ, WRITE = (
+    "fs.read",
+    "fs.write",
+)  # by a descriptor. Their content passes through memory and is not kept there
 
 
 @dataclass(slots=True)
@@ -58,6 +62,8 @@ def _check_call(call: records.Call, limit: int) -> CheckedCall:
         raise unfit(target, "request", error, limit) from None
     reported = records.called(target, call.args)
     checked = CheckedCall(args, walk.size, reported, reported)
+    if target == WRITE:
+        checked.size -= sum(map(len, walk.blobs))
     if records.acts(target):
         _add_action(checked, call, walk.blobs)
     return checked
@@ -74,9 +80,15 @@ def _add_action(checked: CheckedCall, call: records.Call, blobs: list[bytes]) ->
             checked.logged = records.concealed(checked.reported, packed)
     whole = len(packed) <= MAX_WHOLE_BYTES
     if not whole:
-        checked.long_arguments = payloads.split(packed, blobs)
+        if call.target != WRITE:  # pieces share no chunks with their file, which would be stored twice
+            checked.long_arguments = payloads.split(packed, blobs)
         packed = values.pack(describe.shortened(shown))
     checked.action = records.Action(call.seq, call.target, packed, whole)
+
+
+def is_kept_by_reference(answer: object) -> TypeGuard[chunks.Content]:
+    """For the answer to a READ."""
+    return isinstance(answer, chunks.Content) and len(answer) >= payloads.MIN_CHUNKED_BYTES
 
 
 def check_answer(target: str, value: Any, limit: int) -> CheckedAnswer:
@@ -84,6 +96,8 @@ def check_answer(target: str, value: Any, limit: int) -> CheckedAnswer:
     walk = plain.Walk(limit)
     value = walk.normalize(value)
     short = packed = values.pack(value)
+    if target == READ and is_kept_by_reference(value):
+        return CheckedAnswer(packed, len(value.ref), payloads.by_reference(packed, value), b"")
     is_long = len(packed) > records.MAX_INLINE_BYTES
     if target == records.FETCH:
         short = values.pack({"status": value["status"]})

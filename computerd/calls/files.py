@@ -11,14 +11,15 @@ import msgspec
 from computerd.calls.operation import Operation, OperationContext
 from computerd.errors import GuestError
 from computerd.protocol import records
-from computerd.store.files import copy, glob, io, nodes, paths, tree
+from computerd.store.files import content, copy, descriptors, glob, io, nodes, paths, tree
 from computerd.store.files.errors import Errno, during
-from computerd.store.files.nodes import Node, Volume
+from computerd.store.files.nodes import Identity, Node, Volume
 
 Bits = Annotated[int, msgspec.Meta(ge=0, le=0xFFFFFFFF)]
 Size = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 Time = Annotated[float, msgspec.Meta(ge=-8.64e15, le=8.64e15)]  # what a Date can hold, in milliseconds
 Handler = Callable[..., Any]
+File = tuple[Size, float]  # an Identity. The path that comes with one is only for errors and the history
 X_OK = 1
 
 OPERATIONS: dict[str, Operation] = {}
@@ -38,21 +39,35 @@ def _checked_path(value: Any) -> Any:
     return [_checked_path(each) for each in value] if isinstance(value, list) else value
 
 
-def _operation(name: str, *, grows: bool = False, small: bool = False) -> Callable[[Handler], Handler]:
+def _sparing(handler: Handler) -> Handler:
+    """The handler with one more argument: the files that are open. It tells which of those are orphans."""
+
+    def handle(call: FileCall, *args: Any) -> list[int]:
+        call.open_files = args[-1]
+        handler(call, *args[:-1])
+        return descriptors.orphans_among(call, args[-1])
+
+    return handle
+
+
+def _operation(
+    name: str, *, grows: bool = False, small: bool = False, removes: bool = False
+) -> Callable[[Handler], Handler]:
     """Registers a handler. The guest's arguments are checked against its annotations."""
 
     def register(handler: Handler) -> Handler:
         types = tuple(each.annotation for each in inspect.signature(handler).parameters.values())[1:]
-        shape = tuple[types]  # type: ignore[valid-type]
+        shape, sparing_shape = tuple[types], tuple[(*types, list[File])]  # type: ignore[valid-type]
 
         def run(context: OperationContext, args: list[Any]) -> Any:
+            spares = removes and len(args) > len(types)
             try:
-                converted = msgspec.convert(args, shape, builtin_types=(bytes,))
+                converted = msgspec.convert(args, sparing_shape if spares else shape, builtin_types=(bytes,))
                 checked = [_checked_path(each) for each in converted]
             except ValueError as error:
                 message = f"Bad arguments for fs.{name}: {error}"
                 raise GuestError(message, name="TypeError", code="ERR_INVALID_ARG_TYPE") from None
-            return handler(
+            return (_sparing(handler) if spares else handler)(
                 FileCall(context.db, context.now_ms, context.free_bytes, max_bytes=context.max_bytes),
                 *checked,
             )
@@ -98,7 +113,10 @@ def _truncate(call: FileCall, path: str, size: Size) -> None:
 @_operation("stat", small=True)
 def _stat(call: FileCall, path: str, follow: bool) -> list[float]:
     with during("stat" if follow else "lstat", path):
-        node = paths.lookup(call, path, follow=follow)
+        return _stats(paths.lookup(call, path, follow=follow))
+
+
+def _stats(node: Node) -> list[float]:
     return [
         node.id,
         node.mode,
@@ -179,22 +197,22 @@ def _glob(call: FileCall, patterns: list[str], cwd: str, exclude: list[str], wit
         return _listing(call, glob.glob(call, patterns, cwd, exclude), with_types)
 
 
-@_operation("unlink")
+@_operation("unlink", removes=True)
 def _unlink(call: FileCall, path: str) -> None:
     tree.unlink(call, path)
 
 
-@_operation("rmdir")
+@_operation("rmdir", removes=True)
 def _rmdir(call: FileCall, path: str, recursive: bool) -> None:
     tree.remove_directory(call, path, recursive=recursive)
 
 
-@_operation("rm")
+@_operation("rm", removes=True)
 def _rm(call: FileCall, path: str, recursive: bool, force: bool) -> None:
     tree.remove(call, path, recursive=recursive, force=force)
 
 
-@_operation("rename")
+@_operation("rename", removes=True)
 def _rename(call: FileCall, path: str, dest: str) -> None:
     tree.rename(call, path, dest)
 
@@ -207,3 +225,60 @@ def _copy_file(call: FileCall, path: str, dest: str, exclusive: bool) -> None:
 @_operation("cp", grows=True)
 def _cp(call: FileCall, path: str, dest: str, options: copy.CopyOptions) -> None:
     copy.copy_tree(call, path, dest, options)
+
+
+@_operation("open", small=True)
+def _open(call: FileCall, path: str, flags: Bits) -> Identity:
+    return descriptors.open_file(call, path, flags & (io.O_DIRECTORY | io.O_NOFOLLOW), 0)
+
+
+@_operation("openToWrite", small=True)
+def _open_to_write(call: FileCall, path: str, flags: Bits, mode: Bits) -> Identity:
+    return descriptors.open_file(call, path, flags, mode)
+
+
+@_operation("read", small=True)
+def _read(call: FileCall, path: str, position: Size, length: Size, file: File) -> bytes:
+    with during("read", path):
+        return descriptors.read(
+            call, descriptors.find_file(call, file), position, min(length, call.max_bytes)
+        )
+
+
+@_operation("write", grows=True, small=True)
+def _write(call: FileCall, path: str, data: bytes, position: Size | None, file: File) -> int:
+    """With no position, it appends. Returns where the data ends."""
+    with during("write", path):
+        node = descriptors.find_file(call, file)
+        start = node.size if position is None else position
+        content.write_at(call, node, start, data)
+    return start + len(data)
+
+
+@_operation("fstat", small=True)
+def _fstat(call: FileCall, path: str, file: File) -> list[float]:
+    with during("fstat", path):
+        return _stats(descriptors.find(call, file))
+
+
+@_operation("ftruncate")
+def _ftruncate(call: FileCall, path: str, size: Size, file: File) -> None:
+    with during("ftruncate", path):
+        content.resize(call, descriptors.find_file(call, file), size)
+
+
+@_operation("fchmod")
+def _fchmod(call: FileCall, path: str, mode: Bits, file: File) -> None:
+    with during("fchmod", path):
+        nodes.set_permissions(call, descriptors.find(call, file), mode)
+
+
+@_operation("futimes")
+def _futimes(call: FileCall, path: str, accessed_ms: Time, modified_ms: Time, file: File) -> None:
+    with during("futime", path):
+        nodes.set_times(call, descriptors.find(call, file), accessed_ms, modified_ms)
+
+
+@_operation("closeRemoved")
+def _close_removed(call: FileCall, path: str, file: File) -> None:
+    descriptors.discard_orphan(call, file)

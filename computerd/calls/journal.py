@@ -13,12 +13,14 @@ from typing import TypeVar
 
 from computerd import fairness
 from computerd.calls import reports
-from computerd.calls.checked import CheckedAnswer, CheckedCall
+from computerd.calls.checked import CheckedAnswer, CheckedCall, is_kept_by_reference
 from computerd.config import Limits
 from computerd.protocol import credentials, records
 from computerd.protocol.records import Action, Called, Reply
 from computerd.store import attempts, log, payloads, requests
 from computerd.store.database import Database, Work
+from computerd.store.files import descriptors, transfers
+from computerd.store.files.nodes import Volume
 
 T = TypeVar("T")
 FLUSH_SECONDS = 0.05  # calls that follow each other faster than this share a sync, and do not wait for it
@@ -54,6 +56,7 @@ class AttemptJournal:
         self._is_marked = False  # the attempt has a row, and that names all the timers
         self._synced: asyncio.Future[None] | None = None  # None while something has to be synced
         self._synced_at = 0.0
+        self._may_hold_chunks = False
         self._in_order = fairness.InOrder()
         self._flush: asyncio.TimerHandle | None = None
 
@@ -99,6 +102,24 @@ class AttemptJournal:
                 self._mark(durable=False)
             self._synced = None
         return self.database.run(work, writes=writes, durable=False, epoch=self.epoch, size=size)
+
+    def read(self, work: Work[T], size: int) -> "asyncio.Future[T]":
+        """For a read that the log will keep by reference. Its chunks are held until `let_go`."""
+        if not self.attempt.session:
+            return self.run(work, writes=False, size=size)
+        self._may_hold_chunks = True
+
+        def read_and_hold(db: sqlite3.Connection) -> T:
+            answer = work(db)
+            if is_kept_by_reference(answer):
+                descriptors.hold(Volume(db), self.attempt.token, answer.ref)
+            return answer
+
+        return self.database.run(read_and_hold, writes=True, durable=False, epoch=self.epoch, size=size)
+
+    def let_go(self, db: sqlite3.Connection) -> None:
+        if self._may_hold_chunks:
+            transfers.discard(Volume(db), self.attempt.token)
 
     async def before_outside_call(self) -> None:
         """The world may act on this attempt's files, so they must outlive a crash too."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from computerd.calls import fetch, files, imports
-from computerd.calls.checked import CheckedCall
+from computerd.calls.checked import READ, CheckedCall
 from computerd.calls.journal import AttemptJournal
 from computerd.calls.operation import Operation, OperationContext
 from computerd.config import Limits
@@ -59,6 +59,8 @@ class Routes:
             outside = self._outside(call, args)
             self._journal.note_action(checked)
             return outside
+        if call.target == READ:
+            return self._journal.read(lambda db: self._run(operation, db, args), len(call.args))
         if checked.action:
             if self._grants.read_only:
                 raise GuestError("EROFS: read-only file system", code="EROFS")

@@ -10,6 +10,11 @@ from computerd.protocol import credentials, records, values
 MAX_CHARACTERS = 300
 MAX_ANSWER_CHARACTERS = 100
 O_APPEND = 0o2000
+# Their last argument may identify open files, which tells a reader nothing.
+_ENDING_IN_FILES = frozenset(
+    f"fs.{name}"
+    for name in "read write fstat ftruncate fchmod futimes closeRemoved unlink rm rmdir rename".split()  # noqa: SIM905
+)
 SHORT_TEXT, SHORT_VALUE = 200, 500  # characters of one string, and of them all, in a shortened value
 
 
@@ -80,6 +85,8 @@ def call(target: str, args: bytes, most: int | None = None) -> str:
     arguments, whole = leading_arguments(args)
     if target == "fs.writeFile" and len(arguments) == 4 and type(flags := arguments[2]) is int:
         arguments[2:] = [{"append": True}] if flags & O_APPEND else []  # what matters before a retry
+    elif target in _ENDING_IN_FILES and whole and arguments and type(arguments[-1]) is list:
+        arguments.pop()
     shown = [_show(each, _text_or_size) for each in credentials.hide(arguments)]
     return f"{target}({_cut(', '.join(shown if whole else [*shown, '…']), most)})"
 

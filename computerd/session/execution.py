@@ -185,9 +185,15 @@ class Execution:
 
     def _store(self, work: Work[None], size: int, outcome: Outcome | None, *, writes: bool = True) -> None:
         """The actor does not wait for it, so a tick and its cell, or pipelined evals, share a sync."""
+        journal = self._journal
         more_follow = outcome is None or self._workspace.actor.has_backlog
+
+        def conclude(db: sqlite3.Connection) -> None:
+            work(db)
+            journal.let_go(db)
+
         stored = self._workspace.database.run(
-            work, writes=writes, epoch=self._journal.epoch, patient=more_follow, size=size
+            conclude, writes=writes, epoch=journal.epoch, patient=more_follow, size=size
         )
         if outcome is None:
             stored.add_done_callback(asyncio.Future.exception)  # the epoch carries a failure to the cell

@@ -2,25 +2,67 @@
 
 import asyncio
 import functools
+import sqlite3
+from collections import OrderedDict
 from collections.abc import AsyncGenerator
+from typing import NamedTuple
 
+from computerd import rpc
+from computerd.errors import ComputerdError
 from computerd.pool.isolate import GARBAGE, Isolate, IsolateGone
 from computerd.protocol import records
 from computerd.protocol.records import CellError, Report
 from computerd.session.clock import Clock
-from computerd.store import log
+from computerd.store import log, payloads
 from computerd.store.database import Database
 from computerd.store.log import Point
 
 FIRST_PAGE_CELLS, PAGE_CELLS = 125, 2000
+BATCH_BYTES = 2 << 20  # of late answers
+
+
+class Page(NamedTuple):
+    read: log.ReadPage
+    database: Database
+
+
+class LateAnswers(rpc.Server):
+    """Reads one entry's answers as the isolate comes to them, so that neither process holds them all."""
+
+    interface = "isolate.Answers"
+
+    def __init__(self, page: Page, isolate: Isolate) -> None:
+        self._database = page.database
+        self._isolate = isolate
+        self._unsent = OrderedDict(page.read.late_answers)
+        self.failure: ComputerdError | None = None
+
+    @rpc.method
+    async def read_context(self, seq: int) -> rpc.Fields:
+        batch = {seq: self._unsent.pop(seq)} if seq in self._unsent else {}
+        size = sum(map(payloads.most_bytes, batch.values()))
+        while self._unsent and size < BATCH_BYTES:
+            following, parts = self._unsent.popitem(last=False)
+            batch[following] = parts
+            size += payloads.most_bytes(parts)
+
+        def join(db: sqlite3.Connection) -> bytes:
+            return records.encode({key: payloads.join(db, parts) for key, parts in batch.items()})
+
+        try:
+            return {"answers": await self._database.run(join, durable=False)}
+        except ComputerdError as error:
+            self.failure = error
+            self._isolate.kill()
+            return {}
 
 
 async def pages(
     database: Database, session: str, after: Point, until: Point, compiler: str | None
-) -> AsyncGenerator[tuple[bytes, Point, float], None]:
+) -> AsyncGenerator[tuple[Page, Point, float], None]:
     """The next page is read while this one runs. Pages start small so that the isolate starts soon."""
 
-    def read(after: Point, most: int) -> "asyncio.Future[tuple[bytes, Point, float]]":
+    def read(after: Point, most: int) -> "asyncio.Future[log.ReadPage]":
         return database.run(
             lambda db: log.read_page(db, session, after, until, most, compiler), durable=False
         )
@@ -28,24 +70,31 @@ async def pages(
     reading = read(after, most := FIRST_PAGE_CELLS)
     try:
         while after < until:
-            page, after, seconds = await reading
+            page = await reading
+            after = page.reached
             if after < until:
                 reading = read(after, most := min(4 * most, PAGE_CELLS))
-            yield page, after, seconds
+            yield Page(page, database), after, page.seconds
     finally:
         reading.cancel()
 
 
 async def play(
-    isolate: Isolate, page: bytes, after: Point, seconds: float, clock: Clock, *, upgrading: bool
+    isolate: Isolate, page: Page, after: Point, seconds: float, clock: Clock, *, upgrading: bool
 ) -> Report:
     """`seconds` is what its cells first took. Raises IsolateGone."""
     message = f"Replay from cell {after.cells + 1} took far longer than those cells first did."
     alarm = clock.call_later(
         60 + 20 * seconds, functools.partial(isolate.kill, CellError("diverged", message))
     )
+    late = LateAnswers(page, isolate) if page.read.late_answers else None
+    fields = {"page": page.read.encoded, "upgrading": upgrading, **({"answers": late} if late else {})}
     try:
-        return records.decode_report(await isolate.ask("replay", "report", page=page, upgrading=upgrading))
+        return records.decode_report(await isolate.ask("replay", "report", **fields))
+    except IsolateGone:
+        if late and late.failure:
+            raise late.failure from None
+        raise
     except (ValueError, RecursionError):
         raise IsolateGone(GARBAGE) from None
     finally:

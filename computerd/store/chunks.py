@@ -27,6 +27,10 @@ class Content(bytes):
     ref: bytes
 
 
+class Held(bytes):
+    """A reference that stands in for its content, which something holds for as long as this is used."""
+
+
 def hashes(ref: bytes) -> list[bytes]:
     return [ref[at : at + HASH_BYTES] for at in range(0, len(ref), HASH_BYTES)]
 

@@ -17,6 +17,7 @@ from computerd.store.branches import CELLS_IN_SPAN, POSITIONS, TICKS_IN_SPAN
 from computerd.store.branches import Point as Point
 
 PAGE_BYTES = 8 << 20
+MAX_PAGED_ANSWER_BYTES = 1 << 60
 PAGE_MILLISECONDS = 500  # that its cells first took. Progress is reported between pages
 
 
@@ -179,34 +180,42 @@ def _replayed(
             yield from heapq.merge(cells, ticks)
 
 
+class ReadPage(NamedTuple):
+    encoded: bytes  # a records.Page
+    reached: Point
+    seconds: float  # that it first took
+    late_answers: dict[int, payloads.Stored]  # of its only entry, if they are too large to go with it
+
+
 def read_page(
     db: sqlite3.Connection, session: str, after: Point, until: Point, most: int, compiler: str | None
-) -> tuple[bytes, Point, float]:
-    """An encoded Page of up to `most` entries, the point that it reaches, and the seconds that it once took.
-
-    A cell that `compiler` compiled is given compiled; any other as source.
-    """
+) -> ReadPage:
+    """Up to `most` entries. A cell that `compiler` compiled is given compiled; any other as source."""
     spans = branches.spans(
         db, branches.of_session(db, session), after, min(until, Point(after.cells + most + 1))
     )
     page: list[records.RecordedCell] = []
+    late: dict[int, payloads.Stored] = {}
     (at_cell, at_tick), milliseconds, runtime, size = after, 0.0, 0, 0
     with contextlib.closing(_replayed(db, spans, compiler)) as rows:
         for cell, tick, its_runtime, duration_ms, long_values, text, compiled, effects, digest in rows:
             follows = (cell == at_cell and tick == at_tick + 1) if tick else cell == at_cell + 1
             if not follows or (page and its_runtime != runtime):
                 break
-            replies = payloads.replies(db, long_values) if long_values else None
-            page.append(records.RecordedCell(text, compiled, effects, digest, replies, tick > 0))
+            stored = payloads.replies(long_values) if long_values else {}
+            if sum(map(payloads.most_bytes, stored.values())) > MAX_PAGED_ANSWER_BYTES:
+                if page:
+                    break
+                late, stored = stored, {}
+            replies = {seq: payloads.join(db, parts) for seq, parts in stored.items()}
+            page.append(records.RecordedCell(text, compiled, effects, digest, replies or None, tick > 0))
             at_cell, at_tick, runtime = cell, tick, its_runtime
             milliseconds += duration_ms
-            size += (
-                len(text) + len(compiled) + len(effects) + (sum(map(len, replies.values())) if replies else 0)
-            )
-            if size > PAGE_BYTES or len(page) == most or milliseconds > PAGE_MILLISECONDS:
+            size += len(text) + len(compiled) + len(effects) + sum(map(len, replies.values()))
+            if late or size > PAGE_BYTES or len(page) == most or milliseconds > PAGE_MILLISECONDS:
                 break
     ran_under = runtimes.read(db, runtime)
     if not page or ran_under is None:
         raise ComputerdError("storage", f"the log is damaged: cell {after.cells + 1} is missing")
     encoded = records.encode(records.Page(after.cells, ran_under, page))
-    return encoded, Point(at_cell, at_tick), milliseconds / 1000
+    return ReadPage(encoded, Point(at_cell, at_tick), milliseconds / 1000, late)

@@ -15,11 +15,12 @@ from computerd.store import chunks
 VALUE = -1  # the key of the cell's own value; the others are calls
 MIN_CHUNKED_BYTES = 1024
 Parts = list[bytes | memoryview]
+Stored = list[tuple[bool, bytes]]  # each part, and whether it is a reference
 Hashed = dict[
     int, list[tuple[bytes | memoryview, bytes]]
 ]  # each part with its reference, if it is to have one
 _HEADER_BYTES = {0xC5: 3, 0xC6: 5, 0xDA: 3, 0xDB: 5}  # MessagePack's longer bytes and strings
-_decode = msgspec.msgpack.Decoder(dict[int, list[tuple[bool, bytes]]]).decode
+_decode = msgspec.msgpack.Decoder(dict[int, Stored]).decode
 
 
 def split(packed: bytes, blobs: Iterable[bytes] = ()) -> Parts:
@@ -42,45 +43,62 @@ def split(packed: bytes, blobs: Iterable[bytes] = ()) -> Parts:
     return [part for part in (*parts, whole[at:]) if part]
 
 
+def by_reference(packed: bytes, content: chunks.Content) -> Parts:
+    """For a value that is just that content. They do not keep the content in memory."""
+    return [packed[: -len(content)], chunks.Held(content.ref)]
+
+
 def size(payloads: dict[int, Parts]) -> int:
     return sum(len(part) for parts in payloads.values() for part in parts)
 
 
 def hashed(payloads: dict[int, Parts]) -> Hashed:
-    return {
-        key: [(part, chunks.reference(part) if len(part) >= MIN_CHUNKED_BYTES else b"") for part in parts]
-        for key, parts in payloads.items()
-    }
+    def reference(part: bytes | memoryview) -> bytes:
+        if isinstance(part, chunks.Held):
+            return bytes(part)
+        return chunks.reference(part) if len(part) >= MIN_CHUNKED_BYTES else b""
+
+    return {key: [(part, reference(part)) for part in parts] for key, parts in payloads.items()}
 
 
 def added_bytes(db: sqlite3.Connection, payloads: Hashed) -> int:
-    """What they would add to the workspace's logs: a chunk that a log has already costs only its hash."""
+    """What they would add to the workspace's logs: a chunk that is held or logged costs only its hash."""
     own, new = 0, {}
     for parts in payloads.values():
         for part, ref in parts:
             own += len(ref or part)
-            if ref:
+            if ref and not isinstance(part, chunks.Held):
                 new.update(chunks.unlogged(db, part, ref))
     return own + sum(new.values())
 
 
 def store(db: sqlite3.Connection, payloads: Hashed, *, logged: bool) -> bytes:
     def stored(part: bytes | memoryview, ref: bytes) -> tuple[bool, bytes]:
+        if isinstance(part, chunks.Held):
+            chunks.share(db, ref, logged=logged)
+            return True, ref
         return (True, chunks.retain(db, part, ref, logged=logged)) if ref else (False, bytes(part))
 
     return records.encode({key: [stored(*part) for part in parts] for key, parts in payloads.items()})
 
 
-def _join(db: sqlite3.Connection, parts: list[tuple[bool, bytes]]) -> bytes:
+def join(db: sqlite3.Connection, parts: Stored) -> bytes:
     return b"".join([chunks.read(db, part) if is_reference else part for is_reference, part in parts])
 
 
-def replies(db: sqlite3.Connection, stored: bytes) -> dict[int, bytes]:
-    return {key: _join(db, parts) for key, parts in _decode(stored).items() if key != VALUE}
+def replies(stored: bytes) -> dict[int, Stored]:
+    """In the order in which they came."""
+    return {key: parts for key, parts in _decode(stored).items() if key != VALUE}
+
+
+def most_bytes(parts: Stored) -> int:
+    """What they join to, or a little more."""
+    scale = chunks.CHUNK_BYTES // chunks.HASH_BYTES
+    return sum(len(part) * (scale if is_reference else 1) for is_reference, part in parts)
 
 
 def value(db: sqlite3.Connection, stored: bytes) -> bytes:
-    return _join(db, _decode(stored).get(VALUE, []))
+    return join(db, _decode(stored).get(VALUE, []))
 
 
 def references(stored: bytes) -> bytes:

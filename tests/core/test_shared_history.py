@@ -104,7 +104,7 @@ class Store:
     def replayed(self, name, until, most):
         found, at = [], log.Point()
         while at < until:
-            encoded, at, _ = log.read_page(self.db, name, at, until, most, None)
+            encoded, at, *_ = log.read_page(self.db, name, at, until, most, None)
             page = records.decode(encoded, type=records.Page)
             found += [(each.effects, each.payloads, page.runtime.version) for each in page.cells]
         return found
@@ -249,5 +249,5 @@ def test_a_page_is_bounded_by_what_it_carries_although_that_is_stored_once(store
             AttemptRecord("", "cell", "main", 0, "", position), runtime(1), b"", long_values
         )
         log.append(store.db, entry, log.Tip(log.Point(position), position, 1))
-    page, reached, _ = log.read_page(store.db, "main", log.Point(), log.Point(20), 100, None)
+    page, reached, *_ = log.read_page(store.db, "main", log.Point(), log.Point(20), 100, None)
     assert reached == (3, 0) and len(page) < log.PAGE_BYTES + (3 << 20)

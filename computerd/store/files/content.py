@@ -26,8 +26,8 @@ def read(volume: Volume, file: Node, first: int = 0, end: int | None = None) -> 
     return chunks.read(volume.db, reference(volume, file, first, end))
 
 
-def read_for_log(volume: Volume, file: Node) -> chunks.Content:
-    ref = reference(volume, file)
+def read_for_log(volume: Volume, file: Node, first: int = 0, end: int | None = None) -> chunks.Content:
+    ref = reference(volume, file, first, end)
     data = chunks.Content(chunks.read(volume.db, ref))
     data.ref = ref
     return data
@@ -54,13 +54,29 @@ def append(volume: Volume, file: Node, data: bytes) -> Node:
     return _splice(volume, file, file.size // CHUNK_BYTES, ref, file.size + len(data))
 
 
-def overwrite_start(volume: Volume, file: Node, data: bytes) -> Node:
+def append_chunks(volume: Volume, file: Node, ref: bytes) -> Node:
+    """To a file with no tail, taking over the caller's hold. Each counts as a full chunk."""
+    return _splice(
+        volume, file, file.size // CHUNK_BYTES, ref, file.size + len(ref) // HASH_BYTES * CHUNK_BYTES
+    )
+
+
+def write_at(volume: Volume, file: Node, position: int, data: bytes) -> Node:
+    """It touches only the chunks that it changes. A gap before `position` is filled with zeros."""
+    if position > file.size:
+        file = resize(volume, file, position)
     volume.grow(len(data))
-    touched = -(-len(data) // CHUNK_BYTES)
-    start = chunks.retain(volume.db, data + read(volume, file, 0, touched)[len(data) :])
-    rest = reference(volume, file, touched)
-    chunks.share(volume.db, rest)
-    return _splice(volume, file, 0, start + rest, max(file.size, len(data)))
+    first, kept = divmod(position, CHUNK_BYTES)
+    end = -(-(position + len(data)) // CHUNK_BYTES)
+    old = read(volume, file, first, end)
+    ref = chunks.retain(volume.db, old[:kept] + data + old[kept + len(data) :])
+    if end > file.size // CHUNK_BYTES:
+        return _splice(volume, file, first, ref, max(file.size, position + len(data)))
+    chunks.release(volume.db, reference(volume, file, first, end))
+    statement = "DELETE FROM extents WHERE node = ? AND position >= ? AND position < ?"
+    volume.db.execute(statement, (file.id, first, end))
+    _add_extents(volume, file, first, ref)
+    return _set_end(volume, file, file.size, file.tail)
 
 
 def resize(volume: Volume, file: Node, size: int) -> Node:
@@ -76,7 +92,7 @@ def resize(volume: Volume, file: Node, size: int) -> Node:
         volume.work(count)
         zeros = chunks.retain(volume.db, bytes(CHUNK_BYTES))
         chunks.share(volume.db, zeros, count - 1)
-        file = _splice(volume, file, file.size // CHUNK_BYTES, zeros * count, file.size + count * CHUNK_BYTES)
+        file = append_chunks(volume, file, zeros * count)
     return append(volume, file, bytes(size - file.size))
 
 
@@ -120,6 +136,10 @@ def _splice(volume: Volume, file: Node, first: int, ref: bytes, size: int) -> No
         volume.db.execute("DELETE FROM extents WHERE node = ? AND position >= ?", (file.id, first))
     full, tail = _split(ref, size)
     _add_extents(volume, file, first, full)
+    return _set_end(volume, file, size, tail)
+
+
+def _set_end(volume: Volume, file: Node, size: int, tail: bytes) -> Node:
     now = volume.now_ms
     statement = "UPDATE nodes SET size = ?, tail = ?, modified_ms = ?, changed_ms = ? WHERE id = ?"
     volume.db.execute(statement, (size, tail, now, now, file.id))

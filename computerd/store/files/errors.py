@@ -19,6 +19,7 @@ DESCRIPTIONS = {
     "ENOSPC": "no space left on device",
     "ENOTDIR": "not a directory",
     "ENOTEMPTY": "directory not empty",
+    "ESTALE": "the file was removed or replaced after it was opened",
 }
 
 

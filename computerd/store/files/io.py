@@ -73,7 +73,7 @@ def write_file(volume: Volume, path: str, data: bytes, flags: int = REPLACE, mod
         elif flags & O_APPEND:
             content.append(volume, place.node, data)
         elif data:
-            content.overwrite_start(volume, place.node, data)
+            content.write_at(volume, place.node, 0, data)
 
 
 def truncate(volume: Volume, path: str, size: int) -> None:

@@ -2,6 +2,7 @@
 
 import sqlite3
 import stat
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ DIRECTORY_SIZE = 4096
 ROW_BYTES = 100  # what a row costs besides its text, roughly
 COLUMNS = "id, directory, name, mode, size, accessed_ms, modified_ms, changed_ms, created_ms, tail, target"
 BELOW = "directory >= ? AND directory < ?"  # takes Node.subtree
+ORPHAN = "orphan"  # the name of every file that was removed while open: see descriptors.py
+Identity = tuple[int, float]  # a node's id, which a later node may get too, and the time of its creation
 
 
 @dataclass(slots=True)
@@ -24,6 +27,7 @@ class Volume:
     now_ms: float = 0
     free_bytes: int = 0
     steps: int = MAX_STEPS
+    open_files: Sequence[Identity] = ()  # those that the caller has descriptors for
 
     def grow(self, size: int) -> None:
         self.free_bytes -= size
@@ -48,6 +52,10 @@ class Node(NamedTuple):
     created_ms: float
     tail: bytes
     target: str
+
+    @property
+    def identity(self) -> Identity:
+        return self.id, self.created_ms
 
     @property
     def path(self) -> str:
@@ -126,6 +134,14 @@ def insert(
     row = (directory, name, mode, size, now, now, now, now, tail, target)
     statement = f"INSERT INTO nodes ({COLUMNS}) VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
     return Node._make((volume.db.execute(statement, row).lastrowid, *row))
+
+
+def orphan_if_within(volume: Volume, identity: Identity, root: Node) -> None:
+    """Detaches that node, if it is `root` or below it."""
+    volume.work()
+    statement = f"""UPDATE nodes SET directory = NULL, name = ?
+        WHERE id = ? AND created_ms = ? AND (id = ? OR {BELOW})"""
+    volume.db.execute(statement, (ORPHAN, *identity, root.id, *root.subtree))
 
 
 def touch_directory(volume: Volume, prefix: str) -> None:

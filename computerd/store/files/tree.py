@@ -91,9 +91,11 @@ def delete(volume: Volume, node: Node) -> None:
     """With everything below it."""
     if node.path in PERMANENT:
         raise Errno("EBUSY")
+    for identity in volume.open_files:
+        nodes.orphan_if_within(volume, identity, node)
     if node.is_directory:
         content.delete(volume, BELOW, *node.subtree)
-    content.delete(volume, "id = ?", node.id)
+    content.delete(volume, "id = ? AND directory IS NOT NULL", node.id)
     nodes.touch_directory(volume, node.directory)
 
 

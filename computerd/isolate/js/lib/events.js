@@ -122,10 +122,12 @@ Object.assign(EventEmitter.prototype, {
       if (name === "error") throw unhandled(args[0]);
       return false;
     }
-    const listeners = list.slice();
-    for (let i = 0; i < listeners.length; i++) {
+    // A listener may change the list, which must not change who is called.
+    const count = list.length;
+    const listeners = count === 1 ? list : list.slice();
+    for (let i = 0; i < count; i++) {
       const result = listeners[i].apply(this, args);
-      if (typeof result?.then === "function" && capturing.has(this))
+      if (result !== undefined && typeof result?.then === "function" && capturing.has(this))
         captureRejection(this, result, name, args);
     }
     return true;

@@ -3,16 +3,11 @@
 const errors = require("errors");
 const constants = require("fs/constants");
 const { toPath } = require("fs/arguments");
-const { inForm, deliver, UNSUPPORTED, WHOLE_FILES } = require("fs/forms");
+const { inForm, deliver, NO_WATCHING, ON_DESCRIPTORS, OWNERS, UNSUPPORTED } = require("fs/forms");
 const { Dirent, Stats } = require("fs/stats");
+const { ReadStream, WriteStream } = require("fs/stream-classes");
 
-const ON_DESCRIPTORS = [
-  "close", "read", "readv", "write", "writev", "fstat", "fsync", "fdatasync", "ftruncate", "fchmod", "fchown",
-  "futimes",
-];
-const STREAMS_AND_WATCHERS = [
-  "ReadStream", "WriteStream", "Dir", "openAsBlob", "watch", "watchFile", "unwatchFile",
-];
+const PROMISIFIED = Symbol.for("nodejs.util.promisify.custom");
 
 // What is not a path does not exist. A refusal by the bridge, though, is not an answer.
 function asPath(path) {
@@ -35,13 +30,33 @@ function existsSync(path) {
 }
 
 const { F_OK, R_OK, W_OK, X_OK } = constants;
-const fs = { ...inForm("callback"), ...inForm("sync"), exists, existsSync, Dirent, Stats };
-Object.assign(fs, { F_OK, R_OK, W_OK, X_OK, constants, promises: require("fs/promises") });
-Object.defineProperty(exists, Symbol.for("nodejs.util.promisify.custom"), { value: existsAsync });
+const promises = require("fs/promises");
+const onDescriptors = inForm("callback", ON_DESCRIPTORS);
+
+const fs = {
+  ...inForm("callback"),
+  ...inForm("sync"),
+  ...onDescriptors,
+  ...inForm("sync", ON_DESCRIPTORS),
+  close: (fd, callback = (error) => error && host.reportUncaught(error)) => onDescriptors.close(fd, callback),
+  createReadStream: (path, options) => new ReadStream(path, options),
+  createWriteStream: (path, options) => new WriteStream(path, options),
+  openAsBlob: async (path, options) => new (require("buffer/blob").Blob)([await promises.readFile(path)], options),
+  exists,
+  existsSync,
+  ...{ Dir: require("fs/directory").Dir, Dirent, Stats, ReadStream, WriteStream },
+  ...{ FileReadStream: ReadStream, FileWriteStream: WriteStream },
+  ...{ F_OK, R_OK, W_OK, X_OK, constants, promises },
+};
+Object.defineProperty(exists, PROMISIFIED, { value: existsAsync });
+for (const name of ON_DESCRIPTORS["fs/read-write"]) {
+  const value = async (...args) => ({ ...(await inForm("promise", ON_DESCRIPTORS)[name](...args)) });
+  Object.defineProperty(fs[name], PROMISIFIED, { value });
+}
 fs.realpath.native = fs.realpath;
 fs.realpathSync.native = fs.realpathSync;
 
-const inBothForms = [...UNSUPPORTED, ...ON_DESCRIPTORS].flatMap((name) => [name, `${name}Sync`]);
-errors.unsupportedMembers(fs, "fs", [...inBothForms, ...STREAMS_AND_WATCHERS]);
-const OPENERS = ["open", "openSync", "createReadStream", "createWriteStream"];
-module.exports = errors.unsupportedMembers(fs, "fs", OPENERS, WHOLE_FILES);
+for (const [name, advice] of Object.entries({ ...UNSUPPORTED, fchown: OWNERS })) {
+  errors.unsupportedMembers(fs, "fs", [name, `${name}Sync`], advice);
+}
+module.exports = errors.unsupportedMembers(fs, "fs", ["watch", "watchFile", "unwatchFile"], NO_WATCHING);

@@ -1,7 +1,9 @@
 // Checks of the arguments that operations share. Each returns what the bridge call takes.
 
 const errors = require("errors");
+const { O_WRONLY, O_RDWR, O_CREAT, O_EXCL, O_TRUNC, O_APPEND } = require("fs/constants");
 
+const MAX_TIME_MS = 8.64e15;
 const isUtf8 = (encoding) => encoding === "utf8" || encoding === "utf-8";
 
 function toPath(value, name = "path") {
@@ -61,6 +63,43 @@ function toMode(value) {
   return toInteger(typeof value === "string" ? parseInt(value, 8) : value, "mode", 0, 0xffffffff);
 }
 
+const CREATES = { r: 0, w: O_CREAT | O_TRUNC, a: O_CREAT | O_APPEND };
+
+function toFlags(flag) {
+  if (typeof flag === "number") return toInteger(flag, "flags", 0, 0x7fffffff);
+  if (typeof flag !== "string" || !/^(?:[rwa]|[ra]s|s[ra]|[wa]x|x[wa])\+?$/.test(flag)) {
+    throw errors.invalidArgValue("flags", flag);
+  }
+  const letter = "sx".includes(flag[0]) ? flag[1] : flag[0];
+  const access = flag.endsWith("+") ? O_RDWR : letter === "r" ? 0 : O_WRONLY;
+  return CREATES[letter] | access | (flag.includes("x") ? O_EXCL : 0);
+}
+
+function toMilliseconds(time) {
+  const seconds = typeof time === "string" ? Number(time) : time;
+  let ms = NaN;
+  if (host.classOf(Object(time)) === "Date") ms = time.getTime();
+  else if (typeof seconds === "number")
+    ms = typeof time === "number" && time < 0 ? Date.now() : seconds * 1000;
+  if (Math.abs(ms) <= MAX_TIME_MS) return ms;
+  throw errors.invalidArgType("time", "an instance of Date or a time in seconds", time);
+}
+
+function toBytes(data, encoding) {
+  if (typeof data === "string") {
+    if (!encoding || isUtf8(encoding)) return host.native("text.encodeUtf8", data);
+    return toBytes(require("buffer").Buffer.from(data, encoding));
+  }
+  if (ArrayBuffer.isView(data)) return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+  throw errors.invalidArgType(
+    "data",
+    "of type string or an instance of Buffer, TypedArray, or DataView",
+    data,
+  );
+}
+
+const toLength = (length) => Math.max(0, toInteger(length, "len", Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER));
+
 // The `mode` of access and copyFile: three bits.
 const toModeBits = (value) =>
   toInteger(typeof value === "number" ? Math.trunc(value) : (value ?? 0), "mode", 0, 7);
@@ -82,6 +121,10 @@ module.exports = {
   toInteger,
   toMode,
   toModeBits,
+  toFlags,
+  toMilliseconds,
+  toLength,
+  toBytes,
   toBuffer,
   encodeName,
 };

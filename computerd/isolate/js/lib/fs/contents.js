@@ -1,20 +1,10 @@
-// Reading and writing whole files.
+// Reading and writing whole files, by a path, a descriptor or a FileHandle.
 
 const errors = require("errors");
-const { isUtf8, toPath, toOptions, toInteger, toMode, toBuffer } = require("fs/arguments");
-const { O_WRONLY, O_RDWR, O_CREAT, O_EXCL, O_TRUNC, O_APPEND } = require("fs/constants");
+const { isUtf8, toPath, toOptions, toBytes, toFlags, toLength, toMode, toBuffer } = require("fs/arguments");
+const { O_RDWR } = require("fs/constants");
 
-const CREATES = { r: 0, w: O_CREAT | O_TRUNC, a: O_CREAT | O_APPEND };
-
-function toFlags(flag) {
-  if (typeof flag === "number") return toInteger(flag, "flags", 0, 0x7fffffff);
-  if (typeof flag !== "string" || !/^(?:[rwa]|[ra]s|s[ra]|[wa]x|x[wa])\+?$/.test(flag)) {
-    throw errors.invalidArgValue("flags", flag);
-  }
-  const letter = "sx".includes(flag[0]) ? flag[1] : flag[0];
-  const access = flag.endsWith("+") ? O_RDWR : letter === "r" ? 0 : O_WRONLY;
-  return CREATES[letter] | access | (flag.includes("x") ? O_EXCL : 0);
-}
+const BATCH_BYTES = 1 << 20;
 
 function* checkSignal(form, { signal }) {
   if (signal === undefined || form === "sync") return;
@@ -24,22 +14,11 @@ function* checkSignal(form, { signal }) {
   if (signal.aborted) yield { wait: Promise.reject(errors.abortError(signal)) };
 }
 
-function toFile(path) {
-  if (typeof path === "number") throw errors.unsupported("A file descriptor in place of a path");
-  return toPath(path);
-}
-
-function toBytes(data, encoding) {
-  if (typeof data === "string") {
-    if (!encoding || isUtf8(encoding)) return host.native("text.encodeUtf8", data);
-    return toBytes(require("buffer").Buffer.from(data, encoding));
-  }
-  if (ArrayBuffer.isView(data)) return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
-  throw errors.invalidArgType(
-    "data",
-    "of type string or an instance of Buffer, TypedArray, or DataView",
-    data,
-  );
+// A descriptor, or else a path.
+function toFile(file) {
+  if (typeof file === "number") return require("fs/open-files").toDescriptor(file);
+  const isHandle = typeof file?.fd === "number" && file instanceof require("fs/file-handle").FileHandle;
+  return isHandle ? file.fd : toPath(file);
 }
 
 const isIterable = (data) =>
@@ -47,54 +26,81 @@ const isIterable = (data) =>
   !ArrayBuffer.isView(data) &&
   (data?.[Symbol.iterator] || data?.[Symbol.asyncIterator]);
 
-// The pieces are written as one, so a source that fails half way leaves the file as it was.
-async function gather(pieces, encoding) {
-  const parts = [];
-  for await (const piece of pieces) {
-    parts.push(
-      ArrayBuffer.isView(piece) ? toBytes(piece).slice() : require("buffer").Buffer.from(piece, encoding),
-    );
+// Many small pieces make one write. What came before a failure is written too, as in Node.
+async function* batches(pieces, { encoding, signal }) {
+  const { Buffer } = require("buffer");
+  let parts = [];
+  let size = 0;
+  try {
+    for await (const piece of pieces) {
+      if (signal?.aborted) throw errors.abortError(signal);
+      const bytes = ArrayBuffer.isView(piece) ? toBytes(piece).slice() : Buffer.from(piece, encoding);
+      parts.push(bytes);
+      if ((size += bytes.length) < BATCH_BYTES) continue;
+      const batch = Buffer.concat(parts);
+      [parts, size] = [[], 0];
+      yield batch;
+    }
+  } finally {
+    if (size > 0) yield Buffer.concat(parts);
   }
-  return toBytes(require("buffer").Buffer.concat(parts));
 }
 
-function* write(form, path, data, given, defaultFlags) {
+function* writePieces(file, pieces, flags, mode, options) {
+  const { open, close } = require("fs/descriptors");
+  const source = batches(pieces, options);
+  // The first batch is asked for at once, so that a stream which fails meanwhile has a listener.
+  let coming = source.next();
+  coming.catch(() => {});
+  let fd;
+  try {
+    fd = typeof file === "number" ? file : yield* open(file, flags, mode);
+    for (let step = yield { wait: coming }; !step.done; step = yield { wait: (coming = source.next()) }) {
+      yield* require("fs/transfer").writeAll(fd, step.value, null);
+    }
+  } finally {
+    source.return().catch(() => {});
+    if (fd !== undefined && fd !== file) yield* close(fd);
+  }
+}
+
+function* write(form, path, data, given, defaultFlag) {
   const options = toOptions(given);
-  const streamed = form === "promise" && isIterable(data);
-  const bytes = streamed ? yield { wait: gather(data, options.encoding) } : toBytes(data, options.encoding);
-  const flags = options.flag ? toFlags(options.flag) : defaultFlags;
-  const request = ["writeFile", toFile(path), bytes, flags, toMode(options.mode ?? 0o666)];
+  const bytes = form === "promise" && isIterable(data) ? null : toBytes(data, options.encoding);
+  const [flags, file, mode] = [toFlags(options.flag || defaultFlag), toFile(path), toMode(options.mode ?? 0o666)];
   yield* checkSignal(form, options);
-  yield request;
+  if (bytes === null) yield* writePieces(file, data, flags, mode, options);
+  else if (typeof file === "number") yield* require("fs/transfer").writeAll(file, bytes, null);
+  else yield ["writeFile", file, bytes, flags, mode];
+}
+
+function* read(form, file, flags) {
+  if (typeof file === "number") return yield* require("fs/transfer").readRest(form, file);
+  return yield flags === 0 || flags === O_RDWR ? ["readFile", file] : ["openAndRead", file, flags];
 }
 
 module.exports = {
   *readFile(path, given) {
     const options = toOptions(given);
-    const { encoding, flag } = options;
-    const flags = flag === undefined || flag === null ? 0 : toFlags(flag);
-    const request =
-      flags === 0 || flags === O_RDWR ? ["readFile", toFile(path)] : ["openAndRead", toFile(path), flags];
+    const { encoding } = options;
+    const [flags, file] = [toFlags(options.flag ?? "r"), toFile(path)];
     yield* checkSignal(this, options);
-    const bytes = yield request;
+    const bytes = yield* read(this, file, flags);
     if (isUtf8(encoding)) return host.native("text.decodeUtf8", bytes);
     return encoding ? toBuffer(bytes).toString(encoding) : toBuffer(bytes);
   },
 
   writeFile(path, data, options) {
-    return write(this, path, data, options, O_WRONLY | CREATES.w);
+    return write(this, path, data, options, "w");
   },
 
   appendFile(path, data, options) {
-    return write(this, path, data, options, O_WRONLY | CREATES.a);
+    return write(this, path, data, options, "a");
   },
 
   *truncate(path, length = 0) {
     const file = toFile(path);
-    yield [
-      "truncate",
-      file,
-      Math.max(0, toInteger(length, "len", Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER)),
-    ];
+    if (typeof file === "number") yield* require("fs/descriptors").ftruncate(file, length);
+    else yield ["truncate", file, toLength(length)];
   },
 };

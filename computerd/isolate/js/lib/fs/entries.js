@@ -1,19 +1,9 @@
 // Operations on names, modes and times.
 
 const errors = require("errors");
-const { toPath, toOptions, toBoolean, toMode, toModeBits, encodeName } = require("fs/arguments");
+const { toPath, toOptions, toBoolean, toMode, toModeBits, toMilliseconds, encodeName } = require("fs/arguments");
 
-const MAX_TIME_MS = 8.64e15;
-
-function toMilliseconds(time) {
-  const seconds = typeof time === "string" ? Number(time) : time;
-  let ms = NaN;
-  if (host.classOf(Object(time)) === "Date") ms = time.getTime();
-  else if (typeof seconds === "number")
-    ms = typeof time === "number" && time < 0 ? Date.now() : seconds * 1000;
-  if (Math.abs(ms) <= MAX_TIME_MS) return ms;
-  throw errors.invalidArgType("time", "an instance of Date or a time in seconds", time);
-}
+const sparingOpenFiles = (request) => require("fs/open-files").sparingOpenFiles(request);
 
 function toRemovalOptions(options = {}) {
   errors.expectType("options", "object", options);
@@ -55,19 +45,19 @@ module.exports = {
 
   *rm(path, given) {
     const options = toRemovalOptions(given);
-    yield ["rm", toPath(path), toBoolean(options, "recursive"), toBoolean(options, "force")];
+    yield* sparingOpenFiles(["rm", toPath(path), toBoolean(options, "recursive"), toBoolean(options, "force")]);
   },
 
   *rmdir(path, options) {
-    yield ["rmdir", toPath(path), toBoolean(toRemovalOptions(options), "recursive")];
+    yield* sparingOpenFiles(["rmdir", toPath(path), toBoolean(toRemovalOptions(options), "recursive")]);
   },
 
   *unlink(path) {
-    yield ["unlink", toPath(path)];
+    yield* sparingOpenFiles(["unlink", toPath(path)]);
   },
 
   *rename(oldPath, newPath) {
-    yield ["rename", toPath(oldPath, "oldPath"), toPath(newPath, "newPath")];
+    yield* sparingOpenFiles(["rename", toPath(oldPath, "oldPath"), toPath(newPath, "newPath")]);
   },
 
   *symlink(target, path, type) {

@@ -3,7 +3,7 @@
 const ERRNO = {
   __proto__: null,
   ENOENT: 2, E2BIG: 7, EBADF: 9, EACCES: 13, EBUSY: 16, EEXIST: 17, ENOTDIR: 20, EISDIR: 21, EINVAL: 22,
-  EFBIG: 27, ENOSPC: 28, EROFS: 30, ENAMETOOLONG: 36, ENOTEMPTY: 39, ELOOP: 40,
+  EFBIG: 27, ENOSPC: 28, EROFS: 30, ENAMETOOLONG: 36, ENOTEMPTY: 39, ELOOP: 40, ESTALE: 116,
 };
 
 class SystemError extends Error {}
@@ -17,8 +17,30 @@ function withFields(error, fields) {
   return error;
 }
 
+const TO_READ =
+  'Read it in pieces: `for await (const line of readline.createInterface({ input: fs.createReadStream(path) }))`, ' +
+  "or `fs.openSync` and `fs.readSync` for a range of bytes";
+const TO_WRITE = "Write it with `fs.createWriteStream`, or give `writeFile` a descriptor from `fs.openSync`";
+const TO_BATCH = "Move more in each call, or use `fs.createReadStream` or `fs.createWriteStream`";
+// By operation and code: the way past a limit.
+const ADVICE = {
+  "readFile ERR_FS_FILE_TOO_LARGE": TO_READ,
+  "readFile ERR_MAX_RESPONSE_BYTES": TO_READ,
+  "openAndRead ERR_FS_FILE_TOO_LARGE": TO_READ,
+  "writeFile ERR_MAX_PAYLOAD_BYTES": TO_WRITE,
+  "writeFile ERR_MAX_REQUEST_BYTES": TO_WRITE,
+  "read ERR_MAX_CALLS": TO_BATCH,
+  "write ERR_MAX_CALLS": TO_BATCH,
+};
+
 function explain(error, [name]) {
   const { code, message } = error;
+  const advice = ADVICE[`${name} ${code}`];
+  if (advice) {
+    error.message = `${message}. ${advice}`;
+    error.stack = error.stack.replace(message, () => error.message);
+    return error;
+  }
   if (code in ERRNO) {
     const [, syscall = name, quoted] = /^\w+: [^,]+, (\w+)(?: '(.*)')?$/s.exec(message) ?? [];
     const path = error.path ?? (quoted === "" || quoted?.startsWith("' -> '") ? "" : undefined);

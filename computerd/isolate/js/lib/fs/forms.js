@@ -13,10 +13,24 @@ const LIBRARIES = {
   "fs/stats": ["stat", "lstat"],
   "fs/listing": ["readdir", "glob"],
   "fs/copy": ["copyFile", "cp"],
+  "fs/directory": ["opendir"],
+};
+// In fs.promises, these are the methods of a FileHandle.
+const ON_DESCRIPTORS = {
+  "fs/descriptors": ["open", "close", "fstat", "fsync", "fdatasync", "ftruncate", "fchmod", "futimes"],
+  "fs/read-write": ["read", "readv", "write", "writev"],
 };
 
-const UNSUPPORTED = ["opendir", "link", "chown", "lchown", "lchmod", "statfs"];
-const WHOLE_FILES = "use readFile, writeFile or appendFile";
+// What to do instead of each.
+const OWNERS = "every file belongs to the superuser";
+const UNSUPPORTED = {
+  link: "use copyFile, which takes no room, or symlink",
+  chown: OWNERS,
+  lchown: OWNERS,
+  lchmod: "a link has no mode of its own; use chmod",
+  statfs: "use stat for a file's size",
+};
+const NO_WATCHING = "compare the results of stat instead";
 
 function callArguments([name, ...args]) {
   return [`fs.${name}`, args];
@@ -64,6 +78,12 @@ function deliver(callback, ...results) {
   }
 }
 
+// An outcome with no prototype is several results by name, which a callback gets one by one.
+function resultsOf(outcome) {
+  if (outcome === undefined) return [];
+  return typeof outcome === "object" && Object.getPrototypeOf(outcome) === null ? Object.values(outcome) : [outcome];
+}
+
 // `start(args)` begins an operation, with the form's name as its `this`.
 const FORMS = {
   promise: (start) => (...args) => runAsync(start(args)),
@@ -74,16 +94,16 @@ const FORMS = {
     const operation = start(args);
     // The first step checks the arguments, and bad ones throw here and now.
     runAsync(operation, operation.next()).then(
-      (value) => (value === undefined ? deliver(callback, null) : deliver(callback, null, value)),
+      (outcome) => deliver(callback, null, ...resultsOf(outcome)),
       (error) => deliver(callback, error),
     );
   },
 };
 
-function inForm(form) {
+function inForm(form, libraries = LIBRARIES) {
   const members = {};
-  for (const library of Object.keys(LIBRARIES)) {
-    for (const name of LIBRARIES[library]) {
+  for (const library of Object.keys(libraries)) {
+    for (const name of libraries[library]) {
       const key = form === "sync" ? `${name}Sync` : name;
       const member = FORMS[form]((args) => require(library)[name].apply(form, args));
       members[key] = Object.defineProperty(member, "name", { value: key });
@@ -92,4 +112,4 @@ function inForm(form) {
   return members;
 }
 
-module.exports = { inForm, deliver, UNSUPPORTED, WHOLE_FILES };
+module.exports = { inForm, deliver, NO_WATCHING, ON_DESCRIPTORS, OWNERS, UNSUPPORTED };

@@ -1,7 +1,7 @@
 // node:fs/promises
 
 const { unsupportedMembers } = require("errors");
-const { inForm, UNSUPPORTED, WHOLE_FILES } = require("fs/forms");
+const { inForm, NO_WATCHING, UNSUPPORTED } = require("fs/forms");
 
 const operations = inForm("promise");
 
@@ -10,8 +10,10 @@ module.exports = {
   async *glob(pattern, options) {
     yield* await operations.glob(pattern, options);
   },
+  open: (...args) => require("fs/file-handle").open(...args),
   constants: require("fs/constants"),
 };
 
-unsupportedMembers(module.exports, "fs.promises", [...UNSUPPORTED, "watch"]);
-unsupportedMembers(module.exports, "fs.promises", ["open"], WHOLE_FILES);
+for (const [name, advice] of Object.entries({ ...UNSUPPORTED, watch: NO_WATCHING })) {
+  unsupportedMembers(module.exports, "fs.promises", [name], advice);
+}

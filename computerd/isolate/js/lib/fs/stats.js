@@ -89,6 +89,7 @@ module.exports = {
   Dirent,
   Stats,
   TYPES,
+  toStats,
   stat(path, options) {
     return stat(this, path, options, true);
   },

@@ -1,0 +1,61 @@
+// The table of descriptors. It lives in the heap, so it outlasts a restart. The daemon knows only files.
+
+const { toInteger } = require("fs/arguments");
+const { O_WRONLY, O_RDWR } = require("fs/constants");
+
+// Descriptor -> { path, identity, flags, position, isRemoved }. No number is given twice.
+const table = new Map();
+let lastDescriptor = 2;
+
+function add(path, identity, flags) {
+  table.set(++lastDescriptor, { path, identity, flags, position: 0, isRemoved: false });
+  return lastDescriptor;
+}
+
+// By way of a wait, so that a callback gets the error and its caller does not.
+function* badDescriptor(syscall) {
+  yield { wait: undefined };
+  const error = new Error(`EBADF: bad file descriptor, ${syscall}`);
+  throw Object.assign(error, { errno: -9, code: "EBADF", syscall });
+}
+
+const toDescriptor = (fd) => toInteger(fd, "fd", 0, 0x7fffffff);
+
+function* find(fd, syscall) {
+  const file = table.get(toDescriptor(fd));
+  if (fd <= 2) {
+    const advice = "there is no standard input, and standard output and error can only be written to";
+    throw require("errors").unsupported(`${syscall} on descriptor ${fd}`, advice);
+  }
+  const isDenied =
+    (syscall === "read" && file?.flags & O_WRONLY) || (syscall === "write" && !isWritable(file));
+  return file && !isDenied ? file : yield* badDescriptor(syscall);
+}
+
+const isWritable = (file) => Boolean(file?.flags & (O_WRONLY | O_RDWR));
+const isSame = (one, other) => one.identity.every((part, index) => part === other.identity[index]);
+const isOpen = (file) => table.values().some((other) => isSame(file, other));
+
+function* discardIfClosed(file) {
+  if (file.isRemoved && !isOpen(file)) yield ["closeRemoved", file.path, file.identity];
+}
+
+function* close(fd) {
+  if (toDescriptor(fd) <= 2) return;
+  const file = yield* find(fd, "close");
+  table.delete(fd);
+  yield* discardIfClosed(file);
+}
+
+// Makes a call that may remove files. The daemon keeps those that are open, and says which they are.
+function* sparingOpenFiles(request) {
+  const files = [...table.values()];
+  if (files.length === 0) return void (yield request);
+  for (const index of yield [...request, files.map((file) => file.identity)]) {
+    files[index].isRemoved = true;
+    yield* discardIfClosed(files[index]); // it may have been closed meanwhile
+  }
+  return undefined;
+}
+
+module.exports = { add, close, find, isWritable, sparingOpenFiles, toDescriptor };

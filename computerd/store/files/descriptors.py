@@ -1,0 +1,63 @@
+"""Files by identity, for the guest's descriptors. The daemon keeps no table of those: they live in the heap.
+
+A file that its own session removes while it is open becomes an *orphan*: a detached file, which goes when
+it is closed, or with the other detached files when the workspace is next opened.
+"""
+
+from computerd.store import chunks
+from computerd.store.chunks import CHUNK_BYTES
+from computerd.store.files import content, io, nodes
+from computerd.store.files.errors import Errno, during
+from computerd.store.files.nodes import COLUMNS, ORPHAN, Identity, Node, Volume
+
+
+def open_file(volume: Volume, path: str, flags: int, mode: int) -> Identity:
+    with during("open", path):
+        place = io.open_place(volume, path, flags)
+        if place.node is None:
+            return content.create(
+                volume, place.directory, place.name, mode & 0o7777 & ~io.UMASK, b""
+            ).identity
+        if flags & io.O_TRUNC:
+            content.replace(volume, place.node, b"")
+        return place.node.identity
+
+
+def find(volume: Volume, identity: Identity) -> Node:
+    query = f"""SELECT {COLUMNS} FROM nodes
+        WHERE id = ? AND created_ms = ? AND (directory IS NOT NULL OR name = '{ORPHAN}')"""
+    row = volume.db.execute(query, identity).fetchone()
+    if row is None:
+        raise Errno("ESTALE")
+    return Node(*row)
+
+
+def find_file(volume: Volume, identity: Identity) -> Node:
+    file = find(volume, identity)
+    if file.is_directory:
+        raise Errno("EISDIR")
+    return file
+
+
+def read(volume: Volume, file: Node, position: int, length: int) -> bytes:
+    """Whole chunks come as `chunks.Content`."""
+    first, skipped = divmod(position, CHUNK_BYTES)
+    data = content.read_for_log(volume, file, first, -(-(position + length) // CHUNK_BYTES))
+    return data[skipped : skipped + length] if skipped or len(data) > length else data
+
+
+def orphans_among(volume: Volume, identities: list[Identity]) -> list[int]:
+    """Their places in the list."""
+    query = "SELECT 1 FROM nodes WHERE id = ? AND created_ms = ? AND directory IS NULL"
+    return [at for at, identity in enumerate(identities) if volume.db.execute(query, identity).fetchone()]
+
+
+def discard_orphan(volume: Volume, identity: Identity) -> None:
+    content.delete(volume, "id = ? AND created_ms = ? AND directory IS NULL AND name = ?", *identity, ORPHAN)
+
+
+def hold(volume: Volume, token: str, ref: bytes) -> None:
+    """Keep these chunks, whatever becomes of their file, until `transfers.discard` is given the token."""
+    holder = nodes.find(volume, None, token) or content.create(volume, None, token, 0, b"")
+    chunks.share(volume.db, ref)
+    content.append_chunks(volume, holder, ref)
