@@ -1,4 +1,4 @@
-# Every target does its own set-up, and needs only Python 3.11+ and make. `lint` also needs npm.
+# Every target does its own set-up, and needs only Python 3.11+ and make. `lint` and `packages` also need npm.
 
 MAKEFLAGS += --no-print-directory
 
@@ -14,7 +14,7 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 # Set-up neither reads the input that is meant for the REPL nor writes among its output.
 ASIDE := </dev/null >&2
 
-.PHONY: run test bench soak lint install uninstall
+.PHONY: run test bench soak packages lint install uninstall
 
 run: .venv/.has-run
 	@$(BIN)/computerd repl $(ARGS)
@@ -27,6 +27,9 @@ bench: .venv/.has-test
 
 soak: .venv/.has-test
 	@$(BIN)/python -m tests.soak $(ARGS)
+
+packages: .venv/.has-test
+	@$(BIN)/python -m tests.packages $(ARGS)
 
 lint: .venv/.has-lint $(ESLINT)/node_modules/.installed
 	$(BIN)/ruff check .

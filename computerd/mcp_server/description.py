@@ -11,7 +11,7 @@ from computerd.client.results import FunctionInfo, Offer
 MAX_MODULE_CHARACTERS = 12_000
 MAX_SUMMARY_CHARACTERS = 150
 _CELLS = (
-    "Run a JavaScript cell in a durable REPL. Top-level variables, functions and imports persist between "
+    "Run a JavaScript or TypeScript cell in a durable REPL. Top-level variables, functions and imports persist between "
     "calls and across restarts, and may be redeclared. Top-level await works. The last expression is the "
     "value (shown after =>); console output and display(value or PNG/JPEG bytes) come back too. A cell that "
     "fails leaves variables as they were, but its finished file writes and host calls stay. Keep large data "
@@ -108,9 +108,10 @@ def _platform(offer: Offer) -> str:
         f"fetch can reach only: {', '.join(offer.egress)}."
         if offer.egress
         else "There is no network access.",
-        "This is not Node: no subprocesses or npm install. Of its modules there are: "
+        "This is not Node: no subprocesses, sockets, servers or npm install. Of its modules these work: "
         f"{', '.join(offer.builtin_modules)}.",
-        "Files are in /workspace, shared by all sessions; import or require .js and .json files from there.",
+        "Files are in /workspace, shared by all sessions; import or require .js, .ts and .json files, "
+        "and packages in node_modules, from there.",
         f"A cell has {offer.timeout_ms} ms, or up to {offer.max_timeout_ms} with timeout_ms. "
         "Timers do not hold a cell open unless awaited.",
     ]

@@ -20,12 +20,17 @@ function createRequire(filename) {
   return require("loader/require").createRequire(importer ?? { directory });
 }
 
-module.exports = unsupportedMembers(
-  {
-    builtinModules: Object.keys(host.builtinModules).sort(),
-    createRequire,
-    isBuiltin: (name) => typeof name === "string" && builtinName(name) !== undefined,
-  },
-  "module",
-  ["Module", "SourceMap", "findSourceMap", "register", "syncBuiltinESMExports"],
-);
+// As in Node, the module is the class itself.
+const advice = "use import or createRequire; the loader has no hooks";
+const { Module } = unsupportedMembers({}, "module", ["Module"], advice);
+module.exports = Object.assign(Module, {
+  Module,
+  builtinModules: Object.getOwnPropertyNames(host.builtinModules)
+    .filter((name) => !name.startsWith("node:"))
+    .sort(),
+  createRequire,
+  findSourceMap: () => undefined,
+  globalPaths: [],
+  isBuiltin: (name) => typeof name === "string" && builtinName(name) !== undefined,
+});
+unsupportedMembers(Module, "module", ["SourceMap", "register", "runMain", "syncBuiltinESMExports"], advice);

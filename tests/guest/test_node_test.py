@@ -1,0 +1,101 @@
+"""node:test, as a model uses it."""
+
+import json
+
+PRELUDE = """const { test, describe, it, before, after, beforeEach, afterEach, mock } = require("node:test");
+             const assert = require("node:assert/strict"), nap = () => new Promise((r) => setTimeout(r, 1));"""
+
+
+async def logs(repl, code):
+    result = await repl.eval(PRELUDE + code)
+    assert result.error is None, result.error.stack
+    return [(entry.level, entry.text) for entry in result.logs.entries]
+
+
+async def test_tests_that_nobody_awaits_run_and_report(repl):
+    source = """import { describe, it } from "node:test";
+                describe("sums", () => {
+                  it("adds", () => new Promise((resolve) => setTimeout(resolve, 1)));
+                  it("carries", () => { throw "no carry" });
+                  it.skip("divides", () => { throw 1 });
+                  it.todo("roots");
+                });"""
+    await logs(repl, f"require('fs').writeFileSync('sums.test.mjs', {json.dumps(source)})")
+    assert await logs(repl, "await import('./sums.test.mjs'); 0") == [
+        ("log", "▶ sums"),
+        ("log", "  ✔ adds"),
+        ("error", "  ✖ carries\n    no carry"),
+        ("log", "  - divides (skipped)"),
+        ("log", "  - roots (todo)"),
+        ("error", "FAILED. 4 tests: 1 passed, 1 failed, 1 skipped, 1 todo\n  ✖ sums > carries"),
+    ]
+    assert await logs(repl, "test('next', nap); 0") == [("log", "✔ next"), ("log", "1 test: 1 passed, 0 failed")]
+
+
+async def test_every_way_to_fail_is_counted(repl):
+    found = await logs(
+        repl,
+        """test("assertion", () => assert.equal(1, 2));
+           test("rejection", async () => { await nap(); throw new Error("late") });
+           test("callback", (t, done) => setTimeout(done, 1, new Error("told")));
+           test("timer", (t, done) => void setTimeout(() => assert.fail("in a timer"), 1));
+           test("timeout", { timeout: 5 }, () => new Promise(() => {}));
+           test("plan", (t) => { t.plan(2); t.assert.ok(true) });
+           test("parent", (t) => void t.test("child", () => assert.ok(false)));
+           describe("body", () => { throw new Error("declaring") });
+           describe("hook", () => { before(() => assert.fail("setting up")); it("unreached", () => {}) });
+           after(() => assert.fail("tearing down"));""",
+    )
+    level, summary = found[-1]
+    assert (level, summary.split("\n  ✖ ")[1:]) == (
+        "error",
+        [
+            *("assertion", "rejection", "callback", "timer", "timeout", "plan", "parent > child"),
+            *("body", "hook > unreached", "hook", "<root>"),
+        ],
+    )
+    assert "1 !== 2" in found[0][1]
+
+
+async def test_a_test_that_never_ends_fails_the_cell(repl):
+    assert (await repl.eval(PRELUDE + "test('stuck', () => new Promise(() => {})); 0")).error.kind == "stalled"
+
+
+async def test_hooks_and_mocks_agree_with_node(repl, js, node):
+    program = """const seen = [], note = (text) => () => void seen.push(text);
+        describe("outer", () => {
+          before(note("before")); after(note("after")); beforeEach(note("each")); afterEach(note("end"));
+          it("one", note("one"));
+          describe("inner", async () => { beforeEach(note("inner each")); await nap(); it("two", note("two")) });
+        });
+        const sum = { add: (a, b) => a + b };
+        test("mocks", async (t) => {
+          t.after(note("t.after"));
+          const twice = mock.fn((n) => n * 2);
+          twice.mock.mockImplementationOnce(() => 0);
+          t.mock.method(sum, "add", () => 7);
+          t.mock.method(globalThis, "fetch", async () => "mocked");
+          seen.push(twice(1), twice(2), twice.mock.calls.map((c) => [c.arguments, c.result]), sum.add(1, 1));
+          seen.push(sum.add.mock.callCount(), await fetch());
+          await t.test("timers", (t) => {
+            t.mock.timers.enable({ apis: ["setTimeout", "Date"], now: 100 });
+            setTimeout(note("fired"), 5000);
+            t.mock.timers.tick(4999); seen.push(Date.now()); t.mock.timers.tick(1); seen.push(+new Date());
+          });
+        });
+        test("restored", note("last")).then(() => seen.push(sum.add(1, 1), Date.now() > 1e9));"""
+    assert (await logs(repl, program))[-1] == ("log", "5 tests: 5 passed, 0 failed")
+    printing = """const write = require("fs").writeSync; process.stdout.write = () => true;
+                  process.on("exit", () => write(1, JSON.stringify(seen)));"""
+    assert await js("seen") == node(PRELUDE + printing + program)
+
+
+async def test_a_run_replays(start_daemon):
+    daemon = start_daemon()
+    async with daemon.connect() as client:
+        code = "const seen = []; test(async () => { await nap(); seen.push(Math.random()) }); const spy = mock.fn(); spy(1)"
+        await logs(client.workspace("w").repl(), code)
+        before = (await client.workspace("w").repl().eval("[seen, spy.mock.callCount()]")).value
+    assert len(before[0]) == 1
+    async with daemon.restart().connect() as client:
+        assert (await client.workspace("w").repl().eval("[seen, spy.mock.callCount()]")).value == before
