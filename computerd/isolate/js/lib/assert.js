@@ -170,7 +170,7 @@ const members = {
     raise({ actual, expected: null, operator: "ifError" }, `ifError got unwanted exception: ${detail}`);
   },
 };
-unsupportedMembers(members, "assert", ["CallTracker"]);
+unsupportedMembers(members, "assert", ["CallTracker"], "use mock.fn of node:test");
 
 function strict(...args) {
   ok(...args);

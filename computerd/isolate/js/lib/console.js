@@ -101,6 +101,8 @@ function createMethods(sink, inspectOptions) {
     profile() {},
     profileEnd() {},
     timeStamp() {},
+    context: () => module.exports,
+    createTask: () => ({ run: (task) => task() }),
   };
 }
 

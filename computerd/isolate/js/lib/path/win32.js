@@ -21,7 +21,7 @@ function normalize(path) {
   const { device, rest } = split(path);
   const normal = backward(posix.normalize(rest));
   // What was relative must not come to start with a drive.
-  return device === "" && /^[^\\]*:(\\|$)|^[a-z]:/i.test(normal) ? `.\\${normal}` : device + normal;
+  return device === "" && rest[0] !== "/" && /:(\\|$)|^[a-z]:/i.test(normal) ? `.\\${normal}` : device + normal;
 }
 
 function join(...paths) {
