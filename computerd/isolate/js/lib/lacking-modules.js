@@ -27,6 +27,7 @@ function http2Constants() {
 function mainThread() {
   const data = new Map();
   return {
+    ...pick(require("message-channel"), "MessageChannel MessagePort receiveMessageOnPort"),
     isMainThread: true,
     threadId: 0,
     parentPort: null,
@@ -121,8 +122,7 @@ const MODULES = {
   wasi: { advice: "the engine has no WebAssembly; use a host module (ws:NAME)", lacks: "WASI" },
   worker_threads: {
     advice: ADVICE.processes,
-    lacks: `BroadcastChannel MessageChannel MessagePort Worker markAsUntransferable moveMessagePortToContext
-      postMessageToThread receiveMessageOnPort`,
+    lacks: "BroadcastChannel Worker markAsUntransferable moveMessagePortToContext postMessageToThread",
     has: mainThread,
   },
 

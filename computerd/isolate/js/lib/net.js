@@ -21,15 +21,21 @@ function isIPv6(text) {
   return isWhole && groups.every((group) => GROUP.test(group));
 }
 
-module.exports = { isIP: (text) => (isIPv4(text) ? 4 : isIPv6(text) ? 6 : 0), isIPv4, isIPv6 };
+module.exports = {
+  getDefaultAutoSelectFamily: () => true,
+  getDefaultAutoSelectFamilyAttemptTimeout: () => 250,
+  isIP: (text) => (isIPv4(text) ? 4 : isIPv6(text) ? 6 : 0),
+  isIPv4,
+  isIPv6,
+};
 unsupportedMembers(module.exports, "net", ["Server", "createServer"], ADVICE.servers);
 unsupportedMembers(module.exports, "net", ["BlockList", "SocketAddress"], "use a package such as ipaddr.js");
 unsupportedMembers(
   module.exports,
   "net",
   [
-    ...["Socket", "Stream", "connect", "createConnection", "getDefaultAutoSelectFamily", "setDefaultAutoSelectFamily"],
-    ...["getDefaultAutoSelectFamilyAttemptTimeout", "setDefaultAutoSelectFamilyAttemptTimeout"],
+    ...["Socket", "Stream", "connect", "createConnection", "setDefaultAutoSelectFamily"],
+    ...["setDefaultAutoSelectFamilyAttemptTimeout"],
   ],
   ADVICE.sockets,
 );
