@@ -35,9 +35,3 @@ async def test_headers_requests_and_responses_agree_with_node(js, node):
         [new Headers(), new Response(), new Request("http://a.example")].map(String)
     """  # noqa: E501
     await assert_agrees(js, node, lines(sources))
-
-
-async def test_a_body_stream_names_itself_and_the_way_round(repl):
-    message = (await repl.eval("new Response('x').body.getReader()")).error.message
-    assert "Response.body" in message
-    assert "text()" in message

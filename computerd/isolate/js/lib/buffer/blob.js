@@ -2,7 +2,7 @@
 
 const { viewOf, concat } = require("buffer/bytes");
 const { utf8 } = require("buffer/codecs");
-const { invalidArgType, unsupportedMembers } = require("errors");
+const { invalidArgType } = require("errors");
 const { printFields, missingArguments } = require("web-class");
 
 /** A Blob's own bytes, which the caller must not change. */
@@ -54,6 +54,10 @@ class Blob {
   async text() {
     return decodeText(this.#bytes);
   }
+
+  stream() {
+    return require("http/body-streams").streamOfBytes(this.#bytes);
+  }
 }
 
 class File extends Blob {
@@ -76,7 +80,6 @@ class File extends Blob {
   }
 }
 
-unsupportedMembers(Blob.prototype, "Blob", ["stream"]);
 printFields(Blob, ["size", "type"]);
 printFields(File, ["size", "type", "name", "lastModified"]);
 

@@ -1,12 +1,16 @@
-// What Request and Response share. A body is whole in memory: there are no streams.
+// What Request and Response share. A body's content is null, bytes or a ReadableStream.
+// Bytes become a stream only when `body` is read, so most code never loads web streams.
 
 const { Blob, bytesOfBlob, decodeText } = require("buffer/blob");
 const { viewOf } = require("buffer/bytes");
 const { utf8 } = require("buffer/codecs");
-const { nodeError, unsupported } = require("errors");
+const { unsupported } = require("errors");
 const { URLSearchParams } = require("url/search-params");
 
-/** A copy of the bytes of anything that may be a body, and the media type it implies. */
+const streams = () => require("http/body-streams");
+const isStream = (content) => content !== null && !(content instanceof Uint8Array);
+
+/** The content for anything that may be a body, and the media type it implies. Bytes are copied. */
 function extract(source) {
   if (source instanceof Blob) return [bytesOfBlob(source).slice(), source.type];
   if (source instanceof URLSearchParams) {
@@ -14,50 +18,65 @@ function extract(source) {
   }
   const view = viewOf(source);
   if (view) return [new Uint8Array(view), ""];
-  if (source[Symbol.asyncIterator] || source[Symbol.toStringTag] === "FormData") {
-    throw unsupported("A stream or FormData as a body");
+  if (source[Symbol.asyncIterator]) return [streams().streamOfIterable(source), ""];
+  if (source[Symbol.toStringTag] === "FormData" || `${source}` === "[object FormData]") {
+    if (source instanceof require("http/form-data").FormData)
+      return require("http/multipart").encodeForm(source);
+    throw unsupported("A package's own FormData as a body", "use the global FormData");
   }
   return [utf8.encode(`${source}`), "text/plain;charset=UTF-8"];
 }
 
-// For subclasses and fetch. Bytes are null where there is no body.
+// For subclasses and fetch.
 const internals = {};
 
 class Body {
-  #bytes = null;
+  #content = null;
   #used = false;
   #headers;
 
   static {
     internals.peek = (body) => body.#peek();
     internals.take = (body) => body.#take();
-    internals.adopt = (body, bytes) => {
-      body.#bytes = bytes;
+    internals.copy = (body) => body.#copy();
+    internals.adopt = (body, content) => {
+      body.#content = content;
     };
   }
 
   constructor(source, headers) {
     this.#headers = headers;
     if (source === null || source === undefined) return;
-    const [bytes, type] = extract(source);
-    this.#bytes = bytes;
+    const [content, type] = extract(source);
+    this.#content = content;
     if (type !== "" && !headers.has("content-type")) headers.set("content-type", type);
   }
 
   #peek() {
-    if (this.#used) throw new TypeError("Body is unusable: Body has already been read");
-    return this.#bytes;
+    if (this.bodyUsed || this.#content?.locked) {
+      throw new TypeError("Body is unusable: Body has already been read");
+    }
+    return this.#content;
   }
 
   #take() {
-    const bytes = this.#peek();
-    this.#used = bytes !== null;
-    this.#bytes = null;
-    return bytes;
+    const content = this.#peek();
+    this.#used = content !== null;
+    if (!isStream(content)) this.#content = null;
+    return content;
   }
 
-  #read() {
-    return this.#take() ?? new Uint8Array(0);
+  #copy() {
+    const content = this.#peek();
+    if (!isStream(content)) return content?.slice() ?? null;
+    const [kept, given] = content.tee();
+    this.#content = kept;
+    return given;
+  }
+
+  async #read(convert) {
+    const content = this.#take() ?? new Uint8Array(0);
+    return convert(isStream(content) ? await streams().readAll(content) : content);
   }
 
   get headers() {
@@ -65,38 +84,41 @@ class Body {
   }
 
   get body() {
-    if (this.#bytes === null && !this.#used) return null;
-    const { code, message } = unsupported(`${this[Symbol.toStringTag]}.body, a ReadableStream,`);
-    throw nodeError(Error, code, `${message}. Use text(), json(), bytes(), arrayBuffer() or blob()`);
+    if (isStream(this.#content) || (this.#content === null && !this.#used)) return this.#content;
+    this.#content = streams().streamOfBytes(this.#content ?? new Uint8Array(0));
+    if (this.#used) this.#content.getReader().read();
+    return this.#content;
   }
 
   get bodyUsed() {
-    return this.#used;
+    return this.#used || (isStream(this.#content) && streams().isDisturbed(this.#content));
   }
 
-  async bytes() {
-    return this.#read();
+  bytes() {
+    return this.#read((bytes) => bytes);
   }
 
-  async arrayBuffer() {
-    return this.#read().buffer;
+  arrayBuffer() {
+    return this.#read((bytes) => bytes.buffer);
   }
 
-  async text() {
-    return decodeText(this.#read());
+  text() {
+    return this.#read(decodeText);
   }
 
-  async json() {
-    return JSON.parse(decodeText(this.#read()));
+  json() {
+    return this.#read((bytes) => JSON.parse(decodeText(bytes)));
   }
 
-  async blob() {
-    return new Blob([this.#read()], { type: this.#headers.get("content-type")?.replaceAll("; ", ";") });
+  blob() {
+    const type = this.#headers.get("content-type")?.replaceAll("; ", ";");
+    return this.#read((bytes) => new Blob([bytes], { type }));
   }
 
-  async formData() {
-    throw unsupported(`${this[Symbol.toStringTag]}.formData`);
+  formData() {
+    const type = this.#headers.get("content-type") ?? "";
+    return this.#read((bytes) => require("http/multipart").decodeForm(bytes, type));
   }
 }
 
-module.exports = { Body, ...internals };
+module.exports = { Body, isStream, ...internals };

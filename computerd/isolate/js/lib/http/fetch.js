@@ -1,6 +1,6 @@
 // fetch: one recorded call. The daemon checks the grant, follows redirects and reads the whole body.
 
-const { take } = require("http/body");
+const { take, isStream } = require("http/body");
 const { Request, signalOf } = require("http/request");
 const { received } = require("http/response");
 
@@ -21,9 +21,13 @@ async function fetch(input, init = undefined) {
   const signal = signalOf(request);
   if (signal?.aborted) throw signal.reason;
   const { url, method, redirect } = request;
-  const call = host.call("fetch.request", [
-    { url, method, headers: [...request.headers], body: take(request), redirect },
-  ]);
+  if (url.startsWith("data:"))
+    return received({ ...require("http/data-url").answerDataUrl(url), type: "basic" });
+  let body = take(request);
+  if (isStream(body)) {
+    body = await require("http/body-streams").readAll(body, { limit: host.limits.maxPayloadBytes, signal });
+  }
+  const call = host.call("fetch.request", [{ url, method, headers: [...request.headers], body, redirect }]);
   try {
     return received({ ...(await (signal ? unlessAborted(call, signal) : call)), type: "basic" });
   } catch (error) {

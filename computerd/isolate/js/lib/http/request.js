@@ -1,12 +1,24 @@
 // Request.
 
 const { invalidArgType, invalidArgValue, expectType, unsupported } = require("errors");
-const { Body, peek, take, adopt } = require("http/body");
+const { Body, isStream, peek, take, copy, adopt } = require("http/body");
 const { Headers, TOKEN } = require("http/headers");
 const { URL } = require("url/url");
 const { printFields, missingArguments } = require("web-class");
 
 const REDIRECT_MODES = ["follow", "error", "manual"];
+// Options that change nothing outside a browser, with their defaults. A Request only reports them.
+const HINTS = {
+  cache: "default",
+  credentials: "same-origin",
+  destination: "",
+  duplex: "half",
+  integrity: "",
+  keepalive: false,
+  mode: "cors",
+  referrer: "about:client",
+  referrerPolicy: "",
+};
 
 function checkUrl(input) {
   const url = URL.parse(input);
@@ -31,9 +43,18 @@ class Request extends Body {
   #method;
   #redirect;
   #signal;
+  #hints = {};
 
   static {
     signalOf = (request) => request.#signal;
+    for (const name of Object.keys(HINTS)) {
+      Object.defineProperty(this.prototype, name, {
+        configurable: true,
+        get() {
+          return this.#hints[name] ?? HINTS[name];
+        },
+      });
+    }
   }
 
   constructor(input, init = undefined) {
@@ -52,6 +73,7 @@ class Request extends Body {
     this.#method = checkMethod(`${method}`);
     this.#redirect = redirect;
     this.#signal = signal;
+    for (const name of Object.keys(HINTS)) this.#hints[name] = init[name] ?? base?.#hints[name];
 
     if (!REDIRECT_MODES.includes(redirect)) {
       throw invalidArgValue("init.redirect", redirect, `must be one of ${REDIRECT_MODES.join(", ")}`);
@@ -62,9 +84,12 @@ class Request extends Body {
     // Ignoring either would skip a check or a proxy that the caller counts on.
     for (const name of ["integrity", "dispatcher"])
       if (init[name]) throw unsupported(`The ${name} option of fetch`);
-    const bytes = peek(body === null && base ? base : this);
-    if (bytes !== null && (this.#method === "GET" || this.#method === "HEAD")) {
+    const content = peek(body === null && base ? base : this);
+    if (content !== null && (this.#method === "GET" || this.#method === "HEAD")) {
       throw new TypeError("Request with GET/HEAD method cannot have body.");
+    }
+    if (body !== null && isStream(content) && init.duplex !== "half") {
+      throw new TypeError('RequestInit: duplex option is required when sending a body. Add duplex: "half"');
     }
     if (body === null && base) adopt(this, take(base));
   }
@@ -86,7 +111,14 @@ class Request extends Body {
   }
 
   clone() {
-    return new Request(this, { body: peek(this) });
+    const clone = new Request(this.#url, this.#settings());
+    adopt(clone, copy(this));
+    return clone;
+  }
+
+  #settings() {
+    const { method, headers, redirect } = this;
+    return { ...this.#hints, method, headers, redirect, signal: this.#signal };
   }
 }
 

@@ -1,7 +1,7 @@
 // Response.
 
 const { expectType } = require("errors");
-const { Body, peek, adopt } = require("http/body");
+const { Body, copy, adopt } = require("http/body");
 const { Headers, lock } = require("http/headers");
 const { printFields } = require("web-class");
 
@@ -102,17 +102,17 @@ class Response extends Body {
 
   clone() {
     const { type, status, statusText, headers, url, redirected } = this;
-    const copy = Response.#from({
+    const clone = Response.#from({
       type,
       status,
       statusText,
       headers,
       url,
       redirected,
-      body: peek(this)?.slice(),
+      body: copy(this),
     });
-    if (this.#locked) copy.#lock();
-    return copy;
+    if (this.#locked) clone.#lock();
+    return clone;
   }
 }
 
