@@ -1,10 +1,11 @@
-// node:crypto: hashes and randomness. Ciphers, signatures and keys throw.
+// node:crypto: hashes, secret keys and randomness. Ciphers, signatures and key pairs throw.
 
 const { Buffer } = require("buffer");
 const { window } = require("buffer/bytes");
 const { checkInteger, checkBinary } = require("buffer/checks");
 const hashes = require("crypto/hashes");
-const { nodeError, outOfRange, expectType, unsupportedMembers } = require("errors");
+const { KeyObject, createSecretKey } = require("crypto/keys");
+const { nodeError, invalidArgValue, outOfRange, expectType, unsupportedMembers } = require("errors");
 const webcrypto = require("webcrypto");
 
 const RANDOM_INT_BYTES = 6;
@@ -66,9 +67,30 @@ function timingSafeEqual(a, b) {
   );
 }
 
+function generateKeySync(type, options) {
+  if (type !== "hmac" && type !== "aes") throw invalidArgValue("type", type, "must be 'hmac' or 'aes'");
+  const bits = checkInteger(options?.length, "options.length", 8, 2 ** 31 - 1);
+  if (type === "aes" && ![128, 192, 256].includes(bits)) {
+    throw invalidArgValue("options.length", bits, "must be one of: 128, 192, 256");
+  }
+  return createSecretKey(randomBytes(bits >> 3));
+}
+
 module.exports = {
   ...hashes,
   pbkdf2: (...args) => withCallback(hashes.pbkdf2Sync, args),
+  hkdf: (...args) => withCallback(hashes.hkdfSync, args),
+  scrypt: (...args) => withCallback(hashes.scryptSync, args),
+  KeyObject,
+  createSecretKey,
+  generateKey: (...args) => withCallback(generateKeySync, args),
+  generateKeySync,
+  getFips: () => 0,
+  // Packages read these as they load.
+  constants: Object.freeze({
+    ...{ RSA_PKCS1_PADDING: 1, RSA_NO_PADDING: 3, RSA_PKCS1_OAEP_PADDING: 4, RSA_PKCS1_PSS_PADDING: 6 },
+    ...{ RSA_PSS_SALTLEN_DIGEST: -1, RSA_PSS_SALTLEN_MAX_SIGN: -2, RSA_PSS_SALTLEN_AUTO: -2 },
+  }),
   randomBytes: withOptionalCallback(randomBytes),
   randomInt: withOptionalCallback(randomInt),
   randomFill: (...args) => withCallback(randomFillSync, args),
@@ -80,11 +102,17 @@ module.exports = {
   subtle: webcrypto.subtle,
 };
 
-unsupportedMembers(module.exports, "crypto", [
+const LACKING = [
   ...["createCipheriv", "createDecipheriv", "getCiphers", "createSign", "createVerify", "sign", "verify"],
-  ...["createPrivateKey", "createPublicKey", "createSecretKey", "KeyObject", "X509Certificate"],
-  ...["generateKey", "generateKeySync", "generateKeyPair", "generateKeyPairSync", "getCurves"],
+  ...["createPrivateKey", "createPublicKey", "X509Certificate"],
+  ...["generateKeyPair", "generateKeyPairSync", "getCurves"],
   ...["generatePrime", "generatePrimeSync", "checkPrime", "checkPrimeSync"],
-  ...["createDiffieHellman", "createECDH", "diffieHellman", "hkdf", "hkdfSync", "scrypt", "scryptSync"],
+  ...["createDiffieHellman", "createECDH", "diffieHellman"],
   ...["publicEncrypt", "publicDecrypt", "privateEncrypt", "privateDecrypt"],
-]);
+  ...["createDiffieHellmanGroup", "getDiffieHellman", "DiffieHellman", "DiffieHellmanGroup", "ECDH"],
+  ...["Cipher", "Cipheriv", "Decipher", "Decipheriv", "createCipher", "createDecipher", "getCipherInfo"],
+  ...["Certificate", "Sign", "Verify", "setEngine", "setFips", "secureHeapUsed"],
+];
+const ADVICE =
+  "there are only hashes, HMAC and key derivation. Use a pure JavaScript package or a host module";
+unsupportedMembers(module.exports, "crypto", LACKING, ADVICE);

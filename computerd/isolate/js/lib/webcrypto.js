@@ -27,6 +27,10 @@ class Crypto {
     return require("crypto/subtle");
   }
 
+  get CryptoKey() {
+    return require("crypto/web-keys").CryptoKey;
+  }
+
   get [Symbol.toStringTag]() {
     return "Crypto";
   }

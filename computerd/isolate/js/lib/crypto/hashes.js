@@ -1,9 +1,11 @@
-// node:crypto's hashes, HMAC and PBKDF2.
+// node:crypto's hashes, HMAC and key derivation.
 
 const { Buffer } = require("buffer");
-const { concat } = require("buffer/bytes");
 const { checkInteger, checkData } = require("buffer/checks");
 const { findCodec } = require("buffer/codecs");
+const { Input } = require("crypto/hash-input");
+const { keyBytes } = require("crypto/keys");
+const { LazyTransform } = require("crypto/lazy-transform");
 const { nodeError, expectType } = require("errors");
 
 // Node's name, then hashlib's.
@@ -17,7 +19,8 @@ const ALGORITHMS = new Map([
 ]);
 const SHAKE_LENGTHS = { shake_128: 16, shake_256: 32 };
 const MAX_INT32 = 2 ** 31 - 1;
-const BLOCK_BYTES = 65536;
+// scrypt works outside the heap, so it needs a bound of its own.
+const MAX_SCRYPT_BYTES = 512 << 20;
 
 const getHashes = () => [...ALGORITHMS.keys()].sort();
 
@@ -33,53 +36,25 @@ function output(bytes, encoding) {
   return (encoding && findCodec(encoding)?.decode(bytes)) ?? Buffer.from(bytes.buffer);
 }
 
-/** A copy of all input so far. It lives in the heap, where replay and the memory limit can see it. */
-class Input {
-  #blocks = [];
-  #recent = [];
-  #recentBytes = 0;
-  finished = false;
-
-  #checkOpen() {
-    if (this.finished) throw nodeError(Error, "ERR_CRYPTO_HASH_FINALIZED", "Digest already called");
-  }
-
-  add(data, encoding) {
-    this.#checkOpen();
-    const bytes = checkData(data, "data", encoding);
-    this.#recent.push(typeof data === "string" ? bytes : new Uint8Array(bytes));
-    // Many tiny arrays would weigh far more than their bytes.
-    this.#recentBytes += bytes.length + 1;
-    if (this.#recentBytes < BLOCK_BYTES) return;
-    this.#blocks.push(concat(this.#recent));
-    this.#recent = [];
-    this.#recentBytes = 0;
-  }
-
-  peek() {
-    this.#checkOpen();
-    const chunks = this.#blocks.concat(this.#recent);
-    return chunks.length === 1 ? chunks[0] : concat(chunks);
-  }
-
-  finish() {
-    const bytes = this.peek();
-    this.#blocks = this.#recent = undefined;
-    this.finished = true;
-    return bytes;
+/** As a stream, it takes the input and gives the digest as its only chunk. `digest` still works then. */
+class Digester extends LazyTransform {
+  _transform(chunk, encoding, done) {
+    this.update(chunk, encoding);
+    done();
   }
 }
 
-class Hash {
+class Hash extends Digester {
   #name;
-  #algorithm;
   #length;
-  #input = new Input();
+  #input;
 
   constructor(algorithm, options) {
+    super(options);
+    const name = algorithmFor(algorithm);
     this.#name = algorithm;
-    this.#algorithm = algorithmFor(algorithm);
-    this.#length = SHAKE_LENGTHS[this.#algorithm];
+    this.#input = new Input(name, null);
+    this.#length = SHAKE_LENGTHS[name];
     if (options?.outputLength === undefined) return;
     checkInteger(options.outputLength, "options.outputLength", 0, host.limits.maxPayloadBytes);
     if (this.#length !== undefined) {
@@ -94,40 +69,45 @@ class Hash {
   }
 
   update(data, encoding) {
-    this.#input.add(data, encoding === "buffer" ? undefined : encoding);
+    this.#input.add(data, encoding);
     return this;
   }
 
   copy(options) {
-    return new Hash(this.#name, options).update(this.#input.peek());
+    const copy = new Hash(this.#name, options);
+    copy.#input = this.#input.copy();
+    return copy;
   }
 
   digest(encoding) {
-    return output(
-      host.native("hashes.digest", this.#algorithm, this.#input.finish(), this.#length),
-      encoding,
-    );
+    return output(this.#input.finish(this.#length), encoding);
+  }
+
+  _flush(done) {
+    done(null, output(this.#input.digest(this.#length)));
   }
 }
 
-class Hmac {
-  #algorithm;
-  #key;
-  #input = new Input();
+class Hmac extends Digester {
+  #input;
 
   constructor(algorithm, key, options) {
-    this.#algorithm = algorithmFor(algorithm, { keyed: true });
-    this.#key = new Uint8Array(checkData(key, "key", options?.encoding));
+    super(options);
+    const name = algorithmFor(algorithm, { keyed: true });
+    this.#input = new Input(name, new Uint8Array(keyBytes(key, "key", options?.encoding)));
   }
 
   update(data, encoding) {
-    this.#input.add(data, encoding === "buffer" ? undefined : encoding);
+    this.#input.add(data, encoding);
     return this;
   }
 
   digest(encoding) {
-    if (this.#input.finished) return output(new Uint8Array(0), encoding);
-    return output(host.native("hashes.hmac", this.#algorithm, this.#key, this.#input.finish()), encoding);
+    return output(this.#input.finished ? new Uint8Array(0) : this.#input.finish(), encoding);
+  }
+
+  _flush(done) {
+    done(null, output(this.#input.digest()));
   }
 }
 
@@ -150,6 +130,28 @@ function pbkdf2Sync(password, salt, iterations, keylen, digest) {
   return output(key);
 }
 
+function hkdfSync(digest, key, salt, info, length) {
+  const name = algorithmFor(digest, { keyed: true });
+  const args = [keyBytes(key, "ikm"), checkData(salt, "salt"), checkData(info, "info")];
+  return host.native("hashes.hkdf", name, ...args, checkInteger(length, "length", 0, MAX_INT32)).buffer;
+}
+
+function scryptSync(password, salt, keylen, options) {
+  const setting = (name, alias, fallback) =>
+    checkInteger(options?.[name] ?? options?.[alias] ?? 0, name, 0, MAX_INT32) || fallback;
+  const key = host.native(
+    "hashes.scrypt",
+    checkData(password, "password"),
+    checkData(salt, "salt"),
+    checkInteger(keylen, "keylen", 0, host.limits.maxPayloadBytes),
+    setting("N", "cost", 16384),
+    setting("r", "blockSize", 8),
+    setting("p", "parallelization", 1),
+    Math.min(setting("maxmem", "maxmem", 32 << 20), MAX_SCRYPT_BYTES),
+  );
+  return output(key);
+}
+
 module.exports = {
   Hash,
   Hmac,
@@ -158,4 +160,6 @@ module.exports = {
   getHashes,
   hash,
   pbkdf2Sync,
+  hkdfSync,
+  scryptSync,
 };
