@@ -135,7 +135,3 @@ async def test_the_rest_agrees_with_node(js, node):
         [{}, {auth: false, search: false}, {unicode: true, fragment: false}].map(o => require("url").format(new URL("http://u:p@bü.example/?q#h"), o))
     """  # noqa: E501
     await assert_agrees(js, node, lines(sources))
-
-
-async def test_the_legacy_parser_names_itself(repl):
-    assert "url.parse" in (await repl.eval("require('node:url').parse('http://a')")).error.message

@@ -26,5 +26,13 @@ def percentDecode(text: str) -> str:
     return unquote_to_bytes(text).decode("utf-8", "replace")
 
 
+def domainToAscii(domain: str) -> str:
+    """Empty if it is invalid. Unlike a URL's host, it is never read as an IPv4 address."""
+    try:
+        return ada_url.idna_to_ascii(domain).decode()
+    except ValueError:
+        return ""
+
+
 def domainToUnicode(domain: str) -> str:
     return ada_url.idna_to_unicode(domain)

@@ -1,6 +1,7 @@
-// node:url, without the legacy parser.
+// node:url
 
-const { nodeError, invalidArgType, expectType, unsupported, unsupportedMembers } = require("errors");
+const { nodeError, invalidArgType, expectType } = require("errors");
+const legacy = require("url/legacy");
 const { URLSearchParams, toText } = require("url/search-params");
 const { URL } = require("url/url");
 
@@ -46,7 +47,7 @@ function domainToUnicode(domain) {
 }
 
 function format(url, { auth = true, fragment = true, search = true, unicode = false } = {}) {
-  if (!(url instanceof URL)) throw unsupported("url.format of anything but a URL");
+  if (!(url instanceof URL)) return legacy.format(url);
   const copy = new URL(url);
   if (!auth) copy.username = copy.password = "";
   if (!fragment) copy.hash = "";
@@ -57,7 +58,18 @@ function format(url, { auth = true, fragment = true, search = true, unicode = fa
   return copy.href.slice(0, start) + rest;
 }
 
+function urlToHttpOptions(url) {
+  const { protocol, hostname, hash, search, pathname, href, port, username, password } = url;
+  const options = { __proto__: null, protocol, hostname: hostname.replace(/^\[(.*)\]$/, "$1"), hash, search };
+  Object.assign(options, { pathname, path: pathname + search, href });
+  if (port !== "") options.port = Number(port);
+  if (username || password) options.auth = `${decodeURIComponent(username)}:${decodeURIComponent(password)}`;
+  return options;
+}
+
 module.exports = {
+  ...legacy,
+  urlToHttpOptions,
   URL,
   URLSearchParams,
   fileURLToPath,
@@ -66,4 +78,3 @@ module.exports = {
   domainToUnicode,
   format,
 };
-unsupportedMembers(module.exports, "url", ["parse", "resolve", "resolveObject", "Url", "urlToHttpOptions"]);
