@@ -97,8 +97,8 @@ async def test_a_held_back_byte_is_a_copy(js):
     assert await js(code) == "é"
 
 
-@pytest.mark.parametrize("label", ["shift_jis", "gbk", "iso-2022-kr"])
-async def test_an_encoding_that_would_be_inexact_is_refused(repl, label):
+@pytest.mark.parametrize("label", ["utf-32", "iso-2022-kr"])
+async def test_an_encoding_that_the_web_lacks_is_refused(repl, label):
     error = (await repl.eval(f"new TextDecoder('{label}')")).error
     assert (error.name, error.code) == ("RangeError", "ERR_ENCODING_NOT_SUPPORTED")
     assert label in error.message

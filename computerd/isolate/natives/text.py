@@ -14,8 +14,8 @@ _UNICODE_DECODERS = {
     "utf-16le": codecs.utf_16_le_decode,
     "utf-16be": codecs.utf_16_be_decode,
 }
-# Python's codecs for these disagree with the Encoding Standard, so they are refused.
-_INEXACT = {"big5", "euc-jp", "euc-kr", "gb18030", "gbk", "iso-2022-jp", "shift_jis"}
+# Python's codecs for these disagree with the Encoding Standard, so they are left to multibyte.py.
+_MULTIBYTE = {"big5", "euc-jp", "euc-kr", "gb18030", "gbk", "iso-2022-jp", "shift_jis"}
 _NOT_TEXT = {"replacement", "x-user-defined"}
 # Where the Encoding Standard's single-byte tables differ from Python's, beyond the C1 controls.
 _CORRECTIONS = {"koi8-u": {0xAE: "\u045e", 0xBE: "\u040e"}, "windows-1255": {0xCA: "\u05ba"}}
@@ -75,11 +75,21 @@ def encodingName(label: str) -> str:
     return _lookup(label).name
 
 
+def anyEncodingName(label: str) -> tuple[str, bool]:
+    """As `encodingName`, but it also takes those of multibyte.py, and says whether this is one."""
+    import webencodings
+
+    encoding = webencodings.lookup(label) if label.isascii() else None
+    if encoding is not None and encoding.name in _MULTIBYTE:
+        return encoding.name, True
+    return encodingName(label), False
+
+
 def _lookup(label: str) -> "Encoding":
     import webencodings
 
     encoding = webencodings.lookup(label) if label.isascii() else None
-    if encoding is None or encoding.name in _INEXACT | _NOT_TEXT:
+    if encoding is None or encoding.name in _MULTIBYTE | _NOT_TEXT:
         raise GuestError(
             f'The "{label}" encoding is not supported', name="RangeError", code="ERR_ENCODING_NOT_SUPPORTED"
         )
@@ -96,11 +106,15 @@ def decodeChunk(encoding: str, data: bytes, fatal: bool, last: bool) -> tuple[st
         hopeless = encoding == "utf-8" and data[-2:-1] == b"\xed" and 0xA0 <= data[-1] <= 0xBF
         return _UNICODE_DECODERS[encoding](data, errors, last or hopeless)
     except UnicodeDecodeError:
-        raise GuestError(
-            f"The encoded data was not valid for encoding {encoding}",
-            name="TypeError",
-            code="ERR_ENCODING_INVALID_ENCODED_DATA",
-        ) from None
+        raise invalid_data(encoding) from None
+
+
+def invalid_data(encoding: str) -> GuestError:
+    return GuestError(
+        f"The encoded data was not valid for encoding {encoding}",
+        name="TypeError",
+        code="ERR_ENCODING_INVALID_ENCODED_DATA",
+    )
 
 
 @functools.cache

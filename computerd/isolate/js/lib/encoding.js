@@ -29,7 +29,8 @@ class TextEncoder {
 }
 
 class TextDecoder {
-  #encoding;
+  #encoding = "utf-8";
+  #isMultibyte = false;
   #fatal;
   #ignoreBOM;
   #pending = NO_BYTES;
@@ -38,8 +39,9 @@ class TextDecoder {
   constructor(label = "utf-8", options = undefined) {
     expectType("options", "object", options ?? {});
     label = `${label}`;
-    this.#encoding =
-      label === "utf-8" || label === "utf8" ? "utf-8" : host.native("text.encodingName", label);
+    if (label !== "utf-8" && label !== "utf8") {
+      [this.#encoding, this.#isMultibyte] = host.native("text.anyEncodingName", label);
+    }
     this.#fatal = Boolean(options?.fatal);
     this.#ignoreBOM = Boolean(options?.ignoreBOM);
   }
@@ -56,10 +58,26 @@ class TextDecoder {
     return this.#ignoreBOM;
   }
 
+  #decodeMultibyte(bytes, last) {
+    const carried = this.#pending;
+    this.#pending = NO_BYTES;
+    const [text, rest] = host.native(
+      "multibyte.decodeChunk",
+      this.#encoding,
+      carried,
+      bytes,
+      this.#fatal,
+      last,
+    );
+    this.#pending = rest;
+    return text;
+  }
+
   decode(input = NO_BYTES, options = undefined) {
     let bytes = checkBinary(input, "input");
-    if (this.#pending.length > 0) bytes = concat([this.#pending, bytes]);
     const last = !options?.stream;
+    if (this.#isMultibyte) return this.#decodeMultibyte(bytes, last);
+    if (this.#pending.length > 0) bytes = concat([this.#pending, bytes]);
     const started = this.#started;
     this.#pending = NO_BYTES;
     if (last) this.#started = false;
