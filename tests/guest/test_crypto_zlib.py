@@ -147,11 +147,11 @@ async def test_zlib_output_is_bounded_by_the_configuration(start_daemon):
 @pytest.mark.parametrize(
     ("code", "name"),
     [
-        ("require('zlib').createGzip()", "zlib.createGzip"),
-        ("require('zlib').brotliCompressSync('a')", "zlib.brotliCompressSync"),
+        ("require('zlib').zstdCompressSync('a')", "zlib.zstdCompressSync"),
         ("require('crypto').createCipheriv()", "crypto.createCipheriv"),
         ("require('crypto').createHash('ripemd160')", "ripemd160"),
-        ("crypto.subtle.importKey()", "crypto.subtle.importKey"),
+        ("crypto.subtle.encrypt()", "crypto.subtle.encrypt"),
+        ("crypto.subtle.generateKey({ name: 'AES-GCM' })", "AES-GCM"),
     ],
 )
 async def test_what_is_missing_names_itself(repl, code, name):

@@ -1,25 +1,28 @@
 // node:stream/web, whose classes are also globals.
 
-const { checkBinary } = require("buffer/checks");
+const { checkBinary, checkData } = require("buffer/checks");
 const { TextEncoder, TextDecoder } = require("encoding");
 const { invalidArgValue } = require("errors");
 const streams = require("npm/web-streams-4");
 const { printAs, printFields } = require("web-class");
 
-/** The two ends of a TransformStream that is not shown. */
-class Pair {
-  #transform;
+// Code that writes a small input, and only then begins to read, must not wait for ever.
+const QUEUED_BYTES = 1 << 20;
 
-  constructor(transformer) {
-    this.#transform = new streams.TransformStream(transformer);
+/** What `pipeThrough` takes. */
+class Pair {
+  #ends;
+
+  constructor(ends) {
+    this.#ends = ends;
   }
 
   get readable() {
-    return this.#transform.readable;
+    return this.#ends.readable;
   }
 
   get writable() {
-    return this.#transform.writable;
+    return this.#ends.writable;
   }
 }
 
@@ -31,14 +34,15 @@ class TextEncoderStream extends Pair {
   constructor() {
     const encoder = new TextEncoder();
     let halfCharacter = "";
-    super({
+    const transformer = {
       transform(chunk, controller) {
         const text = `${halfCharacter}${chunk}`;
         halfCharacter = /[\ud800-\udbff]/.test(text.slice(-1)) ? text.slice(-1) : "";
         enqueueAny(controller, encoder.encode(halfCharacter ? text.slice(0, -1) : text));
       },
       flush: (controller) => enqueueAny(controller, encoder.encode(halfCharacter)),
-    });
+    };
+    super(new streams.TransformStream(transformer));
   }
 
   get encoding() {
@@ -51,11 +55,12 @@ class TextDecoderStream extends Pair {
 
   constructor(label = "utf-8", options = undefined) {
     const decoder = new TextDecoder(label, options);
-    super({
+    const transformer = {
       transform: (chunk, controller) =>
         enqueueAny(controller, decoder.decode(checkBinary(chunk, "chunk"), { stream: true })),
       flush: (controller) => enqueueAny(controller, decoder.decode()),
-    });
+    };
+    super(new streams.TransformStream(transformer));
     this.#decoder = decoder;
   }
 
@@ -73,20 +78,66 @@ class TextDecoderStream extends Pair {
 }
 
 const FORMATS = new Map([
-  ["gzip", ["gzipSync", "gunzipSync"]],
-  ["deflate", ["deflateSync", "inflateSync"]],
-  ["deflate-raw", ["deflateRawSync", "inflateRawSync"]],
+  ["gzip", ["Gzip", "Gunzip"]],
+  ["deflate", ["Deflate", "Inflate"]],
+  ["deflate-raw", ["DeflateRaw", "InflateRaw"]],
+  ["brotli", ["BrotliCompress", "BrotliDecompress"]],
 ]);
 
+/** Output is made only as it is read. A TransformStream would queue all that one chunk inflates to. */
 function coding(format, direction) {
   if (!FORMATS.has(format)) throw invalidArgValue("format", format);
-  const chunks = [];
-  return {
-    transform: (chunk) => void chunks.push(new Uint8Array(checkBinary(chunk, "chunk"))),
-    flush(controller) {
-      const input = require("buffer/bytes").concat(chunks);
-      enqueueAny(controller, new Uint8Array(require("zlib")[FORMATS.get(format)[direction]](input)));
+  const coder = require("zlib/codecs").CODECS[FORMATS.get(format)[direction]].open({});
+  let output, input;
+  const wanted = () => demand.resolve();
+  let demand = Promise.withResolvers();
+
+  async function drain(flush) {
+    try {
+      for (let chunk; (chunk = coder.read(flush)) !== null;) {
+        output.enqueue(chunk);
+        demand = Promise.withResolvers();
+        if (output.desiredSize <= 0) await demand.promise;
+      }
+    } catch (error) {
+      output.error(error);
+      throw error;
+    }
+  }
+
+  const source = {
+    start: (controller) => void (output = controller),
+    pull: wanted,
+    cancel(reason) {
+      input.error(reason);
+      wanted();
     },
+  };
+  const sink = {
+    start(controller) {
+      input = controller;
+      controller.signal.addEventListener("abort", () => {
+        output.error(controller.signal.reason);
+        wanted();
+      });
+    },
+    write(chunk) {
+      try {
+        coder.write(checkData(chunk, "chunk"));
+      } catch (error) {
+        output.error(error);
+        throw error;
+      }
+      return drain("none");
+    },
+    close: () => drain("finish").then(() => output.close()),
+  };
+  return {
+    readable: new streams.ReadableStream(
+      source,
+      new streams.ByteLengthQueuingStrategy({ highWaterMark: QUEUED_BYTES }),
+    ),
+    writable: new streams.WritableStream(sink),
   };
 }
 
