@@ -83,6 +83,18 @@ def load(guest: Guest, seal: bytes, descriptor: int) -> bool:
     return True
 
 
+class MappedFile:
+    """Pages of the heap that have not been written to are the file's own, and change if someone edits it."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self._modified = os.fstat(descriptor).st_mtime_ns
+
+    @property
+    def has_changed(self) -> bool:
+        return os.fstat(self.descriptor).st_mtime_ns != self._modified
+
+
 class Copy:
     """The heap as it once was, in this process's own memory."""
 

@@ -58,7 +58,7 @@ class Process(rpc.Server):
         self._connection: rpc.Connection | None
         self._request: tuple[Callable[..., rpc.Fields], rpc.Fields, asyncio.Future[rpc.Fields]] | None = None
         self._orders: list[tuple[bytes, list[int]]] = []  # with their descriptors
-        self._image = -1  # for the next `load`
+        self._image: image.MappedFile | None = None
         self._listen()
         self._serve_on(rpc_sock)
         # Guest code nests Python frames through callbacks. The engine's stack check must trip first.
@@ -106,7 +106,10 @@ class Process(rpc.Server):
     def _answer(self) -> None:
         assert self._request
         (work, params, result), self._request = self._request, None
-        result.set_result(work(**params))
+        self._require_own_heap()
+        results = work(**params)
+        self._require_own_heap()
+        result.set_result(results)
         self._loop.settle()
         self._runner.rest()
 
@@ -136,8 +139,12 @@ class Process(rpc.Server):
         return self._defer(self._load, params)
 
     def _load(self, seal: bytes) -> rpc.Fields:
-        with open(self._image, "rb", buffering=0):
-            return self._runner.load(seal, self._image)
+        assert self._image
+        return self._runner.load(seal, self._image.descriptor)
+
+    def _require_own_heap(self) -> None:
+        if self._image and self._image.has_changed:
+            os._exit(1)
 
     def _listen(self) -> None:
         self._loop.add_reader(self._output.sock.fileno(), self._read_orders)
@@ -152,10 +159,11 @@ class Process(rpc.Server):
             self._orders.append((order, list(memoryview(rights[0][2]).cast("i"))))
 
     def _obey(self, order: bytes, descriptors: list[int]) -> None:
+        self._require_own_heap()
         if order == control.FORK:
             self._fork(descriptors)
         elif order == control.TAKE_IMAGE:
-            [self._image] = descriptors
+            self._image = image.MappedFile(descriptors[0])
         else:
             with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, descriptors[0]) as sink:
                 image.send(self._runner.guest, sink.recv(control.SEAL_BYTES), sink)

@@ -64,8 +64,9 @@ class Replayer:
             player.mismatch("its result", "a success", f"{failure.name}: {failure.message[:500]}")
 
     def _diverge(self, what: str) -> NoReturn:
-        advice = f"To go on, rewind the session to {self._position - 1} cells."
-        self._end(f"{what} {self._differences()}The log is unchanged. {'' if self._upgrading else advice}")
+        aim = "upgrade it" if self._upgrading else "go on"
+        advice = f"To {aim}, rewind the session to {self._position - 1} cells."
+        self._end(f"{what} {self._differences()}The log is unchanged. {advice}")
 
     def _on_other_math(self, function: str) -> NoReturn:
         cause = "this host's processor or C library (libm) gives other last digits than where the cell ran"

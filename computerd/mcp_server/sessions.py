@@ -215,7 +215,7 @@ class Restore(SessionTool):
         await context.change(
             lambda workspace: self.repl(context, workspace).restore(), repeatable=False, check="history"
         )
-        return context.text("Restored.")
+        return context.text("Restored. The cells that this replaced are kept, and restore brings them back.")
 
 
 class Upgrade(SessionTool):
@@ -231,5 +231,7 @@ class Upgrade(SessionTool):
             check="history",
         )
         return context.text(
-            "Upgraded. restore undoes this." if backup else "It already has the newest runtime."
+            "Upgraded. restore undoes this."
+            if backup
+            else "Nothing to upgrade: it has the newest runtime, or no cells."
         )

@@ -71,14 +71,17 @@ class ImageFolder:
         self.address_seed = self._read_seed()
 
     def _read_seed(self) -> bytes:
-        file, seed = self._path / SEED_FILE, os.urandom(SEED_BYTES)
         with contextlib.suppress(OSError):
-            if len(stored := file.read_bytes()) == SEED_BYTES:
+            if len(stored := (self._path / SEED_FILE).read_bytes()) == SEED_BYTES:
                 return stored
-        with contextlib.suppress(OSError):  # then this run's images are good for this run
-            self._path.mkdir(mode=0o700, exist_ok=True)
-            file.write_bytes(seed)
+        seed = os.urandom(SEED_BYTES)
+        with contextlib.suppress(OSError):  # it is tried again with the first image
+            self._write_seed(seed)
         return seed
+
+    def _write_seed(self, seed: bytes) -> None:
+        self._path.mkdir(mode=0o700, exist_ok=True)
+        (self._path / SEED_FILE).write_bytes(seed)
 
     def scan(self, workspaces: Iterable[str]) -> None:
         """Take in what an earlier run left, before anything else is asked. It blocks."""
@@ -173,7 +176,7 @@ class ImageFolder:
 
     def _disk_shortfall(self) -> int:
         try:
-            disk = os.statvfs(self._path)
+            disk = os.statvfs(self._path.parent)
         except OSError:
             return 0
         return min(RESERVE_BYTES, disk.f_blocks * disk.f_frsize // 2) - disk.f_bavail * disk.f_frsize
@@ -244,7 +247,8 @@ class ImageFolder:
             self._promised_bytes += size
             part = self._path / f"{next(self._parts)}.part"
             try:
-                self._path.mkdir(mode=0o700, exist_ok=True)
+                if not (self._path / SEED_FILE).exists():
+                    self._write_seed(self.address_seed)
                 file = open(part, "wb", opener=functools.partial(os.open, mode=0o600))  # noqa: SIM115
                 image = image._replace(inode=os.fstat(file.fileno()).st_ino, size=size)
                 await asyncio.to_thread(_copy, ours.dup(), file, size)

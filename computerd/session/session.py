@@ -197,6 +197,11 @@ class Session:
     async def upgrade(self, on_replay: OnReplay) -> str:
         """Returns the backup's name, or nothing if the session already runs here in the newest runtime."""
         await self._load()
+        if parent := await self._database.run(lambda db: sessions.backup_of(db, self.name), size=0):
+            advice = "restore it or fork it, and upgrade that"
+            raise ComputerdError(
+                "invalid", f"{self.name!r} is a backup of {parent!r}, and stays as it is: {advice}"
+            )
         newest = self._workspace.pool.runtime()
         if self._tip.runtime in (0, newest.version) and not await self._failure(self._heap, on_replay):
             self._heap.rest()

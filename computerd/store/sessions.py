@@ -100,6 +100,11 @@ def upgrade(db: sqlite3.Connection, session: str, newest: records.Runtime) -> st
     return backup
 
 
+def backup_of(db: sqlite3.Connection, session: str) -> str | None:
+    row = db.execute("SELECT backup_of FROM sessions WHERE name = ?", (session,)).fetchone()
+    return row[0] if row else None
+
+
 def backups(db: sqlite3.Connection, session: str) -> list[str]:
     return [name for (name,) in db.execute("SELECT name FROM sessions WHERE backup_of = ?", (session,))]
 

@@ -78,6 +78,35 @@ async def test_a_divergence_after_an_image_is_not_blamed_on_it(start_daemon):
         assert await resumed(repl, "n") == (1, None)
 
 
+async def test_an_image_that_is_overwritten_while_in_use_changes_no_value(start_daemon):
+    daemon = start_daemon()
+    async with daemon.connect() as client:
+        image = await image_of(daemon, client.workspace("w").repl(), "const text = 'ab'.repeat(3e6)")
+    async with daemon.restart().connect() as client:
+        repl = client.workspace("w").repl()
+        await repl.eval("for (let i = 0; i < 6e5; i++);")  # enough for a checkpoint, which maps it too
+        await eventually(daemon.checkpoints)
+        with image.open("r+b") as file:
+            file.seek(image.read_bytes().index(b"ab" * 10**6) + 10**6)
+            file.write(b"XX")
+        first = await repl.eval("text.includes('X')")
+        assert first.value is False or first.error.kind == "crashed"
+        assert (await repl.eval("text.includes('X')")).value is False
+        assert [each.error for each in await client.workspace("w").verify()] == [None]
+
+
+async def test_the_folder_may_be_deleted_or_turned_off(start_daemon):
+    daemon = start_daemon()
+    async with daemon.connect() as client:
+        shutil.rmtree(daemon.state_dir / "images")
+        await image_of(daemon, client.workspace("w").repl(), "const n = 1")
+    async with daemon.restart().connect() as client:
+        assert await resumed(client.workspace("w").repl(), "n") == (1, None)
+    daemon.config_file.write_text("[isolates]\nmax_image_bytes = 0")
+    daemon.restart()
+    await eventually(lambda: not daemon.images())
+
+
 def flip_a_bit(image, chance):
     content = bytearray(image.read_bytes())
     content[chance.randrange(len(content))] ^= 1

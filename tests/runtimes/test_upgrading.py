@@ -90,6 +90,8 @@ async def test_a_session_keeps_its_runtime_until_it_is_upgraded(daemon, later_re
         backup = await repl.upgrade()
         assert await resumed(repl, "[stored, n]") == ([new, drawn], None)
         assert await repl.upgrade() is None and await ws.repl("unused").upgrade() is None
+        with pytest.raises(ComputerdError, match="is a backup"):
+            await ws.repl(backup).upgrade()
         assert (await listing(ws)).items() >= {"main": NEW, backup: OLD, "fork": OLD}.items()
         assert [each.error for each in await ws.verify()] == [None] * 5
     async with daemon.restart().connect() as client:
