@@ -41,3 +41,7 @@ class Refused(Exception):
 
 def failure(reason: str, code: str) -> GuestError:
     return GuestError(f"fetch failed: {reason}", name="TypeError", code=code)
+
+
+def too_large(max_bytes: int) -> GuestError:
+    return failure(f"the response is over {max_bytes} bytes (max_payload_bytes)", "ERR_FETCH_TOO_LARGE")

@@ -11,14 +11,14 @@ import aiohttp
 from aiohttp.http_exceptions import HttpProcessingError
 from yarl import URL
 
+from computerd import fairness
+from computerd.calls import content_codings
 from computerd.calls.egress import Address, Allowlist, Origin
-from computerd.calls.http_messages import Refused, Request, Response, failure
+from computerd.calls.http_messages import Refused, Request, Response, failure, too_large
 from computerd.errors import GuestError
 
 MAX_HEADER_BYTES = 1 << 15  # one header of a response
-
-# Stated, so that they do not depend on which optional packages are installed.
-_DEFAULT_HEADERS = {"accept": "*/*", "accept-encoding": "gzip, deflate", "user-agent": "computerd"}
+MAX_HEADERS = 2048
 
 
 class _AddressGuard:
@@ -55,6 +55,13 @@ async def _never_resend(
         raise _network_failure(error) from None
 
 
+def _default_headers(request: Request) -> dict[str, str]:
+    # A range of a compressed body would be other bytes than were meant, and could not be decoded.
+    is_partial = any(name == "range" for name, _ in request.headers)
+    encodings = "identity" if is_partial else "gzip, deflate"
+    return {"accept": "*/*", "accept-encoding": encodings, "user-agent": "computerd"}
+
+
 async def exchange(request: Request, allowlist: Allowlist, max_bytes: int) -> Response:
     guard = _AddressGuard(Origin.of(request.url), allowlist)
     try:
@@ -67,7 +74,10 @@ async def exchange(request: Request, allowlist: Allowlist, max_bytes: int) -> Re
                 trust_env=False,
                 timeout=aiohttp.ClientTimeout(),
                 middlewares=[_never_resend],
-                headers=_DEFAULT_HEADERS,
+                headers=_default_headers(request),
+                auto_decompress=False,
+                max_headers=MAX_HEADERS,
+                max_line_size=MAX_HEADER_BYTES,
                 skip_auto_headers=["content-type"],
                 max_field_size=MAX_HEADER_BYTES,
             ) as session,
@@ -86,7 +96,7 @@ async def exchange(request: Request, allowlist: Allowlist, max_bytes: int) -> Re
             reason = (answer.reason or "").encode("utf-8", "surrogateescape").decode("latin-1")
             response = Response(answer.status, reason, headers, b"")
             if request.redirect == "manual" or response.location() is None:
-                response.body = await _read(answer, max_bytes)
+                response.body = await _read(answer, content_codings.named_in(headers), max_bytes)
             return response
     except GuestError:
         guard.raise_if_all_refused()
@@ -95,16 +105,18 @@ async def exchange(request: Request, allowlist: Allowlist, max_bytes: int) -> Re
         raise _network_failure(error) from None
 
 
-async def _read(answer: aiohttp.ClientResponse, max_bytes: int) -> bytes:
-    """The body, counted after decompression."""
+async def _read(answer: aiohttp.ClientResponse, codings: list[str], max_bytes: int) -> bytes:
+    """The body, decoded. What would not compress is a little larger on the wire."""
+    most = max_bytes + (max_bytes // 64 + 1024 if codings else 0)
     body = bytearray()
     async for chunk in answer.content.iter_any():
         body += chunk
-        if len(body) > max_bytes:
-            raise failure(
-                f"the response is over {max_bytes} bytes (max_payload_bytes)", "ERR_FETCH_TOO_LARGE"
-            )
-    return bytes(body)
+        if len(body) > most:
+            raise too_large(max_bytes)
+    # A few bytes can decode to many, so it is the limit that says whether this may take long.
+    return await fairness.run(
+        max_bytes if codings else 0, content_codings.decode, bytes(body), codings, max_bytes
+    )
 
 
 def _network_failure(error: Exception) -> GuestError:

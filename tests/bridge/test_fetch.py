@@ -8,8 +8,10 @@ import socket
 import ssl
 import subprocess
 import sys
+import zlib
 from contextlib import AsyncExitStack
 
+import brotli
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
@@ -42,6 +44,12 @@ class Site:
             case "/gzip":
                 packed = gzip.compress(bytes(int(query["size"])))
                 return web.Response(body=packed, headers={"Content-Encoding": "gzip"})
+            case "/encoded":
+                return web.Response(
+                    body=body, headers=[("Content-Encoding", each) for each in query.getall("as")]
+                )
+            case "/headers":
+                return web.Response(headers={f"x-{n}": "1" for n in range(int(query["count"]))})
             case "/mirror":
                 return web.Response(
                     status=418, body=body, headers=[("Set-Cookie", "a=1"), ("Set-Cookie", "b=2")]
@@ -247,6 +255,45 @@ async def test_the_body_is_bounded_after_decompression(site, path):
     assert response["body"] == bytes(100_000)
     error = await failed(f"{site.origin}/{path}?size=100001", [site.origin], max_bytes=100_000)
     assert error.code == "ERR_FETCH_TOO_LARGE"
+
+
+ENCODERS = {
+    "as=X-Gzip": gzip.compress,
+    "as=gzip": lambda data: gzip.compress(data[:9]) + gzip.compress(data[9:]),
+    "as=deflate": zlib.compress,
+    "as=identity,deflate": lambda data: zlib.compress(data, wbits=-15),
+    "as=br": lambda data: brotli.compress(data, quality=1),
+    "as=gzip, br": lambda data: brotli.compress(gzip.compress(data)),
+    "as=deflate&as=gzip": lambda data: gzip.compress(zlib.compress(data)),
+}
+
+
+@pytest.mark.parametrize("query", ENCODERS)
+async def test_an_encoded_body_is_decoded_whole_and_within_the_limit(site, query):
+    text = b"some text " * 50_000
+    url, egress, packed = f"{site.origin}/encoded?{query}", [site.origin], ENCODERS[query](text)
+    assert (await call(url, egress, len(text), method="POST", body=packed))["body"] == text
+    assert (await call(url, egress, method="POST", body=b""))["body"] == b""
+    for most in (len(text) - 1, 5000):
+        error = await failed(url, egress, max_bytes=most, method="POST", body=packed)
+        assert error.code == "ERR_FETCH_TOO_LARGE"
+    assert (await failed(url, egress, method="POST", body=packed[:-6])).code == "ERR_FETCH_BAD_RESPONSE"
+
+
+async def test_an_unknown_encoding_is_left_alone(site):
+    response = await call(f"{site.origin}/encoded?as=utf-8", [site.origin], method="POST", body=b"plain")
+    assert response["body"] == b"plain"
+
+
+async def test_a_range_is_of_the_plain_bytes_even_after_a_redirect(site):
+    seen = await echo(f"{site.origin}/redirect?to=/", [site.origin], headers=[["Range", "bytes=2-5"]])
+    assert (seen["headers"]["range"], seen["headers"]["accept-encoding"]) == ("bytes=2-5", "identity")
+
+
+async def test_many_headers(site):
+    response = await call(f"{site.origin}/headers?count=2000", [site.origin])
+    assert sum(name.startswith("x-") for name, _ in response["headers"]) == 2000
+    assert (await failed(f"{site.origin}/headers?count=2049", [site.origin])).code == "ERR_FETCH_BAD_RESPONSE"
 
 
 @pytest.mark.parametrize("method", ["GET", "PUT", "DELETE", "POST"])

@@ -1,40 +1,31 @@
 // Built-in functions whose answers the standard leaves open, and where the engine's are not V8's.
-const { apply, getPrototypeOf } = Reflect;
+const { apply, defineProperty, getPrototypeOf } = Reflect;
 
-const ArrayPrototype = Array.prototype;
 const TypedPrototype = getPrototypeOf(Uint8Array.prototype);
-const { sort, toSorted, toSpliced } = ArrayPrototype;
-const { sort: sortTyped, toSorted: toSortedTyped, toReversed, reverse } = TypedPrototype;
+module.exports = { engineSort: Array.prototype.sort, engineSortTyped: TypedPrototype.sort };
+
+// [holder, method, export of lib/sort.js]
+for (const [holder, name, member] of [
+  [Array.prototype, "sort", "sort"],
+  [Array.prototype, "toSorted", "toSorted"],
+  [TypedPrototype, "sort", "sortTyped"],
+  [TypedPrototype, "toSorted", "toSortedTyped"],
+]) {
+  const engines = holder[name];
+  let ours;
+  holder[name] = {
+    [name](compare) {
+      // Without a comparator, or with wrong arguments, the engine does as V8 does.
+      if (typeof compare !== "function" || this === undefined || this === null) return apply(engines, this, [compare]);
+      return (ours ??= require("sort")[member])(this, compare);
+    },
+  }[name];
+}
+
 const { cbrt } = Math;
-
-// Unlike `slice`, this makes no instance of a subclass.
-const copyTyped = (list) => apply(reverse, apply(toReversed, list, []), []);
-
-// Without a comparator, or with a wrong argument, the engine does as V8 does.
-Object.assign(ArrayPrototype, {
-  sort(compare) {
-    if (typeof compare !== "function" || this === undefined || this === null) return apply(sort, this, [compare]);
-    return require("sort").sort(Object(this), compare);
-  },
-  toSorted(compare) {
-    if (typeof compare !== "function") return apply(toSorted, this, [compare]);
-    return require("sort").sort(apply(toSpliced, this, []), compare);
-  },
-});
-
-Object.assign(TypedPrototype, {
-  sort(compare) {
-    if (typeof compare !== "function") return apply(sortTyped, this, [compare]);
-    return require("sort").sortTyped(this, compare, copyTyped);
-  },
-  toSorted(compare) {
-    if (typeof compare !== "function") return apply(toSortedTyped, this, [compare]);
-    return require("sort").sortTyped(copyTyped(this), compare, copyTyped);
-  },
-});
-
+let math;
 Object.assign(Math, {
-  cbrt(x) {
-    return require("math").refineCubeRoot(+x, cbrt);
-  },
+  cbrt: (x) => (math ??= require("math")).refineCubeRoot(+x, cbrt),
+  hypot: (...sides) => (math ??= require("math")).hypot(sides),
 });
+defineProperty(Math.hypot, "length", { value: 2 });

@@ -94,18 +94,18 @@ Math.random = {
 
 let localTime; // from lib/time-zone.js, once the session has left UTC
 
-// The engine is trusted only with these common forms.
-const PLAIN_ISO =
-  /^[1-9]\d{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])(?:[T ](?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d{1,9})?)?(?:Z|[+-](?:[01]\d|2[0-3]):[0-5]\d)?)?$/;
+// The engine is trusted only with ISO's plain forms, and with those that SQL writes once they have a "T".
+const PLAIN_DAY = /^[1-9]\d{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])/.source;
+const PLAIN_TIME = /(?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d{1,9})?)?/.source;
+const HOURS = /[+-](?:[01]\d|2[0-3])/.source;
+const PLAIN = new RegExp(`${PLAIN_DAY}(?:[T ]${PLAIN_TIME}(?:Z|${HOURS}:?[0-5]\\d)?| ${PLAIN_TIME}${HOURS})?$`);
+const ENDS_WITH_TIME = /^.{16}[\d:.]*$/;
 const realParse = RealDate.parse;
 function parse(value) {
   const text = `${value}`;
-  if (!PLAIN_ISO.test(text)) return require("date-text").parse(text, localTime?.fromLocal);
-  const { length } = text;
-  if (length === 10) return realParse(text);
+  if (!PLAIN.test(text)) return require("date-text").parse(text, localTime?.fromLocal);
   const time = realParse(text[10] === " " ? text.replace(" ", "T") : text);
-  if (localTime === undefined || text[length - 1] === "Z") return time;
-  return length > 16 && (text[length - 6] === "+" || text[length - 6] === "-") ? time : localTime.fromLocal(time);
+  return localTime !== undefined && ENDS_WITH_TIME.test(text) ? localTime.fromLocal(time) : time;
 }
 
 // What the constructor makes of an object: a Date's time, or else its primitive, which may be text.

@@ -1,6 +1,6 @@
-// Math where the C library's last digit would spoil an exact answer.
+// Math where the engine's last digit would spoil an exact answer.
 
-const { abs } = Math;
+const { abs, sqrt } = Math;
 const SPLITTER = 2 ** 27 + 1;
 const SCALE = 2 ** 100;
 const SCALE_CUBED = SCALE * SCALE * SCALE;
@@ -24,4 +24,29 @@ function refineCubeRoot(x, roughRoot) {
   return root - excess / (3 * square);
 }
 
-module.exports = { refineCubeRoot };
+// The engine takes a root for each argument, and the errors add up. This rounds as V8 does: the sides are
+// scaled by the longest, and what each addition loses is carried into the next.
+function hypot(sides) {
+  const { length } = sides;
+  let longest = 0;
+  let hasNaN = false;
+  for (let i = 0; i < length; i++) {
+    const side = (sides[i] = abs(sides[i]));
+    if (side > longest) longest = side;
+    else if (side !== side) hasNaN = true;
+  }
+  if (longest === Infinity) return longest;
+  if (longest === 0) return hasNaN ? NaN : 0;
+  let sum = 0;
+  let lost = 0;
+  for (let i = 0; i < length; i++) {
+    const scaled = sides[i] / longest;
+    const term = scaled * scaled - lost;
+    const next = sum + term;
+    lost = next - sum - term;
+    sum = next;
+  }
+  return sqrt(sum) * longest;
+}
+
+module.exports = { hypot, refineCubeRoot };

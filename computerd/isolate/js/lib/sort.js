@@ -1,225 +1,94 @@
-// Sorting with a comparator, by the algorithms that V8 uses, so that the same pairs are compared.
+// Sorting with a comparator, in V8's order.
 //
-// Any algorithm would do for a consistent comparator. But `a < b ? -1 : 1` never says "equal", and `a.x - b.x`
-// may say NaN: with those the order depends on the questions. An array gets Timsort, which only ever asks
-// whether a later item goes before an earlier one. A typed array gets a plain merge sort.
+// Any stable algorithm would do for a consistent comparator. But `a < b ? -1 : 1` never says "equal", and
+// `a.x - b.x` may say NaN: with those the order depends on which pairs are compared. So V8's algorithms are
+// here. The engine's own is several times quicker, so a long list tries that first, and its result is checked.
+
+const { timsort } = require("sort/timsort");
+const { engineSort, engineSortTyped } = require("core/corrections");
 
 const uncurried = (method) => Function.prototype.call.bind(method);
-const copyWithin = uncurried(Array.prototype.copyWithin);
-const slice = uncurried(Array.prototype.slice);
-const { ceil, min, max, trunc } = Math;
+const TypedPrototype = Reflect.getPrototypeOf(Uint8Array.prototype);
+const sortArray = uncurried(engineSort);
+const sortTypedArray = uncurried(engineSortTyped);
+const copyArray = uncurried(Array.prototype.toSpliced);
+const includes = uncurried(Array.prototype.includes);
+const reverse = uncurried(TypedPrototype.reverse);
+const toReversed = uncurried(TypedPrototype.toReversed);
+const { isArray } = Array;
+const { min, max, trunc } = Math;
+const { MAX_SAFE_INTEGER } = Number;
 
-const MIN_MERGE = 64;
-const GALLOP_WINS = 7;
+const LONG = 200;
 
-// The end of the run that starts at `low`. A falling run is turned round.
-function endOfRun(items, low, compare) {
-  const { length } = items;
-  if (low + 1 === length) return length;
-  const falls = +compare(items[low + 1], items[low]) < 0;
-  let end = low + 2;
-  while (end < length && +compare(items[end], items[end - 1]) < 0 === falls) end++;
-  for (let i = low, j = end - 1; falls && i < j; i++, j--) {
-    const item = items[i];
-    items[i] = items[j];
-    items[j] = item;
-  }
-  return end;
-}
+// Unlike `slice`, this makes no instance of a subclass.
+const copyTyped = (list) => reverse(toReversed(list));
 
-// Extends the sorted part, from `low` to `next`, up to `end`.
-function insert(items, low, next, end, compare) {
-  for (; next < end; next++) {
-    const item = items[next];
-    let left = low;
-    let right = next;
-    while (left < right) {
-      const middle = (left + right) >>> 1;
-      if (+compare(item, items[middle]) < 0) right = middle;
-      else left = middle + 1;
+// Whether neighbours get opposite answers when they change places, and no item is equal to everything, as one
+// with a missing field is under `a.x < b.x ? -1 : a.x > b.x ? 1 : 0`.
+function isConsistent(sorted, compare) {
+  const { length, 0: first, [length - 1]: last } = sorted;
+  const equalsBothEnds = (item) => compare(first, item) === 0 && compare(item, last) === 0;
+  let previous = first;
+  for (let i = 1, checked = -1; i < length; i++) {
+    const item = sorted[i];
+    const order = compare(previous, item);
+    if (order < 0) {
+      if (!(compare(item, previous) > 0)) return false;
+    } else {
+      if (order !== 0 || compare(item, previous) !== 0) return false;
+      if ((checked < i - 1 && equalsBothEnds(previous)) || equalsBothEnds(item)) return false;
+      checked = i;
     }
-    if (next - left > 4) copyWithin(items, left + 1, left, next);
-    else for (let i = next; i > left; i--) items[i] = items[i - 1];
-    items[left] = item;
+    previous = item;
   }
+  return true;
 }
 
-// The first place from `low` to `high` whose item goes after `key`. It is sought from `start`, in doubling steps.
-function gallop(items, low, high, start, key, keyIsLater, compare) {
-  const goesAfter = keyIsLater ? (at) => +compare(key, items[at]) < 0 : (at) => !(+compare(items[at], key) < 0);
-  let step = 1;
-  if (goesAfter(start)) {
-    for (high = start; start - step >= low && goesAfter(start - step); step += step + 1) high = start - step;
-    low = max(low, start - step + 1);
-  } else {
-    for (low = start + 1; start + step < high && !goesAfter(start + step); step += step + 1) low = start + step + 1;
-    high = min(high, start + step);
-  }
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (goesAfter(middle)) high = middle;
-    else low = middle + 1;
-  }
-  return low;
+// A shuffle takes no arguments, and each extra call of it would use up a random number.
+const mayTryEngine = (items, compare) => items.length >= LONG && compare.length > 0;
+
+// Timsort is quicker for a list that is largely in order, or in reverse order.
+function startsInOrder(items, compare) {
+  let falls = 0;
+  for (let i = 1; i <= 16; i++) if (compare(items[i], items[i - 1]) < 0) falls++;
+  return falls === 0 || falls === 16;
 }
 
-// Both merges take turns item by item, until one run has won `patience` times in a row. Then they gallop for
-// as long as that pays. They return the patience for next time. It is known that the second run has the first
-// item of all, and the first run the last.
-function mergeUpwards(items, low, middle, high, patience, compare) {
-  const first = slice(items, low, middle);
-  const last = first.length - 1;
-  let a = 0;
-  let b = middle;
-  let to = low;
-  items[to++] = items[b++];
-  merging: while (b < high && a < last) {
-    for (let winsA = 0, winsB = 0; ; ) {
-      if (+compare(items[b], first[a]) < 0) {
-        items[to++] = items[b++];
-        if (b === high) break merging;
-        if (++winsB >= patience) break;
-        winsA = 0;
-      } else {
-        items[to++] = first[a++];
-        if (a === last) break merging;
-        if (++winsA >= patience) break;
-        winsB = 0;
-      }
-    }
-    patience++;
-    for (let wins = GALLOP_WINS; wins >= GALLOP_WINS; ) {
-      patience = max(1, patience - 1);
-      const endA = gallop(first, a, last + 1, a, items[b], true, compare);
-      wins = endA - a;
-      while (a < endA) items[to++] = first[a++];
-      if (a >= last) break merging;
-      items[to++] = items[b++];
-      if (b === high) break merging;
-      const endB = gallop(items, b, high, b, first[a], false, compare);
-      wins = max(wins, endB - b);
-      while (b < endB) items[to++] = items[b++];
-      if (b === high) break merging;
-      items[to++] = first[a++];
-      if (a === last) break merging;
-    }
-    patience++;
+// `items` is ours, and holds no undefined.
+function sorted(items, compare) {
+  if (mayTryEngine(items, compare) && !startsInOrder(items, compare)) {
+    const attempt = sortArray(copyArray(items), compare);
+    if (isConsistent(attempt, compare)) return attempt;
   }
-  while (b < high) items[to++] = items[b++];
-  while (a <= last) items[to++] = first[a++];
-  return patience;
-}
-
-function mergeDownwards(items, low, middle, high, patience, compare) {
-  const second = slice(items, middle, high);
-  let a = middle - 1;
-  let b = second.length - 1;
-  let to = high - 1;
-  items[to--] = items[a--];
-  merging: while (a >= low && b > 0) {
-    for (let winsA = 0, winsB = 0; ; ) {
-      if (+compare(second[b], items[a]) < 0) {
-        items[to--] = items[a--];
-        if (a < low) break merging;
-        if (++winsA >= patience) break;
-        winsB = 0;
-      } else {
-        items[to--] = second[b--];
-        if (b === 0) break merging;
-        if (++winsB >= patience) break;
-        winsA = 0;
-      }
-    }
-    patience++;
-    for (let wins = GALLOP_WINS; wins >= GALLOP_WINS; ) {
-      patience = max(1, patience - 1);
-      const startA = gallop(items, low, a + 1, a, second[b], true, compare);
-      wins = a + 1 - startA;
-      while (a >= startA) items[to--] = items[a--];
-      if (a < low) break merging;
-      items[to--] = second[b--];
-      if (b === 0) break merging;
-      const startB = gallop(second, 0, b + 1, b, items[a], false, compare);
-      wins = max(wins, b + 1 - startB);
-      while (b >= startB) items[to--] = second[b--];
-      if (b <= 0) break merging;
-      items[to--] = items[a--];
-      if (a < low) break merging;
-    }
-    patience++;
-  }
-  while (a >= low) items[to--] = items[a--];
-  while (b >= 0) items[to--] = second[b--];
-  return patience;
-}
-
-// Leaves out what is in place already at either end, and copies the shorter run.
-function merge(items, low, middle, high, patience, compare) {
-  low = gallop(items, low, middle, low, items[middle], true, compare);
-  if (low === middle) return patience;
-  high = gallop(items, middle, high, high - 1, items[middle - 1], false, compare);
-  if (high === middle) return patience;
-  return (middle - low <= high - middle ? mergeUpwards : mergeDownwards)(items, low, middle, high, patience, compare);
-}
-
-function timsort(items, compare) {
-  const { length } = items;
-  if (length < 2) return;
-  if (length < MIN_MERGE) return insert(items, 0, endOfRun(items, 0, compare), length, compare);
-  let scale = 1;
-  while (length / scale >= MIN_MERGE) scale *= 2;
-  const shortest = ceil(length / scale);
-
-  const bounds = [0]; // run n lies between bounds n and n + 1
-  const size = (n) => bounds[n + 1] - bounds[n];
-  const outweighs = (n) => n < 0 || size(n) > size(n + 1) + size(n + 2);
-  let patience = GALLOP_WINS;
-  const smallerPair = (n) => (n > 0 && size(n - 1) < size(n + 1) ? n - 1 : n);
-  function mergeAt(n) {
-    patience = merge(items, bounds[n], bounds[n + 1], bounds[n + 2], patience, compare);
-    copyWithin(bounds, n + 1, n + 2);
-    bounds.length--;
-  }
-
-  for (let low = 0; low < length; ) {
-    const sorted = endOfRun(items, low, compare);
-    const end = max(sorted, min(low + shortest, length));
-    insert(items, low, sorted, end, compare);
-    bounds[bounds.length] = low = end;
-    // Each run stays longer than the next two together, so merges are of like sizes.
-    while (bounds.length > 2) {
-      const n = bounds.length - 3;
-      if (!outweighs(n - 1) || !outweighs(n - 2)) mergeAt(smallerPair(n));
-      else if (size(n) <= size(n + 1)) mergeAt(n);
-      else break;
-    }
-  }
-  while (bounds.length > 2) mergeAt(smallerPair(bounds.length - 3));
-}
-
-function lengthOf(list) {
-  return min(max(trunc(list.length) || 0, 0), Number.MAX_SAFE_INTEGER);
+  timsort(items, compare);
+  return items;
 }
 
 // Undefined is never compared: it goes last, and holes go after that.
-exports.sort = (list, compare) => {
-  const length = lengthOf(list);
-  const items = [];
-  let count = 0;
-  let present = 0;
+function sortWithGaps(list, compare) {
+  const length = min(max(trunc(list.length) || 0, 0), MAX_SAFE_INTEGER);
+  let items = [];
+  let end = 0;
   for (let i = 0; i < length; i++) {
+    if (!(i in list)) continue;
     const item = list[i];
-    if (item !== undefined) items[count++] = item;
-    else if (i in list) present++;
+    if (item !== undefined) items[items.length] = item;
+    end++;
   }
-  present += count;
-  timsort(items, compare);
-  if (length < 2) return list;
-  for (let i = 0; i < count; i++) list[i] = items[i];
-  for (let i = count; i < present; i++) list[i] = undefined;
-  for (let i = present; i < length; i++) delete list[i];
+  items = sorted(items, compare);
+  for (let i = 0; i < end; i++) list[i] = items[i];
+  for (let i = end; i < length; i++) delete list[i];
   return list;
-};
+}
+
+function sort(list, compare) {
+  if (!isArray(list) || includes(list, undefined)) return sortWithGaps(Object(list), compare);
+  if (list.length < 2) return list;
+  const items = sorted(copyArray(list), compare);
+  for (let i = 0, { length } = items; i < length; i++) list[i] = items[i];
+  return list;
+}
 
 // `source` and `target` hold the same items at first.
 function mergeSort(source, target, low, high, compare) {
@@ -233,11 +102,20 @@ function mergeSort(source, target, low, high, compare) {
   while (b < high) target[low++] = source[b++];
 }
 
-// `copy` makes a typed array of the same type and items.
-exports.sortTyped = (list, compare, copy) => {
-  const target = copy(list);
-  const { length } = target;
-  if (length > 1) mergeSort(copy(list), target, 0, length, compare);
-  for (let i = 0; i < length; i++) list[i] = target[i];
+function toSortedTyped(list, compare) {
+  if (mayTryEngine(list, compare)) {
+    const attempt = sortTypedArray(copyTyped(list), compare);
+    if (isConsistent(attempt, compare)) return attempt;
+  }
+  const items = copyTyped(list);
+  if (items.length > 1) mergeSort(copyTyped(list), items, 0, items.length, compare);
+  return items;
+}
+
+function sortTyped(list, compare) {
+  const items = toSortedTyped(list, compare);
+  for (let i = 0, { length } = items; i < length; i++) list[i] = items[i];
   return list;
-};
+}
+
+module.exports = { sort, toSorted: (list, compare) => sort(copyArray(list), compare), sortTyped, toSortedTyped };
