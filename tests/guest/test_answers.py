@@ -20,7 +20,7 @@ async def test_generated_cases(js, node, kind):
     assert [(mine, theirs) for mine, theirs in rows if mine != theirs][:5] == []
 
 
-async def test_sorting_odd_lists(js, node):
+async def test_odd_arguments(js, node):
     sources = lines("""
         Object.entries([3, , undefined, 1].sort((a, b) => a - b))
         Object.entries([3, , undefined, 1].toSorted((a, b) => a - b))
@@ -29,6 +29,7 @@ async def test_sorting_odd_lists(js, node):
         [...new BigInt64Array([1n, 3n, 2n]).toSorted((a, b) => (a < b ? 1 : -1))]
         ((list) => { try { list.sort((a) => a.b.c) } catch { return list } })([2, 1])
         Object.freeze([2, 1]).sort((a, b) => a - b)
+        ((date) => [date.setDate(NaN), +date, date.setDate.name, date.setUTCHours.length])(new Date(0))
         [2, 1].sort(null)
         [2n, 1n].sort((a, b) => a - b)
         [[].sort, [].toSorted, Math.cbrt, Math.hypot].map((each) => [each.name, each.length])

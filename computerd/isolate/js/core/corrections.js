@@ -1,4 +1,4 @@
-// Built-in functions whose answers the standard leaves open, and where the engine's are not V8's.
+// Built-in functions whose answers in the engine are not V8's.
 const { apply, defineProperty, getPrototypeOf } = Reflect;
 
 const TypedPrototype = getPrototypeOf(Uint8Array.prototype);
@@ -20,6 +20,21 @@ for (const [holder, name, member] of [
       return (ours ??= require("sort")[member])(this, compare);
     },
   }[name];
+}
+
+// Given NaN, the engine's setters return NaN but leave the date as it was.
+const { setTime } = Date.prototype;
+for (const field of ["FullYear", "Month", "Date", "Hours", "Minutes", "Seconds", "Milliseconds"]) {
+  for (const name of [`set${field}`, `setUTC${field}`]) {
+    const set = Date.prototype[name];
+    Date.prototype[name] = {
+      [name](...args) {
+        const time = apply(set, this, args);
+        return time === time ? time : apply(setTime, this, [time]);
+      },
+    }[name];
+    defineProperty(Date.prototype[name], "length", { value: set.length });
+  }
 }
 
 const { cbrt } = Math;

@@ -5,6 +5,7 @@ const EventEmitter = require("events");
 
 // The release whose behaviour the libraries follow; packages choose code paths by it.
 const NODE_VERSION = "20.19.0";
+const UMASK = 0o022;
 const NANOSECONDS_PER_SECOND = 1_000_000_000n;
 
 function nextTick(callback, ...args) {
@@ -81,8 +82,14 @@ function exit(code = process.exitCode ?? 0) {
 
 function getBuiltinModule(id) {
   expectType("id", "string", id);
-  const name = id.replace(/^node:/, "");
-  return Object.hasOwn(host.builtinModules, name) ? require(host.builtinModules[name]) : undefined;
+  const { builtinName, loadBuiltin } = require("loader/builtins");
+  const name = builtinName(id);
+  return name && loadBuiltin(name);
+}
+
+function umask(mask = UMASK) {
+  if (mask !== UMASK) throw unsupported("Setting process.umask", "give each file its mode");
+  return UMASK;
 }
 
 const process = Object.assign(new EventEmitter(), {
@@ -100,6 +107,8 @@ const process = Object.assign(new EventEmitter(), {
   execPath: "computerd",
   env: require("process-env"),
   features: {},
+  // Loaders of native addons choose a file by this, and only on reaching it are told that addons cannot run.
+  report: { getReport: () => ({ header: { glibcVersionRuntime: "2.36" }, sharedObjects: [] }) },
   config: { variables: {} },
   exitCode: undefined,
   stdout: outputStream(1, "log"),
@@ -111,12 +120,24 @@ const process = Object.assign(new EventEmitter(), {
   getBuiltinModule,
   hrtime,
   nextTick,
+  umask,
+  allowedNodeEnvironmentFlags: new Set(),
+  hasUncaughtExceptionCaptureCallback: () => false,
+  sourceMapsEnabled: false,
+  setSourceMapsEnabled() {},
   uptime: () => host.performance.now() / 1000,
 });
 unsupportedMembers(process.stdin, "process.stdin", ["on", "once", "pipe", "read", "resume", "setEncoding"]);
 Object.defineProperty(process, Symbol.toStringTag, { value: "process", configurable: true });
 
-// There is no getuid and the like: packages test for those, as Windows lacks them too.
+// These can be imported, and are undefined: packages test for them, as other platforms lack them too.
+for (const name of [
+  ...["getuid", "geteuid", "getgid", "getegid", "getgroups", "setuid", "seteuid", "setgid", "setegid", "setgroups"],
+  ...["initgroups", "assert", "debugPort", "domain", "moduleLoadList"],
+]) {
+  process[name] = undefined;
+}
+
 module.exports = unsupportedMembers(process, "process", [
   "abort",
   "availableMemory",
@@ -131,5 +152,6 @@ module.exports = unsupportedMembers(process, "process", [
   "memoryUsage",
   "resourceUsage",
   "setUncaughtExceptionCaptureCallback",
-  "umask",
-]);
+  "openStdin",
+  "reallyExit",
+], "code is no process of its own, and cannot see the machine; a host module (ws:NAME) can");
