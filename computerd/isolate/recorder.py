@@ -9,7 +9,7 @@ from computerd import rpc
 from computerd.errors import GuestError
 from computerd.isolate.loop import PumpedLoop
 from computerd.isolate.output import Output
-from computerd.isolate.tape import RUN_KINDS, Run
+from computerd.isolate.tape import RUN_KINDS, TURN, TURN_SEQ, Run, answer_turn, ask_turn
 from computerd.isolate.timers import Timers
 from computerd.protocol import records
 from computerd.protocol.records import Call, CallError, Dropped, Effect, Fired, Leftover, Reply
@@ -62,6 +62,8 @@ class Recorder:
         return effect.value
 
     def call(self, target: str, args: bytes) -> int:
+        if target == TURN:
+            return ask_turn(self)
         seq = self._calls
         self._calls += 1
         self.effects.append(records.called(target, args))
@@ -99,6 +101,8 @@ class Recorder:
         return effect
 
     def next_event(self, timers: Timers | None) -> Reply | Fired | None:
+        if TURN_SEQ in self.unanswered:
+            return answer_turn(self)
         while True:
             first = timers.first() if timers and timers.pending else None
             wait = (first.due - timers.now()) / 1000 if timers and first else None

@@ -9,12 +9,14 @@ from typing import NoReturn, Protocol, TypeVar
 
 from computerd.isolate.late_answers import Fetch
 from computerd.isolate.timers import Timers
-from computerd.protocol import describe, records
+from computerd.protocol import describe, records, values
 from computerd.protocol.records import Called, Cancelled, Dropped, Effect, Fired, Leftover, Reply
 
 Run = records.Clock | records.Random
 RUN_KINDS = records.Clock, records.Performance, records.Random  # as numbered in nondeterminism.js
 CLOCK = 0
+# A call that never leaves the isolate, and is no effect: it is answered before all else, once no microtask is left.
+TURN, TURN_SEQ = "turn", -1
 Wanted = TypeVar("Wanted", bound=Effect)
 
 
@@ -41,6 +43,16 @@ class Tape(Protocol):
 
     def next_event(self, timers: Timers | None) -> Reply | Fired | None:
         """Wait for any reply or timer. None if nothing can happen."""
+
+
+def ask_turn(tape: Tape) -> int:
+    tape.unanswered.add(TURN_SEQ)
+    return TURN_SEQ
+
+
+def answer_turn(tape: Tape) -> Reply:
+    tape.unanswered.remove(TURN_SEQ)
+    return Reply(TURN_SEQ, values.PACKED_NULL)
 
 
 class Player:
@@ -118,6 +130,8 @@ class Player:
         return recorded
 
     def call(self, target: str, args: bytes) -> int:
+        if target == TURN:
+            return ask_turn(self)
         happened: Called = records.called(target, args)
         recorded = self._peek()
         if recorded != happened and not (
@@ -159,6 +173,8 @@ class Player:
         return effect
 
     def next_event(self, timers: Timers | None) -> Reply | Fired | None:
+        if TURN_SEQ in self.unanswered:
+            return answer_turn(self)
         effect = self._peek_past_step()
         if isinstance(effect, Fired) and timers is not None:
             self._take_timer(effect.timer, timers)

@@ -17,7 +17,6 @@ from computerd.store.branches import CELLS_IN_SPAN, POSITIONS, TICKS_IN_SPAN
 from computerd.store.branches import Point as Point
 
 PAGE_BYTES = 8 << 20
-MAX_PAGED_ANSWER_BYTES = 1 << 60
 PAGE_MILLISECONDS = 500  # that its cells first took. Progress is reported between pages
 
 
@@ -203,7 +202,7 @@ def read_page(
             if not follows or (page and its_runtime != runtime):
                 break
             stored = payloads.replies(long_values) if long_values else {}
-            if sum(map(payloads.most_bytes, stored.values())) > MAX_PAGED_ANSWER_BYTES:
+            if sum(map(payloads.most_bytes, stored.values())) > PAGE_BYTES:
                 if page:
                     break
                 late, stored = stored, {}

@@ -43,8 +43,8 @@ async def test_write_file_takes_iterables_and_signals(run):
     assert await run("""
         async function* pieces(fail) { yield "a"; yield Buffer.from("b"); if (fail) throw new Error("x"); }
         await fsp.writeFile("f", pieces(false));
-        await fsp.appendFile("f", ["c", "d"]);
         await fsp.writeFile("f", pieces(true)).catch(() => {});
+        await fsp.appendFile("f", ["c", "d"]);
         const signal = AbortSignal.abort();
         [await code(fsp.writeFile("f", "", { signal })), await code(fsp.readFile("f", { signal })),
          await new Promise((done) => fs.readFile("f", { signal }, (error) => done(error.name))),
@@ -133,7 +133,7 @@ async def test_mkdtemp(run):
     """) == [2, True, 0o40700]
 
 
-@pytest.mark.parametrize("member", ["fs.createReadStream", "fs.openSync", "fs.watch", "fs.promises.open"])
+@pytest.mark.parametrize("member", ["fs.linkSync", "fs.watch", "fs.promises.chown"])
 async def test_unsupported_members_name_themselves(run, repl, member):
     assert f"{member} is not supported" in (await repl.eval(f'{member}("f")')).error.message
 

@@ -7,6 +7,7 @@ const ERROR_CLASSES = { __proto__: null, TypeError, RangeError, SyntaxError, Ref
 const withResolvers = Promise.withResolvers.bind(Promise);
 const waiting = { __proto__: null };
 let callsMade = 0;
+let comesFirst;
 
 function makeError(message, name, code, path) {
   const error = new (ERROR_CLASSES[name] ?? Error)(message);
@@ -19,6 +20,9 @@ function makeError(message, name, code, path) {
 function request(target, args) {
   const limit = host.limits.maxPayloadBytes;
   const prepared = [target];
+  const first = comesFirst;
+  comesFirst = undefined;
+  first?.();
   callsMade++;
   try {
     for (let i = 0; i < args.length; i++) prepared[i + 1] = prepare(args[i], CALL, limit);
@@ -37,6 +41,13 @@ function request(target, args) {
 module.exports = {
   makeError,
   callsMade: () => callsMade,
+  // Each of these two keeps one callback. The second holds the cell open, and costs no call.
+  beforeNextCall(callback) {
+    comesFirst = callback;
+  },
+  afterMicrotasks(callback) {
+    waiting[engine.call("turn")] = { resolve: callback };
+  },
   call(target, args) {
     const sites = stacks.here();
     const call = withResolvers();

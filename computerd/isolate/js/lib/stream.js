@@ -22,7 +22,7 @@ function duplexPair(options) {
           callback?.();
         },
         write(chunk, encoding, callback) {
-          if (chunk.length === 0) return require("process").nextTick(callback);
+          if (chunk.length === 0) return require("stream/ticks").nextTick(callback);
           unblock[1 - side] = callback;
           return sides[1 - side].push(chunk);
         },

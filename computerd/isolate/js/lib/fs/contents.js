@@ -56,7 +56,7 @@ function* writePieces(file, pieces, flags, mode, options) {
   try {
     fd = typeof file === "number" ? file : yield* open(file, flags, mode);
     for (let step = yield { wait: coming }; !step.done; step = yield { wait: (coming = source.next()) }) {
-      yield* require("fs/transfer").writeAll(fd, step.value, null);
+      yield* require("fs/transfer").writeAll("promise", fd, step.value, null);
     }
   } finally {
     source.return().catch(() => {});
@@ -70,7 +70,7 @@ function* write(form, path, data, given, defaultFlag) {
   const [flags, file, mode] = [toFlags(options.flag || defaultFlag), toFile(path), toMode(options.mode ?? 0o666)];
   yield* checkSignal(form, options);
   if (bytes === null) yield* writePieces(file, data, flags, mode, options);
-  else if (typeof file === "number") yield* require("fs/transfer").writeAll(file, bytes, null);
+  else if (typeof file === "number") yield* require("fs/transfer").writeAll(form, file, bytes, null);
   else yield ["writeFile", file, bytes, flags, mode];
 }
 

@@ -29,7 +29,9 @@ function* find(fd, syscall) {
   }
   const isDenied =
     (syscall === "read" && file?.flags & O_WRONLY) || (syscall === "write" && !isWritable(file));
-  return file && !isDenied ? file : yield* badDescriptor(syscall);
+  if (!file || isDenied) return yield* badDescriptor(syscall);
+  if (syscall !== "write") require("fs/gathering").flushFile(file);
+  return file;
 }
 
 const isWritable = (file) => Boolean(file?.flags & (O_WRONLY | O_RDWR));

@@ -68,13 +68,13 @@ module.exports = {
     }
     const { offset, length, position } = isText ? { position: rest[0] } : toRange(rest);
     const bytes = isText ? toBytes(buffer, rest[1]) : partOf(buffer, offset, length);
-    yield* writeAll(fd, bytes, toWritePosition(position));
+    yield* writeAll(this, fd, bytes, toWritePosition(position));
     return outcome(this, "bytesWritten", bytes.length, { buffer });
   },
 
   *writev(fd, buffers, position) {
     const bytes = concat(toViews(buffers));
-    yield* writeAll(fd, bytes, toWritePosition(position));
+    yield* writeAll(this, fd, bytes, toWritePosition(position));
     return outcome(this, "bytesWritten", bytes.length, { buffers });
   },
 };

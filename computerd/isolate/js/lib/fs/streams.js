@@ -5,9 +5,15 @@ const errors = require("errors");
 const { toInteger, toOptions, toPath } = require("fs/arguments");
 const { ReadStream, WriteStream } = require("fs/stream-classes");
 const { Readable, Writable, finished } = require("stream");
+const { nextTick, runTicks } = require("stream/ticks");
 
 const READ_BYTES = 64 * 1024;
-const FILE = Symbol("file"); // { fs, handle, flush, isBusy, afterBusy }
+// Each call costs far more than a system call, so a stream that has moved this much starts to move more at a time.
+const LONG_BYTES = 4 << 20;
+const LONG_READ_BYTES = 1 << 20;
+const LONG_WRITE_BYTES = 256 * 1024;
+const NOT_ASCII = /[^\0-\x7f]/;
+const FILE = Symbol("file"); // { fs, handle, flush, mayGrow, readAhead, isBusy, afterBusy }
 
 const toOffset = (value, name) => (value === undefined ? value : toInteger(value, name, 0, Number.MAX_SAFE_INTEGER));
 
@@ -54,6 +60,7 @@ function transfer(stream, name, args, callback) {
     file.isBusy = false;
     callback(error, count);
     file.afterBusy?.();
+    runTicks();
   });
 }
 
@@ -78,7 +85,8 @@ const SHARED = {
       this.fd = fd;
       callback();
       this.emit("open", fd);
-      return this.emit("ready");
+      this.emit("ready");
+      return runTicks();
     });
   },
 
@@ -101,18 +109,28 @@ const SHARED = {
   },
 };
 
+// Each piece has memory of its own, so that keeping one does not keep the rest.
+function pushPiece(stream, bytes, size) {
+  if (stream.destroyed) return;
+  const count = Math.min(bytes.length, size);
+  stream[FILE].readAhead = count < bytes.length ? bytes.subarray(count) : undefined;
+  if (stream.pos !== undefined) stream.pos += count;
+  stream.bytesRead += count;
+  stream.push(count === bytes.buffer.byteLength ? bytes : Buffer.from(bytes.subarray(0, count)));
+}
+
 const READING = {
   _read(size) {
-    const length = Math.min(size, this.end - (this.pos ?? this.bytesRead) + 1);
+    const file = this[FILE];
+    if (file.readAhead) return nextTick(pushPiece, this, file.readAhead, size);
+    const wanted = file.mayGrow && this.bytesRead >= LONG_BYTES ? Math.max(size, LONG_READ_BYTES) : size;
+    const length = Math.min(wanted, this.end - (this.pos ?? this.bytesRead) + 1);
     if (length <= 0) return this.push(null);
     const buffer = Buffer.allocUnsafe(length);
     return transfer(this, "read", [buffer, 0, length, this.pos], (error, count) => {
       if (this.destroyed) return undefined;
       if (error) return this.autoClose ? this.destroy(error) : this.emit("error", error);
-      if (count === 0) return this.push(null);
-      if (this.pos !== undefined) this.pos += count;
-      this.bytesRead += count;
-      return this.push(count < length ? Buffer.from(buffer.subarray(0, count)) : buffer);
+      return count === 0 ? this.push(null) : pushPiece(this, buffer.subarray(0, count), size);
     });
   },
 
@@ -122,8 +140,24 @@ const READING = {
   },
 };
 
+const toBuffer = (chunk, encoding) => (typeof chunk === "string" ? Buffer.from(chunk, encoding) : chunk);
+
 const WRITING = {
-  _write(bytes, encoding, callback) {
+  // Encoding many short strings is slow. So one that has a byte for each character waits as it is.
+  write(chunk, encoding, callback) {
+    const state = this._writableState;
+    const isUtf8 = typeof encoding !== "string" && state.defaultEncoding === "utf8";
+    state.decodeStrings = !(isUtf8 && typeof chunk === "string" && this._write === WRITING._write) || NOT_ASCII.test(chunk);
+    try {
+      return Writable.prototype.write.call(this, chunk, encoding, callback);
+    } finally {
+      state.decodeStrings = true;
+    }
+  },
+
+  _write(chunk, encoding, callback) {
+    const bytes = toBuffer(chunk, encoding);
+    if (this[FILE].mayGrow && this.bytesWritten >= LONG_BYTES) this._writableState.highWaterMark = LONG_WRITE_BYTES;
     transfer(this, "write", [bytes, 0, bytes.length, this.pos], (error, count) => {
       if (error) return callback(error);
       if (this.pos !== undefined) this.pos += count;
@@ -133,11 +167,14 @@ const WRITING = {
   },
 
   _writev(pieces, callback) {
-    WRITING._write.call(this, Buffer.concat(pieces.map((piece) => piece.chunk)), "buffer", callback);
+    const chunks = pieces.map((piece) => piece.chunk);
+    const isText = chunks.every((chunk) => typeof chunk === "string");
+    const whole = isText ? chunks.join("") : Buffer.concat(chunks.map((chunk) => toBuffer(chunk, "utf8")));
+    WRITING._write.call(this, whole, "utf8", callback);
   },
 
   close(callback) {
-    if (callback && this.closed) return require("process").nextTick(callback);
+    if (callback && this.closed) return nextTick(callback);
     if (callback) this.on("close", callback);
     if (!this.autoClose) this.on("finish", this.destroy);
     return void this.end();
@@ -163,6 +200,7 @@ module.exports = {
     stream.end = options.end === Infinity ? Infinity : (toOffset(options.end, "end") ?? Infinity);
     if (stream.start > stream.end) throw errors.outOfRange("start", `<= "end" (here: ${stream.end})`, stream.start);
     stream.bytesRead = 0;
+    stream[FILE].mayGrow = stream.fd === null; // another may use a descriptor that was given
     Readable.call(stream, { ...options, highWaterMark: options.highWaterMark ?? READ_BYTES });
     return stream;
   },
@@ -170,6 +208,7 @@ module.exports = {
   initializeWriter(stream, path, given) {
     const options = attach(stream, path, toOptions(given), "w");
     stream.bytesWritten = 0;
+    stream[FILE].mayGrow = options.highWaterMark === undefined;
     Writable.call(stream, { ...options, decodeStrings: true });
     if (options.encoding) stream.setDefaultEncoding(options.encoding);
     return stream;

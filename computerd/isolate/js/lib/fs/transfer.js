@@ -2,6 +2,7 @@
 
 const { window } = require("buffer/bytes");
 const { O_APPEND } = require("fs/constants");
+const { gather } = require("fs/gathering");
 const openFiles = require("fs/open-files");
 
 const CHUNK_BYTES = 64 * 1024; // of the store. The log keeps a read of whole chunks as references
@@ -67,7 +68,7 @@ function* readRest(form, fd) {
   }
 }
 
-function* writeAll(fd, bytes, position) {
+function* writeAll(form, fd, bytes, position) {
   if (openFiles.toDescriptor(fd) in STANDARD_STREAMS) {
     require("process")[STANDARD_STREAMS[fd]].write(bytes);
     return;
@@ -75,9 +76,11 @@ function* writeAll(fd, bytes, position) {
   const file = yield* openFiles.find(fd, "write");
   const start = file.flags & O_APPEND ? null : (position ?? file.position);
   const movesNow = position === null && start !== null;
-  if (movesNow) file.position += bytes.length;
   let count = 0;
+  if (movesNow) file.position += bytes.length;
   try {
+    const mayGather = form === "sync" && bytes.length > 0 && (position === null || start !== null);
+    if (mayGather && gather(file, start, bytes)) count = bytes.length;
     while (count < bytes.length) {
       const piece = window(bytes, count, Math.min(bytes.length, count + bytesPerCall()));
       const end = yield ["write", file.path, piece, start === null ? null : start + count, file.identity];

@@ -6,6 +6,8 @@ const { iterateLines } = require("readline/line-iterator");
 const { StringDecoder } = require("string_decoder");
 
 const STATE = Symbol("state");
+const CARRIAGE_RETURN = 13;
+const { indexOf } = Uint8Array.prototype;
 
 const useAfterClose = (advice = "") => nodeError(Error, "ERR_USE_AFTER_CLOSE", `readline was closed${advice}`);
 
@@ -55,7 +57,9 @@ function receive(self, chunk) {
   const continuesBreak = state.endedInReturn && text[0] === "\n";
   state.endedInReturn = text.endsWith("\r");
   if (continuesBreak) text = text.slice(1);
-  if (text.includes("\r")) text = text.replaceAll("\r\n", "\n").replaceAll("\r", "\n");
+  // Searching the bytes is much quicker.
+  const hasReturn = chunk instanceof Uint8Array ? indexOf.call(chunk, CARRIAGE_RETURN) >= 0 : text.includes("\r");
+  if (hasReturn) text = text.replaceAll("\r\n", "\n").replaceAll("\r", "\n");
   const lines = text.split("\n");
   lines[0] = state.unfinished + lines[0];
   state.unfinished = lines.pop();

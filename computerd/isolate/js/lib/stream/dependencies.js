@@ -1,5 +1,8 @@
 // The `require` that the readable-stream bundle gets. It names npm's stand-ins for Node's modules.
 
-const LIBRARIES = { "abort-controller": "abort", "process/": "process", "string_decoder/": "string_decoder" };
+const { nextTick } = require("stream/ticks");
 
-module.exports = (name) => require(LIBRARIES[name] ?? name);
+const LIBRARIES = { "abort-controller": "abort", "string_decoder/": "string_decoder" };
+const process = { __proto__: require("process"), nextTick };
+
+module.exports = (name) => (name === "process/" ? process : require(LIBRARIES[name] ?? name));
