@@ -57,6 +57,7 @@
       const stages = [Readable.from(["a", "b", "c"]), stage, new PassThrough().resume()];
       await attempt(() => pipeline(stages.map((each, index) => watch(index, each))));
       log(stages.map((each) => each.destroyed));
+      await new Promise((resolve) => setTimeout(resolve, 0));
     },
     async "misuse and aborts"() {
       const sink = watch("sink", slowSink());
@@ -235,7 +236,7 @@
       }
       const lines = watch("lines", readline.createInterface(Readable.from(["a\nb", "c\nd"])));
       await closed(lines.on("line", log));
-      await attempt(() => collect(readline.createInterface(fs.createReadStream(`${path}-none`))));
+      await attempt(() => readline.createInterface(fs.createReadStream(`${path}-none`))[Symbol.asyncIterator]().next());
       await attempt(() => lines.question("?", log));
     },
     async "questions"() {
