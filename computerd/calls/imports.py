@@ -8,50 +8,68 @@ import json
 from hashlib import sha256
 from typing import Any
 
+from computerd.calls import read_ahead
 from computerd.calls.operation import Operation, OperationContext
-from computerd.calls.resolver import Builtin, Resolver
+from computerd.calls.read_ahead import Answer, Request
+from computerd.calls.resolver import Builtin, Files, Resolver
 from computerd.errors import GuestError
 from computerd.protocol import records
 from computerd.source_text import encoding_problem
 from computerd.store.files import content, io, paths
 from computerd.store.files.errors import during
-from computerd.store.files.nodes import MAX_PATH_BYTES, Volume
+from computerd.store.files.nodes import MAX_PATH_BYTES, Node, Volume
 
-Answer = dict[str, Any]
 FIRST_KINDS = "import", "require"
 KINDS = *FIRST_KINDS, "import+ts", "require+ts"
 
 
 def resolve(context: OperationContext, args: list[Any]) -> Answer:
     """{path, format, stamp}; also `suffix` if the specifier has one, and `functions` for a host module."""
-    return _describe(context, Volume(context.db), args)
+    return _Finder(context).describe(_checked(args))[0]
 
 
 def load(context: OperationContext, args: list[Any]) -> Answer:
-    """Like `resolve`, with the `source` of a module that has one."""
-    answer = resolve(context, args)
+    """Like `resolve`, with the `source` of a module that has one.
+
+    A fourth argument asks to read ahead. It lists the files that the guest has, each followed by a null. Then
+    `ahead` is JSON: a list of [request, answer, index in `sources` or null].
+    """
+    known = args[3] if len(args) == 4 and isinstance(args[3], str) else None
+    finder = _Finder(context)
+    answer, _ = finder.describe(_checked(args if known is None else args[:3]))
     if answer["format"] in ("builtin", "host"):
         return answer
     if args[1] in context.source_modules:
         return answer | {"source": context.source_modules[args[1]].encode()}
-    source = io.read_file(Volume(context.db), answer["path"], context.max_bytes)
+    source = io.read_file(finder.volume, answer["path"], context.max_bytes)
     if args[2] not in FIRST_KINDS and (problem := encoding_problem(source)):
         message = f"{answer['path']} {problem}"
         raise GuestError(message, name="SyntaxError", code="ERR_ENCODING_NOT_SUPPORTED", path=answer["path"])
-    return answer | {"source": source}
+    answer["source"] = source
+    if known is not None:
+        room = (context.max_bytes - len(source)) // 2
+        guesses = read_ahead.guess(
+            finder.volume, finder.describe, answer["path"], source, known.split("\0"), room
+        )
+        if guesses.entries:
+            answer |= {
+                "ahead": json.dumps(guesses.entries, separators=(",", ":")),
+                "sources": guesses.sources,
+            }
+    return answer
 
 
 def changed(context: OperationContext, args: list[Any]) -> list[int]:
     """Of requests that each end in the stamp they once had: the indexes of those that no longer have it."""
     if not all(isinstance(each, list) and len(each) == 4 for each in args):
         raise _malformed()
-    volume = Volume(context.db)
+    finder = _Finder(context)
 
     def stamp(request: list[Any]) -> str | None:
         with during("resolve", paths.CWD):
-            volume.work(10)
+            finder.volume.work(10)
         try:
-            return str(_describe(context, volume, request)["stamp"])
+            return str(finder.describe(_checked(request))[0]["stamp"])
         except GuestError as error:
             if error.code == "E2BIG":
                 raise
@@ -60,21 +78,33 @@ def changed(context: OperationContext, args: list[Any]) -> list[int]:
     return [index for index, (*request, known) in enumerate(args) if stamp(request) != known]
 
 
-def _describe(context: OperationContext, volume: Volume, request: list[Any]) -> Answer:
-    directory, specifier, kind = _checked(request)
-    if specifier in context.source_modules:
-        return _stamped(specifier, "script", context.source_modules[specifier].encode())
-    if specifier.startswith("ws:"):
-        return _host_module(context, specifier)
-    resolver = Resolver(volume, kind.removesuffix("+ts"), typescript=kind not in FIRST_KINDS)
-    with during("resolve", specifier):
-        found = resolver.resolve(directory, specifier)
-        if isinstance(found, Builtin):
-            return _stamped(found.name, "builtin", b"")
-        answer = _stamped(
-            found.node.path, resolver.format_of(found.node), content.reference(volume, found.node)
-        )
-    return answer | {"suffix": found.suffix} if found.suffix else answer
+class _Finder:
+    """For one call, during which no file changes."""
+
+    def __init__(self, context: OperationContext) -> None:
+        self.volume = Volume(context.db)
+        self._context = context
+        self._files = Files(self.volume)
+        self._resolvers: dict[str, Resolver] = {}
+
+    def describe(self, request: Request) -> tuple[Answer, Node | None]:
+        directory, specifier, kind = request
+        if specifier in self._context.source_modules:
+            return _stamped(specifier, "script", self._context.source_modules[specifier].encode()), None
+        if specifier.startswith("ws:"):
+            return _host_module(self._context, specifier), None
+        if kind not in self._resolvers:
+            self._resolvers[kind] = Resolver(
+                self._files, kind.removesuffix("+ts"), typescript=kind not in FIRST_KINDS
+            )
+        resolver = self._resolvers[kind]
+        with during("resolve", specifier):
+            found = resolver.resolve(directory, specifier)
+            if isinstance(found, Builtin):
+                return _stamped(found.name, "builtin", b""), None
+            file = found.node
+            answer = _stamped(file.path, resolver.format_of(file), content.reference(self.volume, file))
+        return answer | {"suffix": found.suffix} if found.suffix else answer, file
 
 
 def _host_module(context: OperationContext, name: str) -> Answer:
@@ -95,7 +125,7 @@ def _stamped(path: str, format: str, version: bytes) -> Answer:
     return {"path": path, "format": format, "stamp": stamp}
 
 
-def _checked(request: list[Any]) -> tuple[str, str, str]:
+def _checked(request: list[Any]) -> Request:
     match request:
         case [str(directory), str(specifier), str(kind)] if kind in KINDS and directory.startswith("/"):
             if any("\0" in each or len(each) > MAX_PATH_BYTES for each in (directory, specifier)):

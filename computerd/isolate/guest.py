@@ -158,6 +158,7 @@ class Guest:
             "restoreScopes": self.restore_scopes,
             "evalScript": lambda source, name: self._evaluate(source, name, quickjs.SCRIPT),
             "evalModule": lambda source, name: self._evaluate(source, name, quickjs.MODULE),
+            "expectModules": table.expect,
             "settleModules": table.settle,
             "importedNames": table.imported_names,
             "modulesInProgress": table.in_progress,

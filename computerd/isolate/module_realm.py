@@ -11,11 +11,11 @@ from collections.abc import Callable
 from typing import Any
 
 from computerd.isolate.engine import COMPILE_ONLY, MODULE, Engine, Handle, Thrown
-from computerd.isolate.placement import ENGINE_FILE, ffi
+from computerd.isolate.placement import ENGINE_FILE, ffi, libc
 
 _LINK_OFFSET = ffi.offsetof("JSModuleDef", "link")
 _MOST_CLASSES = 256
-_UNDEFINED = (0, 3)
+_UNDEFINED, _EXCEPTION = (0, 3), 6
 
 _c: Any = ffi.dlopen(ENGINE_FILE)
 
@@ -84,12 +84,18 @@ class ModuleRealm:
             return bytes(ffi.string(pointer)).decode(errors="surrogatepass")  # type: ignore[arg-type]
 
         def normalize(context: Any, referrer: Any, specifier: Any, _opaque: Any) -> Any:
-            try:
-                key = engine.call(loader()[0], text(referrer), text(specifier))
-            except Thrown as error:
-                engine.throw(error)
+            """It runs for every import statement, so no text is copied into Python."""
+            names = [_c.JS_NewStringLen(context, each, libc.strlen(each)) for each in (referrer, specifier)]
+            key = _c.JS_Call(context, loader()[0].value, _UNDEFINED, 2, names)
+            for name in names:
+                _c.JS_FreeValue(context, name)
+            if key.tag == _EXCEPTION:
                 return ffi.NULL
-            return _c.js_strdup(context, key.encode(errors="surrogatepass"))
+            spelled = _c.JS_ToCStringLen2(context, ffi.NULL, key, False)
+            copy = _c.js_strdup(context, spelled)
+            _c.JS_FreeCString(context, spelled)
+            _c.JS_FreeValue(context, key)
+            return copy
 
         def load(context: Any, name: Any, _opaque: Any, attributes: Any) -> Any:
             key, (_, source_of, fill_meta) = text(name), loader()

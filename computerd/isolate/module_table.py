@@ -12,6 +12,7 @@ from computerd.isolate.placement import ENGINE_FILE, ffi
 
 _UNLINKED, _LINKING, _LINKED, _EVALUATING, _AWAITING, _EVALUATED = range(6)
 _LOCAL_EXPORT = 0
+_HEAP_PER_SOURCE_BYTE = 10
 _OBJECT, _UNDEFINED = -1, (0, 3)
 _VALUES = "attributes", "exports_object", "function", "promise", "resolve", "reject", "exception"
 
@@ -38,6 +39,11 @@ class ModuleTable:
             if (variable.value.u & 0xFF, references(variable)[0]) == (8, 2):
                 return
         raise RuntimeError("this build of QuickJS lays out its modules in an unknown way")
+
+    def expect(self, source_bytes: int) -> None:
+        """What loading allocates is not garbage, so a collection in the middle of it would be wasted."""
+        engine = self._engine
+        engine.collect_at(engine.next_collection() + source_bytes * _HEAP_PER_SOURCE_BYTE)
 
     def in_progress(self, keys: list[str]) -> list[str]:
         return [key for key, each in self._named(keys) if each.status in (_LINKING, _EVALUATING, _AWAITING)]

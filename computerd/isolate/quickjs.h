@@ -5,6 +5,7 @@ int mprotect(uintptr_t, size_t, int);
 int madvise(uintptr_t, size_t, int);
 uintptr_t memset(uintptr_t, int, size_t);
 uintptr_t memcpy(uintptr_t, uintptr_t, size_t);
+size_t strlen(const char *);
 void *malloc(size_t);
 void free(void *);
 

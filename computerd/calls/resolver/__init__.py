@@ -50,11 +50,21 @@ class Builtin(NamedTuple):
     name: str
 
 
-class Resolver:
-    """Resolves for one `kind` of request, "import" or "require", within the budget of `volume`."""
+class Files:
+    """What has been looked up, for as long as no file changes."""
 
-    def __init__(self, volume: Volume, kind: str, *, typescript: bool) -> None:
-        self._volume = volume
+    def __init__(self, volume: Volume) -> None:
+        self.volume = volume
+        self.probed: dict[str, Node | None] = {}
+        self.scopes: dict[str, tuple[str, Manifest] | None] = {}
+
+
+class Resolver:
+    """Resolves for one `kind` of request, "import" or "require", within the budget of its volume."""
+
+    def __init__(self, files: Files, kind: str, *, typescript: bool) -> None:
+        self._files = files
+        self._volume = volume = files.volume
         self._typescript = TYPESCRIPT if typescript else {}
         self._untyped = set() if typescript else set(TYPESCRIPT.values())
         self._extensions = [each for each in EXTENSIONS if each not in self._untyped]
@@ -173,7 +183,9 @@ class Resolver:
         return self._index(path)
 
     def _with_extension(self, path: str) -> Node | None:
-        return self._first_file(path, *self._sources(path), *(path + each for each in self._extensions))
+        return self._first_file(path) or self._first_file(
+            *self._sources(path), *(path + each for each in self._extensions)
+        )
 
     def _sources(self, path: str) -> list[str]:
         """The TypeScript file that would compile to this one."""
@@ -187,17 +199,25 @@ class Resolver:
         return next((node for node in map(self._probe, candidates) if node and not node.is_directory), None)
 
     def _probe(self, path: str) -> Node | None:
-        self._volume.work(len(path) // 256)
-        return paths.probe(self._volume, records.well_formed(path))
+        probed = self._files.probed
+        self._volume.work(len(path) // 256 + (path in probed))
+        if path not in probed:
+            probed[path] = paths.probe(self._volume, records.well_formed(path))
+        return probed[path]
 
     def _scope(self, directory: str) -> tuple[str, Manifest] | None:
         """The nearest package.json, and its directory."""
+        scopes, passed, scope = self._files.scopes, [], None
         for ancestor in _ancestors(directory):
-            if posixpath.basename(ancestor) == "node_modules":
+            if ancestor in scopes or posixpath.basename(ancestor) == "node_modules":
+                scope = scopes.get(ancestor)
                 break
+            passed.append(ancestor)
             if manifest := self._manifest(ancestor):
-                return ancestor, manifest
-        return None
+                scope = ancestor, manifest
+                break
+        scopes.update(dict.fromkeys(passed, scope))
+        return scope
 
     def _manifest(self, directory: str) -> Manifest | None:
         node = self._first_file(posixpath.join(directory, "package.json"))

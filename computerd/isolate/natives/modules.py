@@ -31,6 +31,10 @@ _PROBED = frozenset(
     {"window", "document", "navigator", "location", "define", "module", "exports", "browser", "chrome"}
     | {"importScripts", "Deno", "Bun"}
 )
+_MAY_NEED_META = (
+    re.compile(r"import\s*(?:\.\s*meta|\.?\s*/[*/])"),
+    re.compile(r"""require(?<![\w$'"`]require)(?<![^.]\.require)(?![\w$]| +(?!in)[a-z])"""),  # not in prose
+)
 _REQUIRE = re.compile(rb"(?<![\w$])(?:require|let(?=[ \t]*[\r\n/]))(?![\w$])")
 _NEVER_RESPELLED = frozenset({"undefined", "NaN", "Infinity", "eval", "globalThis"})
 
@@ -54,8 +58,17 @@ _PATTERNS = {
 }
 
 
+def decode(*sources: bytes) -> list[str]:
+    return [source.decode("utf-8-sig", "replace") for source in sources]
+
+
 def respell(text: str, meta: str) -> dict[str, Any] | None:
-    """{text, shifts} with `import.meta` as `meta` and a free `require` as its member. None if unreadable."""
+    """{text, shifts} with `import.meta` as `meta` and a free `require` as its member. None if unreadable.
+
+    It is empty if the text has neither.
+    """
+    if not any(pattern.search(text) for pattern in _MAY_NEED_META):
+        return {}
     program, outline = _parse(text)
     mentions = _mentions(program, outline, _REQUIRE)
     if program.has_error or "let" in mentions:

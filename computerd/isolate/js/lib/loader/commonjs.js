@@ -80,7 +80,7 @@ function instantiate(record, run) {
 function compile(record) {
   const fileName = uniqueName(record.path);
   rememberShifts(fileName, record.shifts);
-  const body = host.evalScript(`${HEAD}${record.text.replace(/^#!/, "//")}\n})`, fileName);
+  const body = host.evalScript(`${HEAD}${record.text}\n})`, fileName);
   return instantiate(record, (module) => {
     const { exports, filename, path } = module;
     Reflect.apply(body, exports, [exports, module.require, module, filename, path]);

@@ -4,6 +4,7 @@
 const undeclared = new Map([
   ["WeakRef", "weak-references"],
   ["FinalizationRegistry", "weak-references"],
+  ["SharedArrayBuffer", "shared-array-buffer"],
 ]);
 
 // Each is declared when a file first mentions it, so its library loads no earlier.

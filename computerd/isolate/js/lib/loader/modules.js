@@ -14,7 +14,6 @@ const HOOKS = "computerd:hooks";
 // Code finds `import.meta` through the engine's module, which would then have to stay. So it is respelled
 // as a variable, of the same width.
 const META = "import$meta";
-const MAY_NEED_META = /\bimport\s*[./]|(?<![\w$'"`]|[^.]\.)require(?![\w$]| +(?!in)[a-z])/;
 // The engine loads imports recursively through Python, whose stack is short. A load within a load takes more.
 const MAX_DEPTH = 300;
 const DEPTH_OF_A_LOAD = 5;
@@ -33,8 +32,9 @@ units.set(HOOKS, { source: () => "export const { deliver } = import.meta;", meta
 //   head               text for the line before the source, which stacks leave out
 //   record             if its imports are the user's
 function addUnit(key, owner, parts) {
-  const state = { load: running.at(-1), depth: depth + 1, finished: false, awaited: 0 };
-  const unit = { key, owner, ...state, dependencies: new Set(), ...parts };
+  const load = running.at(-1);
+  const unit = { key, owner, load, depth: depth + 1, finished: false, awaited: 0, dependencies: new Set() };
+  Object.assign(unit, parts);
   register(unit);
   unit.load.push(unit);
   return unit;
@@ -73,11 +73,12 @@ function moduleUnit(record) {
   checkDepth();
   const key = record.key ?? uniqueName(record.path);
   function source() {
-    const text = record.text.replace(/^#!/, "//");
-    const respelled = MAY_NEED_META.test(text) ? host.native("modules.respell", text, META) : undefined;
+    const { text } = record;
+    const mayNeedMeta = text.includes("meta") || text.includes("require");
+    const respelled = mayNeedMeta ? host.native("modules.respell", text, META) : undefined;
     rememberShifts(key, record.shifts, respelled?.shifts);
     unit.keepsMeta = respelled === null && /\bimport\s*[./]/.test(text);
-    if (respelled?.text.includes(META)) importMeta(unit);
+    if (respelled?.text?.includes(META)) importMeta(unit);
     return respelled?.text ?? text;
   }
   function onUnload() {
@@ -230,7 +231,8 @@ function evaluateNow(record) {
 
 // A script is TypeScript only if it is not JavaScript.
 async function importSource(text, path) {
-  const scriptAs = (typed) => Object.assign(createRecord({ path, format: "module", text, typed }), { key: path });
+  const bare = text.startsWith("\uFEFF") ? text.slice(1) : text;
+  const scriptAs = (typed) => Object.assign(createRecord({ path, format: "module", typed }, bare), { key: path });
   let record = scriptAs(false);
   try {
     start(record);

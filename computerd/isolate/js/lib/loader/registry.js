@@ -7,6 +7,7 @@
 
 const { builtinName, loadBuiltin, lackingBuiltin } = require("loader/builtins");
 const { declareFor } = require("loader/file-globals");
+const readAhead = require("loader/read-ahead");
 const { CELL, cache } = require("loader/require");
 const { rememberText } = require("loader/sources");
 const { abandon, settle, unloadUnwanted } = require("loader/units");
@@ -37,15 +38,14 @@ const FORMATS = {
 const directoryOf = (path) =>
   path.startsWith("/") ? path.slice(0, path.lastIndexOf("/")) || "/" : CELL.directory;
 
-// `answer` is what import.load gives, with `text` in place of `source`.
-function createRecord(answer) {
-  const { path, format, stamp, suffix = "", typed = TYPESCRIPT.test(path) } = answer;
+function createRecord(answer, text) {
+  const { path, format, stamp, suffix = "", typed = path.endsWith("ts") && TYPESCRIPT.test(path) } = answer;
   const record = {
     path,
     suffix,
     format,
     stamp,
-    text: answer.text?.replace(/^\uFEFF/, ""),
+    text,
     shifts: undefined, // where taking out the types moved the text
     directory: directoryOf(path),
     found: new Map(), // by require()'s specifier: an instance keeps the dependencies it once had
@@ -54,9 +54,10 @@ function createRecord(answer) {
     retired: false,
     failed: false, // not even its holders may use it
   };
-  if (record.text !== undefined && format !== "json") {
-    rememberText(path, record.text);
-    declareFor(record.text);
+  if (text !== undefined && format !== "json") {
+    rememberText(path, text);
+    declareFor(text);
+    if (text.startsWith("#!")) record.text = `//${text.slice(2)}`;
     if (typed) Object.assign(record, host.native("typescript.strip", record.text, path));
   }
   return Object.assign(record, FORMATS[format](record, answer));
@@ -96,7 +97,7 @@ function check(start) {
   for (let first = 0; first < due.length; first += LINKS_PER_CALL) {
     const batch = due.slice(first, first + LINKS_PER_CALL);
     const requests = batch.map((link) => [...link.request, link.record.stamp]);
-    for (const index of host.callSync("import.changed", requests)) cut(batch[index]).forEach(retire);
+    for (const index of readAhead.call("changed", requests)) cut(batch[index]).forEach(retire);
     for (const link of batch) link.checked = round;
   }
 }
@@ -126,9 +127,9 @@ function freeDeleted() {
 
 const requestFor = (directory, specifier, kind) => [directory, specifier, `${kind}+ts`];
 
-function ask(operation, request, importer) {
+function ask(question, importer) {
   try {
-    const answer = host.callSync(`import.${operation}`, request);
+    const answer = question();
     if (answer.format === "builtin" && !builtinName(answer.path)) throw lackingBuiltin(answer.path);
     return answer;
   } catch (error) {
@@ -137,6 +138,8 @@ function ask(operation, request, importer) {
     throw require("errors").nodeError(Error, error.code, message);
   }
 }
+
+const resolve = (request, importer) => ask(() => readAhead.call("resolve", request), importer);
 
 function currentRecord({ path, suffix = "", stamp }) {
   const instances = records.get(path);
@@ -148,41 +151,42 @@ function currentRecord({ path, suffix = "", stamp }) {
   return record.retired ? undefined : record;
 }
 
-function fetchRecord(request, importer) {
-  // A package is often asked for from many directories: its source should cross once.
-  const isPackage = !PATH.test(request[1]) && !request[1].startsWith("ws:");
-  const known = isPackage && currentRecord(ask("resolve", request, importer));
-  if (known) return known;
-  const answer = ask("load", request, importer);
-  let record = currentRecord(answer);
-  if (!record) {
-    record = createRecord({
-      ...answer,
-      text: answer.source && host.native("text.decodeUtf8", answer.source),
-    });
-    records.set(record.path, (records.get(record.path) ?? new Map()).set(record.suffix, record));
-  }
+function addRecord(answer, text) {
+  const record = createRecord(answer, text);
+  records.set(record.path, (records.get(record.path) ?? new Map()).set(record.suffix, record));
   return record;
+}
+
+function fetchRecord(id, request, importer) {
+  // A package is often asked for from many directories: its source should cross once.
+  const isPackage = () => !PATH.test(request[1]) && !request[1].startsWith("ws:");
+  const found = readAhead.answerTo(id) ?? (isPackage() ? resolve(request, importer) : undefined);
+  const known = found && currentRecord(found);
+  if (known) return known;
+  const text = found && readAhead.textOf(found.stamp);
+  if (text !== undefined) return addRecord(found, text);
+  const near = found?.path ?? id.slice(id.lastIndexOf("\0") + 1);
+  const answer = ask(() => readAhead.load(request, near, linkId), importer);
+  return currentRecord(answer) ?? addRecord(answer, answer.text);
 }
 
 // Equal for requests that must have the same answer.
 function linkId([directory, specifier, kind]) {
-  if (!PATH.test(specifier)) return `${kind}\0${directory}\0${specifier}`;
-  const names = specifier.startsWith("/") ? [] : directory.split("/").filter(Boolean);
-  for (const name of specifier.split("/")) {
-    if (name === "..") names.pop();
-    else if (name && name !== ".") names.push(name);
-  }
-  return `${kind}\0${names.join("/")}${/(^|\/)\.{0,2}$/.test(specifier) ? "/" : ""}`;
+  let base = directory;
+  let rest = specifier.startsWith("./") ? specifier.slice(2) : specifier;
+  for (; rest.startsWith("../"); rest = rest.slice(3)) base = base.slice(0, Math.max(0, base.lastIndexOf("/")));
+  // An unusual spelling only goes without a share in the usual one's link.
+  const isUsual = rest !== specifier && !rest.startsWith("/") && !base.endsWith("/");
+  return isUsual ? `${kind}\0${base}/${rest}` : `${kind}\0${directory}\0${specifier}`;
 }
 
 function follow(request, importer) {
   const id = linkId(request);
   const known = links.get(id);
   if (known && !isUsable(known.record)) retire(known.record);
-  else if (known) check([known]);
+  else if (known && known.checked !== round) check([known]);
   if (links.has(id)) return known;
-  const link = { id, request, record: fetchRecord(request, importer), users: new Set(), checked: round };
+  const link = { id, request, record: fetchRecord(id, request, importer), users: new Set(), checked: round };
   link.record.reachedBy.add(link);
   links.set(id, link);
   unloadUnwanted(); // before the new instance runs, and needs the memory
@@ -217,7 +221,7 @@ function find(importer, specifier, kind) {
 }
 
 // The path alone; nothing is loaded.
-const locate = (directory, specifier, kind) => ask("resolve", requestFor(directory, specifier, kind)).path;
+const locate = (directory, specifier, kind) => resolve(requestFor(directory, specifier, kind)).path;
 
 const recordAt = (path) => records.get(path)?.get("");
 
