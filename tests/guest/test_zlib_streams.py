@@ -12,7 +12,7 @@ from computerd.isolate.natives import deflate_steps
 from tests.guest.node_agreement import assert_agrees, lines
 
 PRELUDE = """
-const z = require("zlib"), { Readable, promises: { pipeline } } = require("stream"), { once } = require("events");
+const z = require("zlib"), { Readable, Transform, promises: { pipeline } } = require("stream"), { once } = require("events");
 const through = (chunks, ...streams) => pipeline(Readable.from(chunks), ...streams, (s) => s.toArray()).then(Buffer.concat);
 const bytewise = (bytes) => Array.from(bytes, (byte) => Buffer.of(byte));
 const text = "hello, hello, hello", dictionary = Buffer.from("hello, "), gz = z.gzipSync(text);
@@ -40,7 +40,8 @@ async def test_against_node(js, node):
         const s = z.createDeflate(); s.write(text); await new Promise((done) => s.params(0, 0, done)); s.end("stored"); return Buffer.concat(await s.toArray()).includes("stored")
         return through(["a", "b"], z.createGzip({ flush: 2 }), z.createGunzip())
         const s = z.createGunzip(); s.end(z.gzipSync(Buffer.alloc(2e7))); await once(s, "readable"); const held = s.readableLength; let size = 0; for await (const c of s) size += c.length; return [held < 1e6, size]
-        return [z.createGzip() instanceof z.Gzip, z.createGzip() instanceof require("stream").Transform, z.createGzip() instanceof z.Gunzip]
+        const plain = Buffer.from(Array.from({ length: 2e5 }, (_, i) => i * i).join()), slow = () => new Transform({ transform: (c, _, done) => setImmediate(done, null, c) }), small = (b) => Array.from({ length: b.length / 5e4 + 1 }, (_, i) => b.subarray(i * 5e4, i * 5e4 + 5e4)); return [await through(small(z.gzipSync(plain)), z.createGunzip(), slow()), await through(small(plain), z.createBrotliCompress(quality(2)), slow(), z.createBrotliDecompress(), slow())].map((b) => b.equals(plain))
+        return [z.createGzip() instanceof z.Gzip, z.createGzip() instanceof Transform, z.createGzip() instanceof z.Gunzip]
         return z.createGzip({ level: 10 })
         return [z.brotliCompressSync(text), z.brotliCompressSync(""), z.brotliCompressSync(text, quality(1))]
         return require("util").promisify(z.brotliDecompress)(z.brotliCompressSync(text))

@@ -9,11 +9,13 @@ const { printFields } = require("web-class");
 
 /** The bytes of a KeyObject, a CryptoKey, a string or binary data. The caller must not change them. */
 let keyBytes;
+let isKeyObject;
 
 class KeyObject {
   #bytes;
 
   static {
+    isKeyObject = (value) => Object(value) === value && #bytes in value;
     keyBytes = (key, name, encoding) => {
       if (key instanceof KeyObject) return key.#bytes;
       return isCryptoKey(key) ? secretOf(key) : checkData(key, name, encoding);
@@ -57,4 +59,4 @@ printFields(KeyObject, ["type"]);
 
 const createSecretKey = (key, encoding) => new SecretKeyObject("secret", checkData(key, "key", encoding));
 
-module.exports = { KeyObject, createSecretKey, keyBytes };
+module.exports = { KeyObject, createSecretKey, keyBytes, isKeyObject };

@@ -12,8 +12,6 @@ const DEFLATE_PIECE_BYTES = 1 << 18;
 const BROTLI_PIECE_BYTES = 1 << 22;
 // What a decoder is given in one step. It bounds the copying when little input makes much output.
 const STEP_BYTES = 1 << 16;
-// The natives stop a step once it has made about twice this.
-const STEP_OUTPUT_BYTES = 1 << 17;
 
 /** Bytes in order. It copies what it is given, since a writer may reuse its buffer. */
 class Queue {
@@ -49,8 +47,6 @@ class Queue {
 class Coder {
   input = new Queue();
   ended = false;
-  /** Whether a decoder's last `read` may have left much output behind. */
-  hasMore = false;
 
   write(bytes) {
     if (!this.ended) this.input.add(bytes);
@@ -94,7 +90,6 @@ class Decoder extends Coder {
       const piece = this.input.peek(STEP_BYTES);
       const [output, used] = this.step(piece);
       this.input.drop(used);
-      this.hasMore = output.length >= STEP_OUTPUT_BYTES || (used > 0 && this.input.length > 0);
       if (output.length > 0) return output;
       if (used === 0) break;
     }

@@ -64,7 +64,7 @@ class ZlibBase extends Transform {
       for (let at = 0; at < output.length; at += this.#chunkBytes) {
         wantsMore = this.push(Buffer.from(output.buffer, at, Math.min(this.#chunkBytes, output.length - at)));
       }
-      if (!wantsMore && this.#coder.hasMore) {
+      if (!wantsMore) {
         this.#resume = () => this.#drain(flush, done);
         return;
       }
@@ -85,8 +85,9 @@ class ZlibBase extends Transform {
   _read(size) {
     const resume = this.#resume;
     this.#resume = null;
-    if (resume) resume();
-    else super._read(size);
+    resume?.();
+    // If that pushed nothing, no other `_read` would come to release the next write.
+    if (this.#resume === null) super._read(size);
   }
 
   flush(kind, callback) {
