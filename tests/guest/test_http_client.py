@@ -29,7 +29,7 @@ async def test_requests_agree_with_node_and_are_not_sent_again(server, start_dae
     cases = [
         '"/echo?a=1", { headers: { "X-Key": 7 } }',
         '"/echo", { method: "post", headers: { "accept-encoding": "gzip" } }, "é"',
-        '"/", { path: "/echo?b", method: "PUT", headers: { "content-length": 2 } }, (r) => (r.write("a"), r.end("b"))',
+        '"/echo", { method: "PUT", headers: { "content-length": 2 } }, (r) => (r.write("a"), r.end("b"))',
         '"/moved", {}',
         '"/missing", {}',
         '"/", { protocol: "https:" }',

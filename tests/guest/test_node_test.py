@@ -29,7 +29,10 @@ async def test_tests_that_nobody_awaits_run_and_report(repl):
         ("log", "  - roots (todo)"),
         ("error", "FAILED. 4 tests: 1 passed, 1 failed, 1 skipped, 1 todo\n  ✖ sums > carries"),
     ]
-    assert await logs(repl, "test('next', nap); 0") == [("log", "✔ next"), ("log", "1 test: 1 passed, 0 failed")]
+    assert await logs(repl, "test('next', nap); 0") == [
+        ("log", "✔ next"),
+        ("log", "1 test: 1 passed, 0 failed"),
+    ]
 
 
 async def test_every_way_to_fail_is_counted(repl):
@@ -58,7 +61,9 @@ async def test_every_way_to_fail_is_counted(repl):
 
 
 async def test_a_test_that_never_ends_fails_the_cell(repl):
-    assert (await repl.eval(PRELUDE + "test('stuck', () => new Promise(() => {})); 0")).error.kind == "stalled"
+    assert (
+        await repl.eval(PRELUDE + "test('stuck', () => new Promise(() => {})); 0")
+    ).error.kind == "stalled"
 
 
 async def test_hooks_and_mocks_agree_with_node(repl, js, node):
@@ -66,7 +71,7 @@ async def test_hooks_and_mocks_agree_with_node(repl, js, node):
         describe("outer", () => {
           before(note("before")); after(note("after")); beforeEach(note("each")); afterEach(note("end"));
           it("one", note("one"));
-          describe("inner", async () => { beforeEach(note("inner each")); await nap(); it("two", note("two")) });
+          describe("inner", async () => { beforeEach(note("in")); await nap(); it("two", note("two")) });
         });
         const sum = { add: (a, b) => a + b };
         test("mocks", async (t) => {
@@ -93,7 +98,8 @@ async def test_hooks_and_mocks_agree_with_node(repl, js, node):
 async def test_a_run_replays(start_daemon):
     daemon = start_daemon()
     async with daemon.connect() as client:
-        code = "const seen = []; test(async () => { await nap(); seen.push(Math.random()) }); const spy = mock.fn(); spy(1)"
+        code = """const seen = [], spy = mock.fn();
+                  test(async () => { await nap(); seen.push(Math.random()) }); spy(1)"""
         await logs(client.workspace("w").repl(), code)
         before = (await client.workspace("w").repl().eval("[seen, spy.mock.callCount()]")).value
     assert len(before[0]) == 1

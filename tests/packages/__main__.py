@@ -26,7 +26,9 @@ async def compare(daemon, node_modules, calls, server):
         for number, (name, call) in enumerate(sorted(calls.items())):
             nodes = await asyncio.to_thread(comparison.in_node, node_modules, call, server)
             started = time.monotonic()
-            ours = await comparison.in_guest(client.workspace(comparison.WORKSPACE).repl(f"s{number}"), call, server)
+            ours = await comparison.in_guest(
+                client.workspace(comparison.WORKSPACE).repl(f"s{number}"), call, server
+            )
             word, detail = verdict(ours, nodes)
             agreeing += word == "agrees"
             print(f"{name:<20}{word:<8}{time.monotonic() - started:5.1f} s  {detail}".rstrip(), flush=True)

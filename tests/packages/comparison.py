@@ -67,14 +67,21 @@ async def in_guest(repl, call, server):
 
 
 def in_node(node_modules, call, server):
-    script = f"""const end = (outcome) => (require("fs").writeFileSync("outcome", JSON.stringify(outcome)), process.exit());
-                 {_expression(call, server)}.then((value) => end({{ value }}), (error) => end({{ error: error.message }}))"""
+    script = f"""{_expression(call, server)}
+        .then((value) => ({{ value }}), (error) => ({{ error: error.message }}))
+        .then((outcome) => require("fs").writeFileSync("outcome", JSON.stringify(outcome)))
+        .then(() => process.exit())"""
     environment = {"PATH": os.environ["PATH"], "TZ": "UTC", "LC_ALL": "en_US.UTF-8"}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "node_modules").symlink_to(node_modules)
         Path(folder, "call.cjs").write_text(script)
         done = subprocess.run(
-            ["node", "call.cjs"], cwd=folder, env=environment, capture_output=True, text=True, timeout=TIMEOUT_SECONDS
+            ["node", "call.cjs"],
+            cwd=folder,
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=TIMEOUT_SECONDS,
         )
         written = Path(folder, "outcome")
         return Outcome(**json.loads(written.read_text())) if written.exists() else Outcome(error=done.stderr)

@@ -23,7 +23,7 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._send(404, "{}")
 
-    do_GET = do_POST = do_PUT = _answer  # noqa: N815
+    do_GET = do_POST = do_PUT = _answer
 
     def _complete(self, request):
         said = request["messages"][-1]["content"]

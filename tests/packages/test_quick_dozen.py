@@ -1,6 +1,7 @@
 """A dozen of the hundred packages, as npm installs them. `make packages` calls them all."""
 
 import asyncio
+import json
 import shutil
 
 import pytest
@@ -41,7 +42,6 @@ async def test_packages_agree_with_node_before_and_after_a_crash(node_modules, s
 
 
 def test_each_of_the_hundred_is_pinned(node):
-    pinned = node(f"console.log(JSON.stringify(require({str(comparison.HERE / 'package.json')!r}).dependencies))")
-    assert len(comparison.calls()) == 100
-    assert all(pinned[name][0].isdigit() for name in comparison.calls())
+    pinned = json.loads((comparison.HERE / "package.json").read_text())["dependencies"]
+    assert [pinned[name][0].isdigit() for name in comparison.calls()] == [True] * 100
     assert '"resolved"' not in (comparison.HERE / "package-lock.json").read_text()

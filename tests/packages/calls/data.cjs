@@ -2,13 +2,25 @@
 module.exports = {
   lodash: async () => {
     const { default: _ } = await import("lodash");
-    const rows = [{ k: "a", n: 1 }, { k: "b", n: 2 }, { k: "a", n: 3 }];
+    const rows = [
+      { k: "a", n: 1 },
+      { k: "b", n: 2 },
+      { k: "a", n: 3 },
+    ];
     const sums = _.mapValues(_.groupBy(rows, "k"), (group) => _.sumBy(group, "n"));
-    return [sums, _.cloneDeep(rows), _.template("<% xs.forEach(x => { %><%- x %>,<% }) %>")({ xs: ["<a>", 2] })];
+    return [
+      sums,
+      _.cloneDeep(rows),
+      _.template("<% xs.forEach(x => { %><%- x %>,<% }) %>")({ xs: ["<a>", 2] }),
+    ];
   },
   ramda: async () => {
     const R = await import("ramda");
-    return R.pipe(R.filter((n) => n % 2), R.map(R.multiply(3)), R.splitEvery(2))(R.range(0, 10));
+    return R.pipe(
+      R.filter((n) => n % 2),
+      R.map(R.multiply(3)),
+      R.splitEvery(2),
+    )(R.range(0, 10));
   },
   immer: async () => {
     const { produce } = await import("immer");
@@ -18,7 +30,13 @@ module.exports = {
   },
   rxjs: async () => {
     const { interval, lastValueFrom, map, take, toArray } = await import("rxjs");
-    return lastValueFrom(interval(1).pipe(take(3), map((n) => n * n), toArray()));
+    return lastValueFrom(
+      interval(1).pipe(
+        take(3),
+        map((n) => n * n),
+        toArray(),
+      ),
+    );
   },
   "p-limit": async () => {
     const limit = (await import("p-limit")).default(2);
@@ -38,7 +56,10 @@ module.exports = {
   },
   moment: async () => {
     const { default: moment } = await import("moment");
-    return [moment("31/01/2024", "DD/MM/YYYY").add(1, "month").format("LLLL"), moment.duration(9e7).humanize()];
+    return [
+      moment("31/01/2024", "DD/MM/YYYY").add(1, "month").format("LLLL"),
+      moment.duration(9e7).humanize(),
+    ];
   },
   luxon: async () => {
     const { DateTime } = await import("luxon");
@@ -57,14 +78,20 @@ module.exports = {
   },
   ajv: async () => {
     const { default: Ajv } = await import("ajv");
-    const schema = { type: "object", properties: { n: { type: "integer", minimum: 1 } }, required: ["n", "id"] };
+    const schema = {
+      type: "object",
+      properties: { n: { type: "integer", minimum: 1 } },
+      required: ["n", "id"],
+    };
     const validate = new Ajv({ allErrors: true }).compile(schema);
     return [validate({ n: 2, id: 1 }), validate({ n: 0 }), validate.errors];
   },
   joi: async () => {
     const { default: Joi } = await import("joi");
     const schema = Joi.object({ mail: Joi.string().email(), age: Joi.number().min(18) });
-    return schema.validate({ mail: "a@b", age: "7" }, { abortEarly: false }).error.details.map((each) => each.message);
+    return schema
+      .validate({ mail: "a@b", age: "7" }, { abortEarly: false })
+      .error.details.map((each) => each.message);
   },
   yup: async () => {
     const { number, object, string } = await import("yup");
@@ -73,11 +100,22 @@ module.exports = {
   },
   validator: async () => {
     const { default: validator } = await import("validator");
-    return [validator.isEmail("a@b.co"), validator.isURL("no url"), validator.normalizeEmail("A.b+c@GMail.com")];
+    return [
+      validator.isEmail("a@b.co"),
+      validator.isURL("no url"),
+      validator.normalizeEmail("A.b+c@GMail.com"),
+    ];
   },
   mathjs: async () => {
     const math = await import("mathjs");
-    return [`${math.evaluate("5 cm + 2 inch")}`, math.inv([[1, 2], [3, 4]]), `${math.derivative("x^3", "x")}`];
+    return [
+      `${math.evaluate("5 cm + 2 inch")}`,
+      math.inv([
+        [1, 2],
+        [3, 4],
+      ]),
+      `${math.derivative("x^3", "x")}`,
+    ];
   },
   "decimal.js": async () => {
     const { default: Decimal } = await import("decimal.js");
@@ -86,19 +124,42 @@ module.exports = {
   "big.js": async () => (await import("big.js")).default("19.99").times(3).div(7).toFixed(6),
   "simple-statistics": async () => {
     const { linearRegression, quantile, standardDeviation } = await import("simple-statistics");
-    return [quantile([1, 5, 2, 9], 0.75), standardDeviation([2, 4, 4, 5]), linearRegression([[0, 1], [1, 3], [2, 4]])];
+    return [
+      quantile([1, 5, 2, 9], 0.75),
+      standardDeviation([2, 4, 4, 5]),
+      linearRegression([
+        [0, 1],
+        [1, 3],
+        [2, 4],
+      ]),
+    ];
   },
   d3: async () => {
     const d3 = await import("d3");
     const rows = d3.csvParse("k,n\na,1\nb,2\na,4", d3.autoType);
     const x = d3.scaleLinear([0, 4], [0, 100]);
-    const line = d3.line((row) => x(row.n), (_, i) => i)(rows);
-    return [d3.rollups(rows, (group) => d3.sum(group, (row) => row.n), (row) => row.k), line, d3.format(",.2f")(1e4)];
+    const line = d3.line(
+      (row) => x(row.n),
+      (_, i) => i,
+    )(rows);
+    return [
+      d3.rollups(
+        rows,
+        (group) => d3.sum(group, (row) => row.n),
+        (row) => row.k,
+      ),
+      line,
+      d3.format(",.2f")(1e4),
+    ];
   },
   arquero: async () => {
     const aq = await import("arquero");
     const table = aq.fromCSV("k,n\na,1\nb,2\na,4").derive({ twice: (d) => d.n * 2 });
-    return table.groupby("k").rollup({ sum: (d) => aq.op.sum(d.twice) }).orderby(aq.desc("sum")).objects();
+    return table
+      .groupby("k")
+      .rollup({ sum: (d) => aq.op.sum(d.twice) })
+      .orderby(aq.desc("sum"))
+      .objects();
   },
   vega: async () => {
     const vega = await import("vega");
@@ -110,7 +171,16 @@ module.exports = {
   "vega-lite": async () => {
     const [vega, { compile }] = [await import("vega"), await import("vega-lite")];
     const encoding = { x: { field: "k", type: "nominal" }, y: { field: "n", aggregate: "sum" } };
-    const { spec } = compile({ data: { values: [{ k: "a", n: 1 }, { k: "b", n: 3 }] }, mark: "bar", encoding });
+    const { spec } = compile({
+      data: {
+        values: [
+          { k: "a", n: 1 },
+          { k: "b", n: 3 },
+        ],
+      },
+      mark: "bar",
+      encoding,
+    });
     return new vega.View(vega.parse(spec), { renderer: "none" }).toSVG();
   },
   "@faker-js/faker": async () => {
@@ -122,7 +192,8 @@ module.exports = {
     const { default: Fuse } = await import("fuse.js");
     return new Fuse([{ t: "Old Man's War" }, { t: "The Lock Artist" }], { keys: ["t"] }).search("lok artst");
   },
-  "better-sqlite3": async () => new (require("better-sqlite3"))(":memory:").prepare("select 1 + 1 as n").get(),
+  "better-sqlite3": async () =>
+    new (require("better-sqlite3"))(":memory:").prepare("select 1 + 1 as n").get(),
   "sql.js": async () => new (await require("sql.js")()).Database().exec("select 1 + 1 as n"),
   graphql: async () => {
     const { buildSchema, graphql } = await import("graphql");

@@ -28,7 +28,8 @@ module.exports = {
     const [fs, { parse }] = [require("fs"), await import("csv-parse")];
     fs.writeFileSync("parse.csv", 'name,n\n"a, b",1\né,2\n');
     const rows = [];
-    for await (const row of fs.createReadStream("parse.csv").pipe(parse({ columns: true, cast: true }))) rows.push(row);
+    for await (const row of fs.createReadStream("parse.csv").pipe(parse({ columns: true, cast: true })))
+      rows.push(row);
     return rows;
   },
   "csv-stringify": async () => {
@@ -52,7 +53,10 @@ module.exports = {
   exceljs: async () => {
     const { default: ExcelJS } = await import("exceljs");
     const book = new ExcelJS.Workbook();
-    book.addWorksheet("S").addRows([["city", "when"], ["Tromsø", new Date(864e5), { formula: "1+1", result: 2 }]]);
+    book.addWorksheet("S").addRows([
+      ["city", "when"],
+      ["Tromsø", new Date(864e5), { formula: "1+1", result: 2 }],
+    ]);
     await book.xlsx.writeFile("excel.xlsx");
     return (await new ExcelJS.Workbook().xlsx.readFile("excel.xlsx")).getWorksheet("S").getSheetValues();
   },
@@ -63,7 +67,10 @@ module.exports = {
   },
   "iconv-lite": async () => {
     const { default: iconv } = await import("iconv-lite");
-    return [[...iconv.encode("Привет", "win1251")], iconv.decode(Buffer.from("82e882f182b2", "hex"), "shift_jis")];
+    return [
+      [...iconv.encode("Привет", "win1251")],
+      iconv.decode(Buffer.from("82e882f182b2", "hex"), "shift_jis"),
+    ];
   },
   "pdf-lib": async () => {
     const { PDFDocument } = await import("pdf-lib");
@@ -95,13 +102,18 @@ module.exports = {
   mammoth: async () => {
     const { Document, Packer, Paragraph } = await import("docx");
     const children = [new Paragraph({ text: "Title", heading: "Heading1" }), new Paragraph("Body")];
-    require("fs").writeFileSync("word.docx", await Packer.toBuffer(new Document({ sections: [{ children }] })));
+    require("fs").writeFileSync(
+      "word.docx",
+      await Packer.toBuffer(new Document({ sections: [{ children }] })),
+    );
     return (await require("mammoth").convertToHtml({ path: "word.docx" })).value;
   },
   jszip: async () => {
     const { default: JSZip } = await import("jszip");
     const zip = new JSZip().file("d/a.txt", "é".repeat(99));
-    const read = await JSZip.loadAsync(await zip.generateAsync({ type: "nodebuffer", compression: "DEFLATE" }));
+    const read = await JSZip.loadAsync(
+      await zip.generateAsync({ type: "nodebuffer", compression: "DEFLATE" }),
+    );
     return [Object.keys(read.files), await read.file("d/a.txt").async("string")];
   },
   "adm-zip": async () => {
@@ -152,6 +164,10 @@ module.exports = {
   },
   sharp: async () => {
     const { default: sharp } = await import("sharp");
-    return [...(await sharp({ create: { width: 1, height: 1, channels: 3, background: "red" } }).raw().toBuffer())];
+    return [
+      ...(await sharp({ create: { width: 1, height: 1, channels: 3, background: "red" } })
+        .raw()
+        .toBuffer()),
+    ];
   },
 };

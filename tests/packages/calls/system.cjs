@@ -5,11 +5,17 @@ module.exports = {
     const { default: axios } = await import("axios");
     const api = axios.create({ baseURL: server, timeout: 20_000, headers: { "X-Key": "k" } });
     const answers = [await api.post("/echo", { a: "é" }, { params: { q: 1 } }), await api.get("/moved")];
-    return [...answers.map(({ data }) => data), await api.get("/missing").catch((error) => error.response.status)];
+    return [
+      ...answers.map(({ data }) => data),
+      await api.get("/missing").catch((error) => error.response.status),
+    ];
   },
   "node-fetch": async (server) => {
     const { default: fetch } = await import("node-fetch");
-    const [posted, moved] = [await fetch(`${server}/echo`, { method: "PUT", body: "é" }), await fetch(`${server}/moved`)];
+    const [posted, moved] = [
+      await fetch(`${server}/echo`, { method: "PUT", body: "é" }),
+      await fetch(`${server}/moved`),
+    ];
     return [await posted.json(), moved.redirected, await moved.json()];
   },
   openai: async (server) => {
@@ -17,13 +23,15 @@ module.exports = {
     const { completions } = new OpenAI({ apiKey: "test", baseURL: `${server}/v1` }).chat;
     const request = { model: "m", messages: [{ role: "user", content: "one two" }] };
     const words = [];
-    for await (const chunk of await completions.create({ ...request, stream: true })) words.push(chunk.choices[0].delta);
+    for await (const chunk of await completions.create({ ...request, stream: true }))
+      words.push(chunk.choices[0].delta);
     return [(await completions.create(request)).choices, words];
   },
   "@anthropic-ai/sdk": async (server) => {
     const { default: Anthropic } = await import("@anthropic-ai/sdk");
     const { messages } = new Anthropic({ apiKey: "test", baseURL: server });
-    return (await messages.create({ model: "m", max_tokens: 9, messages: [{ role: "user", content: "hi" }] })).content;
+    return (await messages.create({ model: "m", max_tokens: 9, messages: [{ role: "user", content: "hi" }] }))
+      .content;
   },
   express: async () => {
     const app = require("express")().get("/hi/:name", (request, response) => response.json(request.params));
@@ -33,7 +41,9 @@ module.exports = {
   },
   ws: async () => {
     const [{ WebSocket, WebSocketServer }, { once }] = [await import("ws"), require("events")];
-    const listener = new WebSocketServer({ port: 0, host: "127.0.0.1" }).on("connection", (peer) => peer.send("hi"));
+    const listener = new WebSocketServer({ port: 0, host: "127.0.0.1" }).on("connection", (peer) =>
+      peer.send("hi"),
+    );
     await once(listener, "listening");
     return `${(await once(new WebSocket(`ws://127.0.0.1:${listener.address().port}`), "message"))[0]}`;
   },
@@ -45,7 +55,11 @@ module.exports = {
   jsonwebtoken: async () => {
     const { default: jwt } = await import("jsonwebtoken");
     const token = jwt.sign({ sub: "ann", iat: 1 }, "secret");
-    return [token, jwt.verify(token, "secret"), await new Promise((resolve) => jwt.verify(token, "other", resolve))];
+    return [
+      token,
+      jwt.verify(token, "secret"),
+      await new Promise((resolve) => jwt.verify(token, "other", resolve)),
+    ];
   },
   jose: async () => {
     const { SignJWT, jwtVerify } = await import("jose");
@@ -55,7 +69,10 @@ module.exports = {
   },
   bcryptjs: async () => {
     const { default: bcrypt } = await import("bcryptjs");
-    return [bcrypt.hashSync("pw", `$2b$04$${"a".repeat(22)}`), await bcrypt.compare("pw", await bcrypt.hash("pw", 4))];
+    return [
+      bcrypt.hashSync("pw", `$2b$04$${"a".repeat(22)}`),
+      await bcrypt.compare("pw", await bcrypt.hash("pw", 4)),
+    ];
   },
   "crypto-js": async () => {
     const { AES, SHA256, enc } = require("crypto-js");
@@ -73,16 +90,25 @@ module.exports = {
   },
   glob: async () => (await (await import("glob")).glob("node_modules/semver/{classes,ranges}/*.js")).sort(),
   "fast-glob": async () => (await (await import("fast-glob")).default("node_modules/semver/**/v*.js")).sort(),
-  minimatch: async () => ["a/b/c.js", "a/.d.js", "a/c.ts"].filter((await import("minimatch")).minimatch.filter("a/**/*.{js,md}")),
+  minimatch: async () =>
+    ["a/b/c.js", "a/.d.js", "a/c.ts"].filter((await import("minimatch")).minimatch.filter("a/**/*.{js,md}")),
   chalk: async () => new (await import("chalk")).Chalk({ level: 3 }).bold.hex("#ff8000")("warm"),
   commander: async () => {
-    const program = new (await import("commander")).Command("tool").option("-n, --count <n>", "how many", Number);
+    const program = new (await import("commander")).Command("tool").option(
+      "-n, --count <n>",
+      "how many",
+      Number,
+    );
     program.argument("<file>").parse(["-n", "3", "a.txt"], { from: "user" });
     return [program.opts(), program.args, program.helpInformation()];
   },
   yargs: async () => {
     const { default: yargs } = await import("yargs");
-    return yargs(["-n", "3", "--dry-run", "a.txt"]).scriptName("tool").option("count", { alias: "n", type: "number" }).boolean("dry-run").parse();
+    return yargs(["-n", "3", "--dry-run", "a.txt"])
+      .scriptName("tool")
+      .option("count", { alias: "n", type: "number" })
+      .boolean("dry-run")
+      .parse();
   },
   winston: async () => {
     const { createLogger, format, transports } = (await import("winston")).default;
@@ -94,7 +120,9 @@ module.exports = {
   pino: async () => {
     const [{ default: pino }, lines] = [await import("pino"), []];
     pino().info("to standard output");
-    pino({ base: null, timestamp: false }, { write: (line) => lines.push(line) }).child({ job: 1 }).warn({ free: 3 }, "low");
+    pino({ base: null, timestamp: false }, { write: (line) => lines.push(line) })
+      .child({ job: 1 })
+      .warn({ free: 3 }, "low");
     return lines;
   },
 };

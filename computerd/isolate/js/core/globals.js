@@ -37,10 +37,20 @@ const LAZY_GLOBALS = {
   CryptoKey: ["crypto/web-keys", "CryptoKey"],
 };
 for (const name of [
-  ...["ReadableStream", "ReadableStreamDefaultReader", "ReadableStreamBYOBReader", "ReadableStreamBYOBRequest"],
+  ...[
+    "ReadableStream",
+    "ReadableStreamDefaultReader",
+    "ReadableStreamBYOBReader",
+    "ReadableStreamBYOBRequest",
+  ],
   ...["ReadableStreamDefaultController", "ReadableByteStreamController"],
   ...["WritableStream", "WritableStreamDefaultWriter", "WritableStreamDefaultController"],
-  ...["TransformStream", "TransformStreamDefaultController", "ByteLengthQueuingStrategy", "CountQueuingStrategy"],
+  ...[
+    "TransformStream",
+    "TransformStreamDefaultController",
+    "ByteLengthQueuingStrategy",
+    "CountQueuingStrategy",
+  ],
   ...["TextEncoderStream", "TextDecoderStream", "CompressionStream", "DecompressionStream"],
 ]) {
   LAZY_GLOBALS[name] = ["stream/web", name];
@@ -51,8 +61,26 @@ host.builtinModules = { __proto__: null, "path/posix": "path", "node:test": "tes
 for (const name of [
   ...["assert", "assert/strict", "buffer", "console", "constants", "crypto", "diagnostics_channel", "events"],
   ...["fs", "fs/promises", "http", "https", "module", "os", "path", "path/win32", "perf_hooks", "process"],
-  ...["punycode", "querystring", "readline", "readline/promises", "stream", "stream/consumers", "stream/promises"],
-  ...["stream/web", "string_decoder", "timers", "timers/promises", "tty", "url", "util", "util/types", "zlib"],
+  ...[
+    "punycode",
+    "querystring",
+    "readline",
+    "readline/promises",
+    "stream",
+    "stream/consumers",
+    "stream/promises",
+  ],
+  ...[
+    "stream/web",
+    "string_decoder",
+    "timers",
+    "timers/promises",
+    "tty",
+    "url",
+    "util",
+    "util/types",
+    "zlib",
+  ],
 ]) {
   host.builtinModules[name] = name;
 }
@@ -60,7 +88,17 @@ for (const name of [
 // These are there so that packages load. They lack what they are for, or are old names for something else.
 const UNLISTED_MODULES = { async_hooks: "async_hooks", net: "net", sys: "util" };
 for (const name of [
-  ...["child_process", "cluster", "dgram", "dns", "dns/promises", "domain", "http2", "inspector", "inspector/promises"],
+  ...[
+    "child_process",
+    "cluster",
+    "dgram",
+    "dns",
+    "dns/promises",
+    "domain",
+    "http2",
+    "inspector",
+    "inspector/promises",
+  ],
   ...["repl", "tls", "trace_events", "v8", "vm", "wasi", "worker_threads", "node:sea", "node:test/reporters"],
   ...["_http_agent", "_http_client", "_http_common", "_http_incoming", "_http_outgoing", "_http_server"],
   ...["_stream_duplex", "_stream_passthrough", "_stream_readable", "_stream_transform", "_stream_wrap"],
@@ -68,7 +106,8 @@ for (const name of [
 ]) {
   UNLISTED_MODULES[name] = "lacking-modules";
 }
-for (const [name, value] of Object.entries(UNLISTED_MODULES)) defineProperty(host.builtinModules, name, { value });
+for (const [name, value] of Object.entries(UNLISTED_MODULES))
+  defineProperty(host.builtinModules, name, { value });
 
 // [holder, method, its length, export of intl/methods]
 const LOCALE_METHODS = [

@@ -61,7 +61,8 @@ class Channel {
 }
 
 function channel(name) {
-  if (typeof name !== "string" && typeof name !== "symbol") throw invalidArgType("channel", ["string", "symbol"], name);
+  if (typeof name !== "string" && typeof name !== "symbol")
+    throw invalidArgType("channel", ["string", "symbol"], name);
   return channels.get(name) ?? new Channel(name);
 }
 

@@ -1,3 +1,6 @@
 // node:https. The daemon checks every certificate against the system's, whatever the options say.
 
-module.exports = require("http-client/module").clientModule("https", require("http-client/agent").SecureAgent);
+module.exports = require("http-client/module").clientModule(
+  "https",
+  require("http-client/agent").SecureAgent,
+);

@@ -12,10 +12,18 @@ const DNS_ERRORS = `NODATA FORMERR SERVFAIL NOTFOUND NOTIMP REFUSED BADQUERY BAD
 const DNS_FUNCTIONS = `lookup lookupService Resolver getDefaultResultOrder setDefaultResultOrder getServers setServers
   resolve resolve4 resolve6 resolveAny resolveCaa resolveCname resolveMx resolveNaptr resolveNs resolvePtr resolveSoa
   resolveSrv resolveTxt reverse`;
-const dnsErrors = () => ({ ...Object.fromEntries(words(DNS_ERRORS).map((name) => [name, `E${name}`])), EOF: "EOF" });
+const dnsErrors = () => ({
+  ...Object.fromEntries(words(DNS_ERRORS).map((name) => [name, `E${name}`])),
+  EOF: "EOF",
+});
 
 function http2Constants() {
-  const constants = { NGHTTP2_NO_ERROR: 0, NGHTTP2_INTERNAL_ERROR: 2, NGHTTP2_REFUSED_STREAM: 7, NGHTTP2_CANCEL: 8 };
+  const constants = {
+    NGHTTP2_NO_ERROR: 0,
+    NGHTTP2_INTERNAL_ERROR: 2,
+    NGHTTP2_REFUSED_STREAM: 7,
+    NGHTTP2_CANCEL: 8,
+  };
   const headers = `:authority :method :path :protocol :scheme :status accept accept-encoding authorization
     content-encoding content-length content-type expect host location te user-agent`;
   for (const header of words(headers)) {
@@ -56,7 +64,11 @@ const MODULES = {
     advice: ADVICE.processes,
     lacks: "ChildProcess exec execFile execFileSync execSync fork spawn spawnSync",
   },
-  cluster: { advice: ADVICE.processes, lacks: "Worker setupPrimary setupMaster fork disconnect", has: primaryProcess },
+  cluster: {
+    advice: ADVICE.processes,
+    lacks: "Worker setupPrimary setupMaster fork disconnect",
+    has: primaryProcess,
+  },
   dgram: { advice: ADVICE.sockets, lacks: "createSocket Socket" },
   dns: {
     advice: ADVICE.sockets,
@@ -82,7 +94,11 @@ const MODULES = {
       builtinModules: require("module").builtinModules.filter((name) => !name.startsWith("_")),
     }),
   },
-  sea: { advice: "read files with fs", lacks: "getAsset getRawAsset getAssetAsBlob", has: () => ({ isSea: () => false }) },
+  sea: {
+    advice: "read files with fs",
+    lacks: "getAsset getRawAsset getAssetAsBlob",
+    has: () => ({ isSea: () => false }),
+  },
   "test/reporters": { advice: "node:test writes its report to the logs", lacks: "dot junit lcov spec tap" },
   tls: {
     advice: ADVICE.sockets,
@@ -109,7 +125,11 @@ const MODULES = {
       setFlagsFromString Serializer Deserializer DefaultSerializer DefaultDeserializer serialize deserialize takeCoverage
       stopCoverage writeHeapSnapshot queryObjects setHeapSnapshotNearHeapLimit GCProfiler`,
     has: () => ({
-      promiseHooks: unsupportedMembers({}, "v8.promiseHooks", words("createHook onAfter onBefore onInit onSettled")),
+      promiseHooks: unsupportedMembers(
+        {},
+        "v8.promiseHooks",
+        words("createHook onAfter onBefore onInit onSettled"),
+      ),
       startupSnapshot: { isBuildingSnapshot: () => false },
     }),
   },
@@ -135,7 +155,9 @@ const MODULES = {
     has: () => ({ CRLF: "\r\n", methods: require("http").METHODS }),
   },
   _http_incoming: { has: () => pick(require("http"), "IncomingMessage") },
-  _http_outgoing: { has: () => pick(require("http"), "OutgoingMessage validateHeaderName validateHeaderValue") },
+  _http_outgoing: {
+    has: () => pick(require("http"), "OutgoingMessage validateHeaderName validateHeaderValue"),
+  },
   _http_server: { has: () => pick(require("http"), "STATUS_CODES Server ServerResponse") },
   _stream_duplex: { has: () => require("stream").Duplex },
   _stream_passthrough: { has: () => require("stream").PassThrough },

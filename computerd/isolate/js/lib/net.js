@@ -17,7 +17,8 @@ function isIPv6(text) {
   const tail = address.lastIndexOf(":") + 1;
   const halves = (isIPv4(address.slice(tail)) ? `${address.slice(0, tail)}0:0` : address).split("::");
   const groups = halves.flatMap((half) => (half === "" ? [] : half.split(":")));
-  const isWhole = halves.length === 1 ? groups.length === GROUPS : halves.length === 2 && groups.length < GROUPS;
+  const isWhole =
+    halves.length === 1 ? groups.length === GROUPS : halves.length === 2 && groups.length < GROUPS;
   return isWhole && groups.every((group) => GROUP.test(group));
 }
 

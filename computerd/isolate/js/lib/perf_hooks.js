@@ -88,11 +88,16 @@ const performance = {
 unsupportedMembers(performance, "performance", ["eventLoopUtilization", "markResourceTiming", "timerify"]);
 
 module.exports = { performance, PerformanceEntry, PerformanceMark, PerformanceMeasure, constants: {} };
-unsupportedMembers(module.exports, "perf_hooks", [
-  "createHistogram",
-  "monitorEventLoopDelay",
-  "Performance",
-  "PerformanceObserver",
-  "PerformanceObserverEntryList",
-  "PerformanceResourceTiming",
-], "use performance.now, mark and measure");
+unsupportedMembers(
+  module.exports,
+  "perf_hooks",
+  [
+    "createHistogram",
+    "monitorEventLoopDelay",
+    "Performance",
+    "PerformanceObserver",
+    "PerformanceObserverEntryList",
+    "PerformanceResourceTiming",
+  ],
+  "use performance.now, mark and measure",
+);

@@ -157,7 +157,17 @@ module.exports = {
 };
 
 const advice = "use an AbortController; there is no other thread to transfer it to";
-unsupportedMembers(module.exports, "util", ["transferableAbortController", "transferableAbortSignal"], advice);
-unsupportedMembers(module.exports, "util", ["MIMEParams", "MIMEType"], "use a package such as whatwg-mimetype");
+unsupportedMembers(
+  module.exports,
+  "util",
+  ["transferableAbortController", "transferableAbortSignal"],
+  advice,
+);
+unsupportedMembers(
+  module.exports,
+  "util",
+  ["MIMEParams", "MIMEType"],
+  "use a package such as whatwg-mimetype",
+);
 unsupportedMembers(module.exports, "util", ["getSystemErrorMap"], "use getSystemErrorName");
 unsupportedMembers(module.exports, "util", ["log"], "use console.log");

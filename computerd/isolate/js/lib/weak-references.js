@@ -2,7 +2,8 @@
 // and only then can a replay be exact: so a reference is strong, and no callback ever runs.
 
 function expectCollectable(name, value) {
-  const isCollectable = typeof value === "symbol" ? Symbol.keyFor(value) === undefined : Object(value) === value;
+  const isCollectable =
+    typeof value === "symbol" ? Symbol.keyFor(value) === undefined : Object(value) === value;
   if (!isCollectable) throw new TypeError(`The ${name} must be an object or an unregistered symbol`);
 }
 

@@ -16,8 +16,14 @@ function Agent(options) {
 Object.setPrototypeOf(Agent.prototype, EventEmitter.prototype);
 Agent.defaultMaxSockets = Infinity;
 Agent.prototype.destroy = () => {};
-Agent.prototype.getName = ({ host = "localhost", port = "", localAddress = "" } = {}) => `${host}:${port}:${localAddress}`;
-unsupportedMembers(Agent.prototype, "http.Agent", ["addRequest", "createConnection", "createSocket"], ADVICE.sockets);
+Agent.prototype.getName = ({ host = "localhost", port = "", localAddress = "" } = {}) =>
+  `${host}:${port}:${localAddress}`;
+unsupportedMembers(
+  Agent.prototype,
+  "http.Agent",
+  ["addRequest", "createConnection", "createSocket"],
+  ADVICE.sockets,
+);
 
 function SecureAgent(options) {
   if (!(this instanceof SecureAgent)) return new SecureAgent(options);

@@ -12,8 +12,21 @@ const unread = new WeakMap();
 
 function IncomingMessage(socket) {
   Readable.call(this);
-  Object.assign(this, { socket, connection: socket, httpVersion: "1.1", httpVersionMajor: 1, httpVersionMinor: 1 });
-  Object.assign(this, { headers: {}, rawHeaders: [], trailers: {}, rawTrailers: [], complete: false, aborted: false });
+  Object.assign(this, {
+    socket,
+    connection: socket,
+    httpVersion: "1.1",
+    httpVersionMajor: 1,
+    httpVersionMinor: 1,
+  });
+  Object.assign(this, {
+    headers: {},
+    rawHeaders: [],
+    trailers: {},
+    rawTrailers: [],
+    complete: false,
+    aborted: false,
+  });
   Object.assign(this, { url: "", method: null, statusCode: null, statusMessage: null });
 }
 Object.setPrototypeOf(IncomingMessage, Readable);
@@ -51,7 +64,9 @@ function received(socket, { status, statusText, headers, body }) {
   const message = Object.assign(new IncomingMessage(socket), {
     statusCode: status,
     statusMessage: statusText,
-    headers: Object.fromEntries(Object.entries(headersDistinct).map(([name, values]) => [name, joined(name, values)])),
+    headers: Object.fromEntries(
+      Object.entries(headersDistinct).map(([name, values]) => [name, joined(name, values)]),
+    ),
     headersDistinct,
     rawHeaders: headers.flat(),
     complete: true,

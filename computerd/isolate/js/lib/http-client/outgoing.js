@@ -10,7 +10,11 @@ function validateHeaderName(name, label = "Header name") {
 
 function validateHeaderValue(name, value) {
   if (value === undefined) {
-    throw nodeError(TypeError, "ERR_HTTP_INVALID_HEADER_VALUE", `Invalid value "undefined" for header "${name}"`);
+    throw nodeError(
+      TypeError,
+      "ERR_HTTP_INVALID_HEADER_VALUE",
+      `Invalid value "undefined" for header "${name}"`,
+    );
   }
   if (/[^\t -~\x80-\xff]/.test(value)) {
     throw nodeError(TypeError, "ERR_INVALID_CHAR", `Invalid character in header content ["${name}"]`);
@@ -28,7 +32,11 @@ class OutgoingMessage extends Writable {
 
   #expectUnsent(verb) {
     if (!this.headersSent) return;
-    throw nodeError(Error, "ERR_HTTP_HEADERS_SENT", `Cannot ${verb} headers after they are sent to the client`);
+    throw nodeError(
+      Error,
+      "ERR_HTTP_HEADERS_SENT",
+      `Cannot ${verb} headers after they are sent to the client`,
+    );
   }
 
   setHeader(name, value) {
@@ -66,7 +74,10 @@ class OutgoingMessage extends Writable {
   }
 
   getHeaders() {
-    return { __proto__: null, ...Object.fromEntries(Array.from(this.#headers, ([key, [, value]]) => [key, value])) };
+    return {
+      __proto__: null,
+      ...Object.fromEntries(Array.from(this.#headers, ([key, [, value]]) => [key, value])),
+    };
   }
 
   flushHeaders() {

@@ -12,8 +12,14 @@ const { clearTimeout, setTimeout } = host.timers;
 
 // Packages tune the socket and watch it for timeouts. No bytes pass through this one.
 function standInSocket(request) {
-  const socket = Object.assign(new EventEmitter(), { connecting: false, destroyed: false, readable: true, writable: true });
-  for (const name of ["pause", "ref", "resume", "setKeepAlive", "setNoDelay", "unref"]) socket[name] = () => socket;
+  const socket = Object.assign(new EventEmitter(), {
+    connecting: false,
+    destroyed: false,
+    readable: true,
+    writable: true,
+  });
+  for (const name of ["pause", "ref", "resume", "setKeepAlive", "setNoDelay", "unref"])
+    socket[name] = () => socket;
   return Object.assign(socket, {
     encrypted: request.protocol === "https:" || undefined,
     setTimeout: (delay, callback) => (request.setTimeout(delay, callback), socket),
@@ -41,7 +47,10 @@ class ClientRequest extends OutgoingMessage {
     const { origin, ...target } = targetOf(options, options._defaultAgent?.protocol ?? "http:");
     const method = options.method || "GET";
     validateHeaderName(method, "Method");
-    Object.assign(this, target, { method: method.toUpperCase(), agent: options.agent ?? options._defaultAgent });
+    Object.assign(this, target, {
+      method: method.toUpperCase(),
+      agent: options.agent ?? options._defaultAgent,
+    });
     this.#origin = origin;
     this.socket = this.connection = standInSocket(this);
     for (const [name, value] of pairsOf(options.headers)) this.appendHeader(name, value);
@@ -90,13 +99,21 @@ class ClientRequest extends OutgoingMessage {
 
   _final(done) {
     this.flushHeaders();
-    const headers = Object.entries({ "accept-encoding": "identity", ...this.getHeaders() }).flatMap(([name, value]) =>
-      name === "cookie" ? [[name, [value].flat().join("; ")]] : [value].flat().map((each) => [name, `${each}`]),
+    const headers = Object.entries({ "accept-encoding": "identity", ...this.getHeaders() }).flatMap(
+      ([name, value]) =>
+        name === "cookie"
+          ? [[name, [value].flat().join("; ")]]
+          : [value].flat().map((each) => [name, `${each}`]),
     );
     const bytes = Buffer.concat(this.#chunks.splice(0));
     const request = { url: this.#origin + this.path, method: this.method, headers, redirect: "manual" };
     this.#call = host.call("fetch.request", [{ ...request, body: bytes.length > 0 ? bytes : null }]);
-    this.#call.then((answer) => this.#respond(answer), (error) => this.destroy(error)).catch(host.reportUncaught);
+    this.#call
+      .then(
+        (answer) => this.#respond(answer),
+        (error) => this.destroy(error),
+      )
+      .catch(host.reportUncaught);
     done();
   }
 

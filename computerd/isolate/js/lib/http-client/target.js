@@ -42,9 +42,12 @@ function targetOf(options, expectedProtocol) {
   if (/[^!-\xff]/.test(path)) {
     throw nodeError(TypeError, "ERR_UNESCAPED_CHARACTERS", "Request path contains unescaped characters");
   }
-  if (!path.startsWith("/")) throw unsupported("A request path that does not start with /, as to a proxy,", "name the server itself");
+  if (!path.startsWith("/"))
+    throw unsupported("A request path that does not start with /, as to a proxy,", "name the server itself");
   const port = options.port || options.defaultPort || DEFAULT_PORTS[protocol];
-  const { origin, href } = new URL(`${protocol}//${require("net").isIPv6(host) ? `[${host}]` : host}:${port}`);
+  const { origin, href } = new URL(
+    `${protocol}//${require("net").isIPv6(host) ? `[${host}]` : host}:${port}`,
+  );
   if (href !== `${origin}/`) throw nodeError(TypeError, "ERR_INVALID_URL", `Invalid host: ${host}`);
   return { protocol, host, path, origin };
 }

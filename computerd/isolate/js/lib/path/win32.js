@@ -21,7 +21,9 @@ function normalize(path) {
   const { device, rest } = split(path);
   const normal = backward(posix.normalize(rest));
   // What was relative must not come to start with a drive.
-  return device === "" && rest[0] !== "/" && /:(\\|$)|^[a-z]:/i.test(normal) ? `.\\${normal}` : device + normal;
+  return device === "" && rest[0] !== "/" && /:(\\|$)|^[a-z]:/i.test(normal)
+    ? `.\\${normal}`
+    : device + normal;
 }
 
 function join(...paths) {
@@ -34,7 +36,9 @@ function join(...paths) {
 function resolve(...paths) {
   const parts = paths.map(split);
   const device = parts.findLast((part) => part.device !== "")?.device ?? "";
-  const onDevice = parts.filter((part) => part.device === "" || part.device.toLowerCase() === device.toLowerCase());
+  const onDevice = parts.filter(
+    (part) => part.device === "" || part.device.toLowerCase() === device.toLowerCase(),
+  );
   return device + backward(posix.resolve(...onDevice.map((part) => part.rest)));
 }
 

@@ -14,7 +14,10 @@ class TestContext {
     this.#test = test;
     this.test = (...args) => test.add("test", args);
     for (const name of require("test/tree").HOOKS) this[name] = (hook) => test.addHook(name, hook);
-    test.releases.push(() => this.#mock?.reset(), () => this.#controller?.abort());
+    test.releases.push(
+      () => this.#mock?.reset(),
+      () => this.#controller?.abort(),
+    );
   }
 
   get name() {
@@ -35,10 +38,12 @@ class TestContext {
 
   // These count towards the plan.
   get assert() {
-    const counted = (name) => (...args) => {
-      this.#test.assertions++;
-      return require("assert")[name](...args);
-    };
+    const counted =
+      (name) =>
+      (...args) => {
+        this.#test.assertions++;
+        return require("assert")[name](...args);
+      };
     return Object.fromEntries(ASSERTIONS.map((name) => [name, counted(name)]));
   }
 

@@ -7,7 +7,8 @@ const APIS = ["setTimeout", "setInterval", "setImmediate", "Date"];
 function dateAt(now) {
   return new Proxy(Date, {
     apply: () => new Date(now()).toString(),
-    construct: (target, args, newTarget) => Reflect.construct(target, args.length > 0 ? args : [now()], newTarget),
+    construct: (target, args, newTarget) =>
+      Reflect.construct(target, args.length > 0 ? args : [now()], newTarget),
     get: (target, name) => (name === "now" ? now : target[name]),
   });
 }
@@ -18,14 +19,20 @@ class MockTimers {
   #replaced; // [holder, name, what it held], while enabled
 
   enable(options = {}) {
-    if (this.#replaced) throw nodeError(Error, "ERR_INVALID_STATE", "Invalid state: MockTimers is already enabled!");
+    if (this.#replaced)
+      throw nodeError(Error, "ERR_INVALID_STATE", "Invalid state: MockTimers is already enabled!");
     const { apis = APIS, now = 0 } = Array.isArray(options) ? { apis: options } : options;
     const unknown = apis.find((name) => !APIS.includes(name));
     if (unknown) throw invalidArgValue("options.apis", unknown, `must be among ${APIS.join(", ")}`);
     this.#now = Number(now);
     this.#replaced = [];
     for (const name of apis) {
-      if (name === "Date") this.#replace(globalThis, name, dateAt(() => this.#now));
+      if (name === "Date")
+        this.#replace(
+          globalThis,
+          name,
+          dateAt(() => this.#now),
+        );
       else this.#replaceTimer(name);
     }
   }
@@ -50,11 +57,16 @@ class MockTimers {
       this.#replace(holder, name.replace("set", "clear"), clear);
     }
     if (name !== "setTimeout") return;
-    this.#replace(require("timers/promises"), name, (delay, value) => new Promise((resolve) => set(resolve, delay, value)));
+    this.#replace(
+      require("timers/promises"),
+      name,
+      (delay, value) => new Promise((resolve) => set(resolve, delay, value)),
+    );
   }
 
   #expectEnabled() {
-    if (!this.#replaced) throw nodeError(Error, "ERR_INVALID_STATE", "Invalid state: call mock.timers.enable() first");
+    if (!this.#replaced)
+      throw nodeError(Error, "ERR_INVALID_STATE", "Invalid state: call mock.timers.enable() first");
   }
 
   #earliest() {
@@ -64,7 +76,7 @@ class MockTimers {
   tick(milliseconds = 1) {
     this.#expectEnabled();
     this.#now += milliseconds;
-    for (let timer; (timer = this.#earliest())?.due <= this.#now; ) {
+    for (let timer; (timer = this.#earliest())?.due <= this.#now;) {
       if (timer.period) timer.due += timer.period;
       else this.#pending.delete(timer);
       timer.run();

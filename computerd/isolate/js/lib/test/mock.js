@@ -21,7 +21,9 @@ class MockFunctionContext {
     return new Proxy(original, {
       get: (target, name, receiver) => (name === "mock" ? context : Reflect.get(target, name, receiver)),
       apply: (_, receiver, args) =>
-        context.#record({ arguments: args, target: undefined, this: receiver }, (run) => Reflect.apply(run, receiver, args)),
+        context.#record({ arguments: args, target: undefined, this: receiver }, (run) =>
+          Reflect.apply(run, receiver, args),
+        ),
       construct(target, args, newTarget) {
         const call = { arguments: args, target, this: undefined };
         return context.#record(call, (run) => (call.this = Reflect.construct(run, args, newTarget)));
@@ -104,7 +106,9 @@ class MockTracker {
     const found = descriptorOf(object, name);
     const original = value ?? found?.[slot];
     if (typeof original !== "function") throw invalidArgValue("methodName", original, "must be a method");
-    const putBack = Object.hasOwn(object, name) ? () => Object.defineProperty(object, name, found) : () => delete object[name];
+    const putBack = Object.hasOwn(object, name)
+      ? () => Object.defineProperty(object, name, found)
+      : () => delete object[name];
     const mock = MockFunctionContext.wrap(original, functionsIn(args)[0] ?? original, options, putBack);
     const kept = slot === "value" ? { enumerable: found.enumerable, writable: true } : found;
     Object.defineProperty(object, name, { ...kept, configurable: true, [slot]: mock });
@@ -130,6 +134,11 @@ class MockTracker {
     this.#timers?.reset();
   }
 }
-unsupportedMembers(MockTracker.prototype, "mock", ["module"], "mock a method of the module, or pass the dependency in");
+unsupportedMembers(
+  MockTracker.prototype,
+  "mock",
+  ["module"],
+  "mock a method of the module, or pass the dependency in",
+);
 
 module.exports = { MockTracker };

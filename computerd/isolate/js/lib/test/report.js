@@ -50,7 +50,8 @@ class Report {
     const summary = `${total} test${total === 1 ? "" : "s"}: ${told.map(([name, count]) => `${count} ${name}`).join(", ")}`;
     if (this.#failures.length === 0) return host.log("log", summary);
     const named = this.#failures.slice(0, MAX_NAMED_FAILURES).map((name) => `  ✖ ${name}`);
-    if (this.#failures.length > named.length) named.push(`  and ${this.#failures.length - named.length} more`);
+    if (this.#failures.length > named.length)
+      named.push(`  and ${this.#failures.length - named.length} more`);
     return host.log("error", [`FAILED. ${summary}`, ...named].join("\n"));
   }
 }

@@ -19,7 +19,8 @@ function invoke(body, context) {
   if (body.length < 2) return body.call(context, context);
   return new Promise((resolve, reject) => {
     const result = body.call(context, context, (error) => (error ? reject(error) : resolve()));
-    if (result instanceof Promise) result.then(() => reject(new Error("passed a callback but also returned a Promise")), reject);
+    if (result instanceof Promise)
+      result.then(() => reject(new Error("passed a callback but also returned a Promise")), reject);
   });
 }
 
@@ -48,7 +49,14 @@ class Test {
   }
 
   constructor(parent, kind, { name, options, body }, report = parent.report) {
-    Object.assign(this, { parent, kind, name, report, skip: options.skip, todo: options.todo || parent?.todo });
+    Object.assign(this, {
+      parent,
+      kind,
+      name,
+      report,
+      skip: options.skip,
+      todo: options.todo || parent?.todo,
+    });
     this.depth = parent ? parent.depth + 1 : -1;
     this.#body = body;
     this.#timeout = options.timeout ?? parent?.#timeout;
@@ -74,7 +82,8 @@ class Test {
 
   add(kind, args, overrides) {
     const declared = readArguments(args);
-    if (this.hasEnded) throw new Error(`The test '${declared.name}' was declared after '${this.name}' had ended`);
+    if (this.hasEnded)
+      throw new Error(`The test '${declared.name}' was declared after '${this.name}' had ended`);
     const child = new Test(this, kind, { ...declared, options: { ...declared.options, ...overrides } });
     if (kind === "suite") child.#collect();
     this.assertions++;
@@ -98,7 +107,7 @@ class Test {
   }
 
   async #drain() {
-    for (let awaited; awaited !== this.#queue; ) await (awaited = this.#queue);
+    for (let awaited; awaited !== this.#queue;) await (awaited = this.#queue);
   }
 
   #declare(run) {
@@ -126,7 +135,9 @@ class Test {
   async #attempt(run) {
     const { promise, resolve, reject } = Promise.withResolvers();
     const isTimed = this.#timeout < 2 ** 31;
-    const timer = isTimed && setTimeout(() => reject(new Error(`test timed out after ${this.#timeout}ms`)), this.#timeout);
+    const timer =
+      isTimed &&
+      setTimeout(() => reject(new Error(`test timed out after ${this.#timeout}ms`)), this.#timeout);
     this.#interrupt = reject;
     try {
       Promise.resolve(run()).then(resolve, reject);
@@ -176,7 +187,8 @@ class Test {
   async #runTest() {
     this.#start.resolve();
     await this.#runHooks(this.parent.#inherited("beforeEach"));
-    if (this.#body && !this.hasFailed) await this.#attempt(() => this.#declare(() => invoke(this.#body, this.context)));
+    if (this.#body && !this.hasFailed)
+      await this.#attempt(() => this.#declare(() => invoke(this.#body, this.context)));
     if (this.planned !== undefined && !this.hasFailed && this.planned !== this.assertions) {
       this.errors.push(`plan expected ${this.planned} assertions but received ${this.assertions}`);
     }

@@ -9,7 +9,8 @@ function checkOptions(options) {
   for (const [name, option] of Object.entries(options)) {
     expectType(`options.${name}`, "object", option);
     const { type, short, multiple, default: preset } = option;
-    if (type !== "string" && type !== "boolean") throw invalidArgType(`options.${name}.type`, "'string' or 'boolean'", type);
+    if (type !== "string" && type !== "boolean")
+      throw invalidArgType(`options.${name}.type`, "'string' or 'boolean'", type);
     if (short !== undefined && short.length !== 1) {
       throw invalidArgValue(`options.${name}.short`, short, "must be a single character");
     }
@@ -23,7 +24,14 @@ function* tokensOf(args, options) {
   const longName = (short) => Object.keys(options).find((name) => options[name].short === short) ?? short;
   let index = 0;
   function option(name, rawName, inline) {
-    const token = { kind: "option", name, rawName, index, value: inline, inlineValue: inline === undefined ? undefined : true };
+    const token = {
+      kind: "option",
+      name,
+      rawName,
+      index,
+      value: inline,
+      inlineValue: inline === undefined ? undefined : true,
+    };
     const takesNext = inline === undefined && options[name]?.type === "string" && index + 1 < args.length;
     return takesNext ? { ...token, value: args[++index], inlineValue: false } : token;
   }
@@ -60,12 +68,20 @@ function checkUse({ name, rawName, value, inlineValue }, option) {
     throw failure("INVALID_OPTION_VALUE", `Option '${spelled} <value>' argument missing`);
   }
   if (inlineValue === false && /^-./s.test(value)) {
-    throw failure("INVALID_OPTION_VALUE", `Option '${rawName}' argument is ambiguous. Write '--${name}=${value}' if that is its value`);
+    throw failure(
+      "INVALID_OPTION_VALUE",
+      `Option '${rawName}' argument is ambiguous. Write '--${name}=${value}' if that is its value`,
+    );
   }
 }
 
 function parseArgs(config = {}) {
-  const { args = require("process").argv.slice(2), strict = true, allowPositionals = !strict, allowNegative } = config;
+  const {
+    args = require("process").argv.slice(2),
+    strict = true,
+    allowPositionals = !strict,
+    allowNegative,
+  } = config;
   if (!Array.isArray(args)) throw invalidArgType("args", "Array", args);
   checkOptions(config.options ?? {});
   const options = { __proto__: null, ...config.options };
@@ -75,12 +91,16 @@ function parseArgs(config = {}) {
   for (const token of tokens) {
     if (token.kind === "positional") {
       if (!allowPositionals) {
-        throw failure("UNEXPECTED_POSITIONAL", `Unexpected argument '${token.value}'. This command does not take positional arguments`);
+        throw failure(
+          "UNEXPECTED_POSITIONAL",
+          `Unexpected argument '${token.value}'. This command does not take positional arguments`,
+        );
       }
       result.positionals.push(token.value);
     } else if (token.kind === "option") {
       const isNegated = allowNegative && token.value === undefined && token.name.startsWith("no-");
-      if (isNegated && (!strict || options[token.name.slice(3)]?.type === "boolean")) token.name = token.name.slice(3);
+      if (isNegated && (!strict || options[token.name.slice(3)]?.type === "boolean"))
+        token.name = token.name.slice(3);
       if (strict) checkUse(token, options[token.name]);
       const value = token.value ?? !isNegated;
       if (token.name === "__proto__") continue;
@@ -88,7 +108,8 @@ function parseArgs(config = {}) {
       else values[token.name] = value;
     }
   }
-  for (const [name, option] of Object.entries(options)) if (option.default !== undefined) values[name] ??= option.default;
+  for (const [name, option] of Object.entries(options))
+    if (option.default !== undefined) values[name] ??= option.default;
   return result;
 }
 
