@@ -56,6 +56,7 @@ async def test_bodies_as_streams(js, node):
 async def test_form_data(js, node):
     await agree(js, node, r"""
         return fields(f)
+        class Own extends FormData { entries() { return [...this.keys()] } } const o = new Own(); o.set("k", 1); return o.entries()
         f.set("a", 3); f.set("z", null); f.delete("file"); return [[...f.keys()], f.getAll("a"), f.get("no"), f.has("z")]
         return f.append("a", "text", "name.txt")
         const r = post(f); return (await r.text()).replaceAll(r.headers.get("content-type").split("=")[1], "B")

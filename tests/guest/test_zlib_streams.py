@@ -43,6 +43,9 @@ async def test_against_node(js, node):
         const plain = Buffer.from(Array.from({ length: 2e5 }, (_, i) => i * i).join()), slow = () => new Transform({ transform: (c, _, done) => setImmediate(done, null, c) }), small = (b) => Array.from({ length: b.length / 5e4 + 1 }, (_, i) => b.subarray(i * 5e4, i * 5e4 + 5e4)); return [await through(small(z.gzipSync(plain)), z.createGunzip(), slow()), await through(small(plain), z.createBrotliCompress(quality(2)), slow(), z.createBrotliDecompress(), slow())].map((b) => b.equals(plain))
         return [z.createGzip() instanceof z.Gzip, z.createGzip() instanceof Transform, z.createGzip() instanceof z.Gunzip]
         return z.createGzip({ level: 10 })
+        function Old() { z.Inflate.call(this) } require("util").inherits(Old, z.Inflate); class New extends z.Deflate {} return through([text], new New(), new Old())
+        return z.createGunzip()._processChunk(gz, z.constants.Z_FINISH)
+        const s = z.createGunzip(), out = Buffer.alloc(9); s._handle.writeSync(0, gz, 0, gz.length, out, 2, 5); return out
         return [z.brotliCompressSync(text), z.brotliCompressSync(""), z.brotliCompressSync(text, quality(1))]
         return require("util").promisify(z.brotliDecompress)(z.brotliCompressSync(text))
         return z.brotliDecompressSync(Buffer.from(text))
@@ -78,8 +81,7 @@ def test_inflating_can_stop_at_any_byte(seed):
     assert (output == plain, rest) == (True, b"")
 
 
-@pytest.mark.parametrize("ending", ["kill", "stop"])
-async def test_open_streams_survive_a_failed_cell_and_a_restart(start_daemon, ending):
+async def test_open_streams_survive_a_failed_cell_and_a_restart(start_daemon):
     daemon = start_daemon()
     opening = """
         const z = require("zlib"), plain = Buffer.from(Array.from({ length: 1e5 }, (_, i) => i * i).join());
@@ -102,7 +104,11 @@ async def test_open_streams_survive_a_failed_cell_and_a_restart(start_daemon, en
         repl = client.workspace("w").repl("main")
         assert (await repl.eval(opening)).error is None
         assert (await repl.eval("await finish(); throw new Error('undone')")).error.message == "undone"
-    getattr(daemon, ending)()
+    async with daemon.restart().connect() as client:
+        repl = client.workspace("w").repl("main")
+        assert (await repl.eval("size += (await reader.read()).value.length")).error is None
+    daemon.stop()
+    assert daemon.images()
     async with daemon.start().connect() as client:
         result = await client.workspace("w").repl("main").eval("await finish()")
     plain = ",".join(str(i * i) for i in range(100_000)).encode()

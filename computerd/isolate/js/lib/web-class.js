@@ -28,17 +28,19 @@ function missingArguments(...names) {
 
 /** Give `Class` the methods that follow from `entries()`. */
 function iterateEntries(Class) {
+  // Not `this.entries`, which a subclass may define by `keys`.
+  const { entries } = Class.prototype;
   const methods = {
-    [Symbol.iterator]: Class.prototype.entries,
+    [Symbol.iterator]: entries,
     keys() {
-      return this.entries().map((entry) => entry[0]);
+      return entries.call(this).map((entry) => entry[0]);
     },
     values() {
-      return this.entries().map((entry) => entry[1]);
+      return entries.call(this).map((entry) => entry[1]);
     },
     forEach(callback, thisArg) {
       require("errors").expectType("callback", "function", callback);
-      for (const [name, value] of this.entries()) callback.call(thisArg, value, name, this);
+      for (const [name, value] of entries.call(this)) callback.call(thisArg, value, name, this);
     },
   };
   for (const key of Reflect.ownKeys(methods)) {

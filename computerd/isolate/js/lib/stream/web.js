@@ -6,6 +6,8 @@ const { invalidArgValue } = require("errors");
 const streams = require("npm/web-streams-4");
 const { printAs, printFields } = require("web-class");
 
+require("stream/web-hooks")(streams);
+
 // Code that writes a small input, and only then begins to read, must not wait for ever.
 const QUEUED_BYTES = 1 << 20;
 

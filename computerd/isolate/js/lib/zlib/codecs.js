@@ -26,20 +26,20 @@ function outputLimit(options) {
   return Math.min(option(options, "maxOutputLength", 1, Number.MAX_SAFE_INTEGER, most), most);
 }
 
+function readAll(coder, flush, limit) {
+  const chunks = [];
+  for (let chunk, size = 0; (chunk = coder.read(flush)) !== null; chunks.push(chunk)) {
+    if ((size += chunk.length) <= limit) continue;
+    throw nodeError(RangeError, "ERR_BUFFER_TOO_LARGE", `Cannot create a Buffer larger than ${limit} bytes`);
+  }
+  return concat(chunks);
+}
+
 function allAtOnce(coder, flushes, options) {
   const [limit, flush] = [outputLimit(options), flushOption(flushes, options, "finishFlush", "finish")];
   return (input) => {
     coder.write(input);
-    const chunks = [];
-    for (let chunk, size = 0; (chunk = coder.read(flush)) !== null; chunks.push(chunk)) {
-      if ((size += chunk.length) <= limit) continue;
-      throw nodeError(
-        RangeError,
-        "ERR_BUFFER_TOO_LARGE",
-        `Cannot create a Buffer larger than ${limit} bytes`,
-      );
-    }
-    return concat(chunks);
+    return readAll(coder, flush, limit);
   };
 }
 
@@ -115,4 +115,4 @@ const CODECS = {
   BrotliDecompress: brotli(() => new BrotliDecoder()),
 };
 
-module.exports = { CODECS, option, flushOption };
+module.exports = { CODECS, option, flushOption, readAll };
