@@ -32,7 +32,6 @@ class Compiled(records.Record):
     declares: bool
     imports: list[CompiledImport] = []
     shifts: list[tuple[int, int, int]] = []
-    is_typescript: bool = False
 
 
 def file_name(position: int) -> str:
@@ -44,6 +43,18 @@ def compile_cell(guest: Guest, source: str, position: int, edition: int) -> Comp
     return _EDITIONS[edition](guest, source, position)
 
 
+def script_error(guest: Guest, source: str) -> CellSyntaxError | None:
+    """For a script that the loader could not compile: the more helpful error, if both readings fail."""
+    try:
+        typescript.strip(source)
+    except CellSyntaxError as as_typescript:
+        try:
+            guest.engine.compile(f"\n{source}", file_name(0), quickjs.MODULE)
+        except Thrown as error:
+            return typescript.more_helpful(source, _parser_error(guest, error), as_typescript)
+    return None
+
+
 def _first_edition(guest: Guest, source: str, position: int) -> Compiled:
     return _javascript(guest, source, position, endings.expressions)
 
@@ -52,7 +63,7 @@ def _second_edition(guest: Guest, source: str, position: int) -> Compiled:
     try:
         return _javascript(guest, source, position, endings.expressions_and_branches)
     except CellSyntaxError as error:
-        stripped = typescript.read_instead(source, error, typescript.strip_cell)
+        stripped = typescript.read_instead(source, error)
     script, shifts = apply(source, stripped.edits)
     try:
         compiled = _javascript(guest, script, position, endings.expressions_and_branches)
@@ -61,19 +72,19 @@ def _second_edition(guest: Guest, source: str, position: int) -> Compiled:
     for each in compiled.imports:
         each.column = original_column(shifts, each.line, each.column)
         each.maybe_types = [local for _, local in each.bindings if local not in stripped.value_names]
-    compiled.shifts, compiled.is_typescript = compose(shifts, compiled.shifts), True
+    compiled.shifts = compose(shifts, compiled.shifts)
     return compiled
 
 
 _EDITIONS: dict[int, Callable[[Guest, str, int], Compiled]] = {1: _first_edition, 2: _second_edition}
 
 
-def _javascript(guest: Guest, source: str, position: int, gives_value: endings.GivesValue) -> Compiled:
+def _javascript(guest: Guest, source: str, position: int, ending: endings.Ending) -> Compiled:
     def to_bytecode(script: str, first_line: str = "\n") -> bytes:
         try:
             return guest.engine.compile(first_line + script, file_name(position), FLAGS)
         except Thrown as error:
-            raise CellSyntaxError(*guest.engine.call(guest.js.parserError, error.value)) from None
+            raise _parser_error(guest, error) from None
 
     def check(script: str) -> CellSyntaxError | None:
         try:
@@ -82,7 +93,7 @@ def _javascript(guest: Guest, source: str, position: int, gives_value: endings.G
             return error
         return None
 
-    plan = transform(source, check, gives_value)
+    plan = transform(source, check, ending)
     try:
         bytecode = to_bytecode(plan.script, ANNOUNCE if plan.declares else "\n")
     except CellSyntaxError as error:
@@ -97,6 +108,10 @@ def _javascript(guest: Guest, source: str, position: int, gives_value: endings.G
         for each in plan.imports
     ]
     return Compiled(bytecode, plan.declares, imports, plan.shifts)
+
+
+def _parser_error(guest: Guest, error: Thrown) -> CellSyntaxError:
+    return CellSyntaxError(*guest.engine.call(guest.js.parserError, error.value))
 
 
 def _moved_back(error: CellSyntaxError, shifts: Sequence[Shift]) -> CellSyntaxError:

@@ -7,7 +7,7 @@ from typing import NoReturn
 import msgspec
 
 from computerd.isolate import failures, fingerprint, image, libm, runtimes, typescript
-from computerd.isolate.compiler import compile_cell, file_name
+from computerd.isolate.compiler import compile_cell, file_name, script_error
 from computerd.isolate.diagnose import upgrades
 from computerd.isolate.driver import Driver, Stalled
 from computerd.isolate.engine import Thrown, collect_python_garbage, undefined
@@ -112,13 +112,13 @@ class Runner:
             elif job.position:
                 edition = runtimes.differences(self.guest.version).transform
                 compiled = compile_cell(self.guest, job.source, job.position, edition)
+                self._warn_of_misreading(job)
                 started = time.process_time()
                 report.value = self._driver.run_cell(compiled, job.position)
                 report.replay_seconds = time.process_time() - started
                 report.compiled = records.encode(compiled)
-                if not compiled.is_typescript:
-                    self._warn_of_misreading(job)
             else:
+                self._warn_of_misreading(job)
                 argument = values.unpack(job.input) if job.input else undefined
                 report.value = self._driver.run_script(job.source, argument)
         except CellSyntaxError as error:
@@ -127,6 +127,8 @@ class Runner:
         except (Thrown, Stalled) as error:
             if isinstance(error, Thrown):
                 report.error = failures.thrown(self.guest, error, job.position, source_of)
+                if report.error.kind == "syntax" and (better := script_error(self.guest, job.source)):
+                    report.error = failures.syntax_error(self.guest, better, job.position, source_of)
             else:
                 report.error = failures.STALLED
             self._driver.report_rejections()

@@ -32,7 +32,7 @@ DECLARATIONS = [
 # The end of the cell, and of the function that must give the same value.
 ENDINGS = [
     ("; [a]", "; return [a]"),
-    ("if (a) a", "if (a) a"),
+    ("if (a) a", "if (a) return a"),
     ("const z = 1\nin_b", "const z = 1\nreturn in_b"),
 ]
 
@@ -97,3 +97,33 @@ async def test_cells_agree_with_node(repl, js, node, terminators):
 
 def as_json(value):
     return json.loads(json.dumps(value), parse_constant=lambda _: None)
+
+
+BRANCHES = [
+    *["if (E) S", "if (E) S else S", "{ S S }", "{ let N = 1; S }", "N: { S }", "try { S } finally { S }"],
+    *["try { S throw 1; } catch { S }", "try { S } catch {}", "try { S throw 1; } catch {}"],
+    *["switch (E) { case 1: S break; case 0: S default: S }", "switch (E) {}"],
+]
+
+
+async def test_the_value_of_a_branch_is_that_of_eval(js, node):
+    rng, numbers = random.Random(3), iter(range(2, 1 << 20))
+
+    def expand(template, depth):
+        def part(symbol):
+            if symbol == "S":
+                leaves = [f"AWAIT {next(numbers)};"] * 3 + ["var v = 1;", ";"]
+                return (
+                    expand(rng.choice(BRANCHES), depth - 1)
+                    if rng.random() < depth / 3
+                    else rng.choice(leaves)
+                )
+            return {"E": rng.choice("01"), "N": f"n{next(numbers)}"}.get(symbol, symbol)
+
+        return "".join(map(part, template))
+
+    cells = [f"void 0; {expand(rng.choice(BRANCHES), 2)}" for _ in range(150)]
+    plain = json.dumps([cell.replace("AWAIT", "") for cell in cells])
+    expected = node(f"console.log(JSON.stringify({plain}.map((cell) => (0, eval)(cell))))")
+    for cell, value in zip(cells, expected, strict=True):
+        assert await js(cell.replace("AWAIT", rng.choice(["", "await"]))) == value, cell

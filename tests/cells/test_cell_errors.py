@@ -106,18 +106,6 @@ async def test_the_callee_is_named(repl, js, code, message):
 
 
 HINTS = {
-    "TypeScript": [
-        "let total: number = 0",
-        "const f = (a: string, b?: number) => a",
-        "async function f(): Promise<void> {}",
-        "export interface Row { id: number }",
-        "type Id = string",
-        "import type { Row } from './row'",
-        "const rows = [] as Row[]",
-        "const seen = new Set<string>()",
-        "class A {\n  private n = 1\n}",
-        "rows.find(Boolean)!.id",
-    ],
     "Markdown": ["```js\nconst a = 1\n```", "```\n`a`\n```", "const a = 1\n```"],
     "JSX": ["const view = <p>hello</p>"],
     "Python": [
@@ -149,7 +137,7 @@ async def test_hints(repl, hint):
 async def test_a_fault_in_an_imported_file_shows_that_file(ws, repl):
     await ws.fs.write_file("/workspace/typed.js", b"// one\nexport const f = (n: number) => n")
     error = (await repl.eval("import { f } from './typed.js'")).error
-    assert "TypeScript" in error.message
+    assert "TypeScript: end the file's name in .ts" in error.message
     assert error.stack.startswith("/workspace/typed.js:2\nexport const f")
 
 
@@ -229,8 +217,6 @@ async def test_a_failure_without_a_usable_stack_still_has_its_line(repl, code):
         ("1n + 1", "Cannot mix BigInt"),
         ("(function f() { f() })()", "calls itself"),
         ("/(a)/.test('a'); RegExp.$1", "RegExp.$1 is not supported"),
-        ("require('fs').createReadStream('a')", "use readFile"),
-        ("import readline from 'node:readline'", "readFileSync"),
     ],
 )
 async def test_a_terse_message_gets_advice(repl, code, advice):

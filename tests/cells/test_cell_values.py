@@ -1,4 +1,4 @@
-"""The value of a cell: its `return` or its trailing expression."""
+"""The value of a cell: its `return`, its trailing expression, or that of the branch that ran."""
 
 import pytest
 
@@ -18,15 +18,23 @@ import pytest
         ("9; let tail", None),
         ("9; function tail() {}", None),
         ("9\nclass Tail {}", None),
-        ("if (true) 9", None),
-        ("if (false) 8; else 9", None),
+        ("if (true) 9", 9),
+        ("if (false) 8; else 9", 9),
         ("for (const n of [9]) n", None),
         ("for (let i = 0; i < 1; i++) 9;", None),
         ("do 9; while (false)", None),
-        ("try { 9 } finally {}", None),
-        ("switch (1) { case 1: 9 }", None),
-        ("label: 9", None),
-        ("9; { 8 }", None),
+        ("try { 9 } finally {}", 9),
+        ("switch (1) { case 1: 9 }", 9),
+        ("label: 9", 9),
+        ("9; { 8 }", 8),
+        ("try { await Promise.reject(8) } catch (e) { e + 1 } finally { 7 }", 9),
+        ("if (true) { const n = await 8; Promise.resolve(n + 1) }", 9),
+        ("8; if (false) 7", None),
+        ("if (false) return 8; else 9", 9),
+        ("try { if (false) return 8; 9 } finally { 7 }", 9),
+        ("if (false) return 8; for (const n of [9]) n", None),
+        ("label: for (const n of [9]) n", None),
+        ("const u = 8, v = 9; { u, v }", None),
         ("9; import 'node:path'", None),
         ("\ufeff#!/usr/bin/env node\n7", 7),
         ("#! nothing else", None),
@@ -34,7 +42,7 @@ import pytest
         ("let n = 1\rn + 1", 2),
     ],
 )
-async def test_only_a_trailing_expression_is_a_value(js, code, value):
+async def test_a_trailing_expression_or_branch_is_a_value(js, code, value):
     assert await js(code) == value
 
 
@@ -46,8 +54,8 @@ async def test_only_a_trailing_expression_is_a_value(js, code, value):
         ("// why\n{ w: 1, 'x y': [2] } /* done */ ; // really", {"w": 1, "x y": [2]}),
         ("{ NaN: await 1, ...{ v: '}' } }", {"NaN": 1, "v": "}"}),
         ("{ return: 1, import: 2 }", {"return": 1, "import": 2}),
-        ("{ const w = 1; w }", None),
-        ("{ String(1) }", None),
+        ("{ const w = 1; w }", 1),
+        ("{ String(1) }", "1"),
         ("{ if (true) { return 5 } }", 5),
         ("{ w: 1 }\n{ x: 2 }", None),
     ],
@@ -101,7 +109,7 @@ async def test_return_ends_the_cell_as_it_ends_a_function(js, code, value):
         ("const in_stock = 1, in1 = 2, in$ = 3, instanceof1 = 4\nin_stock\nin1\nin$\ninstanceof1", 4),
         ("let a\n[a] = [5]", [5]),
         ("let a = 1, b\n[a, b] = [b, 5]", [None, 5]),
-        ("let a = [3], b; if (a) b = 0, a\n[0]", None),
+        ("let a = [3], b; if (a) b = 0, a\n[0]", 3),
         ("let n = 1; if (n) n++\n[n]", [2]),
         ("import path from 'node:path'\n[path.sep]", ["/"]),
         ("const a = 1 /*\n*/ a + 1", 2),

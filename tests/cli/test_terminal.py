@@ -133,6 +133,7 @@ def test_a_restart_shows_progress_and_runs_no_cell_twice(start_daemon, cli_for, 
 
 
 FINISHED = [
+    *["type A = Map<string, B<C>>", "rows[0]!", "const a = [1] as const", "type F = () => void"],
     "",
     "f(1)",
     "i++",

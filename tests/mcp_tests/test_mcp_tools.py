@@ -48,7 +48,7 @@ async def test_a_failed_cell_is_an_error_with_its_output_stack_and_hints(connect
     async with connect() as model:
         text = await model.eval("console.log('before');\nconst o = {}; o.sum()", fails=True)
         assert text.startswith("before\n") and "o.sum is not a function" in text and "at cell-1:2" in text
-        assert "TypeScript" in await model.eval("const n: number = 1", fails=True)
+        assert "Python" in await model.eval("def f(x):\n  pass", fails=True)
         assert "timeout_ms" in await model.eval("for (;;);", timeout_ms=20, fails=True)
         text = await model.eval("throw new Error('x'.repeat(5000))", fails=True)
         assert len(text) < ROOM + 200 and "at cell-1:1" in text

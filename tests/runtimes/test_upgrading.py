@@ -6,6 +6,7 @@ import lzma
 import shutil
 import sqlite3
 import subprocess
+import zipfile
 
 import mcp
 import pytest
@@ -24,12 +25,15 @@ ADDITIONS = {
     "core/globals.js": """globalThis.Fresh = class {}; Array.prototype.fresh = () => 1;
                           host.builtinModules.fresh = "tty";""",
     "lib/os.js": "module.exports.EOL = 'changed'; module.exports.fresh = () => 1;",
-    "lib/zlib.js": "module.exports.brotliCompressSync = () => 1;",
+    "lib/zlib.js": "module.exports.freshSync = () => 1;",
 }
 
 
 def release(folder, additions):
     shutil.copytree(ROOT / "computerd", folder / "computerd")
+    with zipfile.ZipFile(folder / f"computerd/isolate/runtimes/{OLD}.zip", "w") as archive:
+        for name, text in runtimes.all_sources()[OLD].items():  # it may not be frozen yet
+            archive.writestr(name, text)
     for name, text in additions.items():
         with (folder / "computerd/isolate/js" / name).open("a") as file:
             file.write(text)
@@ -111,9 +115,9 @@ async def test_an_error_says_when_an_upgrade_would_help(daemon, later_release):
         'import "node:fresh"',
         'import { fresh } from "node:os"',
         'import os from "os"; os.fresh()',
-        'require("zlib").brotliCompressSync("")',
+        'require("zlib").freshSync("")',
     ]
-    unhelped = ["new Stale()", "const rows = {}; rows.map()", 'import "node:vm"', 'throw new Error("Fresh")']
+    unhelped = ["new Stale()", "const rows = {}; rows.map()", 'import "node:no"', 'throw new Error("Fresh")']
     async with (await run_and_move(daemon, later_release, ["let n = 1"])).connect() as client:
         repl = client.workspace("w").repl()
         for code in helped + unhelped:
@@ -195,3 +199,31 @@ async def test_sessions_from_before_runtimes_keep_the_first_and_their_bytecode(d
         assert {each.runtime for each in await ws.sessions() if each.cells} == {1}
         error = (await repl.eval("new Uint8Array(2e9)")).error
         assert error.code == "max_heap_bytes" and "keeps runtime 1" in error.message
+
+
+async def test_the_first_runtime_reads_cells_as_it_did_and_an_upgrade_leaves_them_so(daemon):
+    fixture = ROOT / "tests" / "fixtures" / "format-2-wide.db.xz"
+    daemon.file_of("w").write_bytes(lzma.decompress(fixture.read_bytes()))
+    async with daemon.connect() as client:
+        ws = client.workspace("w")
+        repl = ws.repl("generated-000")
+        await repl.rewind(1)
+        await ws.fs.write_file("/workspace/typed.ts", b"export const n: number = 1")
+        await ws.fs.write_file("/workspace/maker.cjs", b"new Function('')")
+        for code, gain in {
+            "let total: number = 0": "runs TypeScript",
+            "export interface Row { id: number }": "runs TypeScript",
+            "const seen = new Set<string>([])": "runs TypeScript",
+            "import './typed.ts'": "runs TypeScript",
+            "require('./maker.cjs')": "function constructors",
+        }.items():
+            assert gain in (await repl.eval(code)).error.message, code
+        assert "upgrade" not in (await repl.eval("new Function('')")).error.message
+        ending = await repl.eval("let ran = 0; if (true) ++ran")
+        assert (ending.error, ending.value) == (None, None)
+        await repl.upgrade()
+        assert (await repl.eval("if (true) ran as number")).value == 1
+    daemon.kill()
+    shutil.rmtree(daemon.state_dir / "images", ignore_errors=True)
+    async with daemon.start().connect() as client:
+        assert (await client.workspace("w").repl("generated-000").eval("ran")).value == 1

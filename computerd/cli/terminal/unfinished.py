@@ -17,6 +17,8 @@ _WANTING_MORE = re.compile(
     r"[-=+*/%&|^<>!~?:,.]|\.\.\.|await|case|catch|class|const|delete|do|else|extends|finally|function|import"
     r"|in|instanceof|let|new|try|typeof|var|void"
 )
+# As in `rows[0]!`, `Map<K, V>`, `as const` and `: void`.
+_ENDS_TYPESCRIPT = re.compile(r"(?:[\w$)\]]!|[\w$]<.*[^\s=]>|\bas const|(?::|=>|\|) *void)\Z")
 
 
 def open_levels(source: str) -> int | None:
@@ -32,6 +34,8 @@ def open_levels(source: str) -> int | None:
         keyword = "" if previous == "." else token  # `map.delete` is only a name
         operand_next = wants_more or previous in ("", ";", "return", "yield", "throw", "of", *_CLOSING)
         wants_more = bool(_WANTING_MORE.fullmatch(keyword))
+        if wants_more and _ENDS_TYPESCRIPT.search(source, max(0, at - 80), at):
+            wants_more = False
         if token == "/" and operand_next and (regex := _REGEX.match(source, found.start())):
             at, wants_more = regex.end(), False
         elif token == "`" or (token == "}" and nesting and nesting[-1][0] == "${"):

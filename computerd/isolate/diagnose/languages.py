@@ -7,7 +7,7 @@ from computerd.isolate import typescript
 
 from .type_arguments import misread_call
 
-NO_TYPESCRIPT = "This looks like TypeScript: cells are plain JavaScript, so remove the type syntax."
+_NO_TYPESCRIPT = "This looks like TypeScript: cells are plain JavaScript, so remove the type syntax."
 _TYPED_FILES = (".ts", ".mts", ".cts")
 
 
@@ -20,7 +20,7 @@ class Language:
 
 
 _PLAIN = Language(
-    str, NO_TYPESCRIPT, "This looks like JSX or HTML: cells are plain JavaScript, so put markup in a string."
+    str, _NO_TYPESCRIPT, "This looks like JSX or HTML: cells are plain JavaScript, so put markup in a string."
 )
 _NO_JSX = "This looks like JSX or HTML, which cannot be run: put markup in a string."
 _TYPED = Language(typescript.blanked, None, _NO_JSX, misread_call)

@@ -11,7 +11,7 @@ from computerd.isolate.transform.edits import apply
 def strip(text: str, path: str) -> dict[str, Any]:
     """{text, shifts}, as js/lib/loader/sources.js takes them. Imports that are only used as types go.
 
-    The message of its SyntaxError ends in " (path:line:column)". Columns count UTF-8 bytes, as the engine's do.
+    The message of its SyntaxError ends in " (path:line:column)". Columns count UTF-8 bytes.
     """
     try:
         stripped, shifts = apply(text, typescript.strip(text).edits)

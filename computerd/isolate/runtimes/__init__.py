@@ -31,10 +31,8 @@ DIFFERENCES = {
             "^The cell ran out of memory": (
                 "frees the old instances of edited modules, and describes a large value in little memory"
             ),
-            r"^.*This looks like TypeScript|^.*\.[cm]?ts\b.*(?:TypeScript|extension)": "runs TypeScript",
-            r"^\w*Function is not available.*\n/": (
-                "lets imported files use the function constructors"
-            ),
+            r"^.*This looks like TypeScript|^Unknown file extension \"\.[cm]?ts\"": "runs TypeScript",
+            r"^\w*Function is not available.*\n/": ("lets imported files use the function constructors"),
             r"^File size .* is greater than": "reads a file of any size, in parts or as a stream",
         },
     ),

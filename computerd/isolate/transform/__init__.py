@@ -10,7 +10,7 @@ from collections.abc import Callable
 from tree_sitter import Node
 
 from .edits import Edit, apply, original_column
-from .endings import GivesValue
+from .endings import Ending
 from .module_syntax import ModuleSyntax, find_module_syntax
 from .outline import outline as outline_of
 from .plan import CellSyntaxError, Check, Import, Plan, Shift
@@ -41,7 +41,7 @@ _UNDEFINED = "\n;void 0"
 _PARSED_UNCHECKED = 1024
 
 
-def transform(source: str, check: Check, gives_value: GivesValue) -> Plan:
+def transform(source: str, check: Check, ending: Ending) -> Plan:
     """Raises CellSyntaxError for an error that rewriting would hide. Others are left in the script."""
     if not _MAY_HOLD_STATEMENT.search(source):
         return Plan(source, [], [], False)
@@ -56,19 +56,15 @@ def transform(source: str, check: Check, gives_value: GivesValue) -> Plan:
     if stand_ins := [*modules.to_check, *return_stand_ins, *_unawait_using(outline)]:
         _require_valid(source, stand_ins, check)
 
-    def has_value(last: Node, offset: int = 0) -> bool:
-        return gives_value(last, source[offset + last.start_byte : offset + last.end_byte], check)
-
-    edits = modules.to_run
+    edits, last, offset = modules.to_run, None, 0
     if not return_stand_ins:
-        needs_undefined = _needs_undefined(
-            outline, has_value, lambda: bool(stand_ins) or check(source) is None
-        )
+        last, offset = _last_statement(outline, lambda: bool(stand_ins) or check(source) is None)
     elif statements := parse_statements(outline):
-        edits = [*edits, *rewrite_returns(outline, statements)]
-        needs_undefined = not has_value(statements[-1])
-    else:
-        needs_undefined = False
+        edits, last = [*edits, *rewrite_returns(outline, statements)], statements[-1]
+    at = offset + last.start_byte if last else 0
+    for_value = ending(last, source[at : offset + last.end_byte], check) if last else []
+    needs_undefined = for_value is None
+    edits = [*edits, *(Edit(at + start, at + end, text) for start, end, text in for_value or ())]
     script, shifts = apply(source, edits) if edits else (source, [])
     declares = _MAY_DECLARE.search(source) is not None
     return Plan(script + _UNDEFINED if needs_undefined else script, modules.imports, shifts, declares)
@@ -91,20 +87,18 @@ def _as_object(source: str, outline: bytes, check: Check) -> Plan | None:
     return None
 
 
-def _needs_undefined(
-    outline: bytes, has_value: Callable[[Node, int], bool], is_valid: Callable[[], bool]
-) -> bool:
-    """Whether the cell is complete, and ends in a statement that may leave a stray completion value."""
+def _last_statement(outline: bytes, is_valid: Callable[[], bool]) -> tuple[Node | None, int]:
+    """And where its positions count from. None if the cell is incomplete, or surely leaves no stray value."""
     if _ONE_DECLARATION.fullmatch(outline):
-        return False
+        return None, 0
     fresh_start = _FRESH_START.match(outline)
     tail = outline[fresh_start.end() :] if fresh_start else outline
     if tail.count(b"{") != tail.count(b"}"):
         tail = outline
     if not _STATEMENT_SIGN.search(tail) or (len(tail) > _PARSED_UNCHECKED and not is_valid()):
-        return False
+        return None, 0
     statements = parse_statements(tail)
-    return bool(statements and not has_value(statements[-1], len(outline) - len(tail)))
+    return statements[-1] if statements else None, len(outline) - len(tail)
 
 
 def _unawait_using(outline: bytes) -> list[Edit]:

@@ -52,13 +52,14 @@ class _Bracket:
     needed: bool = False  # to be left visible
 
 
-def outline(source: str) -> bytes:
+def outline(source: str, wanted: re.Pattern[bytes] = _RETURN) -> bytes:
+    """The blocks that stay visible are those that hold the `wanted` word."""
     text = _to_ascii(source)
-    scan = _Scan(text, trust_guesses=True)
+    scan = _Scan(text, wanted, trust_guesses=True)
     # After `}` or `++` only a parser can tell a regex from a division. A wrong guess matters if it hides a
     # bracket or a quote, and then the scan gets stuck.
     if not scan.run() and scan.guessed:
-        other = _Scan(text, trust_guesses=False)
+        other = _Scan(text, wanted, trust_guesses=False)
         if other.run():
             scan = other
     return _LOOKALIKE.sub(_disguise, scan.blanked())
@@ -83,8 +84,9 @@ def _disguise(match: re.Match[bytes]) -> bytes:
 class _Scan:
     """One pass over the brackets, quotes and slashes. Each step returns where to go on, or None if stuck."""
 
-    def __init__(self, text: bytes, *, trust_guesses: bool) -> None:
+    def __init__(self, text: bytes, wanted: re.Pattern[bytes], *, trust_guesses: bool) -> None:
         self.text = bytearray(text)
+        self.wanted = wanted
         self.trust_guesses = trust_guesses
         self.guessed = False
         self.open: list[_Bracket] = []
@@ -95,7 +97,7 @@ class _Scan:
         text, position = self.text, 0
         while token := _TOKEN.search(text, position):
             start = token.start()
-            if self.open and not self.open[-1].opaque and _RETURN.search(text, position, start):
+            if self.open and not self.open[-1].opaque and self.wanted.search(text, position, start):
                 self.open[-1].needed = True
             after = self._step(bytes(token[0]), start)
             if after is None:

@@ -57,10 +57,10 @@ def strip_cell(source: str) -> Stripped:
     return strip(source, keep_unused_imports=True)
 
 
-def read_instead(source: str, as_javascript: CellSyntaxError, read: Callable[[str], Stripped]) -> Stripped:
-    """For source that is no JavaScript. If it is no TypeScript either, it raises the more helpful error."""
+def read_instead(source: str, as_javascript: CellSyntaxError) -> Stripped:
+    """For a cell that is no JavaScript. If it is no TypeScript either, it raises the more helpful error."""
     try:
-        stripped = read(source)
+        stripped = strip_cell(source)
     except CellSyntaxError as error:
         raise more_helpful(source, as_javascript, error) from None
     if all(text == ";" + source[start:end] for start, end, text in stripped.edits):

@@ -1,7 +1,7 @@
 """Runs Sucrase, and the files of `js/` around it, in an engine of its own.
 
-A session's heap will not do: a cell may have patched its prototypes, and a replay from bytecode strips nothing.
-This heap is only a cache. It is made on first use, and no image holds it.
+A session's heap will not do: a cell may have patched its prototypes, and a replay from bytecode strips
+nothing. This heap is only a cache. It is made on first use, and no image holds it.
 """
 
 import json

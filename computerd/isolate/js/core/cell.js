@@ -134,7 +134,7 @@ module.exports = {
   },
 
   resolveModule: (referrer, specifier) => require("loader").resolve(referrer, specifier),
-  moduleSource: (key) => require("loader").source(key),
+  moduleSource: (key, attributes) => require("loader").source(key, attributes),
   fillMeta: (key, meta) => require("loader").fillMeta(key, meta),
   parserError: stacks.parserError,
   parsedFile: stacks.parsedFile,

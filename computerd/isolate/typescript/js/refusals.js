@@ -29,11 +29,20 @@ function refuseLoneSignature(tokens, first, next) {
   }
 }
 
+// It would read `import { a b }` as `import { type b }`.
+function refuseStrayName(tokens, first) {
+  const brace = tokens.enclosing[first];
+  const keyword = tokens.all[brace - (tokens.spelling(brace - 1) === "," ? 3 : 1)]?.type;
+  const isList = tokens.isCode(brace, tt.braceL) && (keyword === tt._import || keyword === tt._export);
+  if (isList && tokens.spelling(first) !== "type") tokens.fail(first, "Expected a comma", false);
+}
+
 function refuseMisreadings(tokens) {
   for (const at of tokens.ofType(tt.at)) tokens.fail(at, DECORATORS);
   for (const [first, next] of tokens.typeRuns()) {
     refuseAnnotatedValue(tokens, first);
     refuseLoneSignature(tokens, first, next);
+    refuseStrayName(tokens, first);
   }
 }
 

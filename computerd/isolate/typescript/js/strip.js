@@ -3,7 +3,8 @@ const sucrase = require("sucrase");
 const { findMergeable, rewriteEnums } = require("enums");
 const { maskNamespaces, rewriteNamespaces } = require("namespaces");
 const { parse } = require("parsing");
-const { declareParameterProperties, keepStatementsApart } = require("repairs");
+const { declareParameterProperties } = require("parameters");
+const { keepStatementsApart } = require("separators");
 const { DECORATORS, refuseMisreadings } = require("refusals");
 const { Tokens } = require("tokens");
 

@@ -52,8 +52,8 @@ class Tokens {
     this.all[i].after = (this.all[i].after ?? "") + text;
   }
 
-  fail(i, message) {
-    throw Object.assign(new SyntaxError(message), { pos: this.all[i].start, followsTypes: true });
+  fail(i, message, followsTypes = true) {
+    throw Object.assign(new SyntaxError(message), { pos: this.all[i].start, followsTypes });
   }
 }
 

@@ -1,5 +1,5 @@
-// Where only erasing the types would change what the code means.
-const { isDeclaration, TokenType: tt } = require("sucrase");
+// In code without semicolons, the lines around what is erased could join. A semicolon takes its place.
+const { TokenType: tt } = require("sucrase");
 
 const words = (text) => new Set(text.split(" "));
 const STARTS_A_DECLARATION = words("interface type declare export function async abstract namespace module");
@@ -9,7 +9,6 @@ const MEMBER_PREFIXES = words("get set static");
 const ENDS_A_FIELD = words("= ; , ) } { =>");
 const MODIFIERS = new Set([tt._public, tt._protected, tt._private, tt._readonly, tt._override]);
 
-// In code without semicolons, the lines around an erased stretch could otherwise join.
 function keepStatementsApart(tokens) {
   const { all } = tokens;
   for (const [first, next] of tokens.typeRuns()) {
@@ -50,14 +49,4 @@ function holdsDeclaration(tokens, first, next) {
   return false;
 }
 
-// Sucrase assigns them. TypeScript also makes them the first fields, which decides the order of an object's keys.
-function declareParameterProperties(tokens) {
-  const { all, enclosing } = tokens;
-  all.forEach((token, i) => {
-    if (MODIFIERS.has(token.type) && !token.isType && isDeclaration(all[i + 1])) {
-      if (all[enclosing[i]]?.type === tt.parenL) tokens.append(enclosing[enclosing[i]], `${tokens.spelling(i + 1)};`);
-    }
-  });
-}
-
-module.exports = { declareParameterProperties, keepStatementsApart };
+module.exports = { MODIFIERS, keepStatementsApart };
