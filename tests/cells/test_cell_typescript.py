@@ -36,6 +36,7 @@ VALUES = {
        namespace U { export function g() { return 3 } const hidden = 1 }
        [Object.keys(U), U.f(2), U.V.W.E.A, U.g()]""": [["a", "f", "V", "g"], True, 0, 3],
     "function f() { return 1 }\nnamespace f { export const a = 2 }\nf() + f.a": 3,
+    "namespace M { export type A = 1 }\ntype B = 1\nnamespace M { export const a = 1 }\nM": {"a": 1},
     "namespace T { export type A = 1 }; typeof T": "undefined",
     "const text: string = `\nnamespace N {\n}`; text": "\nnamespace N {\n}",
     "import path = require('node:path'); path.sep": "/",
@@ -76,7 +77,7 @@ SYNTAX_ERRORS = {
     "enum E { A, B }; const a: number = 1; const a ▶= 2": "redefinition",
     "const f = async <T>(x: T) => {\n  foo ▶bar }": 'expected ";"',
     "function f(a: number) {▶": "Unexpected end of input",
-    "const a = { b: 1 ▶c }": "expecting '}'",
+    "const a = { b: 1 ▶c }": "Unexpected identifier 'c'",
     "const view = ▶<p>hello</p>": "JSX",
     # Sucrase alone would drop these, or pass them on.
     "f(size▶: 1)": "Unexpected token ':'",

@@ -45,7 +45,9 @@ def differences(version: int) -> Differences:
 
 
 def working_sources() -> Sources:
-    return {path.relative_to(JS).as_posix(): path.read_text("utf-8") for path in sorted(JS.rglob("*.js"))}
+    """In an archive's order, so that freezing them leaves their digest as it is."""
+    names = sorted(path.relative_to(JS).as_posix() for path in JS.rglob("*.js"))
+    return {name: (JS / name).read_text("utf-8") for name in names}
 
 
 def bundles() -> Sources:

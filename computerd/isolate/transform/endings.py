@@ -9,7 +9,7 @@ from .edits import Edit
 from .outline import outline
 from .plan import Check
 
-# Given the last statement and its text: None if it has no value, or else the edits of that text that it needs.
+# Given the last statement and its text: None if it has no value, or else the edits that the text needs.
 Ending = Callable[[Node, str, Check], list[Edit] | None]
 
 # No loop: its value would be whatever its last turn left, such as the whole Map that it fills.

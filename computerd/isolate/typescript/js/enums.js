@@ -9,13 +9,12 @@ const adder = (name) =>
   `let $last=-1;const $member=(k,v=$last+1)=>($last=${name}[k]=v,typeof v!="string"&&(${name}[v]=k),v);`;
 
 // Returns a test of whether a token's declaration adds to an earlier one of its block.
-function findMergeable(tokens, headings) {
+function findMergeable(tokens, namespaces) {
   const first = new Map();
   const key = (i, name) => `${tokens.enclosing[i]} ${name}`;
-  tokens.all.forEach(({ type, isType, start }, i) => {
-    if (isType) return;
-    const declares = type === tt._enum || (type === tt._class && !tokens.all[i].isExpression) || type === tt._function;
-    const name = declares ? tokens.spelling(i + 1) : headings.get(start)?.names[0];
+  tokens.all.forEach(({ type, isType, isExpression }, i) => {
+    const declares = type === tt._enum || (type === tt._class && !isExpression) || type === tt._function;
+    const name = declares && !isType ? tokens.spelling(i + 1) : namespaces.get(i)?.names[0];
     if (name !== undefined && !first.has(key(i, name))) first.set(key(i, name), i);
   });
   return (i, name) => first.get(key(i, name)) < i;

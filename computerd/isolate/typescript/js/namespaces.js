@@ -54,33 +54,36 @@ function rewriteExports(tokens, open) {
     }
     const assignments = exportedNames(tokens, i).map((name) => `;$namespace.${name}=${name};`);
     all[i].replacement = ";";
-    tokens.append(all[i].rhsEndIndex - 1, assignments.join(""));
+    const last = all[i].rhsEndIndex - 1; // it may be the next heading, which was taken for a semicolon
+    tokens.append(all[last].type === tt.semi ? last - 1 : last, assignments.join(""));
   }
 }
 
-function rewriteNamespaces(tokens, headings, isMerged) {
-  if (headings.size === 0) return;
-  const { all } = tokens;
-  const bodies = new Set();
-  all.forEach((token, i) => {
+// The headings of those that hold values, by token. The others are erased.
+function findNamespaces(tokens, headings) {
+  const namespaces = new Map();
+  for (let i = 0; headings.size > 0 && i < tokens.all.length; i++) {
+    const token = tokens.all[i];
     const heading = headings.get(token.start);
-    if (heading === undefined || token.type !== tt.semi) return;
+    if (heading === undefined || token.type !== tt.semi) continue;
     token.end = token.start + heading.length;
-    const [open, close] = [i + 1, tokens.closers[i + 1]];
-    if (!holdsValues(tokens, open, headings)) {
-      for (let j = i; j <= close; j++) all[j].replacement = j === i ? ";" : "";
-      return;
-    }
-    const { names, isExported } = heading;
-    const isMember = isExported && bodies.has(tokens.enclosing[i]);
+    if (holdsValues(tokens, i + 1, headings)) namespaces.set(i, heading);
+    else for (let j = i; j <= tokens.closers[i + 1]; j++) tokens.all[j].replacement = j === i ? ";" : "";
+  }
+  return namespaces;
+}
+
+function rewriteNamespaces(tokens, namespaces, isMerged) {
+  const { all } = tokens;
+  for (const [i, { names, isExported }] of namespaces) {
+    const isMember = isExported && namespaces.has(tokens.enclosing[i] - 1);
     const [keyword, object] = isMember ? ["", `$namespace.${names[0]}??={}`] : [isExported ? "export " : "", "{}"];
     const declaration = isMerged(i, names[0]) ? ";" : `;${keyword}const ${names[0]}=${object};`;
     const parts = names.slice(1).map((name, n) => `const ${name}=${names[n]}.${name}??={};`);
-    token.replacement = `${declaration}{${parts.join("")}(function($namespace)`;
-    all[close].replacement = `})(${names.at(-1)})}`;
-    bodies.add(open);
-    rewriteExports(tokens, open);
-  });
+    all[i].replacement = `${declaration}{${parts.join("")}(function($namespace)`;
+    all[tokens.closers[i + 1]].replacement = `})(${names.at(-1)})}`;
+    rewriteExports(tokens, i + 1);
+  }
 }
 
-module.exports = { maskNamespaces, rewriteNamespaces };
+module.exports = { findNamespaces, maskNamespaces, rewriteNamespaces };

@@ -1,7 +1,7 @@
 // From TypeScript to a list of edits that make it JavaScript. Sucrase reads it, and says what each token becomes.
 const sucrase = require("sucrase");
 const { findMergeable, rewriteEnums } = require("enums");
-const { maskNamespaces, rewriteNamespaces } = require("namespaces");
+const { findNamespaces, maskNamespaces, rewriteNamespaces } = require("namespaces");
 const { parse } = require("parsing");
 const { declareParameterProperties } = require("parameters");
 const { keepStatementsApart } = require("separators");
@@ -53,10 +53,11 @@ function strip(source, keepUnusedImports) {
   const file = parse(text);
   const tokens = new Tokens(text, file.tokens);
   refuseMisreadings(tokens);
-  const isMerged = findMergeable(tokens, headings);
   keepStatementsApart(tokens);
+  const namespaces = findNamespaces(tokens, headings);
+  const isMerged = findMergeable(tokens, namespaces);
   declareParameterProperties(tokens);
-  rewriteNamespaces(tokens, headings, isMerged);
+  rewriteNamespaces(tokens, namespaces, isMerged);
   rewriteEnums(tokens, isMerged);
   const { outputs, valueNames } = outputOfEach(tokens, file.scopes, keepUnusedImports);
   return { edits: editsOf(tokens, outputs), valueNames: keepUnusedImports ? [...valueNames] : [] };
