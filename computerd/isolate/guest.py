@@ -109,7 +109,7 @@ class Guest:
         """Replace the heap with a new one of that runtime. Only the zygote does, before it runs anything."""
         engine, self.version = self.engine, version
         engine.start()
-        self.realm.address = 0
+        self.realm.adopt(0)
         functions = {name: engine.function(each) for name, each in self._entry_points.items()}
         entries = engine.call(self._library("core/boot"), functions | {"lexicalScope": engine.lexical_scope})
         names = engine.call(engine.evaluate("Object.keys", ""), entries)
@@ -129,7 +129,7 @@ class Guest:
         self.region.adopt(state.layout)
         fill_region()
         self.engine.resume(state.roots)
-        self.realm.address = state.module_realm
+        self.realm.adopt(state.module_realm)
         self.js = SimpleNamespace(**{name: self.engine.handle_at(at) for name, at in state.entries.items()})
         self.version, self._entries, self.timers = state.version, state.entries, state.timers
         self.cancelled_timers, self.settings = state.cancelled_timers, state.settings

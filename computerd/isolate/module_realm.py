@@ -23,7 +23,12 @@ _c: Any = ffi.dlopen(ENGINE_FILE)
 class ModuleRealm:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self.address = 0  # of the context, once the heap has one
+        self.adopt(0)
+
+    def adopt(self, address: int) -> None:
+        """The heap has been replaced. `address` is that of its context for modules, if it has one yet."""
+        self.address = address
+        self.index: dict[str, Any] = {}  # some of the modules, by name, to save a walk of the engine's list
 
     @property
     def context(self) -> Any:
@@ -62,19 +67,25 @@ class ModuleRealm:
 
     def named(self, keys: list[str]) -> list[tuple[str, Any]]:
         """The engine's modules of these names. One that failed to compile is not among them."""
+        found = {key: self.index[key] for key in keys if key in self.index}
         context = self.context
-        head = ffi.addressof(context.scopes, "modules")
-        atoms = {_c.JS_NewAtom(context, key.encode(errors="surrogatepass")): key for key in keys}
-        found: list[tuple[str, Any]] = []
+        atoms = {
+            _c.JS_NewAtom(context, key.encode(errors="surrogatepass")): key
+            for key in keys
+            if key not in found
+        }
+        head, wanted = ffi.addressof(context.scopes, "modules"), len(found) + len(atoms)
         link = head.previous
-        while link != head and len(found) < len(atoms):
+        while len(found) < wanted and link != head:
             module = ffi.cast("JSModuleDef *", ffi.cast("char *", link) - _LINK_OFFSET)
-            if module.name in atoms:
-                found.append((atoms[module.name], module))
+            if key := atoms.get(module.name):
+                found[key] = module
+                if module.status:  # until it is linked, a failure may free it
+                    self.index[key] = module
             link = link.previous
         for atom in atoms:
             _c.JS_FreeAtom(context, atom)
-        return found[::-1]
+        return [(key, found[key]) for key in keys if key in found]
 
     def load_modules_with(self, loader: Callable[[], tuple[Handle, Handle, Handle]]) -> None:
         """In heaps that start from now on. `loader` gives the functions to resolve, read and fill in meta."""
@@ -104,7 +115,7 @@ class ModuleRealm:
                 if source is None:  # it is loaded, but a cell asks, or the attributes differ
                     return self.named([key])[0][1]
                 module = engine.evaluate_in(context, source, key, MODULE | COMPILE_ONLY)
-                definition = ffi.cast("void *", module.identity)
+                definition = self.index[key] = ffi.cast("JSModuleDef *", module.identity)
                 engine.call(fill_meta, key, engine.keep(_c.JS_GetImportMeta(context, definition)))
             except Thrown as error:
                 engine.throw(error)

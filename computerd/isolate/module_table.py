@@ -97,6 +97,7 @@ class ModuleTable:
         """Running code finds its `import.meta` in the list, so those that keep theirs stay on it."""
         for key, module in self._named(keys):
             self._empty(module)
+            self._realm.index.pop(key, None)
             if key not in keeping_meta:
                 self._clear(module, "meta")
                 _c.JS_FreeAtom(self._engine.context, module.name)
