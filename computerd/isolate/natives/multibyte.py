@@ -40,10 +40,11 @@ def _decode(encoding: str, data: bytes, *, fatal: bool = False, last: bool = Fal
 
 def _same_mode(data: bytes) -> bytes:
     """A few bytes that leave a decoder of ISO-2022-JP as `data` does."""
-    probed = _decode("iso-2022-jp", data + _PROBE)[0]
+    probed = _decode("iso-2022-jp", data + _PROBE, last=True)[0]
     escape = _ESCAPES.get(probed[-2:], _TWO_BYTE_ESCAPE)
     # An escape straight after another is an error, so it matters whether text has followed the last.
-    return escape + _PROBE if _decode("iso-2022-jp", data + escape + _PROBE)[0] == probed else escape
+    escaped = _decode("iso-2022-jp", data + escape + _PROBE, last=True)[0]
+    return escape + _PROBE if len(escaped) == len(probed) else escape
 
 
 def decodeChunk(encoding: str, carried: bytes, data: bytes, fatal: bool, last: bool) -> tuple[str, bytes]:
