@@ -28,7 +28,7 @@ def decode(body: bytes, codings: list[str], max_bytes: int) -> bytes:
     for name in reversed(codings):
         try:
             body = body and _DECODERS[name](body, max_bytes)
-        except (zlib_ng.error, brotli.error, EOFError) as error:
+        except (zlib_ng.error, brotli.error, EOFError) as error:  # type: ignore[misc]  # zlib_ng's stub
             raise _bad(f"its {name} encoding cannot be undone: {error}") from None
         if len(body) > max_bytes:
             raise too_large(max_bytes)

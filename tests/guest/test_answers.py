@@ -60,6 +60,8 @@ async def test_the_zone_is_part_of_the_session(start_daemon):
         assert (await repl.eval(LOCAL)).value == IN_UTC
         await repl.eval(f"process.env.TZ = 'Asia/Tokyo'; const kept = {LOCAL}")
         assert (await repl.eval(f"process.env.TZ = 'America/Lima'; throw {LOCAL}")).error
+        await repl.eval("let drawn; new (class { toJSON() { return (drawn = Math.random()) } })()")
+        drawn = (await repl.eval("drawn")).value
         fork = await repl.fork("other")
         assert (await fork.eval(LOCAL)).value == IN_TOKYO
         assert (await fork.eval(f"process.env.TZ = 'America/Lima'; {LOCAL}")).value == IN_LIMA
@@ -68,7 +70,8 @@ async def test_the_zone_is_part_of_the_session(start_daemon):
         daemon.start()
         async with daemon.connect() as client:
             ws = client.workspace("w")
-            assert (await ws.repl("main").eval(f"[kept, {LOCAL}]")).value == [IN_TOKYO, IN_TOKYO]
+            result = await ws.repl("main").eval(f"[kept, {LOCAL}, drawn + 0]")
+            assert result.value == [IN_TOKYO, IN_TOKYO, drawn]
             assert (await ws.repl("other").eval(LOCAL)).value == IN_LIMA
 
 

@@ -28,6 +28,13 @@ function refineCubeRoot(x, roughRoot) {
 // scaled by the longest, and what each addition loses is carried into the next.
 function hypot(sides) {
   const { length } = sides;
+  if (length === 2) {
+    // The usual case, without the loops.
+    const a = (sides[0] = abs(sides[0]));
+    const b = (sides[1] = abs(sides[1]));
+    const ratio = a > b ? b / a : a / b;
+    if (ratio === ratio) return sqrt(1 + ratio * ratio) * (a > b ? a : b);
+  }
   let longest = 0;
   let hasNaN = false;
   for (let i = 0; i < length; i++) {
