@@ -46,6 +46,7 @@ VALUES = {
     "const a = 1\ntype A = 1\n[a]": [1],
     "const a = 1\nimport type A from 'a'\n[a]": [1],
     "class G { get: number\n f() { return 1 } }; new G().f()": 1,
+    "function f() { return <number>\n5 }; f()": 5,
     # Valid JavaScript keeps its meaning.
     "const a = 1, b = 2, type = 3; [a < b > (0), type]": [True, 3],
 }
@@ -70,6 +71,18 @@ async def test_a_cell_in_javascript_can_name_a_type_in_an_import(ws, repl, js):
     await ws.fs.write_file("/workspace/rows.ts", b"export interface Row {}\nexport const n: number = 1")
     assert await js("import { Row, n } from './rows.ts'; n") == 1
     assert "export named 'Rwo'" in (await repl.eval("import { Rwo } from './rows.ts'")).error.message
+
+
+async def test_a_file_passes_on_types(ws, repl, js):
+    for name, text in {
+        "a": "export type A = 1; export type B = 2; export type C = 3; export const n = 1",
+        "b": "import { A, type B, n } from './a'; import type { C } from './a'\n"
+        "export type { A }; export { B as D, n, C }",
+        "c": "export { A } from './a'",
+    }.items():
+        await ws.fs.write_file(f"/workspace/{name}.ts", text.encode())
+    assert await js("({ ...await import('./b.ts') })") == {"n": 1}
+    assert "`export type`" in (await repl.eval("import './c.ts'")).error.message
 
 
 SYNTAX_ERRORS = {

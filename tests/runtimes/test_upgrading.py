@@ -115,7 +115,7 @@ async def test_an_error_says_when_an_upgrade_would_help(daemon, later_release):
         'import "node:fresh"',
         'import { fresh } from "node:os"',
         'import os from "os"; os.fresh()',
-        'require("zlib").freshSync("")',
+        'const zlib = require("zlib"); zlib.freshSync("")',
     ]
     unhelped = ["new Stale()", "const rows = {}; rows.map()", 'import "node:no"', 'throw new Error("Fresh")']
     async with (await run_and_move(daemon, later_release, ["let n = 1"])).connect() as client:

@@ -81,6 +81,8 @@ _BY_EXCEPTION_MESSAGE = {
     "BigInt are forbidden in JSON.stringify": "Convert it with String() or Number(), in a replacer.",
 }
 _IMPORTABLE = frozenset({"assert", "fs", "os", "path", "util", "zlib"})
+_NOT_EXPORTED_BY_TYPESCRIPT = re.compile(r"(?=.*\.[cm]?ts')(?:Could not find export|The requested module) ")
+_ONLY_A_TYPE = "If that is a type, write `import type` or `export type`."
 _NOT_DEFINED = re.compile(r"'?([^\s']+)'? is not defined")
 
 
@@ -88,6 +90,8 @@ def syntax_hint(message: str, source: str, before: str, after: str, language: La
     """`before` and `after` are the failing line, split where the engine stopped."""
     if _FENCE.match(source):
         return _MARKDOWN
+    if _NOT_EXPORTED_BY_TYPESCRIPT.match(message):
+        return _ONLY_A_TYPE
     line = f"{before[-_CONTEXT_CHARACTERS:]}\0{after[:_CONTEXT_CHARACTERS]}"
     hints = (_worded(hint, language) for sign, hint in _BY_LINE if sign.search(line))
     return _BY_SYNTAX_MESSAGE.get(message) or next(filter(None, hints), None)
@@ -100,6 +104,8 @@ def _worded(hint: str | None, language: Language) -> str | None:
 def exception_hint(name: str, message: str, source: str, after: str, language: Language) -> str | None:
     if _FENCE.match(source):  # valid JavaScript, as it happens: an empty template used as a tag
         return _MARKDOWN
+    if name == "SyntaxError" and _NOT_EXPORTED_BY_TYPESCRIPT.match(message):
+        return _ONLY_A_TYPE
     if name == "ReferenceError" and message.endswith(" is not initialized"):
         return "It is used before its declaration, which also hides an earlier cell's value."
     if name in ("TypeError", "RangeError") and message in _BY_EXCEPTION_MESSAGE:

@@ -11,7 +11,7 @@ from computerd.isolate.transform.plan import CellSyntaxError
 from computerd.isolate.typescript.stripper import Stripper
 
 BUNDLE = "npm/sucrase-3.js"
-MAX_CHARACTERS = 2 << 20  # its tokens take up to 200 times that, outside the heap's limit
+MAX_CHARACTERS = 1 << 20  # its tokens take up to 500 bytes for each, outside the heap's limit
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 _CLOSING_TAG = re.compile(r"</[\w.-]*>|/>")
 _stripper: Stripper

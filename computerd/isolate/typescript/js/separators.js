@@ -22,6 +22,8 @@ function keepStatementsApart(tokens) {
       holdsDeclaration(tokens, first, next)
     ) {
       all[first].replacement = ";";
+    } else if (endsLine && start === "<" && tokens.isCode(first - 1, tt._return)) {
+      all[first].replacement = "0,"; // or the line break after a cast would end the statement
     }
   }
   all.forEach((token, i) => {

@@ -1,6 +1,7 @@
 // From TypeScript to a list of edits that make it JavaScript. Sucrase reads it, and says what each token becomes.
 const sucrase = require("sucrase");
 const { findMergeable, rewriteEnums } = require("enums");
+const { eraseTypeExports } = require("exports");
 const { findNamespaces, maskNamespaces, rewriteNamespaces } = require("namespaces");
 const { parse } = require("parsing");
 const { declareParameterProperties } = require("parameters");
@@ -57,6 +58,7 @@ function strip(source, keepUnusedImports) {
   const namespaces = findNamespaces(tokens, headings);
   const isMerged = findMergeable(tokens, namespaces);
   declareParameterProperties(tokens);
+  eraseTypeExports(tokens);
   rewriteNamespaces(tokens, namespaces, isMerged);
   rewriteEnums(tokens, isMerged);
   const { outputs, valueNames } = outputOfEach(tokens, file.scopes, keepUnusedImports);
