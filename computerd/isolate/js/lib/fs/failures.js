@@ -37,9 +37,8 @@ function explain(error, [name]) {
   const { code, message } = error;
   const advice = ADVICE[`${name} ${code}`];
   if (advice) {
-    error.message = `${message}. ${advice}`;
-    error.stack = error.stack.replace(message, () => error.message);
-    return error;
+    const advised = `${message}. ${advice}`;
+    return Object.assign(error, { stack: error.stack.replace(message, () => advised), message: advised });
   }
   if (code in ERRNO) {
     const [, syscall = name, quoted] = /^\w+: [^,]+, (\w+)(?: '(.*)')?$/s.exec(message) ?? [];

@@ -9,6 +9,7 @@ const MAX_GATHERED_BYTES = 256 * 1024;
 
 const gathered = new Map(); // by the file's id: { file, start, pieces, size }
 let gatheredBytes = 0;
+let endOfTurnFlushes = false;
 let run = 0;
 let callsInRun = 0; // what `host.callsMade` gives while the run is unbroken
 
@@ -31,6 +32,7 @@ function flush() {
 
 function flushAtEndOfTurn() {
   run = 0;
+  endOfTurnFlushes = false;
   flush();
 }
 
@@ -42,7 +44,8 @@ function gather(file, start, bytes) {
     callsInRun = host.callsMade() + 1;
     return false;
   }
-  if (run === RUN_LENGTH + 1) queueMicrotask(flushAtEndOfTurn);
+  if (!endOfTurnFlushes) queueMicrotask(flushAtEndOfTurn);
+  endOfTurnFlushes = true;
   const [id] = file.identity;
   const last = gathered.get(id);
   const follows = last?.file === file && (start === null || last.start + last.size === start);

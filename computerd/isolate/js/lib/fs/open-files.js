@@ -3,6 +3,8 @@
 const { toInteger } = require("fs/arguments");
 const { O_WRONLY, O_RDWR } = require("fs/constants");
 
+const MAX_SPARED = 100; // so that descriptors which were never closed do not slow every removal
+
 // Descriptor -> { path, identity, flags, position, isRemoved }. No number is given twice.
 const table = new Map();
 let lastDescriptor = 2;
@@ -51,7 +53,7 @@ function* close(fd) {
 
 // Makes a call that may remove files. The daemon keeps those that are open, and says which they are.
 function* sparingOpenFiles(request) {
-  const files = [...table.values()];
+  const files = [...table.values()].slice(-MAX_SPARED);
   if (files.length === 0) return void (yield request);
   for (const index of yield [...request, files.map((file) => file.identity)]) {
     files[index].isRemoved = true;

@@ -1,0 +1,113 @@
+"""Descriptors and streams where Node has no counterpart: restarts, other writers, limits and the log."""
+
+import contextlib
+import random
+import sqlite3
+
+import pytest
+
+from computerd.store import log
+
+SETUP = "const fs = require('fs'), readline = require('readline');"
+CODE = "const code = (action) => { try { action(); } catch (error) { return error.code; } };"
+SUM = """let total = 0;
+    for await (const line of readline.createInterface(fs.createReadStream('big'))) total += parseInt(line);"""
+
+
+def rows(count):
+    """Line n starts with n. No two chunks are alike."""
+    rng = random.Random(1)
+    return "".join(f"{n},{rng.randbytes(200).hex()}\n" for n in range(count))
+
+
+async def value(repl, code):
+    result = await repl.eval(code)
+    assert result.error is None, result.error
+    return result.value
+
+
+def ask(daemon, query):
+    with contextlib.closing(sqlite3.connect(daemon.file_of("w"))) as db:
+        return db.execute(query).fetchone()[0]
+
+
+@pytest.mark.parametrize("ending", ["kill", "stop"])
+async def test_what_is_open_survives_a_restart(start_daemon, ending):
+    daemon = start_daemon()
+    async with daemon.connect() as client:
+        await client.workspace("w").fs.write_file("big", rows(2000))
+        await value(
+            client.workspace("w").repl("main"),
+            f"""{SETUP} {CODE}
+            const handle = await fs.promises.open('handle', 'w'), out = fs.createWriteStream('out');
+            const lines = readline.createInterface(fs.createReadStream('big'))[Symbol.asyncIterator]();
+            const unread = readline.createInterface(fs.createReadStream('big'));
+            const removed = fs.openSync('removed', 'w');
+            fs.unlinkSync('removed');
+            await lines.next(); await handle.write('a'); out.write('a');""",
+        )
+    getattr(daemon, ending)()
+    daemon.start()
+    async with daemon.connect() as client:
+        repl = client.workspace("w").repl("main")
+        await value(repl, "handle.write('b'); void out.end('b')")
+        assert await value(
+            repl,
+            """[fs.readFileSync('handle', 'utf8'), fs.readFileSync('out', 'utf8'),
+                (await Array.fromAsync(lines, (line) => parseInt(line))), (await Array.fromAsync(unread)).length,
+                code(() => fs.writeSync(removed, 'x'))]""",
+        ) == ["ab", "ab", list(range(1, 2000)), 2000, "ESTALE"]
+
+
+async def test_a_large_read_is_logged_by_reference_and_replays_without_its_file(start_daemon):
+    daemon = start_daemon("[limits]\nmax_response_bytes = 100_000\nmax_request_bytes = 100_000")
+    text = rows(25_000)
+    assert len(text) > log.PAGE_BYTES
+    async with daemon.connect() as client:
+        repl = client.workspace("w").repl("main")
+        await client.workspace("w").fs.write_file("source", text)
+        await value(repl, f"{SETUP} void fs.createReadStream('source').pipe(fs.createWriteStream('big'))")
+        assert (await repl.eval(f"{SUM} throw 1")).error
+        await value(repl, f"{SUM} fs.writeFileSync('big', ''); fs.rmSync('source')")
+    assert ask(daemon, "SELECT max(log_bytes) FROM cells") < len(text) / 100
+    assert ask(daemon, "SELECT count(*) FROM chunks") == -(-len(text) // 65536)
+    daemon.restart()
+    async with daemon.connect() as client:
+        repl = client.workspace("w").repl("main")
+        assert await value(repl, "total") == sum(range(25_000))
+        await repl.delete()
+    assert ask(daemon, "SELECT count(*) FROM chunks") == 0
+
+
+async def test_a_descriptor_never_reaches_another_file(js, ws):
+    await js(f"{SETUP} {CODE} const fd = fs.openSync('f', 'w+'); fs.writeSync(fd, 'mine')")
+    await ws.fs.remove("f")
+    await ws.fs.write_file("f", "theirs")  # it gets the same row
+    assert await js("""[code(() => fs.readSync(fd, Buffer.alloc(4), 0, 4, 0)), code(() => fs.writeSync(fd, 'x')),
+        code(() => fs.closeSync(fd)) ?? null, fs.readFileSync('f', 'utf8')]""") == [
+        *("ESTALE", "ESTALE", None, "theirs")
+    ]
+
+
+async def test_gathered_writes_outlast_a_cell_that_throws(repl, ws):
+    result = await repl.eval(f"""{SETUP} const fd = fs.openSync('f', 'w');
+        for (let i = 0; i < 5000; i++) fs.writeSync(fd, i === 32 ? 'x'.repeat(1e5) : 'y'); throw 1""")
+    assert len(result.calls) < 40
+    assert await ws.fs.read_file("f") == b"y" * 32 + b"x" * 100_000 + b"y" * 4967
+
+
+async def test_leaving_a_loop_stops_the_reading(js, ws):
+    await ws.fs.write_file("big", rows(5000))
+    await js(f"""{SETUP} const input = fs.createReadStream('big');
+        for await (const line of readline.createInterface(input)) break;""")
+    assert await js("input.bytesRead") <= 4 * 65536
+
+
+async def test_a_limit_names_a_way_that_works(start_daemon):
+    async with start_daemon("[limits]\nmax_payload_bytes = 5000").connect() as client:
+        repl = client.workspace("w").repl("main")
+        await value(repl, f"{SETUP} const text = '0123456789'.repeat(2000)")
+        assert "createWriteStream" in (await repl.eval("fs.writeFileSync('f', text)")).error.message
+        await value(repl, "void fs.createWriteStream('f').end(text)")
+        assert "createReadStream" in (await repl.eval("fs.readFileSync('f')")).error.message
+        assert await value(repl, "(await fs.createReadStream('f', 'utf8').toArray()).join('') === text")
