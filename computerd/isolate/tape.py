@@ -15,7 +15,7 @@ from computerd.protocol.records import Called, Cancelled, Dropped, Effect, Fired
 Run = records.Clock | records.Random
 RUN_KINDS = records.Clock, records.Performance, records.Random  # as numbered in nondeterminism.js
 CLOCK = 0
-# A call that never leaves the isolate, and is no effect: it is answered before all else, once no microtask is left.
+# A call that never leaves the isolate, and is no effect. It is answered once no microtask is left.
 TURN, TURN_SEQ = "turn", -1
 Wanted = TypeVar("Wanted", bound=Effect)
 

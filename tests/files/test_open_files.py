@@ -54,8 +54,8 @@ async def test_what_is_open_survives_a_restart(start_daemon, ending):
         assert await value(
             repl,
             """[fs.readFileSync('handle', 'utf8'), fs.readFileSync('out', 'utf8'),
-                (await Array.fromAsync(lines, (line) => parseInt(line))), (await Array.fromAsync(unread)).length,
-                code(() => fs.writeSync(removed, 'x'))]""",
+                (await Array.fromAsync(lines, (line) => parseInt(line))),
+                (await Array.fromAsync(unread)).length, code(() => fs.writeSync(removed, 'x'))]""",
         ) == ["ab", "ab", list(range(1, 2000)), 2000, "ESTALE"]
 
 
@@ -83,10 +83,10 @@ async def test_a_descriptor_never_reaches_another_file(js, ws):
     await js(f"{SETUP} {CODE} const fd = fs.openSync('f', 'w+'); fs.writeSync(fd, 'mine')")
     await ws.fs.remove("f")
     await ws.fs.write_file("f", "theirs")  # it gets the same row
-    assert await js("""[code(() => fs.readSync(fd, Buffer.alloc(4), 0, 4, 0)), code(() => fs.writeSync(fd, 'x')),
-        code(() => fs.closeSync(fd)) ?? null, fs.readFileSync('f', 'utf8')]""") == [
-        *("ESTALE", "ESTALE", None, "theirs")
-    ]
+    assert await js("""
+        [code(() => fs.readSync(fd, Buffer.alloc(4), 0, 4, 0)), code(() => fs.writeSync(fd, 'x')),
+         code(() => fs.closeSync(fd)) ?? null, fs.readFileSync('f', 'utf8')]
+    """) == ["ESTALE", "ESTALE", None, "theirs"]
 
 
 async def test_gathered_writes_outlast_a_cell_that_throws(repl, ws):

@@ -41,7 +41,8 @@ const fs = {
   close: (fd, callback = (error) => error && host.reportUncaught(error)) => onDescriptors.close(fd, callback),
   createReadStream: (path, options) => new ReadStream(path, options),
   createWriteStream: (path, options) => new WriteStream(path, options),
-  openAsBlob: async (path, options) => new (require("buffer/blob").Blob)([await promises.readFile(path)], options),
+  openAsBlob: async (path, options) =>
+    new (require("buffer/blob").Blob)([await promises.readFile(path)], options),
   exists,
   existsSync,
   ...{ Dir: require("fs/directory").Dir, Dirent, Stats, ReadStream, WriteStream },

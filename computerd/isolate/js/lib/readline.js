@@ -10,7 +10,8 @@ function send(stream, codes, callback) {
   return true;
 }
 
-const step = (count, forwards, backwards) => (count ? `\x1b[${Math.abs(count)}${count > 0 ? forwards : backwards}` : "");
+const step = (count, forwards, backwards) =>
+  count ? `\x1b[${Math.abs(count)}${count > 0 ? forwards : backwards}` : "";
 
 module.exports = {
   Interface,

@@ -98,7 +98,8 @@ function toBytes(data, encoding) {
   );
 }
 
-const toLength = (length) => Math.max(0, toInteger(length, "len", Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER));
+const toLength = (length) =>
+  Math.max(0, toInteger(length, "len", Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER));
 
 // The `mode` of access and copyFile: three bits.
 const toModeBits = (value) =>

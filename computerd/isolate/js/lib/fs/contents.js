@@ -67,7 +67,11 @@ function* writePieces(file, pieces, flags, mode, options) {
 function* write(form, path, data, given, defaultFlag) {
   const options = toOptions(given);
   const bytes = form === "promise" && isIterable(data) ? null : toBytes(data, options.encoding);
-  const [flags, file, mode] = [toFlags(options.flag || defaultFlag), toFile(path), toMode(options.mode ?? 0o666)];
+  const [flags, file, mode] = [
+    toFlags(options.flag || defaultFlag),
+    toFile(path),
+    toMode(options.mode ?? 0o666),
+  ];
   yield* checkSignal(form, options);
   if (bytes === null) yield* writePieces(file, data, flags, mode, options);
   else if (typeof file === "number") yield* require("fs/transfer").writeAll(form, file, bytes, null);

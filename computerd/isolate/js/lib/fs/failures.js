@@ -18,7 +18,8 @@ function withFields(error, fields) {
 }
 
 const TO_READ =
-  'Read it in pieces: `for await (const line of readline.createInterface({ input: fs.createReadStream(path) }))`, ' +
+  "Read it in pieces: " +
+  "`for await (const line of readline.createInterface({ input: fs.createReadStream(path) }))`, " +
   "or `fs.openSync` and `fs.readSync` for a range of bytes";
 const TO_WRITE = "Write it with `fs.createWriteStream`, or give `writeFile` a descriptor from `fs.openSync`";
 const TO_BATCH = "Move more in each call, or use `fs.createReadStream` or `fs.createWriteStream`";

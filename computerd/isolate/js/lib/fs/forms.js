@@ -81,7 +81,7 @@ function deliver(callback, ...results) {
 // An outcome with no prototype is several results by name, which a callback gets one by one.
 function resultsOf(outcome) {
   if (outcome === undefined) return [];
-  return typeof outcome === "object" && Object.getPrototypeOf(outcome) === null ? Object.values(outcome) : [outcome];
+  return Object.getPrototypeOf(outcome) === null ? Object.values(outcome) : [outcome];
 }
 
 // `start(args)` begins an operation, with the form's name as its `this`.

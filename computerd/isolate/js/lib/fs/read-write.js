@@ -10,7 +10,8 @@ const DEFAULT_READ_BYTES = 16384;
 const { isView } = ArrayBuffer;
 
 // The synchronous forms give only the count.
-const outcome = (form, name, count, rest) => (form === "sync" ? count : { __proto__: null, [name]: count, ...rest });
+const outcome = (form, name, count, rest) =>
+  form === "sync" ? count : { __proto__: null, [name]: count, ...rest };
 
 function toReadPosition(position) {
   if (position === undefined || position === null) return null;
@@ -41,7 +42,9 @@ module.exports = {
     const hasOnlyOptions = this !== "sync" && rest.length === 0 && !isView(first);
     if (hasOnlyOptions) errors.expectType("options", "object", first ?? {});
     const { offset, length, position } = hasOnlyOptions ? (first ?? {}) : toRange(rest);
-    const buffer = hasOnlyOptions ? (first?.buffer ?? require("buffer").Buffer.alloc(DEFAULT_READ_BYTES)) : first;
+    const buffer = hasOnlyOptions
+      ? (first?.buffer ?? require("buffer").Buffer.alloc(DEFAULT_READ_BYTES))
+      : first;
     if (!isView(buffer)) throw errors.invalidArgType("buffer", ["Buffer", "TypedArray", "DataView"], buffer);
     if (buffer.byteLength === 0 && length > 0) {
       throw errors.invalidArgValue("buffer", buffer, "is empty and cannot be written");
@@ -64,7 +67,11 @@ module.exports = {
     toDescriptor(fd);
     const isText = typeof buffer === "string";
     if (!isText && !isView(buffer)) {
-      throw errors.invalidArgType("buffer", "of type string or an instance of Buffer, TypedArray, or DataView", buffer);
+      throw errors.invalidArgType(
+        "buffer",
+        "of type string or an instance of Buffer, TypedArray, or DataView",
+        buffer,
+      );
     }
     const { offset, length, position } = isText ? { position: rest[0] } : toRange(rest);
     const bytes = isText ? toBytes(buffer, rest[1]) : partOf(buffer, offset, length);

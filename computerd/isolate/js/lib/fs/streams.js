@@ -8,14 +8,15 @@ const { Readable, Writable, finished } = require("stream");
 const { nextTick, runTicks } = require("stream/ticks");
 
 const READ_BYTES = 64 * 1024;
-// Each call costs far more than a system call, so a stream that has moved this much starts to move more at a time.
+// A call costs far more than a system call, so a stream that has moved this much moves more at a time.
 const LONG_BYTES = 4 << 20;
 const LONG_READ_BYTES = 1 << 20;
 const LONG_WRITE_BYTES = 256 * 1024;
 const NOT_ASCII = /[^\0-\x7f]/;
 const FILE = Symbol("file"); // { fs, handle, flush, mayGrow, readAhead, isBusy, afterBusy }
 
-const toOffset = (value, name) => (value === undefined ? value : toInteger(value, name, 0, Number.MAX_SAFE_INTEGER));
+const toOffset = (value, name) =>
+  value === undefined ? value : toInteger(value, name, 0, Number.MAX_SAFE_INTEGER);
 
 function attach(stream, path, options, flags) {
   const file = { fs: options.fs ?? require("fs"), flush: options.flush };
@@ -147,7 +148,8 @@ const WRITING = {
   write(chunk, encoding, callback) {
     const state = this._writableState;
     const isUtf8 = typeof encoding !== "string" && state.defaultEncoding === "utf8";
-    state.decodeStrings = !(isUtf8 && typeof chunk === "string" && this._write === WRITING._write) || NOT_ASCII.test(chunk);
+    state.decodeStrings =
+      !(isUtf8 && typeof chunk === "string" && this._write === WRITING._write) || NOT_ASCII.test(chunk);
     try {
       return Writable.prototype.write.call(this, chunk, encoding, callback);
     } finally {
@@ -157,12 +159,15 @@ const WRITING = {
 
   _write(chunk, encoding, callback) {
     const bytes = toBuffer(chunk, encoding);
-    if (this[FILE].mayGrow && this.bytesWritten >= LONG_BYTES) this._writableState.highWaterMark = LONG_WRITE_BYTES;
+    if (this[FILE].mayGrow && this.bytesWritten >= LONG_BYTES)
+      this._writableState.highWaterMark = LONG_WRITE_BYTES;
     transfer(this, "write", [bytes, 0, bytes.length, this.pos], (error, count) => {
       if (error) return callback(error);
       if (this.pos !== undefined) this.pos += count;
       this.bytesWritten += count;
-      return count < bytes.length ? WRITING._write.call(this, bytes.subarray(count), encoding, callback) : callback();
+      return count < bytes.length
+        ? WRITING._write.call(this, bytes.subarray(count), encoding, callback)
+        : callback();
     });
   },
 
@@ -198,7 +203,8 @@ module.exports = {
   initializeReader(stream, path, given) {
     const options = attach(stream, path, toOptions(given), "r");
     stream.end = options.end === Infinity ? Infinity : (toOffset(options.end, "end") ?? Infinity);
-    if (stream.start > stream.end) throw errors.outOfRange("start", `<= "end" (here: ${stream.end})`, stream.start);
+    if (stream.start > stream.end)
+      throw errors.outOfRange("start", `<= "end" (here: ${stream.end})`, stream.start);
     stream.bytesRead = 0;
     stream[FILE].mayGrow = stream.fd === null; // another may use a descriptor that was given
     Readable.call(stream, { ...options, highWaterMark: options.highWaterMark ?? READ_BYTES });

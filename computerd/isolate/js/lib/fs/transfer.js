@@ -24,7 +24,8 @@ function remember(file, start, bytes) {
 function* bytesAt(form, file, position, length) {
   if (form === "sync" && recent?.file === file && recent.calls === host.callsMade()) {
     const { start, bytes } = recent;
-    if (position >= start && position < start + bytes.length) return window(bytes, position - start, bytes.length);
+    if (position >= start && position < start + bytes.length)
+      return window(bytes, position - start, bytes.length);
   }
   const most = bytesPerCall();
   const unit = most < CHUNK_BYTES ? 1 : CHUNK_BYTES;

@@ -9,7 +9,8 @@ const STATE = Symbol("state");
 const CARRIAGE_RETURN = 13;
 const { indexOf } = Uint8Array.prototype;
 
-const useAfterClose = (advice = "") => nodeError(Error, "ERR_USE_AFTER_CLOSE", `readline was closed${advice}`);
+const useAfterClose = (advice = "") =>
+  nodeError(Error, "ERR_USE_AFTER_CLOSE", `readline was closed${advice}`);
 
 // The input flows only once something wants its lines. In Node it flows at once, but here the cell that made
 // the Interface would then read to the end, and leave the next cell nothing.
@@ -27,7 +28,12 @@ function Interface(first, output) {
   const { input, signal } = options;
   if (typeof input?.on !== "function") throw invalidArgType("input", "Readable", input);
   EventEmitter.call(this);
-  const state = { decoder: new StringDecoder(), unfinished: "", endedInReturn: false, prompt: options.prompt ?? "> " };
+  const state = {
+    decoder: new StringDecoder(),
+    unfinished: "",
+    endedInReturn: false,
+    prompt: options.prompt ?? "> ",
+  };
   Object.defineProperty(this, STATE, { value: state });
   Object.assign(this, { input, output: options.output, terminal: false, line: "", cursor: 0, history: [] });
 
@@ -58,7 +64,8 @@ function receive(self, chunk) {
   state.endedInReturn = text.endsWith("\r");
   if (continuesBreak) text = text.slice(1);
   // Searching the bytes is much quicker.
-  const hasReturn = chunk instanceof Uint8Array ? indexOf.call(chunk, CARRIAGE_RETURN) >= 0 : text.includes("\r");
+  const hasReturn =
+    chunk instanceof Uint8Array ? indexOf.call(chunk, CARRIAGE_RETURN) >= 0 : text.includes("\r");
   if (hasReturn) text = text.replaceAll("\r\n", "\n").replaceAll("\r", "\n");
   const lines = text.split("\n");
   lines[0] = state.unfinished + lines[0];
@@ -99,14 +106,20 @@ function pose(self, query, signal, callback, onAbort) {
       endQuestion(state);
       onAbort();
     };
-    state.question = { callback, prompt: state.prompt, watching: signal && EventEmitter.addAbortListener(signal, abort) };
+    state.question = {
+      callback,
+      prompt: state.prompt,
+      watching: signal && EventEmitter.addAbortListener(signal, abort),
+    };
     state.prompt = query;
   }
   return self.prompt();
 }
 
 function ask(query, { signal } = {}) {
-  return new Promise((resolve, reject) => pose(this, query, signal, resolve, () => reject(abortError(signal))));
+  return new Promise((resolve, reject) =>
+    pose(this, query, signal, resolve, () => reject(abortError(signal))),
+  );
 }
 
 Object.setPrototypeOf(Interface, EventEmitter);

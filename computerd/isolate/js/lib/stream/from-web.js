@@ -44,7 +44,9 @@ function adapt(Class, sides, options, defaults) {
     const stopped = Promise.allSettled([...open].map((side) => side.stop(error)));
     whenSettled(stopped, () => callback(error));
   }
-  const stream = new Class(Object.assign(defaults, options, { destroy }, ...sides.map((side) => side.methods)));
+  const stream = new Class(
+    Object.assign(defaults, options, { destroy }, ...sides.map((side) => side.methods)),
+  );
   for (const side of sides) {
     whenSettled(side.closed, (error) => {
       open.delete(side);

@@ -14,8 +14,10 @@ function whenOver(stream, side, callback) {
 }
 
 function readableToWeb(stream, options) {
-  if (typeof stream?._readableState !== "object") throw invalidArgType("streamReadable", "stream.Readable", stream);
-  if (stream.destroyed || !stream.readable) return new ReadableStream({ start: (controller) => controller.close() });
+  if (typeof stream?._readableState !== "object")
+    throw invalidArgType("streamReadable", "stream.Readable", stream);
+  if (stream.destroyed || !stream.readable)
+    return new ReadableStream({ start: (controller) => controller.close() });
   const holdsBytes = (chunk) => !stream.readableObjectMode && chunk instanceof Uint8Array;
   let isCancelled = false;
   const source = {
@@ -37,11 +39,15 @@ function readableToWeb(stream, options) {
     },
   };
   const size = (chunk) => (stream.readableObjectMode ? 1 : chunk.length);
-  return new ReadableStream(source, options?.strategy ?? { highWaterMark: stream.readableHighWaterMark, size });
+  return new ReadableStream(
+    source,
+    options?.strategy ?? { highWaterMark: stream.readableHighWaterMark, size },
+  );
 }
 
 function writableToWeb(stream) {
-  if (typeof stream?._writableState !== "object") throw invalidArgType("streamWritable", "stream.Writable", stream);
+  if (typeof stream?._writableState !== "object")
+    throw invalidArgType("streamWritable", "stream.Writable", stream);
   if (stream.destroyed || !stream.writable) {
     const closed = new WritableStream();
     closed.close();
