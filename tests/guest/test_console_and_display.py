@@ -199,7 +199,7 @@ async def test_streams_and_warnings_go_to_the_log(repl):
 
 @pytest.mark.parametrize(
     "member",
-    ["process.exit", "process.chdir", "util.parseArgs", "path.win32.join", "perf_hooks.createHistogram"],
+    ["process.exit", "process.chdir", "util.MIMEType", "os.totalmem", "perf_hooks.createHistogram"],
 )
 async def test_what_is_missing_names_itself(repl, member):
     module, path = member.split(".", 1)

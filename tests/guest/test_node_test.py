@@ -3,7 +3,7 @@
 import json
 
 PRELUDE = """const { test, describe, it, before, after, beforeEach, afterEach, mock } = require("node:test");
-             const assert = require("node:assert/strict"), nap = () => new Promise((r) => setTimeout(r, 1));"""
+             const assert = require("assert/strict"), nap = () => new Promise((r) => setTimeout(r, 1));"""
 
 
 async def logs(repl, code):

@@ -52,6 +52,13 @@ function primaryProcess() {
   return Object.assign(new (require("events"))(), facts, { SCHED_NONE: 1, SCHED_RR: 2, schedulingPolicy: 2 });
 }
 
+// One can be made, since got does so as it loads, to find the class behind the handle. It cannot be used.
+function TLSSocket() {
+  this._handle = { _parentWrap: Object.create(require("net").Socket.prototype) };
+}
+const SOCKET_METHODS = "addListener connect destroy end on once pipe read setTimeout write";
+unsupportedMembers(TLSSocket.prototype, "tls.TLSSocket", words(SOCKET_METHODS), ADVICE.sockets);
+
 const inspector = {
   advice: "use console.log and performance.now",
   lacks: "open close waitForDebugger Session",
@@ -103,8 +110,9 @@ const MODULES = {
   tls: {
     advice: ADVICE.sockets,
     lacks: `checkServerIdentity connect convertALPNProtocols createSecureContext createSecurePair createServer getCiphers
-      SecureContext Server TLSSocket`,
+      SecureContext Server`,
     has: () => ({
+      TLSSocket,
       CLIENT_RENEG_LIMIT: 3,
       CLIENT_RENEG_WINDOW: 600,
       DEFAULT_CIPHERS: "",

@@ -27,10 +27,9 @@ module.exports = {
   isNativeError: isOneOf("Error"),
   isSetIterator: isOneOf("Set Iterator"),
   isTypedArray: (value) => isTypedArrayClass(classOf(value)),
-  // The guest has no way to make these.
-  isCryptoKey: isOneOf(),
-  isExternal: isOneOf(),
-  isKeyObject: isOneOf(),
+  isCryptoKey: (value) => require("crypto/web-keys").isCryptoKey(value),
+  isKeyObject: (value) => require("crypto/keys").isKeyObject(value),
+  isExternal: isOneOf(), // the guest has no way to make one
 };
 
 const BY_CLASS_NAME = `Date Map Set WeakMap WeakSet Promise Proxy RegExp
