@@ -156,8 +156,10 @@ class Guest:
             "outOfMemory": self._out_of_memory,
             "nullThrown": lambda: None,  # runtime 1 calls it
             "restoreScopes": self.restore_scopes,
-            "evalScript": lambda source, name: self._evaluate(source, name, quickjs.SCRIPT),
-            "evalModule": lambda source, name: self._evaluate(source, name, quickjs.MODULE),
+            "evalScript": lambda source, name: engine.evaluate(source, name, keep=True),  # for runtime 1
+            "evalModule": lambda source, name: engine.evaluate(source, name, quickjs.MODULE, keep=True),
+            "evalFileScript": lambda source, name: self.realm.evaluate(source, name, quickjs.SCRIPT),
+            "evalFileModule": lambda source, name: self.realm.evaluate(source, name, quickjs.MODULE),
             "expectModules": table.expect,
             "settleModules": table.settle,
             "importedNames": table.imported_names,
@@ -204,10 +206,6 @@ class Guest:
     def make_error(self, error: GuestError) -> Handle:
         made: Handle = self.engine.call(self.js.makeError, error.message, error.name, error.code, error.path)
         return made
-
-    def _evaluate(self, source: str, name: str, flags: int) -> Handle:
-        context = self.engine.context if self.version == 1 else self.realm.context
-        return self.engine.evaluate_in(context, source, name, flags)
 
     def _library(self, name: str) -> Handle:
         libraries = self._libraries[self.version]

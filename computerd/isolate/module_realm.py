@@ -36,7 +36,7 @@ class ModuleRealm:
         return ffi.cast("JSContext *", self.address)
 
     def _create(self) -> Any:
-        cells = ffi.cast("JSContext *", self._engine.context)
+        cells: Any = ffi.cast("JSContext *", self._engine.context)
         if cells.scopes.lexicals.u != self._engine.lexical_scope.identity:
             raise RuntimeError("this build of QuickJS lays out its contexts in an unknown way")
         new = _c.JS_NewContextRaw(cells.runtime)
@@ -59,6 +59,9 @@ class ModuleRealm:
         new.scopes.seeds, new.compilers = cells.scopes.seeds, cells.compilers
         return new
 
+    def evaluate(self, source: str, name: str, flags: int) -> Handle:
+        return self._engine.evaluate_in(self.context, source, name, flags)
+
     def forget_last_error(self) -> None:
         """A context holds the frames of an error until its own code next catches one."""
         if self.address:
@@ -74,10 +77,11 @@ class ModuleRealm:
             for key in keys
             if key not in found
         }
-        head, wanted = ffi.addressof(context.scopes, "modules"), len(found) + len(atoms)
+        head: Any = ffi.addressof(context.scopes, "modules")
+        wanted = len(found) + len(atoms)
         link = head.previous
         while len(found) < wanted and link != head:
-            module = ffi.cast("JSModuleDef *", ffi.cast("char *", link) - _LINK_OFFSET)
+            module: Any = ffi.cast("JSModuleDef *", ffi.cast("char *", link) - _LINK_OFFSET)
             if key := atoms.get(module.name):
                 found[key] = module
                 if module.status:  # until it is linked, a failure may free it

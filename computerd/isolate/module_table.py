@@ -28,7 +28,7 @@ class ModuleTable:
     def check_layout(self) -> None:
         """It leaves a module in the heap."""
         source = "export const a = 7; export default 8; globalThis.meta = import.meta"
-        promise = self._engine.evaluate_in(self._realm.context, source, "probe", MODULE)
+        promise = self._realm.evaluate(source, "probe", MODULE)
         meta = self._engine.get(self._engine.global_object, b"meta")
         found = [
             (each.status, each.promise.u, each.meta.u, each.exports.count)
@@ -42,8 +42,8 @@ class ModuleTable:
 
     def expect(self, source_bytes: int) -> None:
         """What loading allocates is not garbage, so a collection in the middle of it would be wasted."""
-        engine = self._engine
-        engine.collect_at(engine.next_collection() + source_bytes * _HEAP_PER_SOURCE_BYTE)
+        if due := self._engine.next_collection():  # else the heap is over its limit: see memory.py
+            self._engine.collect_at(due + source_bytes * _HEAP_PER_SOURCE_BYTE)
 
     def in_progress(self, keys: list[str]) -> list[str]:
         return [key for key, each in self._named(keys) if each.status in (_LINKING, _EVALUATING, _AWAITING)]
@@ -59,7 +59,7 @@ class ModuleTable:
             if module.status == _EVALUATING:
                 states[key] = "running"
             elif module.status > _EVALUATING:
-                root = ffi.cast("JSModuleDef *", module.cycle_root)
+                root: Any = ffi.cast("JSModuleDef *", module.cycle_root)
                 if module.status == _EVALUATED and not module.has_exception:
                     module.is_async = False
                 if module.has_exception or root.has_exception:

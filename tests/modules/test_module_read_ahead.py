@@ -1,7 +1,5 @@
 """A load brings the files that it will probably need. Nothing but the count of calls may show that."""
 
-import pytest
-
 
 async def test_a_package_replays_without_its_files(start_daemon):
     daemon = start_daemon()
@@ -36,7 +34,8 @@ async def test_a_file_that_is_edited_before_it_is_needed_is_read_again(write, js
 
 
 async def test_a_wrong_guess_does_no_harm(write, ws, js):
-    never = ", ".join(f"require('{each}')" for each in "./absent ./bad ./wide ./a.node ./p a:b".split())
+    specifiers = "./absent", "./bad", "./wide", "./a.node", "./p", "a:b"
+    never = ", ".join(f"require('{each}')" for each in specifiers)
     await write(
         {"main.js": f"module.exports = 1 || [{never}]", "bad.js": "(", "a.node": "", "p/package.json": "{"}
     )

@@ -96,6 +96,7 @@ async def test_lenient_forms(write, js):
         ("import 'needs.js'", ["Did you mean './needs.js'?"]),
         ("import './needs.js'", ["'./absent.js' (needed by /workspace/needs.js)"]),
         ("import './typed.tsx'", ["compile it to JavaScript"]),
+        ("import './barrel.ts'", ["'Row' in module '/workspace/row.ts'", "export type"]),
         ("require('./bad.json')", ["/workspace/bad.json"]),
         ("import './attribute.js'", ["only import attribute"]),
         ("import { absent } from './bad.cjs'", ["export named 'absent'"]),
@@ -114,6 +115,8 @@ async def test_a_failure_says_what_to_do(code, parts, write, repl):
         {
             "needs.js": "import './absent.js'",
             "typed.tsx": "let a: number",
+            "barrel.ts": "export { Row } from './row'",
+            "row.ts": "export interface Row {} export const one = 1",
             "bad.json": "{",
             "unlinked.js": "import { absent } from './unlinked.js'",
             "spawns.js": "require('node:absent')",

@@ -1,5 +1,7 @@
-// What the loader may ask about the engine's modules. See module_table.py.
+// What the loader may ask of the engine. See module_realm.py and module_table.py.
 module.exports = {
+  evalScript: engine.evalFileScript,
+  evalModule: engine.evalFileModule,
   expect: engine.expectModules,
   inProgress: engine.modulesInProgress,
   settle: engine.settleModules,

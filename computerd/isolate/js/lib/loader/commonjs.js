@@ -1,5 +1,6 @@
 // CommonJS and JSON files. Each function returns the fields that such a record adds.
 
+const { evalScript } = require("core/module-table");
 const { cache, createRequire } = require("loader/require");
 const { rememberShifts, uniqueName } = require("loader/sources");
 
@@ -80,7 +81,7 @@ function instantiate(record, run) {
 function compile(record) {
   const fileName = uniqueName(record.path);
   rememberShifts(fileName, record.shifts);
-  const body = host.evalScript(`${HEAD}${record.text}\n})`, fileName);
+  const body = evalScript(`${HEAD}${record.text}\n})`, fileName);
   return instantiate(record, (module) => {
     const { exports, filename, path } = module;
     Reflect.apply(body, exports, [exports, module.require, module, filename, path]);

@@ -1,5 +1,7 @@
 // Globals that imported files have and cells lack. They are top-level names of the files' own context.
 
+const { evalScript } = require("core/module-table");
+
 // Name: the library that exports it.
 const undeclared = new Map([
   ["WeakRef", "weak-references"],
@@ -12,7 +14,7 @@ function declareFor(text) {
   for (const [name, library] of undeclared) {
     if (!text.includes(name)) continue;
     const value = require(library)[name];
-    host.evalScript(`let ${name}; (value) => void (${name} = value)`, "computerd:file-globals")(value);
+    evalScript(`let ${name}; (value) => void (${name} = value)`, "computerd:file-globals")(value);
     undeclared.delete(name);
   }
 }

@@ -1,5 +1,6 @@
 // `Function` and its kin, which work for the code of imported files and for no other.
 
+const { evalScript } = require("core/module-table");
 const { here } = require("core/stacks");
 const { madeBy, pathOf } = require("loader/sources");
 
@@ -19,7 +20,7 @@ function make(keyword, parts, constructor) {
   const texts = parts.map((part) => `${part}`);
   const body = texts.pop() ?? "";
   const source = `${keyword} anonymous(${texts.join(",")}\n) {\n${body}\n}`;
-  const made = host.evalScript(`(\n${source})`, madeBy(path)); // stacks leave out the first line
+  const made = evalScript(`(\n${source})`, madeBy(path)); // stacks leave out the first line
   if (typeof made !== "function" || Reflect.apply(toString, made, []).length !== source.length) {
     throw new SyntaxError("Unexpected '}' in the body of a function");
   }

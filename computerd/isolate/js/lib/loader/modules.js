@@ -151,9 +151,11 @@ function unitOf(record, wanted) {
 }
 
 // The engine names a module by its key when an export is missing.
+const KEY_END = /(\.[cm]?ts)?\?\d+'/;
+const ending = (_, typed) => (typed ? `${typed}'. If it is a type, use "import type" or "export type"` : "'");
 function withoutKeys(error) {
   if (error instanceof SyntaxError) {
-    for (const part of ["message", "stack"]) error[part] = error[part]?.replace(/\?\d+'/, "'");
+    for (const part of ["message", "stack"]) error[part] = error[part]?.replace(KEY_END, ending);
   }
   return error;
 }
@@ -178,7 +180,7 @@ function run(record, unitFor = unitOf) {
   try {
     outcome.unit = unitFor(record);
     addUnit(name, record, { dependencies: new Set([outcome.unit]) });
-    outcome.done = host.evalModule(
+    outcome.done = table.evalModule(
       `import { deliver } from "${HOOKS}"; import * as all from ${quote(outcome.unit.key)};` +
         `deliver(${quote(name)}, all);`,
       name,
