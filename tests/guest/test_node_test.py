@@ -60,6 +60,15 @@ async def test_every_way_to_fail_is_counted(repl):
     assert "1 !== 2" in found[0][1]
 
 
+async def test_neither_a_long_run_nor_a_missing_await_hides_a_failure(repl):
+    found = await logs(repl, "for (let i = 0; i < 3000; i++) test(() => assert.fail('x'.repeat(1000)))")
+    assert found[-1][1].startswith("FAILED. 3000 tests: 0 passed, 3000 failed")
+    found = await logs(repl, "test('hasty', () => { assert.rejects(async () => {}) })")
+    assert found[-1][1].startswith("FAILED. A promise was rejected")
+    await logs(repl, "test('fine', () => {})")
+    assert len(await logs(repl, "Promise.reject(1); 0")) == 1
+
+
 async def test_a_test_that_never_ends_fails_the_cell(repl):
     assert (
         await repl.eval(PRELUDE + "test('stuck', () => new Promise(() => {})); 0")

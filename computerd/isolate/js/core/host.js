@@ -38,7 +38,7 @@ Object.assign(host, {
       text = "a value that cannot be shown";
     }
     log("error", `${prefix} ${text}`);
-    host.onUncaught?.(error);
+    host.onUncaught?.(error, prefix);
   },
   // A library may set these two. The cell waits for the promise that finishWork returns.
   onUncaught: undefined,

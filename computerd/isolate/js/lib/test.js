@@ -7,6 +7,17 @@ const { HOOKS, Test, declaring } = require("test/tree");
 
 let root;
 
+// Unhandled rejections come to light only after the summary, which must then not be the last word.
+function watchForRejections() {
+  const stop = () => void (host.finishWork = host.onUncaught = undefined);
+  host.finishWork = stop;
+  host.onUncaught = (_, prefix) => {
+    if (!prefix.startsWith("Unhandled")) return;
+    host.log("error", "FAILED. A promise was rejected that no test awaited. Is an await missing?");
+    stop();
+  };
+}
+
 // Each cell's tests are a run of their own, with its own hooks and summary.
 function currentRoot() {
   if (root) return root;
@@ -15,8 +26,9 @@ function currentRoot() {
   host.onUncaught = (error) => root.interrupt(error);
   host.finishWork = async () => {
     await root.finish();
-    root = host.finishWork = host.onUncaught = undefined;
+    root = undefined;
     report.summarize();
+    watchForRejections();
   };
   return root;
 }

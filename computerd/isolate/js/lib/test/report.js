@@ -1,6 +1,8 @@
 // Logs a line for each test as it ends, and a summary. Failures are logged as errors.
 
+// A full log drops what comes last, so a long run is cut short to leave room for its summary.
 const MAX_NAMED_FAILURES = 20;
+const MAX_LISTED_TESTS = 500;
 const MARKS = { passed: "✔", failed: "✖", skipped: "-", todo: "-" };
 
 const indented = (text, depth) => text.replace(/^/gm, "  ".repeat(Math.max(depth, 0)));
@@ -21,6 +23,7 @@ class Report {
   #counts = { passed: 0, failed: 0, skipped: 0, todo: 0 };
   #failures = [];
   #headed = new WeakSet();
+  #listed = 0;
 
   #head(test) {
     if (!test?.parent || this.#headed.has(test)) return;
@@ -35,6 +38,8 @@ class Report {
     if (test.kind === "test" || hasOwnFailure) this.#counts[outcome]++;
     if (hasOwnFailure) this.#failures.push(test.fullName);
     if (test.kind === "suite" && this.#headed.has(test) && !hasOwnFailure) return;
+    if (hasOwnFailure ? this.#failures.length > MAX_NAMED_FAILURES : ++this.#listed > MAX_LISTED_TESTS)
+      return;
     this.#head(test.parent);
     const reason = [test.todo, test.skip].find((each) => typeof each === "string");
     const remark = MARKS[outcome] === "-" ? ` (${outcome}${reason ? `: ${reason}` : ""})` : "";
