@@ -19,7 +19,9 @@ for (const [name, library] of Object.entries(LAZY_MEMBERS)) {
     configurable: true,
     enumerable: true,
     get: () => require(library)[name],
-    set: (value) => void Object.defineProperty(http, name, { value, writable: true }),
+    set(value) {
+      Object.defineProperty(http, name, { value, writable: true });
+    },
   });
 }
 
