@@ -82,3 +82,8 @@ async def test_what_waited_for_a_module_can_be_imported_later(write, js, ws):
         "import { v } from './3.mjs'; [v, (await import('./1.mjs')).v, require('./4.mjs').v]"
     ) == [3, 1, 4]
     assert (await ws.exec("await import('./1.mjs'); export default (await import('./5.mjs')).v")).value == 5
+
+
+async def test_what_waited_can_be_required_once_it_has_run(write, js):
+    await write({"a.mjs": "await 0", "b.mjs": "import './a.mjs'; export default 1"})
+    assert await js("await import('./b.mjs'); require('./b.mjs').default") == 1
