@@ -160,9 +160,10 @@ def source(db: sqlite3.Connection, session: str, position: int) -> str:
     return row[0] if row else ""
 
 
+_SAME_ENGINE = "instr(compiler, substr(:compiler, 1, instr(:compiler, ' '))) = 1"  # its first word
 _REPLAYED_CELLS = f"""SELECT position, 0, runtime, duration_ms, payloads, iif(usable, '', source),
         iif(usable, compiled, x''), effects, digest
-    FROM (SELECT *, compiled IS NOT NULL AND runtime IN (SELECT id FROM runtimes WHERE compiler = :compiler)
+    FROM (SELECT *, compiled IS NOT NULL AND runtime IN (SELECT id FROM runtimes WHERE {_SAME_ENGINE})
           AS usable FROM cells) WHERE {CELLS_IN_SPAN} ORDER BY id"""
 _REPLAYED_TICKS = f"""SELECT cell - :first, number, runtime, duration_ms, payloads, '', x'', effects, x''
     FROM ticks WHERE {TICKS_IN_SPAN} ORDER BY cell, number"""
@@ -189,7 +190,7 @@ class ReadPage(NamedTuple):
 def read_page(
     db: sqlite3.Connection, session: str, after: Point, until: Point, most: int, compiler: str | None
 ) -> ReadPage:
-    """Up to `most` entries. A cell that `compiler` compiled is given compiled; any other as source."""
+    """Up to `most` entries. A cell is given compiled if `compiler` has the same engine, else as source."""
     spans = branches.spans(
         db, branches.of_session(db, session), after, min(until, Point(after.cells + most + 1))
     )

@@ -12,8 +12,9 @@ from tests.daemons import ROOT
 
 RELEASED = {1: "109e25e8c47c99d3", 2: "3abbf129066c103b"}
 # Every runtime runs on these. Change the digest once you have made sure that old runtimes behave as they did.
-SHARED_PYTHON = "natives/**/*.py", "transform/*.py", "compiler.py", "driver.py", "values.py", "libm.js"
+SHARED_PYTHON = "natives/**/*.py", "transform/*.py", "typescript/**/*.js", "typescript/*.py", "compiler.py", "driver.py", "values.py", "libm.js"
 SHARED_PYTHON_DIGEST = "898f0f802eca1a31"
+BUNDLES = {}
 PINNED_LIBRARIES = {
     "quickjs-ng==0.18.0.2",
     "tree-sitter-javascript==0.25.0",
@@ -42,6 +43,10 @@ def test_the_python_that_guests_can_observe_is_as_it_was_reviewed():
     folder = runtimes.JS.parent
     files = [file for pattern in SHARED_PYTHON for file in folder.glob(pattern)]
     assert digest({str(file.relative_to(folder)): file.read_text() for file in files}) == SHARED_PYTHON_DIGEST
+
+
+def test_the_bundles_are_as_they_were_released():
+    assert {name: digest(text) for name, text in runtimes.bundles().items()} == BUNDLES
 
 
 def test_the_libraries_that_guests_can_observe_stay_pinned():
