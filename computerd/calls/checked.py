@@ -8,10 +8,8 @@ from computerd.protocol import credentials, describe, plain, records, values
 from computerd.store import chunks, payloads
 
 MAX_WHOLE_BYTES = 2048  # of arguments that are kept in their action. Longer ones are kept as chunks
-READ, WRITE = (
-    "fs.read",
-    "fs.write",
-)  # by a descriptor. Their content passes through memory and is not kept there
+# By a descriptor. Their content passes through memory, and is not kept there.
+READ, WRITE = "fs.read", "fs.write"
 
 
 @dataclass(slots=True)

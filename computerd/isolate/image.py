@@ -23,7 +23,15 @@ from computerd.protocol import control, records
 FOOTER = struct.Struct("<Q16s")  # the length of the Contents, and the checksum of all before the footer
 PIECE_BYTES = 1 << 20
 # These decide what an image holds and means. A release that changes none of them keeps its images.
-_DEFINING_FILES = "engine.py", "guest.py", "image.py", "region.py", "timers.py"
+_DEFINING_FILES = (
+    "engine.py",
+    "guest.py",
+    "image.py",
+    "module_realm.py",
+    "module_table.py",
+    "region.py",
+    "timers.py",
+)
 
 
 class Contents(records.Record):

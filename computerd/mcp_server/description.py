@@ -12,9 +12,9 @@ MAX_MODULE_CHARACTERS = 12_000
 MAX_SUMMARY_CHARACTERS = 150
 _CELLS = (
     "Run a JavaScript or TypeScript cell in a durable REPL. Top-level variables, functions and imports "
-    "persist between calls and across restarts, and may be redeclared. Top-level await works. "
-    "The last expression is the "
-    "value (shown after =>); console output and display(value or PNG/JPEG bytes) come back too. A cell that "
+    "persist between calls and across restarts, and may be redeclared. Top-level await works. The last "
+    "expression is the value (shown after =>); "
+    "console output and display(value or PNG/JPEG bytes) come back too. A cell that "
     "fails leaves variables as they were, but its finished file writes and host calls stay. Keep large data "
     "in variables and return only what you need. The describe tool has this text in full."
 )

@@ -68,7 +68,7 @@ def _decoded(data: bytes, *, final: bool) -> str:
             return codecs.getincrementaldecoder("utf-8")().decode(data, final)
     except UnicodeDecodeError:
         pass
-    raise ComputerdError("invalid", "This is not UTF-8 text. Read its bytes in a cell, with fs.readFileSync.")
+    raise ComputerdError("invalid", "This is not UTF-8 text. Read its bytes in a cell, with node:fs.")
 
 
 class _Window(io.BytesIO):

@@ -11,7 +11,12 @@ LANGUAGE = """
     Uint32Array Uint8Array Uint8ClampedArray WeakMap WeakSet decodeURI decodeURIComponent encodeURI
     encodeURIComponent escape eval globalThis isFinite isNaN parseFloat parseInt undefined unescape
 """
-PLATFORM = """
+PLATFORM = """FormData CryptoKey MessageChannel MessagePort MessageEvent
+    ReadableStream ReadableStreamDefaultReader ReadableStreamBYOBReader ReadableStreamBYOBRequest
+    ReadableStreamDefaultController ReadableByteStreamController WritableStream WritableStreamDefaultWriter
+    WritableStreamDefaultController TransformStream TransformStreamDefaultController ByteLengthQueuingStrategy
+    CountQueuingStrategy TextEncoderStream TextDecoderStream CompressionStream DecompressionStream
+    
     AbortController AbortSignal Blob Buffer CustomEvent DOMException Event EventTarget File Headers Intl
     Request Response TextDecoder TextEncoder URL URLSearchParams atob btoa clearImmediate clearInterval
     clearTimeout console crypto display fetch global performance process queueMicrotask require self

@@ -12,7 +12,16 @@ from tests.daemons import ROOT
 
 RELEASED = {1: "109e25e8c47c99d3", 2: "3abbf129066c103b"}
 # Every runtime runs on these. Change the digest once you have made sure that old runtimes behave as they did.
-SHARED_PYTHON = "natives/**/*.py", "transform/*.py", "typescript/**/*.js", "typescript/*.py", "compiler.py", "driver.py", "values.py", "libm.js"
+SHARED_PYTHON = (
+    "natives/**/*.py",
+    "transform/*.py",
+    "typescript/**/*.js",
+    "typescript/*.py",
+    "compiler.py",
+    "driver.py",
+    "values.py",
+    "libm.js",
+)
 SHARED_PYTHON_DIGEST = "898f0f802eca1a31"
 BUNDLES = {}
 PINNED_LIBRARIES = {

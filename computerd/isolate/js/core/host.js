@@ -66,11 +66,4 @@ Object.assign(host, {
   limits: { maxPayloadBytes: 0, maxLogBytes: 0 },
   evalScript: engine.evalScript,
   evalModule: engine.evalModule,
-  modules: {
-    inProgress: engine.modulesInProgress,
-    namespaces: engine.moduleNamespaces,
-    exportMeta: engine.exportMeta,
-    unload: engine.unloadModules,
-  },
-  userNames: require("core/scope").userNames,
 });

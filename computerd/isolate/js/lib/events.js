@@ -253,10 +253,11 @@ module.exports = Object.assign(EventEmitter, {
   listenerCount: (emitter, name) => emitter.listenerCount(name),
   on,
   once,
+  usingDomains: false,
   setMaxListeners(limit = EventEmitter.defaultMaxListeners, ...sources) {
     if (!(limit >= 0)) throw outOfRange("setMaxListeners", ">= 0", limit);
     if (sources.length === 0) EventEmitter.defaultMaxListeners = limit;
     for (const emitter of sources.filter(isEmitter)) emitter.setMaxListeners(limit);
   },
 });
-unsupportedMembers(EventEmitter, "events", ["EventEmitterAsyncResource"]);
+unsupportedMembers(EventEmitter, "events", ["EventEmitterAsyncResource", "init"], "extend EventEmitter");

@@ -66,6 +66,7 @@ class Cloner {
 
   create(source) {
     const className = host.classOf(source);
+    if (className === "Proxy" && source === require("process-env")) return this.later(this.fillObject, source, {});
     switch (className) {
       case "Object":
         if (
