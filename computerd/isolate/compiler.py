@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from computerd.isolate import engine as quickjs
 from computerd.isolate import typescript
+from computerd.isolate.diagnose.type_arguments import can_only_be_typed
 from computerd.isolate.engine import Thrown
 from computerd.isolate.guest import Guest
 from computerd.isolate.transform import CellSyntaxError, endings, original_column, transform
@@ -55,13 +56,21 @@ def script_error(guest: Guest, source: str) -> CellSyntaxError | None:
     return None
 
 
+def is_typed_by_a_call(guest: Guest, source: str) -> bool:
+    """For a cell that is also valid JavaScript, such as `new Set<string>(names)`."""
+    return can_only_be_typed(source, lambda name: guest.engine.call(guest.js.isVariable, name))
+
+
 def _first_edition(guest: Guest, source: str, position: int) -> Compiled:
     return _javascript(guest, source, position, endings.expressions)
 
 
 def _second_edition(guest: Guest, source: str, position: int) -> Compiled:
     try:
-        return _javascript(guest, source, position, endings.expressions_and_branches)
+        compiled = _javascript(guest, source, position, endings.expressions_and_branches)
+        if not is_typed_by_a_call(guest, source):
+            return compiled
+        stripped = typescript.strip_cell(source)
     except CellSyntaxError as error:
         stripped = typescript.read_instead(source, error)
     script, shifts = apply(source, stripped.edits)

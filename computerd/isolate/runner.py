@@ -7,7 +7,7 @@ from typing import NoReturn
 import msgspec
 
 from computerd.isolate import failures, fingerprint, image, libm, runtimes, typescript
-from computerd.isolate.compiler import compile_cell, file_name, script_error
+from computerd.isolate.compiler import compile_cell, file_name, is_typed_by_a_call, script_error
 from computerd.isolate.diagnose import upgrades
 from computerd.isolate.driver import Driver, Stalled
 from computerd.isolate.engine import Thrown, collect_python_garbage, undefined
@@ -144,7 +144,8 @@ class Runner:
 
     def _warn_of_misreading(self, job: records.Job) -> None:
         language = failures.language_of(self.guest)(file_name(job.position))
-        if advice := language.misread_call(job.source, ""):
+        advice = language.misread_call(job.source, "")
+        if advice and not (job.position and is_typed_by_a_call(self.guest, job.source)):
             self._output.log("warn", advice)
 
     def _advise_upgrade(self, error: records.CellError, *, may_use_heap: bool) -> None:

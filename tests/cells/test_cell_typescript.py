@@ -108,7 +108,6 @@ EXCEPTIONS = {
         "this.a.f is not a function"
     ),
     "namespace N { export const a = 1; export const b = ▶missing }": "missing is not defined",
-    "const f = (x) => x; f<▶Row>(1)": "read as two comparisons",
 }
 
 
@@ -133,6 +132,22 @@ async def test_a_generic_call_that_compares_is_warned_of(repl):
     assert result.value is False and "leave out the <Box>" in result.logs.entries[0].text
     for code in "'f<Box>(1)'", "f<Box>(1) as number":
         assert (await repl.eval(code)).logs.entries == []
+
+
+async def test_a_generic_call_is_typescript_if_it_could_only_throw_as_javascript(ws, repl, js):
+    await js("interface Row { id: number }; function first<T>(list: T[]) { return list[0] }")
+    for code, value in {
+        "const seen = new Set<string>(['a', 'b']); seen.size": 2,
+        "first<Row>([{ id: 4 }]).id": 4,
+        "let ages; ages = new Map<string, number>([['a', 1]]); ages.size": 1,
+        "var n = 1; { const string = 5; n<string>(0) }": True,
+        "let number = 5": None,
+        "n<number>(0)": True,
+    }.items():
+        result = await repl.eval(code)
+        assert (result.error, result.value, bool(result.logs.entries)) == (None, value, value is True), code
+    assert [each.error for each in await ws.verify()] == [None]
+    assert "read as two comparisons" in (await ws.exec("const f = (x) => x; f<Row>(1)")).error.message
 
 
 async def test_patched_prototypes_do_not_reach_the_stripper(js):

@@ -16,7 +16,6 @@ PLATFORM = """FormData CryptoKey MessageChannel MessagePort MessageEvent
     ReadableStreamDefaultController ReadableByteStreamController WritableStream WritableStreamDefaultWriter
     WritableStreamDefaultController TransformStream TransformStreamDefaultController ByteLengthQueuingStrategy
     CountQueuingStrategy TextEncoderStream TextDecoderStream CompressionStream DecompressionStream
-    
     AbortController AbortSignal Blob Buffer CustomEvent DOMException Event EventTarget File Headers Intl
     Request Response TextDecoder TextEncoder URL URLSearchParams atob btoa clearImmediate clearInterval
     clearTimeout console crypto display fetch global performance process queueMicrotask require self

@@ -89,3 +89,9 @@ async def test_a_returned_instance_is_what_its_to_json_gives(js):
         b"a",
     ]
     assert await js("new Table([[1, 2]])") == await js("new Map([[1, 2]])")
+
+
+async def test_promise_any_says_that_all_were_rejected(js):
+    code = "await Promise.any([Promise.reject(1)]).catch((e) => [e.message, e.errors, Object.keys(e)])"
+    assert await js(code) == ["All promises were rejected", [1], []]
+    assert await js("await Promise.any([Promise.reject(1), 2])") == 2

@@ -82,7 +82,7 @@ REFUSALS = {
     f"{DAY}.toLocaleString('en', {{ dateStyle: 'long', hour: 'numeric' }})": ("TypeError", "hour"),
     "Intl.DateTimeFormat().format(NaN)": ("RangeError", "Invalid time value"),
     "new Intl.ListFormat().format([1])": ("TypeError", "not a string"),
-    "new Intl.Locale('en').weekInfo": ("Error", "weekInfo"),
+    "new Intl.Locale('en').textInfo": ("Error", "textInfo"),
 }
 
 
@@ -149,3 +149,8 @@ async def test_the_host_does_not_show_and_a_restart_changes_nothing(start_daemon
     daemon.restart()
     async with daemon.connect() as client:
         assert (await client.workspace("w").repl("s").eval("seen")).value == first.value
+
+
+async def test_the_week_of_a_locale_is_nodes(js, node):
+    code = "['en-US', 'en-GB', 'de', 'ar-EG', 'he', 'fa', 'hi'].map((tag) => new Intl.Locale(tag).weekInfo)"
+    assert await js(code) == node(f"console.log(JSON.stringify({code}))")

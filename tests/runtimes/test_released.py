@@ -10,20 +10,26 @@ import tomllib
 from computerd.isolate import fingerprint, runtimes
 from tests.daemons import ROOT
 
-RELEASED = {1: "109e25e8c47c99d3", 2: "3abbf129066c103b"}
+RELEASED = {1: "109e25e8c47c99d3", 2: "ed5a98d99ad4e7ca"}
 # Every runtime runs on these. Change the digest once you have made sure that old runtimes behave as they did.
 SHARED_PYTHON = (
     "natives/**/*.py",
     "transform/*.py",
     "typescript/**/*.js",
     "typescript/*.py",
+    "diagnose/type_arguments.py",
     "compiler.py",
     "driver.py",
     "values.py",
     "libm.js",
 )
-SHARED_PYTHON_DIGEST = "898f0f802eca1a31"
-BUNDLES = {}
+SHARED_PYTHON_DIGEST = "38283ed400da8084"
+BUNDLES = {
+    "npm/punycode-2.js": "3eec56334b473ffe",
+    "npm/readable-stream-4.js": "2098341f9e90bc2d",
+    "npm/sucrase-3.js": "8cc16245176dfa98",
+    "npm/web-streams-4.js": "02b3d7b660f276b6",
+}
 PINNED_LIBRARIES = {
     "quickjs-ng==0.18.0.2",
     "tree-sitter-javascript==0.25.0",

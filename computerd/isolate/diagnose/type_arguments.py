@@ -1,6 +1,7 @@
 """`f<T>(x)` is valid JavaScript, which means `(f < T) > x`. Without spaces, it was meant as TypeScript."""
 
 import re
+from collections.abc import Callable
 
 import tree_sitter_javascript
 from tree_sitter import Language, Parser
@@ -8,20 +9,42 @@ from tree_sitter import Language, Parser
 _PARSER = Parser(Language(tree_sitter_javascript.language()))
 _MAX_SOURCE_CHARACTERS = 262_144
 _CALL = re.compile(rb"<(?<=[\w$]<)(?P<type>[A-Za-z_$\"'{\[][^\n;<>()]{0,80})>\((?!\))")
+_FIRST_NAME = re.compile(rb"\A[A-Za-z_$][\w$]*")
+_VARIABLE = re.compile(rb"(?:(?<![\w$.])|(?<=\.\.\.))[A-Za-z_$][\w$]*")
+_LITERALS = {b"null", b"true", b"false", b"this", b"typeof", b"void", b"new", b"await", b"arguments"}
+
+
+def _misread_calls(source: str) -> list[re.Match[bytes]]:
+    if ">(" not in source or len(source) > _MAX_SOURCE_CHARACTERS:
+        return []
+    text = source.encode("utf-8", "replace")
+    calls = list(_CALL.finditer(text))
+    if not calls or (program := _PARSER.parse(text).root_node).has_error:  # then it is read as TypeScript
+        return []
+    brackets = [program.descendant_for_byte_range(call.start(), call.start() + 1) for call in calls]
+    return [
+        call
+        for call, bracket in zip(calls, brackets, strict=True)
+        if bracket and bracket.type == "<" and bracket.parent and bracket.parent.type == "binary_expression"
+    ]
+
+
+def can_only_be_typed(source: str, is_variable: Callable[[str], bool]) -> bool:
+    """Whether it has such a call whose `T` is no variable, so that as JavaScript it could only throw."""
+    calls = _misread_calls(source)
+    if not calls:
+        return False
+    rest = _CALL.sub(b" ", calls[0].string)
+    names = {name for call in calls for name in _FIRST_NAME.findall(call["type"])} - _LITERALS
+    elsewhere = set(_VARIABLE.findall(rest))
+    return any(name not in elsewhere and not is_variable(name.decode()) for name in names)
 
 
 def misread_call(source: str, name: str = "") -> str | None:
     """Advice, if the source is JavaScript and has such a call, with `name` in its type."""
-    if ">(" not in source or len(source) > _MAX_SOURCE_CHARACTERS:
-        return None
-    text = source.encode("utf-8", "replace")
-    calls = [call for call in _CALL.finditer(text) if name in call["type"].decode()]
-    if not calls or (program := _PARSER.parse(text).root_node).has_error:  # then it ran as TypeScript
-        return None
-    for call in calls:
-        bracket = program.descendant_for_byte_range(call.start(), call.start() + 1)
-        if bracket and bracket.type == "<" and bracket.parent and bracket.parent.type == "binary_expression":
-            written, line = f"<{call['type'].decode()}>", text.count(b"\n", 0, call.start()) + 1
+    for call in _misread_calls(source):
+        if name in (written := f"<{call['type'].decode()}>"):
+            line = call.string.count(b"\n", 0, call.start()) + 1
             return (
                 f"This code is valid JavaScript, so the {written}(…) in line {line} was read as two "
                 f"comparisons and not as TypeScript: leave out the {written}."

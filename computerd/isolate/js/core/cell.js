@@ -58,6 +58,7 @@ module.exports = {
   dropTimer: timers.api.clearTimeout,
   reportUncaught: host.reportUncaught,
   forgetReplaced: scope.forgetReplaced,
+  isVariable: (name) => hasOwn(scope.scope, name) || hasOwn(globalThis, name),
   hoistingPrototype: scope.hoistingPrototype,
   builtinModules: () => Object.keys(host.builtinModules),
   exampleProxy: new Proxy({}, {}),

@@ -37,6 +37,23 @@ for (const field of ["FullYear", "Month", "Date", "Hours", "Minutes", "Seconds",
   }
 }
 
+// The engine's error has no message.
+const { any } = Promise;
+const { then } = Promise.prototype;
+Promise.any = {
+  any(promises) {
+    return apply(then, apply(any, this, [promises]), [
+      undefined,
+      (error) => {
+        if (error instanceof AggregateError && error.message === "") {
+          defineProperty(error, "message", { value: "All promises were rejected", writable: true, configurable: true });
+        }
+        throw error;
+      },
+    ]);
+  },
+}.any;
+
 const { cbrt } = Math;
 let math;
 Object.assign(Math, {

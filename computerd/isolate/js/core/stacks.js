@@ -178,7 +178,18 @@ Error.captureStackTrace = {
   },
 }.captureStackTrace;
 
+// The file name of the nearest code that is not the runtime's, if that is an imported file's.
+function callingFile() {
+  const sites = here();
+  for (let i = 0; i < sites.length; i++) {
+    const file = sites[i].getFileName();
+    if (file && !apply(startsWith, file, [RUNTIME])) return apply(lastIndexOf, file, ["?"]) > 0 ? file : undefined;
+  }
+  return undefined;
+}
+
 module.exports = {
+  callingFile,
   shifts,
   format,
   here,

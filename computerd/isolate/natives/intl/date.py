@@ -33,6 +33,8 @@ declare("""
     const char *ucal_getType(void *, int *);
     void ucal_setGregorianChange(void *, double, int *);
     void ucal_setMillis(void *, double, int *);
+    int ucal_getAttribute(void *, int);
+    int ucal_getDayOfWeekType(void *, int, int *);
     int ucal_get(void *, int, int *);
     int ucal_getCanonicalTimeZoneID(const char16_t *, int, char16_t *, int, int8_t *, int *);
     void udat_applyPattern(void *, int8_t, const char16_t *, int);
@@ -67,6 +69,17 @@ def _calendar(tag: str, zone: str) -> Handle:
 
 def default_calendar(tag: str) -> str:
     return unicode_type("ca", decode(call(c.ucal_getType, _calendar(tag, "UTC"))))
+
+
+def week_info(tag: str) -> dict[str, object]:
+    """Days count from Monday as 1. ICU's count from Sunday."""
+    calendar, first_day, minimal_days = _calendar(tag, "UTC"), 1, 2
+    weekend = [day for day in range(1, 8) if call(c.ucal_getDayOfWeekType, calendar, day % 7 + 1)]
+    return {
+        "firstDay": c.ucal_getAttribute(calendar, first_day) - 1 or 7,
+        "weekend": weekend,
+        "minimalDays": c.ucal_getAttribute(calendar, minimal_days),
+    }
 
 
 def _icu_name(zone: str) -> str | None:

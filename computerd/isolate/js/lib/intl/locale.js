@@ -12,7 +12,6 @@ const LOCALE_INFO = [
   "numberingSystems",
   "textInfo",
   "timeZones",
-  "weekInfo",
 ];
 
 function tagOf(locale) {
@@ -64,6 +63,10 @@ class Locale {
 
   get numeric() {
     return tags.keywordsOf(piecesOf(this)).kn === "true";
+  }
+
+  get weekInfo() {
+    return host.native("intl.date.week_info", tagOf(this));
   }
 
   maximize() {

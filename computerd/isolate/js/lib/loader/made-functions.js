@@ -1,21 +1,15 @@
 // `Function` and its kin, which work for the code of imported files and for no other.
 
 const { evalScript } = require("core/module-table");
-const { here } = require("core/stacks");
+const { callingFile } = require("core/stacks");
 const { madeBy, pathOf } = require("loader/sources");
 
 const { toString } = Function.prototype;
 
-// Undefined if it is a cell or a script. Built-in functions only pass a call on.
-function callingPath() {
-  const files = here().map((site) => site.getFileName());
-  const file = files.find((each) => each && !each.startsWith("computerd:"));
-  return file?.includes("?") ? pathOf(file) : undefined;
-}
-
 // Undefined if the caller may not.
 function make(keyword, parts, constructor) {
-  const path = callingPath();
+  const file = callingFile();
+  const path = file && pathOf(file);
   if (path === undefined) return undefined;
   const texts = parts.map((part) => `${part}`);
   const body = texts.pop() ?? "";

@@ -132,7 +132,7 @@ class BrotliDecoder extends Decoder {
   // Two streams of the same bytes must not take each other's decoder.
   #name = `${brotliDecoders++}`;
   #digest = null;
-  #steps = [];
+  #steps = Object.setPrototypeOf([], null);
 
   step(piece) {
     const { native: call } = host;
@@ -144,10 +144,10 @@ class BrotliDecoder extends Decoder {
       }
     }
     const [output, used, digest, ended] = native("brotli_steps.decompress", this.#name, this.#digest, piece);
-    steps.push(piece);
+    steps[steps.length] = piece;
     this.#digest = digest;
     this.ended = this.complete = ended;
-    if (ended) this.#steps = [];
+    if (ended) steps.length = 0;
     return [output, used];
   }
 }
