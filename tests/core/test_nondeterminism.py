@@ -12,6 +12,7 @@ LANGUAGE = """
     encodeURIComponent escape eval globalThis isFinite isNaN parseFloat parseInt undefined unescape
 """
 PLATFORM = """FormData CryptoKey MessageChannel MessagePort MessageEvent
+    PerformanceEntry PerformanceMark PerformanceMeasure
     ReadableStream ReadableStreamDefaultReader ReadableStreamBYOBReader ReadableStreamBYOBRequest
     ReadableStreamDefaultController ReadableByteStreamController WritableStream WritableStreamDefaultWriter
     WritableStreamDefaultController TransformStream TransformStreamDefaultController ByteLengthQueuingStrategy

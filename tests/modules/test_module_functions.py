@@ -40,6 +40,7 @@ async def test_made_code_is_like_its_makers(js):
         ("run(() => Function('1'))", "EvalError"),
         ("make('').constructor('1')", "EvalError"),
         ("await Promise.resolve('1').then(Function)", "EvalError"),
+        ("Array.prototype.find = () => '<anonymous>?x'; Function('1')", "EvalError"),
         ("make('eval(1)')()", "EvalError"),
         ("make('return (')", "SyntaxError"),
         ("make('}), (function () {')", "SyntaxError"),
@@ -47,6 +48,11 @@ async def test_made_code_is_like_its_makers(js):
 )
 async def test_what_is_refused(code, name, repl):
     assert (await repl.eval(code)).error.name == name
+
+
+async def test_any_thrown_value_has_the_frames_of_its_file(repl):
+    code = "require('fs').writeFileSync('t.cjs', 'exports.f = () => { throw 7 }'); require('./t.cjs').f()"
+    assert "/workspace/t.cjs:1" in (await repl.eval(code)).error.stack
 
 
 async def test_a_script_may_not_but_what_it_imports_may(ws):

@@ -64,6 +64,4 @@ Object.assign(host, {
   mostKeys: engine.mostKeys,
   sliceOf,
   limits: { maxPayloadBytes: 0, maxLogBytes: 0 },
-  evalScript: engine.evalScript,
-  evalModule: engine.evalModule,
 });

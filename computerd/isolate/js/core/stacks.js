@@ -147,10 +147,21 @@ function onThrow(error, sites) {
   } else if (typeof error === "object" && engine.classOf(error) === "DOMException") {
     if (!hasOwn(error, "stack")) return format(error, sites);
   } else if (!apply(startsWith, sites[0]?.getFileName() ?? RUNTIME, [RUNTIME])) {
+    if (error !== lastThrown || !isPassingOn(lastThrownAt, sites)) lastThrownAt = sites;
     lastThrown = error;
-    lastThrownAt = sites;
   }
   return sites;
+}
+
+// Files run in a context of their own, and the engine reports a value again as it passes from there to a cell.
+function isPassingOn(before, now) {
+  if (before === undefined || before.length <= now.length) return false;
+  const then = before[before.length - now.length];
+  return (
+    then.getFileName() === now[0].getFileName() &&
+    then.getLineNumber() === now[0].getLineNumber() &&
+    then.getColumnNumber() === now[0].getColumnNumber()
+  );
 }
 
 function messageOf(error) {
