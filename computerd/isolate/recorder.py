@@ -9,7 +9,7 @@ from computerd import rpc
 from computerd.errors import GuestError
 from computerd.isolate.loop import PumpedLoop
 from computerd.isolate.output import Output
-from computerd.isolate.tape import RUN_KINDS, TURN, TURN_SEQ, Run, answer_turn, ask_turn
+from computerd.isolate.tape import END_SEQ, INNER_CALLS, RUN_KINDS, Run, answer_inner, ask_inner
 from computerd.isolate.timers import Timers
 from computerd.protocol import records
 from computerd.protocol.records import Call, CallError, Dropped, Effect, Fired, Leftover, Reply
@@ -62,8 +62,8 @@ class Recorder:
         return effect.value
 
     def call(self, target: str, args: bytes) -> int:
-        if target == TURN:
-            return ask_turn(self)
+        if target in INNER_CALLS:
+            return ask_inner(self, target)
         seq = self._calls
         self._calls += 1
         self.effects.append(records.called(target, args))
@@ -101,8 +101,8 @@ class Recorder:
         return effect
 
     def next_event(self, timers: Timers | None) -> Reply | Fired | None:
-        if TURN_SEQ in self.unanswered:
-            return answer_turn(self)
+        if inner := answer_inner(self, timers):
+            return inner
         while True:
             first = timers.first() if timers and timers.pending else None
             wait = (first.due - timers.now()) / 1000 if timers and first else None
@@ -116,7 +116,7 @@ class Recorder:
             if timers and first and due:
                 self._note_step(timers)
                 return self._fire(first.timer)
-            if first is None and not self.unanswered:
+            if first is None and self.unanswered <= {END_SEQ}:
                 return None
             self._pump(wait)
 

@@ -15,8 +15,10 @@ from computerd.protocol.records import Called, Cancelled, Dropped, Effect, Fired
 Run = records.Clock | records.Random
 RUN_KINDS = records.Clock, records.Performance, records.Random  # as numbered in nondeterminism.js
 CLOCK = 0
-# A call that never leaves the isolate, and is no effect. It is answered once no microtask is left.
-TURN, TURN_SEQ = "turn", -1
+# Calls that never leave the isolate, and are no effects. The first is answered once no microtask is left,
+# and the second once the code has its value and no other call is left.
+TURN_SEQ, END_SEQ = -1, -2
+INNER_CALLS = {"turn": TURN_SEQ, "end": END_SEQ}
 Wanted = TypeVar("Wanted", bound=Effect)
 
 
@@ -45,14 +47,18 @@ class Tape(Protocol):
         """Wait for any reply or timer. None if nothing can happen."""
 
 
-def ask_turn(tape: Tape) -> int:
-    tape.unanswered.add(TURN_SEQ)
-    return TURN_SEQ
+def ask_inner(tape: Tape, target: str) -> int:
+    tape.unanswered.add(seq := INNER_CALLS[target])
+    return seq
 
 
-def answer_turn(tape: Tape) -> Reply:
-    tape.unanswered.remove(TURN_SEQ)
-    return Reply(TURN_SEQ, values.PACKED_NULL)
+def answer_inner(tape: Tape, timers: Timers | None) -> Reply | None:
+    """Timers are given for as long as the code's value is awaited."""
+    is_end = timers is None and tape.unanswered == {END_SEQ}
+    if not is_end and TURN_SEQ not in tape.unanswered:
+        return None
+    tape.unanswered.remove(seq := END_SEQ if is_end else TURN_SEQ)
+    return Reply(seq, values.PACKED_NULL)
 
 
 class Player:
@@ -130,8 +136,8 @@ class Player:
         return recorded
 
     def call(self, target: str, args: bytes) -> int:
-        if target == TURN:
-            return ask_turn(self)
+        if target in INNER_CALLS:
+            return ask_inner(self, target)
         happened: Called = records.called(target, args)
         recorded = self._peek()
         if recorded != happened and not (
@@ -173,8 +179,8 @@ class Player:
         return effect
 
     def next_event(self, timers: Timers | None) -> Reply | Fired | None:
-        if TURN_SEQ in self.unanswered:
-            return answer_turn(self)
+        if inner := answer_inner(self, timers):
+            return inner
         effect = self._peek_past_step()
         if isinstance(effect, Fired) and timers is not None:
             self._take_timer(effect.timer, timers)

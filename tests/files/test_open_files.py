@@ -111,3 +111,26 @@ async def test_a_limit_names_a_way_that_works(start_daemon):
         await value(repl, "void fs.createWriteStream('f').end(text)")
         assert "createReadStream" in (await repl.eval("fs.readFileSync('f')")).error.message
         assert await value(repl, "(await fs.createReadStream('f', 'utf8').toArray()).join('') === text")
+
+
+async def test_a_gathered_write_never_fails_silently(start_daemon):
+    daemon = start_daemon("[limits]\nmax_workspace_bytes = 30_000_000")
+    lose = """const lose = () => {
+        const fd = fs.openSync('f', 'w');
+        for (let i = 0; i < 40; i++) fs.writeSync(fd, 'x');
+        fs.writeSync(fd, 'lost', 4e8);
+        return fd;
+    };"""
+    async with daemon.connect() as client:
+        repl = client.workspace("w").repl("main")
+        await value(repl, f"{SETUP} {CODE} {lose} const told = []; let fd;")
+        for between in "", "await 0", "code(() => fs.readFileSync('no'))", "await new Promise(setImmediate)":
+            for collect in "writeSync(fd, 'y')", "fsyncSync(fd)", "closeSync(fd)":
+                await value(repl, f"fd = lose(); {between}; told.push(code(() => fs.{collect}))")
+        await value(repl, "fs.close(lose(), (error) => told.push(error.code))")
+        for code in "lose(); 'saved'", "lose(); fs.existsSync('f')", "fs.stat('f', () => fs.stat('f', lose))":
+            assert (await repl.eval(code)).error.code == "ENOSPC"
+        assert (await repl.eval("lose(); await new Promise(() => {})")).error.kind != "timeout"
+    daemon.restart()
+    async with daemon.connect() as client:
+        assert await value(client.workspace("w").repl("main"), "told") == ["ENOSPC"] * 13

@@ -41,12 +41,16 @@ function request(target, args) {
 module.exports = {
   makeError,
   callsMade: () => callsMade,
-  // Each of these two keeps one callback. The second holds the cell open, and costs no call.
+  // Each of these three keeps one callback. The last two hold the cell open, and cost no call.
   beforeNextCall(callback) {
     comesFirst = callback;
   },
   afterMicrotasks(callback) {
     waiting[engine.call("turn")] = { resolve: callback };
+  },
+  // Once a cell, a script or a timer between cells has nothing left to do. A throw here fails it.
+  atEnd(callback) {
+    waiting[engine.call("end")] = { resolve: callback };
   },
   call(target, args) {
     const sites = stacks.here();

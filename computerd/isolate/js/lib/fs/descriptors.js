@@ -13,7 +13,8 @@ function* onFile(fd, syscall, name, ...args) {
 
 // Writes are on disk before their cell answers or makes an outside call, so there is nothing to wait for.
 function* synchronize(fd, syscall) {
-  if (openFiles.toDescriptor(fd) > 2) yield* openFiles.find(fd, syscall);
+  if (openFiles.toDescriptor(fd) <= 2) return;
+  yield* require("fs/gathering").settle(yield* openFiles.find(fd, syscall));
 }
 
 module.exports = {

@@ -1,15 +1,18 @@
 // A loop of small `writeSync`s would pay for a call each time. So once a run of them is long, they are gathered
 // into large writes. Those are made before any other call, and before the turn ends, so nothing can miss them.
+// The failure of one waits for its descriptor's next write, sync or close. If none comes, it fails the cell.
 
 const { concat } = require("buffer/bytes");
-const { beforeNextCall } = require("core/calls");
+const { atEnd, beforeNextCall } = require("core/calls");
 
 const RUN_LENGTH = 32;
 const MAX_GATHERED_BYTES = 256 * 1024;
 
-const gathered = new Map(); // by the file's id: { file, start, pieces, size }
+const gathered = new Map(); // by the file's id: { file, start, positionBefore, pieces, size }
+const failures = new Map(); // by descriptor's file: the error that nobody has been told of
 let gatheredBytes = 0;
 let endOfTurnFlushes = false;
+let endChecks = false;
 let run = 0;
 let callsInRun = 0; // what `host.callsMade` gives while the run is unbroken
 
@@ -17,17 +20,47 @@ function flush() {
   const writes = [...gathered.values()];
   gathered.clear();
   gatheredBytes = 0;
-  const failures = [];
-  for (const { file, start, pieces, size } of writes) {
+  for (const { file, start, positionBefore, pieces, size } of writes) {
     try {
       const end = host.callSync("fs.write", [file.path, concat(pieces, size), start, file.identity]);
       if (start === null) file.position = end;
     } catch (error) {
-      failures.push(require("fs/failures").explain(error, ["write"]));
+      failures.set(file, error);
+      file.position = positionBefore;
     }
   }
-  callsInRun = failures.length > 0 ? -1 : callsInRun + writes.length;
-  if (failures.length > 0) throw failures[0];
+  callsInRun += writes.length;
+}
+
+// For what looks at a file without a call.
+const flushFile = (file) => gathered.has(file.identity[0]) && flush();
+
+function takeFailure(file) {
+  const error = failures.get(file);
+  failures.delete(file);
+  return require("fs/failures").explain(error, ["write"]);
+}
+
+// Makes the file's gathered writes, and throws if any has failed. The wait lets a callback get the error.
+function* settle(file) {
+  flushFile(file);
+  if (!failures.has(file)) return;
+  const error = takeFailure(file);
+  run = 0;
+  yield { wait: undefined };
+  throw error;
+}
+
+function checkAtEnd() {
+  endChecks = false;
+  flush();
+  const [file] = failures.keys();
+  if (file === undefined) return;
+  const error = takeFailure(file);
+  const { message, stack } = error;
+  error.message = `${message}. The last writeSync calls on '${file.path}' had returned, but were not stored`;
+  error.stack = stack.replace(message, () => error.message);
+  throw error;
 }
 
 function flushAtEndOfTurn() {
@@ -37,7 +70,7 @@ function flushAtEndOfTurn() {
 }
 
 // Whether it has taken the bytes, which go at `start`, or with null at the end. If not, the caller writes them.
-function gather(file, start, bytes) {
+function gather(file, start, bytes, positionBefore) {
   const most = Math.min(MAX_GATHERED_BYTES, host.limits.maxPayloadBytes / 4);
   if (callsInRun !== host.callsMade()) run = 0;
   if (++run <= RUN_LENGTH || bytes.length > most / 4) {
@@ -46,12 +79,15 @@ function gather(file, start, bytes) {
   }
   if (!endOfTurnFlushes) queueMicrotask(flushAtEndOfTurn);
   endOfTurnFlushes = true;
+  if (!endChecks) atEnd(checkAtEnd);
+  endChecks = true;
   const [id] = file.identity;
   const last = gathered.get(id);
   const follows = last?.file === file && (start === null || last.start + last.size === start);
   if (gatheredBytes >= most || (last && !follows)) flush();
+  if (failures.has(file)) return false;
   if (!gathered.has(id)) {
-    gathered.set(id, { file, start, pieces: [], size: 0 });
+    gathered.set(id, { file, start, positionBefore, pieces: [], size: 0 });
     beforeNextCall(flush);
   }
   const write = gathered.get(id);
@@ -61,7 +97,4 @@ function gather(file, start, bytes) {
   return true;
 }
 
-// For what looks at a file without a call.
-const flushFile = (file) => gathered.has(file.identity[0]) && flush();
-
-module.exports = { flushFile, gather };
+module.exports = { flushFile, gather, settle };

@@ -48,7 +48,11 @@ function* close(fd) {
   if (toDescriptor(fd) <= 2) return;
   const file = yield* find(fd, "close");
   table.delete(fd);
-  yield* discardIfClosed(file);
+  try {
+    yield* require("fs/gathering").settle(file);
+  } finally {
+    yield* discardIfClosed(file);
+  }
 }
 
 // Makes a call that may remove files. The daemon keeps those that are open, and says which they are.

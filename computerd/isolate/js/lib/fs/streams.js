@@ -68,7 +68,11 @@ function transfer(stream, name, args, callback) {
 function closeFile(stream, error, callback) {
   const { fd, [FILE]: file } = stream;
   const done = (failure) => callback(failure ?? error);
-  const close = () => (file.handle ? file.handle.close().then(() => done(), done) : file.fs.close(fd, done));
+  const close = (syncFailure) => {
+    const closed = (failure) => done(syncFailure ?? failure);
+    if (file.handle) file.handle.close().then(() => closed(), closed);
+    else file.fs.close(fd, closed);
+  };
   stream.fd = null;
   if (fd === null) done();
   else if (file.flush && !file.handle) file.fs.fsync(fd, close);

@@ -2,7 +2,7 @@
 
 const { window } = require("buffer/bytes");
 const { O_APPEND } = require("fs/constants");
-const { gather } = require("fs/gathering");
+const { gather, settle } = require("fs/gathering");
 const openFiles = require("fs/open-files");
 
 const CHUNK_BYTES = 64 * 1024; // of the store. The log keeps a read of whole chunks as references
@@ -77,11 +77,13 @@ function* writeAll(form, fd, bytes, position) {
   const file = yield* openFiles.find(fd, "write");
   const start = file.flags & O_APPEND ? null : (position ?? file.position);
   const movesNow = position === null && start !== null;
+  const positionBefore = file.position;
   let count = 0;
   if (movesNow) file.position += bytes.length;
   try {
     const mayGather = form === "sync" && bytes.length > 0 && (position === null || start !== null);
-    if (mayGather && gather(file, start, bytes)) count = bytes.length;
+    if (mayGather && gather(file, start, bytes, positionBefore)) count = bytes.length;
+    else yield* settle(file);
     while (count < bytes.length) {
       const piece = window(bytes, count, Math.min(bytes.length, count + bytesPerCall()));
       const end = yield ["write", file.path, piece, start === null ? null : start + count, file.identity];
