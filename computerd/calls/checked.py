@@ -10,6 +10,7 @@ from computerd.store import chunks, payloads
 MAX_WHOLE_BYTES = 2048  # of arguments that are kept in their action. Longer ones are kept as chunks
 # By a descriptor. Their content passes through memory, and is not kept there.
 READ, WRITE = "fs.read", "fs.write"
+_REMOVALS = frozenset({"fs.unlink", "fs.rm", "fs.rmdir", "fs.rename"})
 
 
 @dataclass(slots=True)
@@ -82,6 +83,11 @@ def _add_action(checked: CheckedCall, call: records.Call, blobs: list[bytes]) ->
             checked.long_arguments = payloads.split(packed, blobs)
         packed = values.pack(describe.shortened(shown))
     checked.action = records.Action(call.seq, call.target, packed, whole)
+
+
+def may_make_orphans(call: CheckedCall) -> bool:
+    """Such a call ends with a list of the files that are open."""
+    return call.reported.target in _REMOVALS and any(isinstance(last, list) for last in call.args[-1:])
 
 
 def is_kept_by_reference(answer: object) -> TypeGuard[chunks.Content]:

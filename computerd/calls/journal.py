@@ -6,6 +6,7 @@ older timer that has fired by then, which only the attempt's success withdraws.
 """
 
 import asyncio
+import functools
 import sqlite3
 import time
 from collections.abc import Callable
@@ -13,13 +14,13 @@ from typing import TypeVar
 
 from computerd import fairness
 from computerd.calls import reports
-from computerd.calls.checked import CheckedAnswer, CheckedCall, is_kept_by_reference
+from computerd.calls.checked import CheckedAnswer, CheckedCall, is_kept_by_reference, may_make_orphans
 from computerd.config import Limits
 from computerd.protocol import credentials, records
 from computerd.protocol.records import Action, Called, Reply
 from computerd.store import attempts, log, payloads, requests
 from computerd.store.database import Database, Work
-from computerd.store.files import descriptors, transfers
+from computerd.store.files import descriptors
 from computerd.store.files.nodes import Volume
 
 T = TypeVar("T")
@@ -56,7 +57,7 @@ class AttemptJournal:
         self._is_marked = False  # the attempt has a row, and that names all the timers
         self._synced: asyncio.Future[None] | None = None  # None while something has to be synced
         self._synced_at = 0.0
-        self._may_hold_chunks = False
+        self._may_hold_chunks = self._may_have_orphans = False
         self._in_order = fairness.InOrder()
         self._flush: asyncio.TimerHandle | None = None
 
@@ -67,6 +68,7 @@ class AttemptJournal:
         assert call.action
         seq = call.action.seq
         self.attempt.acted = True
+        self._may_have_orphans |= may_make_orphans(call)
         self.actions.append(call.action)
         self._unsaved[seq] = self._unanswered[seq] = call.action
         if call.long_arguments:
@@ -101,7 +103,14 @@ class AttemptJournal:
             if not self._is_marked:
                 self._mark(durable=False)
             self._synced = None
+            if self._may_have_orphans:
+                work = functools.partial(self._adopting_orphans, work)
         return self.database.run(work, writes=writes, durable=False, epoch=self.epoch, size=size)
+
+    def _adopting_orphans(self, work: Work[T], db: sqlite3.Connection) -> T:
+        answer = work(db)
+        descriptors.adopt_orphans(Volume(db), self.attempt.token)
+        return answer
 
     def read(self, work: Work[T], size: int) -> "asyncio.Future[T]":
         """For a read that the log will keep by reference. Its chunks are held until `let_go`."""
@@ -118,8 +127,8 @@ class AttemptJournal:
         return self.database.run(read_and_hold, writes=True, durable=False, epoch=self.epoch, size=size)
 
     def let_go(self, db: sqlite3.Connection) -> None:
-        if self._may_hold_chunks:
-            transfers.discard(Volume(db), self.attempt.token)
+        if self._may_hold_chunks or self._may_have_orphans:
+            descriptors.let_go(Volume(db), self.attempt.token)
 
     async def before_outside_call(self) -> None:
         """The world may act on this attempt's files, so they must outlive a crash too."""

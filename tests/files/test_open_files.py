@@ -134,3 +134,21 @@ async def test_a_gathered_write_never_fails_silently(start_daemon):
     daemon.restart()
     async with daemon.connect() as client:
         assert await value(client.workspace("w").repl("main"), "told") == ["ENOSPC"] * 13
+
+
+async def test_a_removed_file_lasts_only_as_long_as_the_code_that_removed_it(start_daemon):
+    daemon = start_daemon()
+    remove = "const fd = fs.openSync('t', 'w'); fs.writeSync(fd, 'x'); fs.rmSync('t'); fs.writeSync(fd, 'y');"
+    async with daemon.connect() as client:
+        workspace = client.workspace("w")
+        repl = workspace.repl("main")
+        await value(repl, f"{SETUP} {CODE}")
+        assert (await repl.eval(f"{remove} throw Error('mine')")).error.message == "mine"
+        assert (await repl.eval(f"{remove} for (;;);", timeout_ms=300)).error.kind == "timeout"
+        assert not (await workspace.exec(f"import fs from 'fs'; {remove}")).error
+        assert await value(repl, f"{remove} fs.fstatSync(fd).size") == 2
+        assert ask(daemon, "SELECT count(*) FROM nodes WHERE directory IS NULL") == 0
+        assert await value(repl, "[code(() => fs.fstatSync(fd)), !code(() => fs.closeSync(fd))]") == [
+            "ESTALE",
+            True,
+        ]

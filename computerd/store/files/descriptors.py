@@ -1,7 +1,7 @@
 """Files by identity, for the guest's descriptors. The daemon keeps no table of those: they live in the heap.
 
 A file that its own session removes while it is open becomes an *orphan*: a detached file, which goes when
-it is closed, or with the other detached files when the workspace is next opened.
+it is closed, and at the latest when the execution that removed it ends.
 """
 
 from computerd.store import chunks
@@ -25,7 +25,7 @@ def open_file(volume: Volume, path: str, flags: int, mode: int) -> Identity:
 
 def find(volume: Volume, identity: Identity) -> Node:
     query = f"""SELECT {COLUMNS} FROM nodes
-        WHERE id = ? AND created_ms = ? AND (directory IS NOT NULL OR name = '{ORPHAN}')"""
+        WHERE id = ? AND created_ms = ? AND (directory IS NOT NULL OR name GLOB '{ORPHAN}*')"""
     row = volume.db.execute(query, identity).fetchone()
     if row is None:
         raise Errno("ESTALE")
@@ -47,17 +47,29 @@ def read(volume: Volume, file: Node, position: int, length: int) -> bytes:
 
 
 def orphans_among(volume: Volume, identities: list[Identity]) -> list[int]:
-    """Their places in the list."""
-    query = "SELECT 1 FROM nodes WHERE id = ? AND created_ms = ? AND directory IS NULL"
+    """The places in the list of those that this call has made."""
+    query = f"SELECT 1 FROM nodes WHERE id = ? AND created_ms = ? AND directory IS NULL AND name = '{ORPHAN}'"
     return [at for at, identity in enumerate(identities) if volume.db.execute(query, identity).fetchone()]
 
 
 def discard_orphan(volume: Volume, identity: Identity) -> None:
-    content.delete(volume, "id = ? AND created_ms = ? AND directory IS NULL AND name = ?", *identity, ORPHAN)
+    condition = f"id = ? AND created_ms = ? AND directory IS NULL AND name GLOB '{ORPHAN}*'"
+    content.delete(volume, condition, *identity)
+
+
+def adopt_orphans(volume: Volume, token: str) -> None:
+    """Give the new ones to the execution with this token."""
+    statement = "UPDATE nodes SET name = ? WHERE directory IS NULL AND name = ?"
+    volume.db.execute(statement, (ORPHAN + token, ORPHAN))
+
+
+def let_go(volume: Volume, token: str) -> None:
+    """Of the orphans and the chunks that an execution has kept."""
+    content.delete(volume, "directory IS NULL AND name IN (?, ?)", token, ORPHAN + token)
 
 
 def hold(volume: Volume, token: str, ref: bytes) -> None:
-    """Keep these chunks, whatever becomes of their file, until `transfers.discard` is given the token."""
+    """Keep these chunks, whatever becomes of their file, until `let_go` is given the token."""
     holder = nodes.find(volume, None, token) or content.create(volume, None, token, 0, b"")
     chunks.share(volume.db, ref)
     content.append_chunks(volume, holder, ref)

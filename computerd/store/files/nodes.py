@@ -15,7 +15,7 @@ DIRECTORY_SIZE = 4096
 ROW_BYTES = 100  # what a row costs besides its text, roughly
 COLUMNS = "id, directory, name, mode, size, accessed_ms, modified_ms, changed_ms, created_ms, tail, target"
 BELOW = "directory >= ? AND directory < ?"  # takes Node.subtree
-ORPHAN = "orphan"  # the name of every file that was removed while open: see descriptors.py
+ORPHAN = "orphan"  # begins the name of every file that was removed while open: see descriptors.py
 Identity = tuple[int, float]  # a node's id, which a later node may get too, and the time of its creation
 
 

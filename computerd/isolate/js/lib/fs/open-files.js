@@ -55,7 +55,7 @@ function* close(fd) {
   }
 }
 
-// Makes a call that may remove files. The daemon keeps those that are open, and says which they are.
+// Makes a call that may remove files. The daemon keeps the open ones until the cell ends, and says which they are.
 function* sparingOpenFiles(request) {
   const files = [...table.values()].slice(-MAX_SPARED);
   if (files.length === 0) return void (yield request);
