@@ -68,6 +68,12 @@ def unlogged(db: sqlite3.Connection, data: bytes | memoryview, ref: bytes) -> di
     return {digest: len(piece) for digest, piece in pieces if not db.execute(query, (digest,)).fetchone()}
 
 
+def bytes_held_only_by(db: sqlite3.Connection, ref: bytes) -> int:
+    """The size of the chunks that have no holders but their uses in `ref`."""
+    query = "SELECT length(data) FROM chunks JOIN chunk_bodies ON id = body WHERE hash = ? AND holders <= ?"
+    return sum(size for uses in Counter(hashes(ref)).items() for (size,) in db.execute(query, uses))
+
+
 def read(db: sqlite3.Connection, ref: bytes) -> bytes:
     return b"".join([_body(db, digest) for digest in hashes(ref)])
 

@@ -62,14 +62,19 @@ def hashed(payloads: dict[int, Parts]) -> Hashed:
 
 
 def added_bytes(db: sqlite3.Connection, payloads: Hashed) -> int:
-    """What they would add to the workspace's logs: a chunk that is held or logged costs only its hash."""
-    own, new = 0, {}
+    """What they would add to the workspace's logs: a chunk that is logged costs only its hash.
+
+    So does one that is `Held`, unless its file has let go of it since.
+    """
+    own, new, held = 0, {}, []
     for parts in payloads.values():
         for part, ref in parts:
             own += len(ref or part)
-            if ref and not isinstance(part, chunks.Held):
+            if isinstance(part, chunks.Held):
+                held.append(ref)
+            elif ref:
                 new.update(chunks.unlogged(db, part, ref))
-    return own + sum(new.values())
+    return own + sum(new.values()) + chunks.bytes_held_only_by(db, b"".join(held))
 
 
 def store(db: sqlite3.Connection, payloads: Hashed, *, logged: bool) -> bytes:

@@ -68,7 +68,8 @@ async def test_a_large_read_is_logged_by_reference_and_replays_without_its_file(
         await client.workspace("w").fs.write_file("source", text)
         await value(repl, f"{SETUP} void fs.createReadStream('source').pipe(fs.createWriteStream('big'))")
         assert (await repl.eval(f"{SUM} throw 1")).error
-        await value(repl, f"{SUM} fs.writeFileSync('big', ''); fs.rmSync('source')")
+        await value(repl, SUM)
+        await value(repl, "fs.writeFileSync('big', ''); fs.rmSync('source')")
     assert ask(daemon, "SELECT max(log_bytes) FROM cells") < len(text) / 100
     assert ask(daemon, "SELECT count(*) FROM chunks") == -(-len(text) // 65536)
     daemon.restart()
@@ -152,3 +153,26 @@ async def test_a_removed_file_lasts_only_as_long_as_the_code_that_removed_it(sta
             "ESTALE",
             True,
         ]
+
+
+async def test_reads_of_a_changing_file_keep_little_or_are_counted(start_daemon):
+    daemon = start_daemon()
+    async with daemon.connect() as client:
+        repl = client.workspace("w").repl("main")
+        await client.workspace("w").fs.write_file("f", bytes(65536))
+        await value(
+            repl,
+            f"""{SETUP} const fd = fs.openSync('f', 'r+');
+            function count(size, step) {{
+              for (let i = 0, bytes = Buffer.alloc(size); i < 40; i++) {{
+                fs.readSync(fd, bytes, 0, size, i * step);
+                bytes[0]++;
+                fs.writeSync(fd, bytes, 0, 1, i * step);
+              }}
+            }}
+            count(4, 0); count(4, 4);""",
+        )
+        assert ask(daemon, "SELECT count(*) FROM chunks") == 1
+        await value(repl, "count(65536, 0)")
+        assert ask(daemon, "SELECT max(log_bytes) FROM cells") > 40 * 65536
+        assert (await client.workspace("w").fs.read_file("f"))[:5] == bytes([81, 0, 0, 0, 1])

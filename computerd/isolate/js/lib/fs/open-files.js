@@ -5,12 +5,12 @@ const { O_WRONLY, O_RDWR } = require("fs/constants");
 
 const MAX_SPARED = 100; // so that descriptors which were never closed do not slow every removal
 
-// Descriptor -> { path, identity, flags, position, isRemoved }. No number is given twice.
+// Descriptor -> { path, identity, flags, position, readEnd, readsInRow, isRemoved }. No number is given twice.
 const table = new Map();
 let lastDescriptor = 2;
 
 function add(path, identity, flags) {
-  table.set(++lastDescriptor, { path, identity, flags, position: 0, isRemoved: false });
+  table.set(++lastDescriptor, { path, identity, flags, position: 0, readEnd: 0, readsInRow: 0, isRemoved: false });
   return lastDescriptor;
 }
 

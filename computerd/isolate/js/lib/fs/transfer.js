@@ -7,6 +7,9 @@ const openFiles = require("fs/open-files");
 
 const CHUNK_BYTES = 64 * 1024; // of the store. The log keeps a read of whole chunks as references
 const MAX_CALL_BYTES = 16 * CHUNK_BYTES;
+// The session then keeps those chunks, so they are asked for only by a large read, or one of many in a row.
+const LARGE_READ_BYTES = CHUNK_BYTES / 4;
+const MANY_READS = 8;
 const STANDARD_STREAMS = { 1: "stdout", 2: "stderr" };
 
 // The chunks that the last synchronous read brought. They are good until another call, or the turn's end.
@@ -21,18 +24,18 @@ function remember(file, start, bytes) {
 }
 
 // What the file has from `position` on, as far as one call goes. It is empty only at the end.
-function* bytesAt(form, file, position, length) {
+function* bytesAt(form, file, position, length, inChunks) {
   if (form === "sync" && recent?.file === file && recent.calls === host.callsMade()) {
     const { start, bytes } = recent;
     if (position >= start && position < start + bytes.length)
       return window(bytes, position - start, bytes.length);
   }
   const most = bytesPerCall();
-  const unit = most < CHUNK_BYTES ? 1 : CHUNK_BYTES;
+  const unit = inChunks && most >= CHUNK_BYTES ? CHUNK_BYTES : 1;
   const start = position - (position % unit);
   const units = Math.min(Math.ceil((position - start + length) / unit), Math.floor(most / unit));
   const bytes = yield ["read", file.path, start, units * unit, file.identity];
-  if (form === "sync") remember(file, start, bytes);
+  if (form === "sync" && unit > 1) remember(file, start, bytes);
   return window(bytes, Math.min(position - start, bytes.length), bytes.length);
 }
 
@@ -42,11 +45,14 @@ function* readInto(form, fd, target, position) {
   const start = position ?? file.position;
   // It moves at once, so that reads which overlap in time get bytes that follow each other.
   if (position === null) file.position += target.length;
+  file.readsInRow = start === file.readEnd ? file.readsInRow + 1 : 1;
+  file.readEnd = start + target.length;
+  const inChunks = target.length >= LARGE_READ_BYTES || file.readsInRow > MANY_READS;
   let count = 0;
   try {
     while (count < target.length) {
       const wanted = target.length - count;
-      const bytes = yield* bytesAt(form, file, start + count, wanted);
+      const bytes = yield* bytesAt(form, file, start + count, wanted, inChunks);
       const taken = Math.min(bytes.length, wanted);
       target.set(window(bytes, 0, taken), count);
       count += taken;
@@ -78,6 +84,7 @@ function* writeAll(form, fd, bytes, position) {
   const start = file.flags & O_APPEND ? null : (position ?? file.position);
   const movesNow = position === null && start !== null;
   const positionBefore = file.position;
+  file.readsInRow = 0;
   let count = 0;
   if (movesNow) file.position += bytes.length;
   try {
