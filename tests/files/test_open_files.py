@@ -176,3 +176,12 @@ async def test_reads_of_a_changing_file_keep_little_or_are_counted(start_daemon)
         await value(repl, "count(65536, 0)")
         assert ask(daemon, "SELECT max(log_bytes) FROM cells") > 40 * 65536
         assert (await client.workspace("w").fs.read_file("f"))[:5] == bytes([81, 0, 0, 0, 1])
+
+
+async def test_answers_to_reads_do_not_pile_up_behind_a_synchronous_call(js, ws):
+    await ws.fs.write_file("f", bytes(range(200)))
+    assert await js(f"""{SETUP} const fd = fs.openSync('f'), bytes = Buffer.alloc(200);
+        const reads = Array.from(bytes, (_, i) => new Promise((done) => fs.read(fd, bytes, i, 1, i, done)));
+        fs.writeFileSync('f', Buffer.alloc(200, 255));
+        await Promise.all(reads);
+        [...bytes]""") == [*range(16), *[255] * 184]

@@ -10,10 +10,16 @@ const MAX_CALL_BYTES = 16 * CHUNK_BYTES;
 // The session then keeps those chunks, so they are asked for only by a large read, or one of many in a row.
 const LARGE_READ_BYTES = CHUNK_BYTES / 4;
 const MANY_READS = 8;
+// Answers that come during a synchronous call wait outside the heap, so only this many may be on their way.
+const MAX_READS_AT_ONCE = 16;
 const STANDARD_STREAMS = { 1: "stdout", 2: "stderr" };
 
 // The chunks that the last synchronous read brought. They are good until another call, or the turn's end.
 let recent = null;
+let readsUnderWay = 0;
+const waitingReads = new Map(); // by ticket: what lets each go on
+let ticketsGiven = 0;
+let ticketsServed = 0;
 
 // Half the limit, to leave room for the other arguments.
 const bytesPerCall = () => Math.min(MAX_CALL_BYTES, Math.ceil(host.limits.maxPayloadBytes / 2));
@@ -21,6 +27,20 @@ const bytesPerCall = () => Math.min(MAX_CALL_BYTES, Math.ceil(host.limits.maxPay
 function remember(file, start, bytes) {
   if (recent === null) queueMicrotask(() => (recent = null));
   recent = { file, start, bytes, calls: host.callsMade() };
+}
+
+function* inTurn(request) {
+  if (readsUnderWay < MAX_READS_AT_ONCE) readsUnderWay++;
+  else yield { wait: new Promise((resolve) => waitingReads.set(ticketsGiven++, resolve)) };
+  try {
+    return yield request;
+  } finally {
+    if (waitingReads.size === 0) readsUnderWay--;
+    else {
+      waitingReads.get(ticketsServed)();
+      waitingReads.delete(ticketsServed++);
+    }
+  }
 }
 
 // What the file has from `position` on, as far as one call goes. It is empty only at the end.
@@ -34,7 +54,8 @@ function* bytesAt(form, file, position, length, inChunks) {
   const unit = inChunks && most >= CHUNK_BYTES ? CHUNK_BYTES : 1;
   const start = position - (position % unit);
   const units = Math.min(Math.ceil((position - start + length) / unit), Math.floor(most / unit));
-  const bytes = yield ["read", file.path, start, units * unit, file.identity];
+  const request = ["read", file.path, start, units * unit, file.identity];
+  const bytes = form === "sync" ? yield request : yield* inTurn(request);
   if (form === "sync" && unit > 1) remember(file, start, bytes);
   return window(bytes, Math.min(position - start, bytes.length), bytes.length);
 }
