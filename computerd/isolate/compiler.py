@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 
 from computerd.isolate import engine as quickjs
 from computerd.isolate import typescript
+from computerd.isolate.conversion import Thrown
 from computerd.isolate.diagnose.type_arguments import can_only_be_typed
-from computerd.isolate.engine import Thrown
 from computerd.isolate.guest import Guest
 from computerd.isolate.transform import CellSyntaxError, endings, original_column, transform
 from computerd.isolate.transform.edits import apply, compose

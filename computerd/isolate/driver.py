@@ -6,7 +6,7 @@ from computerd.isolate import engine as quickjs
 from computerd.isolate import runtimes
 from computerd.isolate import values as prepared
 from computerd.isolate.compiler import Compiled, CompiledImport, file_name
-from computerd.isolate.engine import Handle, Thrown, undefined
+from computerd.isolate.conversion import Handle, Thrown, undefined
 from computerd.isolate.guest import Guest, answer
 from computerd.isolate.recorder import refusal
 from computerd.protocol import control, plain, records, values

@@ -1,17 +1,24 @@
-"""QuickJS through its C API. Only module_realm.py, module_table.py and large_values.py also touch it.
-
-Values cross by copy: undefined and null are None, a Uint8Array is bytes, an array is a list. Any
-other object crosses as a `Handle`, which keeps it alive for as long as Python refers to it.
-"""
+"""QuickJS through its C API. Only conversion.py and the files that read its structures also touch it."""
 
 import gc
-import json
-import struct
 import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from computerd.errors import GuestError
+from computerd.isolate.conversion import (
+    EXCEPTION,
+    EXCEPTION_VALUE,
+    NULL_VALUE,
+    OBJECT,
+    ROPE,
+    STRING,
+    UNDEFINED_VALUE,
+    Converter,
+    Handle,
+    Owner,
+    Thrown,
+)
 from computerd.isolate.placement import ENGINE_FILE
 from computerd.isolate.placement import ffi as _ffi
 from computerd.isolate.region import Layout, Region
@@ -22,50 +29,12 @@ STACK_BYTES = 6 << 20
 SCRIPT, MODULE, STRICT, COMPILE_ONLY, ASYNC = 0, 1, 1 << 3, 1 << 5, 1 << 7
 PENDING, FULFILLED, REJECTED = range(3)
 
-_STRING, _ROPE, _OBJECT, _INT, _BOOL, _NULL, _UNDEFINED, _EXCEPTION, _FLOAT = -7, -6, -1, 0, 1, 2, 3, 6, 8
 _BYTECODE = 1
-PLAIN_PROPERTY = 0b111  # configurable, writable, enumerable
 _CONTEXT_WORDS = 128
 _BLOCK_SIZES = [*range(8, 121, 8), *range(136, 249, 16), *range(280, 505, 32)]  # one for each kind of arena
 _MANY_PYTHON_OBJECTS = 2000
 
 _c: Any = _ffi.dlopen(ENGINE_FILE)
-_as_int, _as_float = struct.Struct("q").pack, struct.Struct("d").unpack
-_to_json = json.JSONEncoder(allow_nan=False, check_circular=False, separators=(",", ":")).encode
-_UNDEFINED_VALUE, _NULL_VALUE, _EXCEPTION_VALUE = (0, _UNDEFINED), (0, _NULL), (0, _EXCEPTION)
-undefined = object()  # what to return for undefined; None becomes null
-
-
-class _Owner:
-    """What a handle is freed through. It lets go of its context when the heap is replaced."""
-
-    __slots__ = ("context",)
-
-    def __init__(self, context: Any) -> None:
-        self.context = context
-
-
-class Handle:
-    __slots__ = ("_owner", "value")
-
-    def __init__(self, owner: _Owner, value: Any) -> None:
-        self._owner = owner
-        self.value = value
-
-    def __del__(self) -> None:
-        if (context := self._owner.context) is not None:
-            _c.JS_FreeValue(context, self.value)
-
-    @property
-    def identity(self) -> int:
-        return int(self.value.u)
-
-
-class Thrown(Exception):
-    """JavaScript threw `value`. Leaving a host function, it is thrown again."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
 
 
 class Roots(records.Record):
@@ -84,7 +53,7 @@ def collect_python_garbage() -> None:
         gc.collect(2 if middle > 10 else 0)
 
 
-class Engine:
+class Engine(Converter):
     """It has no heap until `start` or `resume`."""
 
     def __init__(self, region: Region, on_fault: Callable[[BaseException], NoReturn]) -> None:
@@ -92,15 +61,13 @@ class Engine:
         found = _ffi.string(_c.JS_GetVersion())
         if found != VERSION.encode():
             raise RuntimeError(f"computerd needs QuickJS {VERSION}, and found {found!r}")
+        super().__init__()
         self._region = region
         self._on_fault = on_fault
-        self._size = _ffi.new("size_t *")
-        self._length = _ffi.new("int64_t *")
         self._job_context = _ffi.new("void **")
         self._callbacks: list[Any] = []
         self._hooks: list[Callable[[Any], object]] = []
         self._class_names: dict[int, str] = {}
-        self._owner = _Owner(None)
         self.make_error: Callable[[GuestError], Any] = str
         self._allocator: Any = _ffi.new("JSMallocFunctions *", region.functions())
         region.on_churn = self._pin_arenas
@@ -114,7 +81,7 @@ class Engine:
         self._pins: list[int] = []
         self._runtime = _c.JS_NewRuntime2(self._allocator, _ffi.NULL)
         self._context = _c.JS_NewContext(self._runtime)
-        self._owner = _Owner(self._context)
+        self._owner = Owner(self._context)
         _c.JS_SetMaxStackSize(self._runtime, STACK_BYTES)
         for install in self._hooks:
             install(self._runtime)
@@ -124,7 +91,7 @@ class Engine:
         words, wanted = _ffi.cast("int64_t *", self._context), self.evaluate("this", "").identity
         self._use_scopes_at(words + next(i for i in range(_CONTEXT_WORDS) if words[i] == wanted))
         _c.JS_ComputeMemoryUsage(self._runtime, usage := _ffi.new("int64_t[64]"))
-        if self.lexical_scope.value.tag != _OBJECT or usage[0] != self.used_bytes():
+        if self.lexical_scope.value.tag != OBJECT or usage[0] != self.used_bytes():
             raise RuntimeError("this build of QuickJS lays out its memory in an unknown way")
 
     def roots(self) -> Roots:
@@ -137,7 +104,7 @@ class Engine:
         self._runtime = _ffi.cast("JSRuntime *", roots.runtime)
         self._runtime.allocator = self._allocator[0]
         self._context = _ffi.cast("void *", roots.context)
-        self._owner, self._pins = _Owner(self._context), roots.pins
+        self._owner, self._pins = Owner(self._context), roots.pins
         self._use_scopes_at(roots.scopes)
         self.measure_stack_from_here()
 
@@ -146,7 +113,7 @@ class Engine:
         return self._context
 
     def handle_at(self, identity: int) -> Handle:
-        return self.borrow((identity, _OBJECT))
+        return self.borrow((identity, OBJECT))
 
     def addresses(self) -> list[int]:
         """Those outside the region that a heap may hold."""
@@ -172,7 +139,7 @@ class Engine:
         self._scopes.lexicals = lexicals.value
 
     def new_object(self, prototype: Handle | None) -> Handle:
-        return self.keep(_c.JS_NewObjectProto(self._context, prototype.value if prototype else _NULL_VALUE))
+        return self.keep(_c.JS_NewObjectProto(self._context, prototype.value if prototype else NULL_VALUE))
 
     # Running code
 
@@ -195,13 +162,13 @@ class Engine:
 
     def run(self, bytecode: bytes) -> Handle:
         function = _c.JS_ReadObject(self._context, bytecode, len(bytecode), _BYTECODE)
-        if function.tag == _EXCEPTION:
+        if function.tag == EXCEPTION:
             self.raise_thrown()
         return self.keep(_c.JS_EvalFunction(self._context, function))
 
     def call(self, function: Handle, *args: object) -> Any:
         made = [self._make(arg) for arg in args]
-        result = _c.JS_Call(self._context, function.value, _UNDEFINED_VALUE, len(made), made or _ffi.NULL)
+        result = _c.JS_Call(self._context, function.value, UNDEFINED_VALUE, len(made), made or _ffi.NULL)
         for value in made:
             if type(value) is not tuple:
                 _c.JS_FreeValue(self._context, value)
@@ -222,7 +189,7 @@ class Engine:
     def get(self, holder: Handle, name: bytes, max_length: int | None = None) -> Any:
         """A property: a copy if it is a primitive, and no longer than `max_length`, else a Handle."""
         value = _c.JS_GetPropertyStr(self._context, holder.value, name)
-        if max_length is not None and value.tag in (_STRING, _ROPE):
+        if max_length is not None and value.tag in (STRING, ROPE):
             _c.JS_GetLength(self._context, value, self._length)
             if self._length[0] > max_length:
                 return Handle(self._owner, value)
@@ -243,7 +210,7 @@ class Engine:
         if self.class_of(iterator) not in ("Map Iterator", "Set Iterator"):
             return None
         state = _c.JS_GetOpaque(iterator.value, _c.JS_GetClassID(iterator.value))
-        begun = state.record or state.collection.tag != _OBJECT
+        begun = state.record or state.collection.tag != OBJECT
         return None if begun else [self.borrow(state.collection), state.kind]
 
     def class_of(self, holder: Handle) -> str:
@@ -324,112 +291,7 @@ class Engine:
         except Thrown as overflow:
             value = overflow.value
         _c.JS_Throw(self._context, self._make(value))
-        return _EXCEPTION_VALUE
-
-    # Conversion. `take` and `keep` consume a reference; `_copy` and `borrow` do not.
-
-    def raise_thrown(self) -> NoReturn:
-        raise Thrown(Handle(self._owner, _c.JS_GetException(self._context)))
-
-    def keep(self, value: Any) -> Handle:
-        if value.tag == _EXCEPTION:
-            self.raise_thrown()
-        return Handle(self._owner, value)
-
-    def borrow(self, value: Any) -> Handle:
-        return Handle(self._owner, _c.JS_DupValue(self._context, value))
-
-    def take(self, value: Any) -> Any:
-        tag = value.tag
-        if tag == _UNDEFINED:
-            return None
-        if tag == _EXCEPTION:
-            self.raise_thrown()
-        try:
-            return self._copy(value)
-        finally:
-            if tag < 0:
-                _c.JS_FreeValue(self._context, value)
-
-    def _primitive_or_handle(self, value: Any) -> Any:
-        tag = value.tag
-        if tag == _UNDEFINED:
-            return undefined
-        return Handle(self._owner, value) if tag == _OBJECT else self.take(value)
-
-    def _copy(self, value: Any) -> Any:
-        tag = value.tag
-        if tag == _INT:
-            return (value.u + 0x80000000 & 0xFFFFFFFF) - 0x80000000  # the upper half is not defined
-        if tag in (_STRING, _ROPE):
-            start = _c.JS_ToCStringLen2(self._context, self._size, value, False)
-            if not start:
-                self.raise_thrown()
-            text = str(_ffi.buffer(start, self._size[0]), "utf-8", "surrogatepass")
-            _c.JS_FreeCString(self._context, start)
-            return text
-        if tag == _FLOAT:
-            number = _as_float(_as_int(value.u))[0]
-            return (
-                int(number) if number.is_integer() and abs(number) < 2**53 and value.u != -(2**63) else number
-            )
-        if tag == _BOOL:
-            return bool(value.u & 1)
-        if tag in (_NULL, _UNDEFINED):
-            return None
-        if tag == _OBJECT and _c.JS_IsArray(value):
-            _c.JS_GetLength(self._context, value, self._length)
-            return [
-                self.take(_c.JS_GetPropertyUint32(self._context, value, i)) for i in range(self._length[0])
-            ]
-        if tag == _OBJECT and _c.JS_GetClassID(value) == self._bytes_class:
-            start = _c.JS_GetUint8Array(self._context, self._size, value)
-            if not start:
-                self.raise_thrown()
-            return _ffi.buffer(start, self._size[0])[:]
-        return self.borrow(value)
-
-    def _make(self, value: Any) -> Any:
-        kind = type(value)
-        if kind is int and -0x80000000 <= value <= 0x7FFFFFFF:
-            return value, _INT
-        if kind is Handle:
-            return _c.JS_DupValue(self._context, value.value)
-        if value is None:
-            return _NULL_VALUE
-        if value is undefined:
-            return _UNDEFINED_VALUE
-        if kind is bool:
-            return int(value), _BOOL
-        if isinstance(value, str):
-            text = value.encode(errors="surrogatepass")
-            made = _c.JS_NewStringLen(self._context, text, len(text))
-        elif isinstance(value, int | float):
-            made = _c.JS_NewNumber(self._context, value)
-        elif isinstance(value, bytes | bytearray):
-            made = _c.JS_NewUint8ArrayCopy(self._context, _ffi.from_buffer(value), len(value))
-        else:
-            made = self._make_container(value)
-        if made.tag == _EXCEPTION:
-            self.raise_thrown()
-        return made
-
-    def _make_container(self, value: list[Any] | tuple[Any, ...] | dict[str, Any]) -> Any:
-        try:
-            text = _to_json(value).encode()
-        except (TypeError, ValueError):  # it holds bytes, a handle or NaN
-            pass
-        else:
-            return _c.JS_ParseJSON(self._context, text, len(text), b"")
-        if not isinstance(value, list | tuple | dict):
-            raise TypeError(f"a {type(value).__name__} has no form in JavaScript")
-        is_dict = isinstance(value, dict)
-        holder = self.keep((_c.JS_NewObject if is_dict else _c.JS_NewArray)(self._context))
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            made = self._make(key), self._make(item)
-            if _c.JS_DefinePropertyValueValue(self._context, holder.value, *made, PLAIN_PROPERTY) < 0:
-                self.raise_thrown()
-        return _c.JS_DupValue(self._context, holder.value)
+        return EXCEPTION_VALUE
 
 
 def _address(pointer: Any) -> int:

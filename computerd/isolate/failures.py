@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from computerd.isolate import runtimes
 from computerd.isolate.compiler import file_name
+from computerd.isolate.conversion import Thrown
 from computerd.isolate.diagnose import Failure, explain, languages
 from computerd.isolate.driver import ImportFailed
-from computerd.isolate.engine import Thrown
 from computerd.isolate.guest import Guest
 from computerd.isolate.transform import CellSyntaxError
 from computerd.protocol import control, records

@@ -13,8 +13,9 @@ import msgspec
 from computerd.errors import GuestError
 from computerd.isolate import engine as quickjs
 from computerd.isolate import values as prepared
+from computerd.isolate.conversion import Handle, Thrown, undefined
 from computerd.isolate.diagnose import upgrades
-from computerd.isolate.engine import Engine, Handle, Thrown, undefined
+from computerd.isolate.engine import Engine
 from computerd.isolate.large_values import LargeValues
 from computerd.isolate.memory import MemoryLimit
 from computerd.isolate.module_realm import ModuleRealm

@@ -5,7 +5,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from computerd.isolate.engine import PLAIN_PROPERTY, Engine, Handle
+from computerd.isolate.conversion import PLAIN_PROPERTY, Handle
+from computerd.isolate.engine import Engine
 from computerd.isolate.placement import ENGINE_FILE, ffi
 
 _ROPE = -6

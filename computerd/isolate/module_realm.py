@@ -10,7 +10,8 @@ Runtime 1 has one context, and compiles its modules there.
 from collections.abc import Callable
 from typing import Any
 
-from computerd.isolate.engine import COMPILE_ONLY, MODULE, Engine, Handle, Thrown
+from computerd.isolate.conversion import Handle, Thrown
+from computerd.isolate.engine import COMPILE_ONLY, MODULE, Engine
 from computerd.isolate.placement import ENGINE_FILE, ffi, libc
 
 _LINK_OFFSET = ffi.offsetof("JSModuleDef", "link")

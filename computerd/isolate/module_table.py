@@ -6,7 +6,8 @@ modules and pending jobs point to it without being counted. js/lib/loader/units.
 
 from typing import Any
 
-from computerd.isolate.engine import MODULE, Engine, Handle
+from computerd.isolate.conversion import Handle
+from computerd.isolate.engine import MODULE, Engine
 from computerd.isolate.module_realm import ModuleRealm, references
 from computerd.isolate.placement import ENGINE_FILE, ffi
 

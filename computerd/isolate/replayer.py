@@ -7,8 +7,8 @@ import msgspec
 
 from computerd.isolate import failures, libm
 from computerd.isolate.compiler import Compiled, compile_cell
+from computerd.isolate.conversion import Thrown
 from computerd.isolate.driver import Driver
-from computerd.isolate.engine import Thrown
 from computerd.isolate.fingerprint import changes, edition_of
 from computerd.isolate.guest import Guest
 from computerd.isolate.late_answers import Fetch

@@ -8,9 +8,10 @@ import msgspec
 
 from computerd.isolate import failures, fingerprint, image, libm, runtimes, typescript
 from computerd.isolate.compiler import compile_cell, file_name, is_typed_by_a_call, script_error
+from computerd.isolate.conversion import Thrown, undefined
 from computerd.isolate.diagnose import upgrades
 from computerd.isolate.driver import Driver, Stalled
-from computerd.isolate.engine import Thrown, collect_python_garbage, undefined
+from computerd.isolate.engine import collect_python_garbage
 from computerd.isolate.guest import Guest
 from computerd.isolate.late_answers import LateAnswers
 from computerd.isolate.loop import PumpedLoop

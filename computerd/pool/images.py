@@ -8,7 +8,6 @@ import contextlib
 import functools
 import itertools
 import os
-import socket
 from collections import Counter, OrderedDict
 from collections.abc import Awaitable, Iterable
 from pathlib import Path
@@ -17,8 +16,8 @@ from typing import BinaryIO, NamedTuple
 from blake3 import blake3
 
 from computerd.errors import ComputerdError
+from computerd.pool.incoming_image import IncomingImage
 from computerd.pool.isolate import Isolate, IsolateGone
-from computerd.protocol import control
 from computerd.store.log import Point
 from computerd.tasks import Tasks
 
@@ -26,8 +25,6 @@ SEED_FILE, SEED_BYTES = "addresses", 32
 IMAGES_PER_SESSION = 4
 WRITERS = 2
 SAVE_SECONDS = 120
-PIECE_BYTES = 1 << 20
-SYNC_BYTES = 8 << 20  # a commit on the same disk may have to wait for all that is unsynced
 RESERVE_BYTES = 1 << 30  # of the disk stays free for workspaces; half, if it is small
 
 
@@ -233,14 +230,8 @@ class ImageFolder:
                     await self._write(whose, image, isolate)
 
     async def _write(self, whose: Owner, image: Image, isolate: Isolate) -> None:
-        ours, theirs = socket.socketpair()
-        with ours:
-            with theirs:
-                ours.sendall(image.seal)
-                isolate.order(control.SEND_IMAGE, [theirs.fileno()])
-            ours.setblocking(False)
-            announced = await asyncio.get_running_loop().sock_recv(ours, control.NUMBER.size)
-            size = int.from_bytes(announced, "little")
+        with contextlib.closing(IncomingImage(isolate, image.seal)) as incoming:
+            size = await incoming.size()
             if not size or not self.could_hold(size):
                 return
             self._make_room(size)
@@ -251,7 +242,7 @@ class ImageFolder:
                     self._write_seed(self.address_seed)
                 file = open(part, "wb", opener=functools.partial(os.open, mode=0o600))  # noqa: SIM115
                 image = image._replace(inode=os.fstat(file.fileno()).st_ino, size=size)
-                await asyncio.to_thread(_copy, ours.dup(), file, size)
+                await incoming.write_to(file, size)
                 for same in (each for each in self.of(whose) if each.point == image.point):
                     self.remove(whose, same)
                 part.rename(self._file(whose, image))
@@ -272,22 +263,6 @@ class ImageFolder:
 def end(process: "asyncio.Future[Isolate]") -> None:
     if not process.cancelled() and not process.exception():
         process.result().kill()
-
-
-def _copy(source: socket.socket, file: BinaryIO, size: int) -> None:
-    """It ends soon if the isolate does."""
-    with source, file:
-        source.setblocking(True)
-        piece, unsynced = memoryview(bytearray(min(size, PIECE_BYTES))), 0
-        while size:
-            received = source.recv_into(piece, min(size, len(piece)), socket.MSG_WAITALL)
-            if not received:
-                raise ConnectionError("the isolate ended before its image did")
-            file.write(piece[:received])
-            size, unsynced = size - received, unsynced + received
-            if unsynced >= SYNC_BYTES:
-                os.fdatasync(file.fileno())
-                unsynced = 0
 
 
 def _parse(name: str) -> tuple[Owner, Image] | None:

@@ -5,9 +5,10 @@ import re
 
 import pytest
 
+from computerd.isolate.conversion import Thrown
 from computerd.isolate.diagnose import Failure, explain
 from computerd.isolate.diagnose.languages import BY_EDITION
-from computerd.isolate.engine import ASYNC, COMPILE_ONLY, STRICT, Thrown
+from computerd.isolate.engine import ASYNC, COMPILE_ONLY, STRICT
 from computerd.isolate.transform import CellSyntaxError, transform
 from computerd.isolate.transform.endings import expressions_and_branches
 from tests.engines import new_engine

@@ -3,7 +3,7 @@
 import pytest
 
 from computerd.errors import GuestError
-from computerd.isolate.engine import Thrown
+from computerd.isolate.conversion import Thrown
 from tests.engines import new_engine
 
 VALUES = [-1, 2**31, -(2**53) + 1, 0.5, True, None, "", "a\0\ud800é😀", b"", b"\xff" * 999, [1, ["x", b"y"]]]

@@ -8,7 +8,8 @@ import json
 from pathlib import Path
 from typing import Any, NoReturn
 
-from computerd.isolate.engine import Engine, Handle
+from computerd.isolate.conversion import Handle
+from computerd.isolate.engine import Engine
 from computerd.isolate.region import Region
 
 DISTANCE = 1 << 30  # below the session's heap, which grows upwards
