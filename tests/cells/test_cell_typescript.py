@@ -139,6 +139,7 @@ async def test_a_generic_call_is_typescript_if_it_could_only_throw_as_javascript
     for code, value in {
         "const seen = new Set<string>(['a', 'b']); seen.size": 2,
         "first<Row>([{ id: 4 }]).id": 4,
+        "first<number>([{ number: 'a number' }.number]) // number": "a number",
         "let ages; ages = new Map<string, number>([['a', 1]]); ages.size": 1,
         "var n = 1; { const string = 5; n<string>(0) }": True,
         "let number = 5": None,

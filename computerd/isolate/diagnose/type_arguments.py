@@ -10,7 +10,7 @@ _PARSER = Parser(Language(tree_sitter_javascript.language()))
 _MAX_SOURCE_CHARACTERS = 262_144
 _CALL = re.compile(rb"<(?<=[\w$]<)(?P<type>[A-Za-z_$\"'{\[][^\n;<>()]{0,80})>\((?!\))")
 _FIRST_NAME = re.compile(rb"\A[A-Za-z_$][\w$]*")
-_VARIABLE = re.compile(rb"(?:(?<![\w$.])|(?<=\.\.\.))[A-Za-z_$][\w$]*")
+_VARIABLES = "identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern"
 _LITERALS = {b"null", b"true", b"false", b"this", b"typeof", b"void", b"new", b"await", b"arguments"}
 
 
@@ -34,10 +34,16 @@ def can_only_be_typed(source: str, is_variable: Callable[[str], bool]) -> bool:
     calls = _misread_calls(source)
     if not calls:
         return False
-    rest = _CALL.sub(b" ", calls[0].string)
+    rest = _CALL.sub(lambda call: b"(".rjust(len(call[0])), calls[0].string)
+    program = _PARSER.parse(rest).root_node
+
+    def is_used_elsewhere(name: bytes) -> bool:
+        mentions = (each.span() for each in re.finditer(re.escape(name), rest))
+        nodes = ((program.descendant_for_byte_range(*span), span) for span in mentions)
+        return any(node and node.type in _VARIABLES and node.byte_range == span for node, span in nodes)
+
     names = {name for call in calls for name in _FIRST_NAME.findall(call["type"])} - _LITERALS
-    elsewhere = set(_VARIABLE.findall(rest))
-    return any(name not in elsewhere and not is_variable(name.decode()) for name in names)
+    return any(not is_variable(name.decode()) and not is_used_elsewhere(name) for name in names)
 
 
 def misread_call(source: str, name: str = "") -> str | None:
