@@ -73,6 +73,7 @@ class Process(rpc.Server):
                 os.dup2(nothing.fileno(), fd)
         allocator.keep_freed_memory()
         gc.collect()
+        allocator.return_freed_memory()  # each fork copies the tables of every page
         gc.freeze()  # a collection would otherwise write to every page shared with the zygote
         self._confinement = sandbox = confine(max_heap_bytes=boot.max_heap_bytes, hidden=[boot.state_dir])
         ready = records.encode(
