@@ -1,4 +1,4 @@
-// What the C library's functions give on fixed inputs, as [name, bytes]. Cells record a digest of this, so a
+// What the C library's functions give on fixed inputs, as bytes. Cells record a digest of this, so a
 // change here would make every host look like another.
 (() => {
   const COUNT = 16384;
@@ -8,12 +8,12 @@
   const positive = fractions.map((x, i) => x * SCALES[i & 7]);
   const overOne = positive.map((x) => x + 1);
   const exponents = fractions.toReversed().map((x) => x * 20 - 10);
-  const unary = (inputs, names) => names.split(" ").map((name) => [name, inputs.map(Math[name])]);
-  const binary = (name) => [name, positive.map((x, i) => Math[name](x, exponents[i]))];
+  const unary = (inputs, names) => names.split(" ").map((name) => inputs.map(Math[name]));
+  const binary = (name) => positive.map((x, i) => Math[name](x, exponents[i]));
   return [
     ...unary(fractions, "acos asin atanh"),
     ...unary(overOne, "acosh"),
     ...unary(positive, "asinh atan cbrt cos cosh exp expm1 log log10 log1p log2 sin sinh tan tanh"),
     ...["atan2", "hypot", "pow"].map(binary),
-  ].map(([name, results]) => [name, new Uint8Array(results.buffer)]);
+  ].map((results) => new Uint8Array(results.buffer));
 })();

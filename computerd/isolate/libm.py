@@ -1,12 +1,14 @@
 """`Math.sin` and its kin come from the host's C library. Their last digit varies with it, and with the CPU.
 
-So each cell records what those functions gave on many inputs. If a cell is replayed where one gives something
-else, calling that function is a divergence, even if its result would only have been stored in a variable.
+So each cell records which library and variant it had. If a cell is replayed with another, calling any of
+those functions is a divergence, even if its result would only have been stored in a variable. Samples cannot
+clear a function: glibc's two variants of `log` differ on too few inputs.
 """
 
 import contextlib
 import math
 import mmap
+import platform
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -18,17 +20,22 @@ from computerd.isolate.engine import Engine
 from computerd.isolate.placement import ENGINE_FILE, ffi, libc
 
 MAX_EXACT_EXPONENT = 1100
+FUNCTIONS = (
+    "acos acosh asin asinh atan atan2 atanh cbrt cos cosh exp expm1 hypot "
+    "log log10 log1p log2 pow sin sinh tan tanh"
+)
 
 
 def fingerprint(engine: Engine) -> str:
+    """The library's version, and a digest of results, which tells its variants and builds apart."""
     samples = engine.evaluate(Path(__file__).with_suffix(".js").read_text(), "")
-    return " ".join(f"{name}={xxhash.xxh32_hexdigest(results)}" for name, results in samples)
+    return "-".join((*platform.libc_ver(), xxhash.xxh64_hexdigest(b"".join(samples))))
 
 
 @contextlib.contextmanager
-def refusing(functions: list[str], on_call: Callable[[str], NoReturn]) -> Iterator[None]:
+def refusing(on_call: Callable[[str], NoReturn]) -> Iterator[None]:
     """Meanwhile the engine's calls of those functions go to `on_call`."""
-    slots = _slots(functions)
+    slots = _slots(FUNCTIONS.split())
     real = {name: slot[0] for name, slot in slots.items()}
 
     def stand_in(name: str) -> Any:

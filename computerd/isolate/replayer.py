@@ -39,8 +39,8 @@ class Replayer:
             if then != now and not self._upgrading:
                 if "js" in changes(then.fingerprint, now.fingerprint):
                     self._refuse(f"ran in a runtime {now.version} whose JavaScript has since been edited")
-                if functions := list(changes(then.math, now.math)):
-                    guards.enter_context(libm.refusing(functions, self._on_other_math))
+                if then.math and then.math != now.math:
+                    guards.enter_context(libm.refusing(self._on_other_math))
             for cell in self._page.cells:
                 self._play(cell)
 
@@ -69,7 +69,7 @@ class Replayer:
         self._end(f"{what} {self._differences()}The log is unchanged. {advice}")
 
     def _on_other_math(self, function: str) -> NoReturn:
-        cause = "this host's processor or C library (libm) gives other last digits than where the cell ran"
+        cause = "this host's processor or C library (libm) may give other last digits than where it ran"
         self._refuse(f"used Math.{function}{' or **' if function == 'pow' else ''}, for which {cause}")
 
     def _refuse(self, why: str) -> NoReturn:
@@ -85,12 +85,10 @@ class Replayer:
             f"runtime={then.version}", now.fingerprint
         )
         named = [f"{name} was {old} and is {new}" for name, (old, new) in changed.items()]
-        if functions := changes(then.math, now.math):
-            named.append(
-                f"the processor or C library gives other results for Math.{', Math.'.join(functions)}"
-            )
-        elif not then.math:
+        if not then.math:
             named.append("the processor or C library may be another, which was not recorded")
+        elif then.math != now.math:
+            named.append("the processor or C library, which computes Math, is another")
         return f"The runtime or host differs from when it ran: {'; '.join(named)}. " if named else ""
 
     def _end(self, message: str) -> NoReturn:

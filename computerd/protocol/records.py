@@ -173,7 +173,7 @@ class Runtime(Record):
     version: int  # a session keeps the one that it began with
     fingerprint: str  # words of the form name=value, for the release and the host
     compiler: str  # bytecode is good wherever this is the same
-    math: str  # words of the form function=digest, for the host's Math. Empty if that is unknown
+    math: str  # names the host's library for Math. Empty if that is unknown
     settings: Settings
 
 

@@ -3,9 +3,12 @@
 Replay compares only effects and values. The probes read what cells left in variables, which it does not.
 """
 
+import contextlib
 import io
 import json
 import lzma
+import platform
+import sqlite3
 
 import pytest
 
@@ -22,8 +25,8 @@ def test_there_is_a_fixture():
 
 @pytest.mark.parametrize("how", ["opened", "imported"])
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name.removesuffix("-wide.db.xz"))
-async def test_a_wide_workspace_is_as_it_was_released(start_daemon, fixture, how):
-    content = lzma.decompress(fixture.read_bytes())
+async def test_a_wide_workspace_is_as_it_was_released(start_daemon, fixture, how, tmp_path):
+    content = for_this_c_library(lzma.decompress(fixture.read_bytes()), tmp_path / "wide.db")
     expected = json.loads(
         lzma.decompress(fixture.with_name(fixture.name.replace(".db", ".json")).read_bytes())
     )
@@ -59,6 +62,16 @@ async def test_a_wide_workspace_is_as_it_was_released(start_daemon, fixture, how
         assert calls == []
         assert await files_of(ws) == expected["files"]
     assert '"level": "error"' not in daemon.log, daemon.log
+
+
+def for_this_c_library(content, file):
+    """Under another version, sessions that used Math would be refused. The probes check their values."""
+    file.write_bytes(content)
+    with contextlib.closing(sqlite3.connect(file)) as db, db:
+        if db.execute("PRAGMA user_version").fetchone()[0] >= 3:
+            ours = "-".join(platform.libc_ver())
+            db.execute("UPDATE runtimes SET math = '' WHERE math NOT LIKE ? || '-%'", (ours,))
+    return file.read_bytes()
 
 
 async def provide_recorders(ws, modules):

@@ -12,7 +12,8 @@ SESSIONS = {
     "stored": "const kept = Array.from({ length: 2000 }, (_, i) => Math.sin(i));",
     "operator": "const kept = Array.from({ length: 2000 }, (_, i) => i ** 0.3);",
     "exact": "const kept = [2 ** 53, 10 ** 15, (-0.5) ** 3, 0 ** 2, Math.pow(2, -40)];",
-    "unaffected": "const kept = Array.from({ length: 2000 }, (_, i) => Math.cos(i) + Math.sqrt(i));",
+    "rare": "const kept = Math.log(123456.789);",
+    "unaffected": "const kept = Array.from({ length: 2000 }, (_, i) => Math.round(i / 7) + Math.sqrt(i));",
 }
 
 
@@ -39,11 +40,11 @@ async def test_other_math_is_never_silent(start_daemon, other_host):
         ws = client.workspace("w")
         for name in "exact", "unaffected":
             assert (await ws.repl(name).eval("Math.sin(1); kept")).value == values[name]
-        for name, function in ("stored", "Math.sin"), ("operator", "Math.pow or **"):
+        for name, function in ("stored", "Math.sin"), ("operator", "Math.pow or **"), ("rare", "Math.log"):
             error = (await ws.repl(name).eval("kept")).error
             assert error.kind == "diverged"
             assert f"cell 1 used {function}" in error.message and "processor or C library" in error.message
-        assert [each.session for each in await ws.verify() if each.error] == ["operator", "stored"]
+        assert [each.session for each in await ws.verify() if each.error] == ["operator", "rare", "stored"]
 
         await ws.repl("operator").upgrade()
         accepted = (await ws.repl("operator").eval("kept")).value

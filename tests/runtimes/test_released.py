@@ -23,7 +23,7 @@ SHARED_PYTHON = (
     "values.py",
     "libm.js",
 )
-SHARED_PYTHON_DIGEST = "b5d35097ed75d06f"
+SHARED_PYTHON_DIGEST = "785cc3f5b1f9ab72"
 BUNDLES = {
     "npm/punycode-2.js": "3eec56334b473ffe",
     "npm/readable-stream-4.js": "2098341f9e90bc2d",
