@@ -167,7 +167,7 @@ class Heap:
                 self.advance(reached, report)
                 self._report_progress(point)
                 self._write_image(isolate, Occasion.WORK)
-        if self._unsecured_seconds > URGENT_CHECKPOINT_SECONDS and self._is_kept:
+        if self._needs_checkpoint_now and self._is_kept:
             self._take_checkpoint()
 
     def _report_progress(self, goal: Point) -> None:
@@ -203,8 +203,8 @@ class Heap:
             return
         if not self._is_kept:
             self.drop()
-        elif (seconds := self._unsecured_seconds) > MIN_CHECKPOINT_SECONDS:
-            if seconds > URGENT_CHECKPOINT_SECONDS or self._at.point.cells < self._wary_until:
+        elif self._unsecured_seconds > MIN_CHECKPOINT_SECONDS:
+            if self._needs_checkpoint_now:
                 self._take_checkpoint()
             else:
                 self._resting = True
@@ -228,6 +228,11 @@ class Heap:
     def _unsecured_seconds(self) -> float:
         """What a rollback would have to replay."""
         return self._at.seconds - max(self._checkpoint_at.seconds, self._began_at.seconds)
+
+    @property
+    def _needs_checkpoint_now(self) -> bool:
+        is_wary = self._at.point.cells < self._wary_until
+        return self._unsecured_seconds > (MIN_CHECKPOINT_SECONDS if is_wary else URGENT_CHECKPOINT_SECONDS)
 
     def _take_checkpoint(self) -> None:
         if self.isolate and self.isolate.alive:

@@ -10,7 +10,7 @@ import sqlite3
 
 import pytest
 
-from tests.images.helpers import COSTLY, image_of, resumed
+from tests.images.helpers import COSTLY, image_of, noting, resumed
 from tests.production.promises import SPARES, assert_no_fault, eventually
 
 MIB = 1 << 20
@@ -254,3 +254,16 @@ async def test_an_image_leaves_out_what_was_freed(start_daemon):
     async with daemon.restart().connect() as client:
         code = "[kept.at(-1), new Uint8Array(70e6).includes(1), new Uint8Array(3e6).includes(2)]"
         assert await resumed(client.workspace("w").repl(), code) == ([2, False, False], None)
+
+
+async def test_a_queue_of_failing_cells_replays_once_at_most(start_daemon):
+    """The heap is too large to undo in place, and too quickly built to earn a checkpoint by itself."""
+    async with start_daemon().connect() as client:
+        repl, replays = client.workspace("w").repl(), [[] for _ in range(10)]
+        built, *failed = await asyncio.gather(
+            repl.eval("const large = new Uint8Array(8e6); for (let i = 0; i < 3e5; i++) large[i] = i"),
+            *(repl.eval("large[1]++; null.x", on_replay=noting(each)) for each in replays),
+        )
+        assert built.error is None and all(each.error.kind == "exception" for each in failed)
+        assert sum(map(bool, replays)) <= 1
+        assert (await repl.eval("large[1]")).value == 1
