@@ -132,6 +132,5 @@ async def test_a_checkpoint_waits_for_a_pause_unless_a_rollback_is_likely(rig, m
     rig.clock.advance(MINUTE)
     assert (await rig.outcome(answer)).error.kind == "timeout"
 
-    before = rig.pool.checkpoints
     assert await rig.value("n") == 13
-    assert rig.pool.checkpoints == before + 1
+    assert rig.pool.checkpoints == 3  # one after the rollback's replay, and one after that cell
