@@ -71,6 +71,21 @@ class Telemetry(Section, frozen=True):
     metrics_listen: str | None = None  # "HOST:PORT"
 
 
+class Container(Section, frozen=True):
+    root: str | None = None  # a folder whose programs commands get, in place of the host's
+    path: tuple[str, ...] = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
+    user: str = "nobody"  # who runs commands, if the daemon is root
+    max_memory_bytes: Positive = 4 * 1024 * MIB
+    max_processes: Positive = 1024
+    max_write_bytes: Positive = 4 * 1024 * MIB
+    max_output_bytes: Positive = 256 * MIB
+    max_cache_bytes: Annotated[int, msgspec.Meta(ge=0)] = 16 * 1024 * MIB
+
+
+class Http(Section, frozen=True):
+    listen: str  # "HOST:PORT"
+
+
 class Module(Section, frozen=True):
     """Exactly one of: Python functions, an MCP server's command, JavaScript text, a JavaScript file."""
 
@@ -87,6 +102,7 @@ class Module(Section, frozen=True):
 
 class WorkspaceSettings(Section, frozen=True):
     egress: tuple[str, ...] = ()  # origins that `fetch` may reach
+    container: bool = False  # grants ws:container
 
 
 class Config(Section, frozen=True):
@@ -95,6 +111,9 @@ class Config(Section, frozen=True):
     sandbox: Sandbox = Sandbox()
     access: Access = Access()
     telemetry: Telemetry = Telemetry()
+    container: Container = Container()
+    http: Http | None = None
+    mounts: dict[str, str] = {}  # a path in every workspace, and the host's folder that is shown there
     modules: dict[str, Module] = {}
     workspaces: dict[str, WorkspaceSettings] = {}
 

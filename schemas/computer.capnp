@@ -30,6 +30,12 @@ interface Computer {
   stop @3 () -> (failure :Failure);
   # Starts the shutdown: accepted evals finish, then connections close. Only for the daemon's own
   # user and root.
+
+  createToken @4 (label :Text, expiresIn :Float64) -> (failure :Failure, token :Text);
+  # An administrator's token, which does over HTTP what the socket does. See `Workspace.createToken`.
+
+  revokeToken @5 (token :Text) -> (failure :Failure);
+  tokens @6 () -> (failure :Failure, tokens :List(TokenInfo));
 }
 
 interface Workspace {
@@ -81,6 +87,36 @@ interface Workspace {
   calls @12 (attempt :Text, start :UInt64, packed :Bool) -> (failure :Failure, calls :Calls, next :UInt64);
   # All the calls of a history entry's `attempt`, with their whole arguments. Pass `next` as `start`
   # until it is 0.
+
+  sh @13 (command :Text, cwd :Text, env :List(Pair), stdin :Data, timeoutMs :UInt32, requestId :Data,
+          watcher :Watcher, packed :Bool) -> (failure :Failure, outcome :Outcome);
+  # Runs bash in the workspace's container, in its turn among the evals. The outcome's value is
+  # `{exitCode, stdout, stderr}`, and its calls list the files that changed. It is `denied` without the
+  # container's grant. The last four parameters are those of `Repl.eval`.
+
+  grant @14 (grant :Grant) -> (failure :Failure);
+  # Durable, and in force at once. What `grant` leaves out stays as it was.
+
+  granted @15 () -> (failure :Failure, grant :Grant);
+  # What has been granted. The values of headers are left out.
+
+  createToken @16 (readOnly :Bool, mayApprove :Bool, label :Text, expiresIn :Float64)
+      -> (failure :Failure, token :Text);
+  # A bearer token that opens this workspace alone. `expiresIn` is in seconds, or 0 for never.
+
+  revokeToken @17 (token :Text) -> (failure :Failure);
+  # Takes the token or its id, and ends its open connections.
+
+  tokens @18 () -> (failure :Failure, tokens :List(TokenInfo));
+
+  pending @19 (packed :Bool) -> (failure :Failure, calls :List(PendingCall));
+  # The calls that parked cells wait for, oldest first.
+
+  approve @20 (id :Text, watcher :Watcher, packed :Bool) -> (failure :Failure, outcome :Outcome);
+  deny @21 (id :Text, reason :Text, watcher :Watcher, packed :Bool) -> (failure :Failure, outcome :Outcome);
+  respond @22 (id :Text, value :Value, watcher :Watcher, packed :Bool)
+      -> (failure :Failure, outcome :Outcome);
+  # Each answers a pending call, continues its cell, and gives that cell's next outcome.
 }
 
 interface Repl {
@@ -237,6 +273,7 @@ struct Error {
     interrupted @7;  # A crash cut it off after an effect. The message lists the known calls.
     crashed @8;      # Its isolate died, or (code "storage" or "unknown") the workspace's file failed.
     busy @9;         # It was not run; try again later.
+    waiting @10;     # It has not failed: it is parked until its pending calls are answered.
   }
 }
 
@@ -271,6 +308,7 @@ interface Watcher {
 
   logs @0 (entries :List(Logs.Entry));
   replaying @1 (done :UInt64, total :UInt64);  # Progress of a long replay, in cells.
+  output @2 (stdout :Data, stderr :Data);  # Of `Workspace.sh`, which answers once all has been taken.
 }
 
 struct HostFunction {
@@ -278,6 +316,7 @@ struct HostFunction {
   signature @1 :Text;  # For prompts, such as "(city, days = 3)".
   doc @2 :Text;
   yields @3 :Bool;     # It answers with a `stream`, which the guest sees as an async iterator.
+  approve @4 :Bool;    # Each call waits for `Workspace.approve`.
 }
 
 interface HostModule {
@@ -335,6 +374,27 @@ struct HistoryPage {
   }
 }
 
+struct PendingCall {
+  id @0 :Text;
+  session @1 :Text;
+  target @2 :Text;
+  args @3 :Value;  # An array.
+}
+
+struct Pair {
+  name @0 :Text;
+  value @1 :Text;
+}
+
+struct Grant {
+  egress @0 :List(Text);
+}
+
+struct TokenInfo {
+  id @0 :Text;
+  label @1 :Text;
+}
+
 struct Variable {
   name @0 :Text;
   type @1 :Text;
@@ -367,6 +427,8 @@ struct Offer {
   timeoutMs @4 :UInt32;
   maxTimeoutMs @5 :UInt32;
   runtime @6 :UInt32;  # The newest, which new sessions and scripts get, and which this describes.
+  container @7 :Bool;  # Whether `ws:container` and `Workspace.sh` are granted.
+  mounts @8 :List(Text);  # The paths at which host folders are shown, read-only.
 
   struct Module {
     name @0 :Text;

@@ -31,6 +31,7 @@ class Outside:
 
     perform: Callable[[HostCall], Awaitable[Any]]
     may_change_answer: bool = False  # see HostModule
+    timeout_ms: int | None = None  # in place of call_timeout_ms
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,7 @@ class Grants:
     host_modules: Mapping[str, HostModule]
     source_modules: Mapping[str, str]
     egress: Sequence[str]
+    container: bool = False
 
 
 class Routes:

@@ -171,6 +171,7 @@ class FunctionInfo:
     signature: str
     doc: str
     yields: bool
+    approve: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -182,6 +183,8 @@ class Offer:
     timeout_ms: int
     max_timeout_ms: int
     runtime: int = 0
+    container: bool = False
+    mounts: list[str] = field(default_factory=list)
 
     @classmethod
     def read(cls, offer: Fields) -> "Offer":
@@ -190,7 +193,7 @@ class Offer:
             for each in offer["hostModules"]
         }
         names = "sourceModules", "builtinModules", "egress", "timeoutMs", "maxTimeoutMs", "runtime"
-        return cls(modules, *(offer[name] for name in names))
+        return cls(modules, *(offer[name] for name in names), offer["container"], offer["mounts"])
 
 
 @dataclass(frozen=True, slots=True)

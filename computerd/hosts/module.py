@@ -28,6 +28,7 @@ class HostFunction:
     signature: str = ""
     doc: str = ""
     yields: bool = False
+    approve: bool = False  # each call waits for a person
 
 
 class Stream(Protocol):

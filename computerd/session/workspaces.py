@@ -192,7 +192,8 @@ class Workspaces:
         modules = ChainMap(self.configured_modules, provided) if provided else self.configured_modules
         everywhere, here = (self.config.workspaces.get(key) for key in ("*", name))
         egress = (everywhere.egress if everywhere else ()) + (here.egress if here else ())
-        return Grants(name, read_only, modules, self.source_modules, egress)
+        container = any(each.container for each in (everywhere, here) if each)
+        return Grants(name, read_only, modules, self.source_modules, egress, container)
 
     def at_work(self) -> list[Workspace]:
         return [workspace for workspace in (*self.open.values(), *self._leaving) if workspace.actor.errands]

@@ -87,6 +87,8 @@ class WorkspaceService(WorkspaceBound):
             "sourceModules": sorted(grants.source_modules),
             "builtinModules": sorted(workspaces.pool.ready.builtin_modules),
             "egress": [] if grants.read_only else list(grants.egress),
+            "container": grants.container and not grants.read_only,
+            "mounts": sorted(workspaces.config.mounts),
             "timeoutMs": workspaces.config.limits.timeout_ms,
             "maxTimeoutMs": workspaces.config.limits.max_timeout_ms,
             "runtime": workspaces.pool.runtime().version,
