@@ -15,9 +15,11 @@ from computerd.pool.pool import IsolatePool
 from computerd.protocol.records import CellError
 from computerd.session.attempt import Attempt
 from computerd.session.clock import Clock
+from computerd.session.tokens import Tokens
 from computerd.session.workspace import Workspace
 from computerd.store import format
 from computerd.store.folder import StateFolder
+from computerd.store.grants_file import GrantsFile
 from computerd.tasks import Tasks
 
 DRAIN_SECONDS = 60
@@ -47,6 +49,9 @@ class Workspaces:
         self._stopped = False
         self.draining = False  # the daemon is stopping, and takes no new work
         self.clock = clock
+        file = GrantsFile(folder.grants_path)
+        _, tokens = file.read()
+        self.tokens = Tokens(file, tokens, clock)
         self._tasks = Tasks()
         self.descriptor_budget = _descriptor_budget(config)
         self.max_open = max(self.descriptor_budget // WORKING_DESCRIPTORS, 1)
@@ -138,22 +143,28 @@ class Workspaces:
         over = self._closing[name] = self._tasks.spawn(_ignoring_failure(closing))
         return closing
 
-    def delete(self, name: str) -> "asyncio.Task[None]":
-        """The work that it has accepted finishes first, with the modules that were provided to it."""
+    async def delete(self, name: str) -> None:
+        """The work that it has accepted finishes first, with its grants and the modules provided to it.
+
+        The file goes last, so a crash leaves no token or grant to whoever takes the name next.
+        """
         path = self.folder.claim(name)
+        had_tokens = await self.tokens.end_all(name)  # first, or their holders could create it anew
         self.provided.pop(name, None)
 
         def remove() -> None:
-            if not path.exists():
-                raise ComputerdError("notFound", f"there is no workspace {name!r}")
             format.remove(path)
             format.sync(path.parent)
 
-        def remove_all() -> Awaitable[None]:
+        async def remove_all() -> None:
+            had_more = await self.tokens.end_all(name)
             self.pool.images.clear_workspace(name)
-            return asyncio.to_thread(remove)
+            if path.exists():
+                await asyncio.to_thread(remove)
+            elif not (had_tokens or had_more):
+                raise ComputerdError("notFound", f"there is no workspace {name!r}")
 
-        return self.close(name, remove_all)
+        await self.close(name, remove_all)
 
     def provide(self, workspace: str, name: str, module: HostModule) -> Callable[[], None]:
         """Returns the function that withdraws it."""

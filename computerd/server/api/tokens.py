@@ -1,0 +1,50 @@
+"""The methods for tokens, of the `Workspace` and `Computer` capabilities."""
+
+from computerd import rpc
+from computerd.rpc import Fields
+from computerd.rpc.structs import Rows
+from computerd.server.api.service import WorkspaceBound
+from computerd.session.tokens import Tokens
+from computerd.store.grants_file import Token
+
+
+class TokenMethods(WorkspaceBound):
+    """Part of `Workspace`."""
+
+    def _tokens(self) -> Tokens:
+        access = self._access
+        access.require_writable()
+        access.workspaces.folder.claim(access.name)
+        return access.workspaces.tokens
+
+    @rpc.method
+    async def createToken_context(
+        self, readOnly: bool, mayApprove: bool, expiresIn: float, label: str = ""
+    ) -> Fields:
+        return {
+            "token": await self._tokens().create(self._access.name, label, expiresIn, readOnly, mayApprove)
+        }
+
+    @rpc.method
+    async def revokeToken_context(self, token: str = "") -> None:
+        await self._tokens().revoke(token, self._access.name)
+
+    @rpc.method
+    def tokens_context(self) -> Fields:
+        return listed(self._tokens().listing(self._access.name))
+
+
+def listed(tokens: list[Token]) -> Fields:
+    return {"tokens": Rows(tokens, _token_info)}
+
+
+def _token_info(token: Token) -> Fields:
+    return {
+        "id": token.id,
+        "label": token.label,
+        "workspace": token.workspace or "",
+        "readOnly": token.read_only,
+        "mayApprove": token.may_approve,
+        "createdAt": token.created_at,
+        "expiresAt": token.expires_at or 0,
+    }

@@ -1,0 +1,156 @@
+"""Bearer tokens: making them, finding what one opens, and telling its users when it ends."""
+
+import asyncio
+import hashlib
+import heapq
+import hmac
+import math
+import secrets
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+from computerd.errors import ComputerdError
+from computerd.session.clock import Alarm, Clock
+from computerd.store.folder import check_name
+from computerd.store.grants_file import GrantsFile, Token, id_of
+
+PREFIX = "cmpd_"  # so that a scanner can find one, and no command line takes it for an option
+RANDOM_BYTES = 32
+MAX_LIFE_SECONDS = 100 * 365 * 86400
+CLOCK_CHECK_SECONDS = 60  # expiry is by the wall clock, which may be set forward
+Ending = Literal["revoked", "expired", "deleted"]
+
+
+class Tokens:
+    """All are in memory, so finding one costs a hash. Memory changes only once the file has."""
+
+    def __init__(self, file: GrantsFile, stored: Iterable[Token], clock: Clock) -> None:
+        self._file = file
+        self._clock = clock
+        self._by_id: dict[str, Token] = {}
+        self._by_workspace: dict[str | None, dict[str, Token]] = {}
+        self._expiries: list[tuple[float, str]] = []  # a heap
+        self._watchers: dict[str, dict[object, Callable[[Ending], None]]] = {}
+        self._alarms: dict[str, Alarm] = {}
+        self._changing = asyncio.Lock()
+        for token in stored:
+            self._remember(token)
+
+    def find(self, text: str) -> Token | None:
+        """What `text` opens now, if anything."""
+        digest = _digest(text)
+        token = self._by_id.get(id_of(digest))
+        return token if token and hmac.compare_digest(token.digest, digest) and self.is_live(token) else None
+
+    def is_live(self, token: Token) -> bool:
+        return token.id in self._by_id and (token.expires_at or math.inf) > self._clock.wall()
+
+    def listing(self, workspace: str | None = None) -> list[Token]:
+        """The live tokens of one workspace, or all of them, oldest first."""
+        among = self._by_id if workspace is None else self._by_workspace.get(workspace, {})
+        return list(filter(self.is_live, among.values()))
+
+    def workspaces(self) -> list[str]:
+        return [name for name in self._by_workspace if name is not None]
+
+    def watch(self, token: Token, on_end: Callable[[Ending], None]) -> Callable[[], None]:
+        """`on_end` is called once, when the token ends. Returns the function that stops watching."""
+        if token.id not in self._by_id:
+            return self._clock.call_later(0, lambda: on_end("revoked")).cancel
+        key, watchers = object(), self._watchers.setdefault(token.id, {})
+        watchers[key] = on_end
+        if token.expires_at and token.id not in self._alarms:
+            self._await_expiry(token, token.expires_at)
+
+        def unwatch() -> None:
+            if watchers.pop(key, None) and not watchers:
+                self._stop_watching(token)
+
+        return unwatch
+
+    async def create(
+        self,
+        workspace: str | None,
+        label: str,
+        expires_in: float,
+        read_only: bool = False,
+        may_approve: bool = False,
+    ) -> str:
+        """The new token's text. With no workspace it is an administrator's, and with 0 it never expires."""
+        if label:
+            check_name(label, "token's")
+        if not 0 <= expires_in <= MAX_LIFE_SECONDS:
+            raise ComputerdError("invalid", f"a token expires in up to 100 years, not {expires_in} seconds")
+        if read_only and may_approve:
+            raise ComputerdError("invalid", "a read-only token cannot approve, since that continues a cell")
+        async with self._changing:
+            while (
+                id_of(digest := _digest(text := PREFIX + secrets.token_urlsafe(RANDOM_BYTES))) in self._by_id
+            ):
+                pass
+            now = self._clock.wall()
+            expires_at = now + expires_in if expires_in else None
+            token = Token(digest, workspace, label, read_only, may_approve, now, expires_at)
+            await self._change([token], self._take_expired(now), "expired")
+        return text
+
+    async def revoke(self, text_or_id: str, workspace: str | None = None) -> None:
+        """With a workspace, only a token of that one."""
+        async with self._changing:
+            token = self._by_id.get(text_or_id) or self._by_id.get(id_of(_digest(text_or_id)))
+            if token is None or workspace not in (None, token.workspace):
+                where = "" if workspace is None else f" for the workspace {workspace!r}"
+                raise ComputerdError("notFound", f"there is no such token{where}: it may have ended already")
+            await self._change([], [token], "revoked")
+
+    async def end_all(self, workspace: str) -> bool:
+        """Whether it had any. If not, this does not pause."""
+        if workspace not in self._by_workspace:
+            return False
+        async with self._changing:
+            await self._change([], list(self._by_workspace.get(workspace, {}).values()), "deleted")
+        return True
+
+    async def _change(self, added: list[Token], removed: list[Token], why: Ending) -> None:
+        await self._file.change_tokens(added, removed)
+        for token in added:
+            self._remember(token)
+        for token in removed:
+            del self._by_id[token.id], self._by_workspace[token.workspace][token.id]
+            if not self._by_workspace[token.workspace]:
+                del self._by_workspace[token.workspace]
+        for token in removed:
+            self._tell(token, why)
+
+    def _remember(self, token: Token) -> None:
+        self._by_id[token.id] = self._by_workspace.setdefault(token.workspace, {})[token.id] = token
+        if token.expires_at:
+            heapq.heappush(self._expiries, (token.expires_at, token.id))
+
+    def _take_expired(self, now: float) -> list[Token]:
+        ids = []
+        while self._expiries and self._expiries[0][0] <= now:
+            ids.append(heapq.heappop(self._expiries)[1])
+        return [self._by_id[each] for each in ids if each in self._by_id]
+
+    def _await_expiry(self, token: Token, at: float) -> None:
+        def check() -> None:
+            self._await_expiry(token, at) if self.is_live(token) else self._tell(token, "expired")
+
+        seconds = min(max(at - self._clock.wall(), 0), CLOCK_CHECK_SECONDS)
+        self._alarms[token.id] = self._clock.call_later(seconds, check)
+
+    def _tell(self, token: Token, why: Ending) -> None:
+        watchers = self._stop_watching(token)
+        while watchers:  # one of them may stop another's watch
+            watchers.popitem()[1](why)
+
+    def _stop_watching(self, token: Token) -> dict[object, Callable[[Ending], None]]:
+        if alarm := self._alarms.pop(token.id, None):
+            alarm.cancel()
+        return self._watchers.pop(token.id, {})
+
+
+def _digest(text: str) -> bytes:
+    """A token is 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).digest()
