@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -14,6 +14,7 @@ class OperationContext:
     free_bytes: int  # how much the workspace may still grow
     source_modules: Mapping[str, str]  # from the configuration: name to text
     host_modules: Mapping[str, Mapping[str, bool]]  # "ws:NAME" to its functions, and whether each yields
+    mounts: Mapping[str, str] = field(default_factory=dict)  # as in the configuration
 
 
 @dataclass(frozen=True, slots=True)

@@ -73,3 +73,9 @@ def hold(volume: Volume, token: str, ref: bytes) -> None:
     holder = nodes.find(volume, None, token) or content.create(volume, None, token, 0, b"")
     chunks.share(volume.db, ref)
     content.append_chunks(volume, holder, ref)
+
+
+def hold_content(volume: Volume, token: str, data: chunks.Content) -> None:
+    """Keep its chunks until `let_go` is given the token. Those of a mounted file are stored now."""
+    holder = nodes.find(volume, None, token) or content.create(volume, None, token, 0, b"")
+    content.append_chunks(volume, holder, chunks.retain(volume.db, data))
