@@ -6,10 +6,11 @@ isolate sends is trusted.
 
 import asyncio
 import functools
+import math
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from computerd import fairness, rpc
 from computerd.calls import checked
@@ -34,6 +35,12 @@ _FAULT = records.CallError(
 )
 
 
+class _Abortable(NamedTuple):
+    target: str
+    timeout_ms: int
+    deadline: float
+
+
 class Bridge(rpc.Server):
     interface = "isolate.Bridge"
 
@@ -46,6 +53,7 @@ class Bridge(rpc.Server):
         stop: Callable[[CellError], None],
     ) -> None:
         """`stop` ends the execution: for an isolate that breaks the protocol, or a store that fails."""
+        self._grants = grants
         self._limits = limits
         self._journal = journal
         self._read_output = read_output
@@ -57,8 +65,9 @@ class Bridge(rpc.Server):
         self.last_seq = -1
         self._unchecked: deque[tuple[int, list[Call]]] = deque()  # a large batch, and those behind it
         self._in_flight: dict[int, asyncio.Future[Any]] = {}
-        self._abortable: dict[int, tuple[str, float]] = {}  # target and deadline, earliest first
-        self._alarm: asyncio.TimerHandle | None = None
+        self._abortable: dict[int, _Abortable] = {}
+        self._alarm: asyncio.TimerHandle | None = None  # for no later than the earliest deadline
+        self._alarm_at = math.inf
         self._replies: list[Reply] = []
         self._exchange: asyncio.Future[rpc.Fields] | None = None
         self._flushing = False
@@ -145,12 +154,19 @@ class Bridge(rpc.Server):
             self._succeed(seq, target, work.result())
 
     def _start_outside(self, seq: int, target: str, outside: Outside) -> None:
-        seconds = self._limits.call_timeout_ms / 1000
-        host_call = HostCall(f"{self._journal.attempt.token}:{seq}", time.time() + seconds)
+        timeout_ms = outside.timeout_ms or self._limits.call_timeout_ms
+        call_id, seconds = f"{self._journal.attempt.token}:{seq}", timeout_ms / 1000
+        host_call = HostCall(call_id, time.time() + seconds, self._grants.workspace)
         self._in_flight[seq] = self.tasks.spawn(self._perform(seq, target, outside, host_call))
-        self._abortable[seq] = target, time.monotonic() + seconds
-        if self._alarm is None:
-            self._alarm = self._loop.call_later(seconds, self._abort_overdue)
+        self._abortable[seq] = _Abortable(target, timeout_ms, deadline := time.monotonic() + seconds)
+        self._wake_by(deadline)
+
+    def _wake_by(self, deadline: float) -> None:
+        if deadline < self._alarm_at:
+            if self._alarm:
+                self._alarm.cancel()
+            self._alarm = self._loop.call_later(deadline - time.monotonic(), self._abort_overdue)
+            self._alarm_at = deadline
 
     async def _perform(self, seq: int, target: str, outside: Outside, host_call: HostCall) -> None:
         try:
@@ -169,17 +185,17 @@ class Bridge(rpc.Server):
                 self._succeed(seq, target, value, at_once=outside.may_change_answer)
 
     def _abort_overdue(self) -> None:
-        self._alarm = None
-        for seq, (_, deadline) in list(self._abortable.items()):
-            if (left := deadline - time.monotonic()) > 0:
-                self._alarm = self._loop.call_later(left, self._abort_overdue)
-                return
-            self._abort(seq, f"timed out after call_timeout_ms ({self._limits.call_timeout_ms})", "ETIMEDOUT")
+        self._alarm, self._alarm_at = None, math.inf
+        for seq, (_, timeout_ms, deadline) in list(self._abortable.items()):
+            if deadline > time.monotonic():
+                self._wake_by(deadline)
+            else:
+                self._abort(seq, f"timed out after call_timeout_ms ({timeout_ms})", "ETIMEDOUT")
 
     def _abort(self, seq: int, why: str, code: str) -> None:
         if aborts := self._abortable.pop(seq, None):
             self._in_flight[seq].cancel()
-            self._fail(seq, aborts[0], GuestError(f"{aborts[0]} {why}", code=code))
+            self._fail(seq, aborts.target, GuestError(f"{aborts.target} {why}", code=code))
 
     def _succeed(self, seq: int, target: str, value: Any, *, at_once: bool = False) -> None:
         """A value's size is unknown until it has been walked, so the first walk stops at a small one."""

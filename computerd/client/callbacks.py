@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 from computerd import rpc
 from computerd.client.results import LogEntry
 from computerd.errors import ComputerdError
-from computerd.hosts.module import DONE, HostCall, PythonModule, Stream, guest_error
+from computerd.hosts.module import DONE, HostCall, PythonModule, Stream, Wait, guest_error
 from computerd.protocol import plain, records, values
 from computerd.rpc import Fields
 
@@ -54,40 +54,50 @@ class HostModuleServer(rpc.Server):
 
     @rpc.method
     def call_context(
-        self, function: str, args: Fields, callId: str, deadline: float
+        self, function: str, args: Fields, callId: str, deadline: float, workspace: str = ""
     ) -> "asyncio.Task[Fields]":
-        call = HostCall(callId, deadline)
+        call = HostCall(callId, deadline, workspace)
         work = functools.partial(self._module.call, function, values.unpack(args["packed"]), call)
-        return self.tasks.spawn(_reply(work, streams=self._module.functions[function].yields))
+        serve = (
+            functools.partial(StreamServer, workspace) if self._module.functions[function].yields else None
+        )
+        return self.tasks.spawn(_reply(work, serve))
 
 
 class StreamServer(rpc.Server):
     interface = "computer.HostModule.Stream"
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, workspace: str, stream: Stream) -> None:
+        self._workspace = workspace
         self._stream = stream
 
     @rpc.method
     def next_context(self, callId: str, deadline: float) -> "asyncio.Task[Fields]":
-        return self.tasks.spawn(_reply(lambda: self._stream.next(HostCall(callId, deadline))))
+        return self.tasks.spawn(
+            _reply(lambda: self._stream.next(HostCall(callId, deadline, self._workspace)))
+        )
 
     @rpc.method
     async def close_context(self) -> None:
         await self._stream.close()
 
 
-async def _reply(work: Callable[[], Awaitable[Any]], *, streams: bool = False) -> Fields:
+async def _reply(
+    work: Callable[[], Awaitable[Any]], serve_stream: Callable[[Stream], StreamServer] | None = None
+) -> Fields:
     """Run as a task, which `rpc.method` cancels when the daemon aborts the call."""
     try:
         value = await work()
-        if streams:
-            return {"stream": StreamServer(value)}
+        if serve_stream:
+            return {"stream": serve_stream(value)}
         if value is DONE:
             return {"done": None}
         return {"value": {"packed": plain.pack(value, MAX_REPLY_BYTES)}}
     except plain.TooLarge:
         message = "the response is larger than max_payload_bytes"
         return {"error": {"message": message, "code": "ERR_MAX_PAYLOAD_BYTES"}}
+    except Wait as wait:
+        return {"wait": records.well_formed(str(wait)[: MAX_REPLY_BYTES // 16])}
     except Exception as raised:
         error = guest_error(raised)
         texts = {"message": error.message, "code": error.code, "path": error.path, "name": error.name}

@@ -35,9 +35,21 @@ async def evaluate(
         params["requestId"] = (
             request_id if isinstance(request_id, bytes) else require_text(request_id, "request id").encode()
         )
+    return await run(link, route, method, on_log, on_replay, source=source, **params)
+
+
+async def run(
+    link: Link,
+    route: Route,
+    method: str,
+    on_log: Callable[[LogEntry], object] | None,
+    on_replay: OnReplay,
+    **params: Any,
+) -> Result:
+    """Call a method that takes a watcher and gives an outcome."""
     if on_log or on_replay:
         params["watcher"] = Watcher(on_log, on_replay)
-    result = Result.read((await link.call(route, method, source=source, packed=True, **params))["outcome"])
+    result = Result.read((await link.call(route, method, packed=True, **params))["outcome"])
     if "watcher" in params:
         params["watcher"].finish(result.logs.entries)
     return result
@@ -69,7 +81,7 @@ class Repl:
         )
 
     async def cancel(self) -> None:
-        """End this session's running and waiting evals, each with the error `cancelled`."""
+        """End this session's running and queued evals, and its waiting cell, with the error `cancelled`."""
         await self._link.call(self._route, "cancel")
 
     async def history(self) -> list[HistoryEntry]:

@@ -5,7 +5,7 @@ The daemon runs configured functions with this code, and the client the ones tha
 
 import contextvars
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -20,6 +20,14 @@ DONE = object()
 class HostCall:
     id: str  # names this one call for ever, so it can serve as an idempotency key
     deadline: float  # seconds since 1970
+    workspace: str = ""  # whose code makes the call
+
+
+class Wait(Exception):
+    """Raise it in a host function whose answer comes later, by `Workspace.respond` with the call's id."""
+
+    def __init__(self, reason: str = "") -> None:
+        super().__init__(reason)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +51,7 @@ class Stream(Protocol):
 class HostModule(Protocol):
     functions: Mapping[str, HostFunction]
     may_change_answer: bool  # after returning it, so an answer must be copied without a pause
+    call_timeout_ms: int | None  # in place of the limit of that name
 
     async def call(self, function: str, args: list[Any], call: HostCall) -> Any:
         """A value, or a Stream from a function that yields. Cancellation aborts it."""
@@ -76,15 +85,28 @@ class PythonModule:
 
     may_change_answer = True
 
-    def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
+    def __init__(
+        self,
+        functions: Mapping[str, Callable[..., Any]],
+        approve: Iterable[str] = (),
+        call_timeout_ms: int | None = None,
+    ) -> None:
         if not isinstance(functions, Mapping) or not all(
             isinstance(name, str) and callable(function) for name, function in functions.items()
         ):
             raise TypeError("a host module is a mapping of names to functions")
+        if isinstance(approve, str):
+            raise TypeError(f"`approve` is a list of names, such as [{approve!r}]")
+        approve = set(approve)
+        if unknown := approve - functions.keys():
+            raise ValueError(f"`approve` names {min(map(repr, unknown))}, which is no function of the module")
+        if call_timeout_ms is not None and not 1 <= call_timeout_ms < 1 << 32:
+            raise ValueError("call_timeout_ms must be positive, or None for the daemon's default")
+        self.call_timeout_ms = call_timeout_ms and int(call_timeout_ms)
         self._bodies = dict(functions)
         self._on_loop = {name for name, body in functions.items() if inspect.iscoroutinefunction(body)}
         self.functions: Mapping[str, HostFunction] = {
-            name: _describe(name, body) for name, body in functions.items()
+            name: _describe(name, body, name in approve) for name, body in functions.items()
         }
 
     async def call(self, function: str, args: list[Any], call: HostCall) -> Any:
@@ -117,10 +139,10 @@ class _Generator:
             await in_thread(self._generator.close)
 
 
-def _describe(name: str, body: Callable[..., Any]) -> HostFunction:
+def _describe(name: str, body: Callable[..., Any], approve: bool) -> HostFunction:
     try:
         signature = str(inspect.signature(body))
     except ValueError:  # some builtins have none
         signature = "(...args)"
     yields = inspect.isasyncgenfunction(body) or inspect.isgeneratorfunction(body)
-    return HostFunction(name, signature, inspect.getdoc(body) or "", yields)
+    return HostFunction(name, signature, inspect.getdoc(body) or "", yields, approve)

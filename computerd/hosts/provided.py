@@ -6,7 +6,7 @@ from typing import Any
 
 from computerd import fairness, rpc
 from computerd.errors import GuestError
-from computerd.hosts.module import DONE, HostCall, HostFunction
+from computerd.hosts.module import DONE, HostCall, HostFunction, Wait
 from computerd.protocol import nodes, values
 from computerd.rpc.structs import Deferred
 
@@ -48,6 +48,8 @@ class _Provided:
             promise = None  # dropping it cancels the call, and a traceback may keep this frame
         if "error" in reply:
             raise GuestError(**{"message": "", **{key: text for key, text in reply["error"].items() if text}})
+        if "wait" in reply:
+            raise Wait(reply["wait"])
         return reply
 
     async def _value(self, reply: rpc.Fields) -> Any:
@@ -67,8 +69,10 @@ class ProvidedModule(_Provided):
         packed: bool,
         caught_up: CaughtUp,
         order: fairness.InOrder,
+        call_timeout_ms: int | None = None,
     ) -> None:
         super().__init__(name, capability, caught_up, order)
+        self.call_timeout_ms = call_timeout_ms
         self.functions: Mapping[str, HostFunction] = {function.name: function for function in functions}
         self._packed = packed
 
