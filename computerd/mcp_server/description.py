@@ -10,6 +10,15 @@ from computerd.client.results import FunctionInfo, Offer
 
 MAX_MODULE_CHARACTERS = 12_000
 MAX_SUMMARY_CHARACTERS = 150
+INSTRUCTIONS = (
+    "computerd gives you one durable workspace: files under /workspace, and JavaScript sessions whose "
+    "variables last between calls and across restarts. Use eval to compute and to call host functions, many "
+    "in one cell if you can. Use grep, read_file and edit_file for files, and sh, where it is listed, for "
+    "programs such as git and npm. All of them see the same files. Call describe to learn what this "
+    "workspace offers, before you use a host function. A long answer is cut, and a note in brackets gives "
+    "the exact call that reads on: make that call instead of running anything again. Some host functions "
+    "wait for a person's approval, which you cannot give."
+)
 _CELLS = (
     "Run a JavaScript or TypeScript cell in a durable REPL. Top-level variables, functions and imports "
     "persist between calls and across restarts, and may be redeclared. Top-level await works. The last "

@@ -20,7 +20,8 @@ def call_text(tool: str, **arguments: object) -> str:
 
 
 class Pager:
-    def __init__(self, max_characters: int) -> None:
+    def __init__(self, max_characters: int, max_kept_bytes: int | None = None) -> None:
+        self._max_kept_bytes = max_kept_bytes or MAX_KEPT_BYTES
         self.max_characters = max_characters
         self._kept: dict[str, tuple[Kept, int]] = {}
         self._kept_bytes = 0
@@ -30,7 +31,7 @@ class Pager:
         key = key or secrets.token_hex(5)
         self._kept_bytes += size - self._kept.pop(key, ("", 0))[1]
         self._kept[key] = whole, size
-        while self._kept_bytes > MAX_KEPT_BYTES and len(self._kept) > MIN_KEPT:
+        while self._kept_bytes > self._max_kept_bytes and len(self._kept) > MIN_KEPT:
             self._kept_bytes -= self._kept.pop(next(iter(self._kept)))[1]
         return key
 

@@ -24,11 +24,14 @@ from computerd.client.results import Offer
 from computerd.errors import ComputerdError, Disconnected
 from computerd.mcp_server import description, files, sessions
 from computerd.mcp_server.images import Image
-from computerd.mcp_server.pager import Pager
+from computerd.mcp_server.pager import MAX_KEPT_BYTES, Pager
 from computerd.mcp_server.progress import ReplayProgress
+from computerd.mcp_server.source import Named, Source
 from computerd.mcp_server.tool import Answer, Context, Tool
+from computerd.tasks import Tasks
 
 WATCH_SECONDS = 2.0
+_VERSION = importlib.metadata.version("computerd")
 TOOLS: dict[str, type[Tool]] = {
     "eval": sessions.Eval,
     "read_output": sessions.ReadOutput,
@@ -44,6 +47,18 @@ TOOLS: dict[str, type[Tool]] = {
 }
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Options:
+    """Servers in one process should share one of these, and so its `image_workers`."""
+
+    session: str = "main"  # for a call that names none
+    max_characters: int = 12_000
+    max_kept_bytes: int = MAX_KEPT_BYTES  # of cut output, for each server
+    structured: bool = False  # whether tools have output schemas and structured results
+    watch_seconds: float | None = WATCH_SECONDS  # between looks for a changed offer; None for no looks
+    image_workers: asyncio.Semaphore = dataclasses.field(default_factory=lambda: asyncio.Semaphore(2))
+
+
 async def serve_stdio(socket_path: Path | None, workspace: str, session: str, max_characters: int) -> None:
     """Returns when the input ends."""
     async with serving(socket_path, workspace, session, max_characters) as server, stdio_server() as streams:
@@ -55,25 +70,36 @@ async def serve_stdio(socket_path: Path | None, workspace: str, session: str, ma
 async def serving(
     socket_path: Path | None, workspace: str, session: str, max_characters: int
 ) -> AsyncIterator[Server[Any]]:
-    async with reconnecting(socket_path) as connection, asyncio.TaskGroup() as chores:
-        handlers = _Handlers(Context(connection, workspace, session, Pager(max_characters)))
-        watching = chores.create_task(handlers.watch_offer())
-        yield Server(
-            "computerd",
-            version=importlib.metadata.version("computerd"),
-            on_list_tools=handlers.list_tools,
-            on_call_tool=handlers.call_tool,
-            on_subscriptions_listen=ListenHandler(handlers.changes),
-        )
-        watching.cancel()
+    options = Options(session, max_characters, watch_seconds=WATCH_SECONDS)
+    async with reconnecting(socket_path) as connection:
+        with contextlib.closing(Handlers(Named(connection, workspace), options)) as handlers:
+            yield handlers.server()
 
 
-class _Handlers:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+class Handlers:
+    """All that a server remembers of one workspace. Close it when its clients have gone."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        pager = Pager(options.max_characters, options.max_kept_bytes)
+        self._context = Context(source, options.session, pager)
+        self._options = options
         self._told: Offer | None = None
         self._listener: ServerRequestContext[Any] | None = None  # the last request for the list
+        self._tasks = Tasks()
         self.changes = InMemorySubscriptionBus()
+
+    def server(self) -> Server[Any]:
+        return Server(
+            "computerd",
+            version=_VERSION,
+            instructions=description.INSTRUCTIONS,
+            on_list_tools=self.list_tools,
+            on_call_tool=self.call_tool,
+            on_subscriptions_listen=ListenHandler(self.changes),
+        )
+
+    def close(self) -> None:
+        self._tasks.cancel()
 
     async def list_tools(self, request: ServerRequestContext[Any], _params: object) -> types.ListToolsResult:
         """Clients give up on a server that fails to list, so this works without the daemon."""
@@ -81,6 +107,8 @@ class _Handlers:
             offer = await self._context.ask(lambda workspace: workspace.describe())
         except (ComputerdError, Disconnected):
             offer = None
+        if self._options.watch_seconds and not self._listener:
+            self._tasks.spawn(self._watch_offer(self._options.watch_seconds))
         self._told, self._listener = offer, request
         tools = [kind.listing(name) for name, kind in TOOLS.items()]
         tools[0].description = description.of_eval(offer)
@@ -112,11 +140,11 @@ class _Handlers:
     def _failure(self, message: str) -> Answer:
         return Answer([self._context.pager.fit(render.printable(message))], failed=True)
 
-    async def watch_offer(self) -> None:
+    async def _watch_offer(self, seconds: float) -> None:
         """Providers come and go. This never reconnects, so a daemon that was stopped stays stopped."""
         while True:
-            await asyncio.sleep(WATCH_SECONDS)
-            if not self._listener or not self._context.connection.connected:
+            await asyncio.sleep(seconds)
+            if not self._listener or not self._context.source.connected:
                 continue
             with contextlib.suppress(ComputerdError, Disconnected):
                 offer = await self._context.ask(lambda workspace: workspace.describe(), repeatable=False)

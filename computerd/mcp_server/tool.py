@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Self, TypeVar
 import msgspec
 from mcp import types
 
-from computerd.client.reconnect import Reconnecting
 from computerd.client.workspace import Workspace
 from computerd.errors import Disconnected
 from computerd.mcp_server.images import Image
 from computerd.mcp_server.pager import Pager
+from computerd.mcp_server.source import Source
 
 T = TypeVar("T")
 
@@ -25,16 +25,13 @@ class Answer:
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    connection: Reconnecting
-    workspace: str
+    source: Source
     session: str  # for a call that names none
     pager: Pager
     on_replay: Callable[[int, int], None] | None = None
 
     async def ask(self, work: Callable[[Workspace], Awaitable[T]], *, repeatable: bool = True) -> T:
-        return await self.connection.call(
-            lambda client: work(client.workspace(self.workspace)), repeatable=repeatable
-        )
+        return await self.source.call(work, repeatable=repeatable)
 
     async def change(self, work: Callable[[Workspace], Awaitable[T]], *, repeatable: bool, check: str) -> T:
         """If the daemon is lost, the error says whether the work may be done, and which tool can `check`."""
