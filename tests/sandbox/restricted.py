@@ -6,8 +6,8 @@ import os
 import sys
 from pathlib import Path
 
+from computerd.bpf import ALLOW, FAIL, NOTIFY, REFUSE, Rule
 from computerd.isolate.sandbox import kernel, privileges, seccomp
-from computerd.isolate.sandbox.seccomp import ALLOW, FAIL, NOTIFY, Rule
 
 CLONE_NEWUSER = 0x10000000
 
@@ -52,7 +52,7 @@ def unit_filter():
     """Allow only the calls numbered in $ALLOWED_CALLS, as a unit's SystemCallFilter does."""
     numbers = os.environ.pop("ALLOWED_CALLS").split()
     kernel.NUMBERS.update({number: (int(number), int(number)) for number in numbers})
-    add_filter([Rule(number) for number in numbers], otherwise=seccomp.REFUSE)
+    add_filter([Rule(number) for number in numbers], otherwise=REFUSE)
 
 
 GROUP = os.getgid()

@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 
 import computerd
+from computerd import bpf
 from computerd.confinement import ARCHITECTURES, readable_paths, require_unreadable
 from computerd.errors import ComputerdError
-from computerd.isolate.sandbox import kernel, policy, seccomp
+from computerd.isolate.sandbox import kernel, policy
 from tests.sandbox.probing import confined_zygote
 
 PACKAGE = Path(computerd.__file__).parent
@@ -124,11 +125,13 @@ def test_system_call_numbers_are_those_of_libseccomp(column, architecture):
         pytest.skip("needs libseccomp, as a reference")
     reference = ctypes.CDLL(path)
     token = reference.seccomp_arch_resolve_name(architecture.encode())
-    assert token & seccomp.WORD == seccomp.AUDIT_ARCHITECTURES[column]
+    assert token & bpf.WORD == bpf.AUDIT_ARCHITECTURES[column]
     ours = {name: numbers[column] for name, numbers in kernel.NUMBERS.items()}
     theirs = {name: reference.seccomp_syscall_resolve_name_arch(token, name.encode()) for name in ours}
     assert ours == {name: None if number < 0 else number for name, number in theirs.items()}
 
-    program = seccomp.assemble(policy.rules(has_landlock=True, has_listener=True), column, seccomp.REFUSE)
-    allowed = {each.operand for each in program if each.opcode == seccomp.JUMP_IF_EQUAL}
+    program = bpf.assemble(
+        policy.rules(has_landlock=True, has_listener=True), kernel.NUMBERS, column, bpf.REFUSE
+    )
+    allowed = {each.operand for each in program if each.opcode == bpf.JUMP_IF_EQUAL}
     assert {ours["mmap"], ours["recvmsg"], ours["ppoll"], ours["openat"]} <= allowed

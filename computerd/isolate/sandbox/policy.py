@@ -6,7 +6,7 @@ import signal
 import socket
 import termios
 
-from computerd.isolate.sandbox.seccomp import ALLOW, NOTIFY, Argument, Rule
+from computerd.bpf import ALLOW, NOTIFY, Argument, Rule
 
 CLONE_PARENT = 0x8000
 PR_SET_PDEATHSIG = 1
