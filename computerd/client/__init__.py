@@ -11,11 +11,12 @@ from pathlib import Path
 from computerd import paths, rpc
 from computerd.client.link import Link, require_text
 from computerd.client.results import Status, WorkspaceInfo
+from computerd.client.tokens import DaemonTokens
 from computerd.client.workspace import Workspace
 from computerd.errors import Disconnected
 
 
-class Client:
+class Client(DaemonTokens):
     """Use it only on the event loop that connected it."""
 
     def __init__(self, link: Link) -> None:

@@ -11,6 +11,7 @@ from computerd.errors import ComputerdError
 from computerd.rpc import Fields
 from computerd.rpc.structs import Rows
 from computerd.server.access import WorkspaceAccess
+from computerd.server.api import tokens
 from computerd.server.api.service import PIECE_BYTES, ClientService
 from computerd.server.api.workspace import WorkspaceService
 from computerd.server.peer import Peer
@@ -76,6 +77,21 @@ class ComputerService(ClientService):
         if not self._peer.is_operator:
             raise ComputerdError("denied", "only the daemon's own user and root may stop it")
         self._stop()
+
+    @rpc.method
+    async def createToken_context(self, expiresIn: float, label: str = "") -> Fields:
+        self._admit()
+        return {"token": await self._workspaces.tokens.create(None, label, expiresIn)}
+
+    @rpc.method
+    async def revokeToken_context(self, token: str = "") -> None:
+        self._admit()
+        await self._workspaces.tokens.revoke(token)
+
+    @rpc.method
+    def tokens_context(self) -> Fields:
+        self._admit()
+        return tokens.listed(self._workspaces.tokens.listing())
 
 
 class Refusing(rpc.Server):
