@@ -36,6 +36,11 @@ interface Computer {
 
   revokeToken @5 (token :Text) -> (failure :Failure);
   tokens @6 () -> (failure :Failure, tokens :List(TokenInfo));
+  # As on `Workspace`, but for every token: the administrators' and those of each workspace.
+
+  reload @7 () -> (failure :Failure, needRestart :List(Text));
+  # Reads the configuration again, as SIGHUP does. If that is `invalid`, the old one stays in force.
+  # `needRestart` names the keys that changed but keep their old values until the daemon restarts.
 }
 
 interface Workspace {
@@ -67,7 +72,7 @@ interface Workspace {
   # What cells can use here, for writing a prompt.
 
   delete @7 () -> (failure :Failure);
-  # Deletes the file for good, once accepted evals have finished.
+  # Ends its tokens. Once accepted evals have finished, it ends its grants and deletes the file for good.
 
   export @8 (sink :ByteSink) -> (failure :Failure);
   # Writes a consistent copy of the workspace, a SQLite file, to `sink`. Evals go on meanwhile.
@@ -94,11 +99,11 @@ interface Workspace {
   # `{exitCode, stdout, stderr}`, and its calls list the files that changed. It is `denied` without the
   # container's grant. The last four parameters are those of `Repl.eval`.
 
-  grant @14 (grant :Grant) -> (failure :Failure);
+  grant @14 (grant :Grant, change :Grant.Change) -> (failure :Failure);
   # Durable, and in force at once. What `grant` leaves out stays as it was.
 
-  granted @15 () -> (failure :Failure, grant :Grant);
-  # What has been granted. The values of headers are left out.
+  granted @15 () -> (failure :Failure, grant :Grant, configured :Grant);
+  # What `grant` has given, without the values of headers, and what the configuration gives besides.
 
   createToken @16 (readOnly :Bool, mayApprove :Bool, label :Text, expiresIn :Float64)
       -> (failure :Failure, token :Text);
@@ -387,12 +392,39 @@ struct Pair {
 }
 
 struct Grant {
-  egress @0 :List(Text);
+  egress @0 :List(Text);  # Origins that `fetch` and the container may reach.
+  container @1 :Switch;
+  headers @2 :List(Header);  # Secrets that the daemon adds to each `fetch` of an origin.
+  limits @3 :List(Limit);  # In place of the configuration's.
+
+  enum Switch { unchanged @0; on @1; off @2; }
+
+  struct Header {
+    origin @0 :Text;
+    name @1 :Text;
+    value @2 :Text;
+  }
+
+  struct Limit {
+    name @0 :Text;  # As under [limits], such as "timeout_ms".
+    value @1 :UInt64;
+  }
+
+  enum Change {
+    replace @0;  # Each list that is present, even if empty, takes the place of the one before.
+    add @1;
+    remove @2;   # Values are ignored. A header without a name stands for all of its origin's.
+  }
 }
 
 struct TokenInfo {
-  id @0 :Text;
+  id @0 :Text;  # Not a secret. It serves to revoke the token.
   label @1 :Text;
+  workspace @2 :Text;  # Empty for an administrator's.
+  readOnly @3 :Bool;
+  mayApprove @4 :Bool;
+  createdAt @5 :Float64;  # Seconds since 1970.
+  expiresAt @6 :Float64;  # 0 for never.
 }
 
 struct Variable {

@@ -189,6 +189,9 @@ class Workspace(_Wrapper[workspace.Workspace]):
     export_to = _blocking(workspace.Workspace.export_to)
     import_from = _blocking(workspace.Workspace.import_from)
     verify = _blocking(workspace.Workspace.verify)
+    create_token = _blocking(workspace.Workspace.create_token)
+    revoke_token = _blocking(workspace.Workspace.revoke_token)
+    tokens = _blocking(workspace.Workspace.tokens)
 
     @property
     def name(self) -> str:

@@ -22,12 +22,13 @@ from computerd.client.results import (
     WorkspaceHistoryPage,
     read_calls,
 )
+from computerd.client.tokens import WorkspaceTokens
 from computerd.errors import ComputerdError
 from computerd.hosts.module import PythonModule
 from computerd.protocol import plain
 
 
-class Workspace:
+class Workspace(WorkspaceTokens):
     def __init__(self, link: Link, route: Route, name: str) -> None:
         self.name = name
         self.fs = Files(link, (*route, ("files", "files", None)))

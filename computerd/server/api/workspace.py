@@ -17,13 +17,14 @@ from computerd.server import backup
 from computerd.server.api import evals, fields
 from computerd.server.api.files import FilesService
 from computerd.server.api.repl import ReplService
-from computerd.server.api.service import PIECE_BYTES, WorkspaceBound
+from computerd.server.api.service import PIECE_BYTES
+from computerd.server.api.tokens import TokenMethods
 from computerd.store import history, sessions
 
 MAX_PROVIDED_MODULES = 1000  # for one connection
 
 
-class WorkspaceService(WorkspaceBound):
+class WorkspaceService(TokenMethods):
     interface = "computer.Workspace"
     narrowing = frozenset({"repl", "files", "readOnly"})
     prompt: ClassVar = {"sessions": PIECE_BYTES, "provide": 0, "describe": 0}
