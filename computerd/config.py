@@ -89,17 +89,23 @@ class Http(Section, frozen=True):
 
 
 class Module(Section, frozen=True):
-    """Exactly one of: Python functions, an MCP server's command, JavaScript text, a JavaScript file."""
-
-    python: str | None = None
-    mcp: tuple[str, ...] | None = None
-    source: str | None = None
-    file: str | None = None
+    python: str | None = None  # "package.module:mapping"
+    mcp: tuple[str, ...] | None = None  # an MCP server's command
+    url: str | None = None  # of an MCP server over HTTP
+    source: str | None = None  # JavaScript
+    file: str | None = None  # of JavaScript
+    workspaces: tuple[str, ...] | None = None  # who gets it; `*` stands for any text
+    approve: tuple[str, ...] = ()  # functions whose calls wait for a person
+    call_timeout_ms: Positive | None = None  # in place of the one under [limits]
     env: dict[str, str] = {}
+    headers: dict[str, str] = {}
+    per_workspace: bool = False  # one MCP server, or one session over HTTP, for each workspace
+    max_servers: Positive = 64  # of those at once
+    idle_seconds: Annotated[float, msgspec.Meta(gt=0)] = 300  # after which one of those is stopped
 
     def __post_init__(self) -> None:
-        if sum(each is not None for each in (self.python, self.mcp, self.source, self.file)) != 1:
-            raise ValueError("give exactly one of `python`, `mcp`, `source` and `file`")
+        if sum(each is not None for each in (self.python, self.mcp, self.url, self.source, self.file)) != 1:
+            raise ValueError("give exactly one of `python`, `mcp`, `url`, `source` and `file`")
 
 
 class WorkspaceSettings(Section, frozen=True):
@@ -121,8 +127,13 @@ class Config(Section, frozen=True):
 
     def __post_init__(self) -> None:
         for name, module in self.modules.items():
-            if (module.python or module.mcp) and not HOST_MODULE_NAME.match(name):
+            if (module.python or module.mcp or module.url) and not HOST_MODULE_NAME.match(name):
                 raise ValueError(f"the host module `{name}` needs a name like `ws:NAME`")
+            if self.http and module.workspaces is None:
+                raise ValueError(
+                    f"modules.{name}: with [http] on, say who gets it: "
+                    'workspaces = ["acme-*"], or workspaces = ["*"] for everyone'
+                )
 
 
 def load(path: Path | None) -> Config:
@@ -133,7 +144,8 @@ def load(path: Path | None) -> Config:
         config = msgspec.convert(tomllib.loads(_read(path)), Config)
         for name, module in config.modules.items():
             if module.file is not None:
-                config.modules[name] = Module(source=_read(path.parent / module.file))
+                source = _read(path.parent / module.file)
+                config.modules[name] = msgspec.structs.replace(module, file=None, source=source)
     except (OSError, ValueError) as error:
         raise ConfigError(f"{path}: {error}") from None
     return config
