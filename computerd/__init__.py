@@ -10,10 +10,12 @@ if TYPE_CHECKING:
     from computerd.client.repl import Repl as Repl
     from computerd.client.results import CellError as CellError
     from computerd.client.results import Result as Result
+    from computerd.client.waiting import PendingCall as PendingCall
     from computerd.client.workspace import Workspace as Workspace
     from computerd.errors import ComputerdError as ComputerdError
     from computerd.errors import Disconnected as Disconnected
     from computerd.errors import GuestError as GuestError
+    from computerd.hosts.module import Wait as Wait
     from computerd.hosts.module import current_call as current_call
 
 # Imported on first use: isolates and the command line import this package too, and need little of it.
@@ -29,6 +31,8 @@ _HOMES = {
     "Disconnected": "errors",
     "GuestError": "errors",
     "current_call": "hosts.module",
+    "Wait": "hosts.module",
+    "PendingCall": "client.waiting",
 }
 __all__ = list(_HOMES)
 

@@ -56,11 +56,11 @@ interface Workspace {
   # Runs an ES module in a fresh isolate with no session, and calls its default export with `input`.
   # The other parameters are those of `Repl.eval`.
 
-  provide @3 (name :Text, functions :List(HostFunction), module :HostModule, packed :Bool)
-      -> (failure :Failure);
+  provide @3 (name :Text, functions :List(HostFunction), module :HostModule, packed :Bool,
+              callTimeoutMs :UInt32) -> (failure :Failure);
   # Makes `module` importable as `name` ("ws:NAME") in this workspace until the connection ends, the
   # workspace is deleted, or another provider takes the name. With `packed`,
-  # arguments arrive as `Value.packed`.
+  # arguments arrive as `Value.packed`. `callTimeoutMs` is 0 for the configured `call_timeout_ms`.
 
   readOnly @4 () -> (workspace :Workspace);
   # The same workspace, narrowed: it changes no file and no log. It reads files, history and
@@ -114,14 +114,20 @@ interface Workspace {
 
   tokens @18 () -> (failure :Failure, tokens :List(TokenInfo));
 
-  pending @19 (packed :Bool) -> (failure :Failure, calls :List(PendingCall));
-  # The calls that parked cells wait for, oldest first.
+  pending @19 (packed :Bool, session :Text, after :UInt64)
+      -> (failure :Failure, calls :List(PendingCall), next :UInt64);
+  # One page of the calls that cells wait for, oldest first: in `session`, or in all if that is empty.
+  # Pass `next` as `after` until it is 0.
 
   approve @20 (id :Text, watcher :Watcher, packed :Bool) -> (failure :Failure, outcome :Outcome);
   deny @21 (id :Text, reason :Text, watcher :Watcher, packed :Bool) -> (failure :Failure, outcome :Outcome);
   respond @22 (id :Text, value :Value, watcher :Watcher, packed :Bool)
       -> (failure :Failure, outcome :Outcome);
-  # Each answers a pending call, continues its cell, and gives that cell's next outcome.
+  # Each answers a pending call, continues its cell, and gives that cell's next outcome. `approve` makes
+  # the call, `deny` makes it throw (code ERR_DENIED), and `respond` makes it return `value`.
+  #
+  # An answer counts once: after that its id is `notFound`. One that gets a `failure` is not spent, as when
+  # the module's provider is away (`busy`). A host function's `caller` is `denied`.
 }
 
 interface Repl {
@@ -142,7 +148,7 @@ interface Repl {
   # No cell starts while its client has 64 MiB of answers unread.
 
   cancel @1 () -> (failure :Failure);
-  # Ends this session's running and waiting evals with `cancelled`.
+  # Ends this session's running and queued evals, and its waiting cell, with `cancelled`.
 
   history @2 (start :UInt64, limit :UInt32, packed :Bool) -> (failure :Failure, page :HistoryPage);
   # Cells from position `start` (the first is 1), and the failed attempts made among them, oldest
@@ -277,7 +283,7 @@ struct Error {
     diverged @6;     # Replay did not match the log. `Repl.rewind` is the way out.
     interrupted @7;  # A crash cut it off after an effect. The message lists the known calls.
     crashed @8;      # Its isolate died, or (code "storage" or "unknown") the workspace's file failed.
-    busy @9;         # It was not run; try again later.
+    busy @9;         # It was not run; try again later. The code is "waiting" if its session's cell waits.
     waiting @10;     # It has not failed: it is parked until its pending calls are answered.
   }
 }
@@ -325,7 +331,7 @@ struct HostFunction {
 }
 
 interface HostModule {
-  call @0 (function :Text, args :Value, callId :Text, deadline :Float64) -> Reply;
+  call @0 (function :Text, args :Value, callId :Text, deadline :Float64, workspace :Text) -> Reply;
   # `args` is an array. `callId` names this one call for ever, so it can serve as an idempotency
   # key. At `deadline` (seconds since 1970), or when its cell is stopped, the call is cancelled.
 
@@ -335,6 +341,7 @@ interface HostModule {
       error @1 :HostError;
       stream @2 :Stream;
       done @3 :Void;    # Only from `Stream.next`.
+      wait @4 :Text;    # Why the answer comes later, by `Workspace.respond` with `callId`. Only from `call`.
     }
   }
 
@@ -374,7 +381,8 @@ struct HistoryPage {
   }
 
   struct Effect {
-    kind @0 :Text;  # clock, performance, random, bytes, timer, leftover, drop, cancel, step, call or reply
+    kind @0 :Text;  # clock, performance, random, bytes, timer, leftover, drop, cancel, step, call, reply,
+                    # wait or answer
     detail @1 :Text;  # For people; long answers are cut, and credentials hidden.
   }
 }
@@ -383,7 +391,10 @@ struct PendingCall {
   id @0 :Text;
   session @1 :Text;
   target @2 :Text;
-  args @3 :Value;  # An array.
+  args @3 :Value;  # An array. It is whole, with no credential hidden: an approval covers exactly this.
+  needsApproval @4 :Bool;  # If not, its function has run and answered `wait`, so it cannot be approved.
+  reason @5 :Text;
+  since @6 :Float64;  # Seconds since 1970.
 }
 
 struct Pair {

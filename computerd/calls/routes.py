@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
@@ -52,6 +53,7 @@ class Routes:
         self._limits = limits
         self._journal = journal
         self._streams: dict[int, Stream] = {}
+        self._stream_timeouts: dict[int, int | None] = {}
         self._busy_streams: set[int] = set()
 
     def start(self, call: records.Call, checked: CheckedCall) -> "asyncio.Future[Any] | Outside":
@@ -109,7 +111,8 @@ class Routes:
         if function not in module.functions:
             raise GuestError(f"{name} no longer has a function '{function}'", code="ERR_MODULE_UNAVAILABLE")
         if not module.functions[function].yields:
-            return Outside(lambda host_call: module.call(function, args, host_call), module.may_change_answer)
+            perform = functools.partial(module.call, function, args)
+            return Outside(perform, module.may_change_answer, module.call_timeout_ms)
         if len(self._streams) >= MAX_OPEN_STREAMS:
             raise GuestError(
                 f"{target}: a cell may have {MAX_OPEN_STREAMS} streams open", code="ERR_MAX_STREAMS"
@@ -119,7 +122,8 @@ class Routes:
             self._streams[call.seq] = await module.call(function, args, host_call)
             return f"{self._journal.attempt.token}:{call.seq}"
 
-        return Outside(open_stream)
+        self._stream_timeouts[call.seq] = module.call_timeout_ms
+        return Outside(open_stream, timeout_ms=module.call_timeout_ms)
 
     def _on_stream(self, target: str, args: list[Any]) -> Outside:
         token, _, number = str(args[0] if args else "").rpartition(":")
@@ -135,7 +139,7 @@ class Routes:
 
         async def advance(host_call: HostCall) -> dict[str, Any]:
             if seq not in self._streams or seq in self._busy_streams:
-                message = "The stream is closed: a host function's stream ends with the cell that opened it"
+                message = "The stream is closed: a host function's stream ends when its cell ends or waits"
                 raise GuestError(message, code="ERR_STREAM_CLOSED")
             self._busy_streams.add(seq)
             try:
@@ -147,9 +151,10 @@ class Routes:
                 return {"done": True}
             return {"done": False, "value": item}
 
+        timeout_ms = self._stream_timeouts.get(seq)
         if target == "stream.close":
-            return Outside(close)
-        return Outside(advance, seq in self._streams and self._streams[seq].may_change_answer)
+            return Outside(close, timeout_ms=timeout_ms)
+        return Outside(advance, seq in self._streams and self._streams[seq].may_change_answer, timeout_ms)
 
     def close_streams(self) -> list[Coroutine[Any, Any, None]]:
         async def close(stream: Stream) -> None:

@@ -180,6 +180,10 @@ class Repl(_Wrapper[repl.Repl]):
 class Workspace(_Wrapper[workspace.Workspace]):
     exec = _blocking(workspace.Workspace.exec)
     provide = _blocking(workspace.Workspace.provide)
+    pending = _blocking(workspace.Workspace.pending)
+    approve = _blocking(workspace.Workspace.approve)
+    deny = _blocking(workspace.Workspace.deny)
+    respond = _blocking(workspace.Workspace.respond)
     sessions = _blocking(workspace.Workspace.sessions)
     history = _blocking(workspace.Workspace.history)
     history_page = _blocking(workspace.Workspace.history_page)

@@ -1,7 +1,7 @@
 """A workspace, as a client sees it."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, BinaryIO
 
 from computerd.client import moments
@@ -23,12 +23,14 @@ from computerd.client.results import (
     read_calls,
 )
 from computerd.client.tokens import WorkspaceTokens
+from computerd.client.waiting import Answering
 from computerd.errors import ComputerdError
 from computerd.hosts.module import PythonModule
 from computerd.protocol import plain
 
 
 class Workspace(WorkspaceTokens):
+class Workspace(Answering):
     def __init__(self, link: Link, route: Route, name: str) -> None:
         self.name = name
         self.fs = Files(link, (*route, ("files", "files", None)))
@@ -61,9 +63,19 @@ class Workspace(WorkspaceTokens):
             self._link, self._route, "exec", source, timeout_ms, request_id, on_log, None, **params
         )
 
-    async def provide(self, name: str, functions: Mapping[str, Callable[..., Any]]) -> None:
-        """Let cells import `functions` as `name` ("ws:NAME"), for as long as this connection lasts."""
-        module = PythonModule(functions)
+    async def provide(
+        self,
+        name: str,
+        functions: Mapping[str, Callable[..., Any]],
+        *,
+        approve: Iterable[str] = (),
+        call_timeout_ms: int | None = None,
+    ) -> None:
+        """Let cells import `functions` as `name` ("ws:NAME"), for as long as this connection lasts.
+
+        A call of a function that `approve` names waits for a person: see `pending`.
+        """
+        module = PythonModule(functions, approve, call_timeout_ms)
         described = [dataclasses.asdict(function) for function in module.functions.values()]
         await self._link.call(
             self._route,
@@ -71,6 +83,7 @@ class Workspace(WorkspaceTokens):
             name=name,
             functions=described,
             module=HostModuleServer(module),
+            callTimeoutMs=module.call_timeout_ms or 0,
             packed=True,
         )
 

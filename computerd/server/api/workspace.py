@@ -19,12 +19,14 @@ from computerd.server.api.files import FilesService
 from computerd.server.api.repl import ReplService
 from computerd.server.api.service import PIECE_BYTES
 from computerd.server.api.tokens import TokenMethods
+from computerd.server.api.waiting import AnsweringService
 from computerd.store import history, sessions
 
 MAX_PROVIDED_MODULES = 1000  # for one connection
 
 
 class WorkspaceService(TokenMethods):
+class WorkspaceService(AnsweringService):
     interface = "computer.Workspace"
     narrowing = frozenset({"repl", "files", "readOnly"})
     prompt: ClassVar = {"sessions": PIECE_BYTES, "provide": 0, "describe": 0}
@@ -49,7 +51,12 @@ class WorkspaceService(TokenMethods):
 
     @rpc.method
     def provide_context(
-        self, packed: bool, name: str = "", functions: list[Fields] | None = None, module: Capability = None
+        self,
+        packed: bool,
+        callTimeoutMs: int,
+        name: str = "",
+        functions: list[Fields] | None = None,
+        module: Capability = None,
     ) -> None:
         access = self._access
         access.require_writable()
@@ -64,7 +71,13 @@ class WorkspaceService(TokenMethods):
             raise ComputerdError("busy", f"a connection may provide {MAX_PROVIDED_MODULES} modules")
         described = [HostFunction(**{"name": "", **function}) for function in functions or []]
         provided = ProvidedModule(
-            name, described, module, packed, access.peer.caught_up, access.peer.calls_to
+            name,
+            described,
+            module,
+            packed,
+            access.peer.caught_up,
+            access.peer.calls_to,
+            callTimeoutMs or None,
         )
         access.peer.on_close[access.name, name] = access.workspaces.provide(access.name, name, provided)
 
