@@ -6,7 +6,7 @@ import functools
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from computerd.calls import fetch, files, imports
@@ -45,6 +45,7 @@ class Grants:
     source_modules: Mapping[str, str]
     egress: Sequence[str]
     container: bool = False
+    mounts: Mapping[str, str] = field(default_factory=dict)
 
 
 class Routes:
@@ -82,9 +83,8 @@ class Routes:
             limit = f"max_workspace_bytes is {limits.max_workspace_bytes}"
             raise GuestError(f"ENOSPC: the workspace is full: {limit}", code="ENOSPC")
         offered = _Offered(grants.host_modules)
-        context = OperationContext(
-            db, time.time() * 1000, limits.max_payload_bytes, max(free, 0), grants.source_modules, offered
-        )
+        now, most = time.time() * 1000, limits.max_payload_bytes
+        context = OperationContext(db, now, most, max(free, 0), grants.source_modules, offered, grants.mounts)
         return operation.run(context, args)
 
     def _outside(self, call: records.Call, args: list[Any]) -> Outside:
