@@ -537,6 +537,10 @@ interface Files {
 
   rename @8 (path :Text, dest :Text) -> (failure :Failure);
 
+  splice @9 (path :Text, sha256 :Data, start :UInt64, end :UInt64, data :Data) -> (failure :Failure);
+  # Puts `data` in place of the bytes from `start` up to `end`, in a file of at most 64 MiB. It is
+  # ESTALE unless the whole file has that SHA-256, so an edit never undoes another's write.
+
   struct Entry {
     path @0 :Text;
     kind @1 :Kind;

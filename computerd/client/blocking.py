@@ -139,6 +139,7 @@ class Files(_Wrapper[files.Files]):
     upload = _blocking(files.Files.upload)
     read_some = _blocking(files.Files.read_some)
     write_many = _blocking(files.Files.write_many)
+    splice = _blocking(files.Files.splice)
     stat = _blocking(files.Files.stat)
     list = _blocking(files.Files.list)
     mkdir = _blocking(files.Files.mkdir)

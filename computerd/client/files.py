@@ -111,6 +111,10 @@ class Files:
         ]
         await self._call("write", entries=fields, parents=parents)
 
+    async def splice(self, path: StrPath, start: int, end: int, data: bytes, *, sha256: bytes) -> None:
+        """Replace the bytes from `start` up to `end`. It is "ESTALE" unless the file has that digest."""
+        await self._call("splice", path=_text(path), sha256=sha256, start=start, end=end, data=data)
+
     async def stat(self, path: StrPath, *, follow: bool = True) -> FileEntry:
         """The entry has the real path."""
         return FileEntry.read((await self._call("stat", path=_text(path), follow=follow))["entry"])
