@@ -86,6 +86,12 @@ class Container(Section, frozen=True):
 
 class Http(Section, frozen=True):
     listen: str  # "HOST:PORT"
+    certificate: str | None = None  # a PEM file with the chain, which turns TLS on
+    key: str | None = None  # a PEM file, unless the key is in `certificate`
+    behind_proxy: bool = False  # a proxy provides TLS
+    hosts: tuple[str, ...] = ()  # names that `Host` may give, besides the address and the certificate's
+    origins: tuple[str, ...] = ()  # of web pages that may call
+    max_connections: Positive = 4096
 
 
 class Module(Section, frozen=True):
@@ -146,6 +152,11 @@ def load(path: Path | None) -> Config:
             if module.file is not None:
                 source = _read(path.parent / module.file)
                 config.modules[name] = msgspec.structs.replace(module, file=None, source=source)
+                config.modules[name] = Module(source=_read(path.parent / module.file))
+        if http := config.http:
+            files = {"certificate": http.certificate, "key": http.key}
+            found = {key: str(path.absolute().parent / file) for key, file in files.items() if file}
+            config = msgspec.structs.replace(config, http=msgspec.structs.replace(http, **found))
     except (OSError, ValueError) as error:
         raise ConfigError(f"{path}: {error}") from None
     return config

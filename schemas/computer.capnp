@@ -2,7 +2,9 @@
 # The public interface of computerd.
 #
 # Connect to the daemon's Unix socket with two-party Cap'n Proto RPC; the bootstrap capability is a
-# `Computer`. Default reader options are enough.
+# `Computer`. Default reader options are enough. With `[http]` on, the same protocol runs over a
+# WebSocket at /rpc, with the header `Authorization: Bearer TOKEN` and one message in each binary
+# message. A workspace's token is `denied` whatever leads beyond its workspace: see docs/http.md.
 #
 # A *workspace* is one SQLite file: its files and its sessions. A *session* is a named log of
 # *cells*. A cell is source that ran to completion, plus its *effects*: all it learned from outside.
@@ -18,7 +20,7 @@ interface Computer {
   workspace @0 (name :Text, caller :Text) -> (workspace :Workspace);
   # Created on first use. A name is any text of 1 to 200 UTF-8 bytes without control characters,
   # and case matters. This call always succeeds, so that it can be pipelined: with a bad name, calls
-  # on the workspace fail.
+  # on the workspace fail. With a workspace's token, an empty name means that workspace.
   #
   # A host function passes its `callId` as `caller`. A request that would wait for the very cell that
   # made the call is then `busy` at once, instead of hanging until the call's deadline.
@@ -187,7 +189,7 @@ struct Failure {
   # invalid      A bad name or argument.
   # notFound, exists
   # readOnly     The capability does not allow it.
-  # denied       The connection's user may not do this.
+  # denied       The connection's user or token may not do this.
   # busy         A queue is full or the daemon is stopping. Try again later.
   # full         The workspace or the disk is full.
   # storage      The file is damaged, of a newer format, or could not be written.
@@ -472,6 +474,7 @@ struct Offer {
   runtime @6 :UInt32;  # The newest, which new sessions and scripts get, and which this describes.
   container @7 :Bool;  # Whether `ws:container` and `Workspace.sh` are granted.
   mounts @8 :List(Text);  # The paths at which host folders are shown, read-only.
+  mayApprove @9 :Bool;  # Whether this capability may `approve`, `deny` and `respond`.
 
   struct Module {
     name @0 :Text;

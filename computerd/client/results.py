@@ -185,6 +185,7 @@ class Offer:
     runtime: int = 0
     container: bool = False
     mounts: list[str] = field(default_factory=list)
+    may_approve: bool = False
 
     @classmethod
     def read(cls, offer: Fields) -> "Offer":
@@ -193,7 +194,7 @@ class Offer:
             for each in offer["hostModules"]
         }
         names = "sourceModules", "builtinModules", "egress", "timeoutMs", "maxTimeoutMs", "runtime"
-        return cls(modules, *(offer[name] for name in names), offer["container"], offer["mounts"])
+        return cls(modules, *(offer[name] for name in (*names, "container", "mounts", "mayApprove")))
 
 
 @dataclass(frozen=True, slots=True)
