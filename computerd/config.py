@@ -152,7 +152,6 @@ def load(path: Path | None) -> Config:
             if module.file is not None:
                 source = _read(path.parent / module.file)
                 config.modules[name] = msgspec.structs.replace(module, file=None, source=source)
-                config.modules[name] = Module(source=_read(path.parent / module.file))
         if http := config.http:
             files = {"certificate": http.certificate, "key": http.key}
             found = {key: str(path.absolute().parent / file) for key, file in files.items() if file}

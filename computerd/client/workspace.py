@@ -29,8 +29,7 @@ from computerd.hosts.module import PythonModule
 from computerd.protocol import plain
 
 
-class Workspace(WorkspaceTokens):
-class Workspace(Answering):
+class Workspace(WorkspaceTokens, Answering):
     def __init__(self, link: Link, route: Route, name: str) -> None:
         self.name = name
         self.fs = Files(link, (*route, ("files", "files", None)))

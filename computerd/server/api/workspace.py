@@ -25,8 +25,7 @@ from computerd.store import history, sessions
 MAX_PROVIDED_MODULES = 1000  # for one connection
 
 
-class WorkspaceService(TokenMethods):
-class WorkspaceService(AnsweringService):
+class WorkspaceService(TokenMethods, AnsweringService):
     interface = "computer.Workspace"
     narrowing = frozenset({"repl", "files", "readOnly"})
     prompt: ClassVar = {"sessions": PIECE_BYTES, "provide": 0, "describe": 0}
