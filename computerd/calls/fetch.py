@@ -3,26 +3,30 @@
 import asyncio
 import importlib
 import json
-import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
 
+from computerd.calls import content_codings
 from computerd.calls.egress import Allowlist, Origin
-from computerd.calls.http_messages import Refused, Request, Response, failure
+from computerd.calls.grants import InForce
+from computerd.calls.http_messages import (
+    HEADER_VALUE,
+    TOKEN,
+    TRANSPORT_HEADERS,
+    Refused,
+    Request,
+    Response,
+    failure,
+)
+from computerd.errors import GuestError
 
 MAX_REDIRECTS = 20
 MAX_HEAD_BYTES = 1 << 16  # the URL and headers of one request
 
-_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_HEADER_VALUE = re.compile(r"[\t -~]*")
 _FORBIDDEN_METHODS = {"CONNECT", "TRACE", "TRACK"}
-# These frame or route a message, so only the transport sets them.
-_TRANSPORT_HEADERS = {
-    *("host", "content-length", "transfer-encoding", "trailer", "te", "expect"),
-    *("connection", "keep-alive", "upgrade", "proxy-connection", "proxy-authorization"),
-}
 _BODY_HEADERS = {"content-type", "content-encoding", "content-language", "content-location"}
 # Any other header may be a credential (X-Api-Key), so only these follow a redirect to another origin.
 _CROSS_ORIGIN_HEADERS = {
@@ -36,26 +40,33 @@ _CROSS_ORIGIN_HEADERS = {
 
 
 async def request(
-    args: list[Any], *, workspace: str, egress: Sequence[str], max_bytes: int
+    args: list[Any],
+    *,
+    workspace: str,
+    egress: Sequence[str] = (),
+    max_bytes: int,
+    in_force: Callable[[], InForce] | None = None,
 ) -> dict[str, Any]:
     """Run the guest's `fetch.request`. There is no deadline here: the caller cancels."""
     try:
-        return await _follow(_checked(args), Allowlist(egress), max_bytes)
+        return await _follow(_checked(args), in_force or (lambda: InForce(tuple(egress))), max_bytes)
     except Refused as refusal:
+        origin = str(refusal.origin)
+        command = shlex.join(["computerd", "grant", "-w", workspace, "--egress", origin])
         raise failure(
-            f"{refusal}. To grant it, add {json.dumps(str(refusal.origin))} to `egress` under "
-            f"[workspaces.{json.dumps(workspace)}] in computerd's configuration file, and restart the daemon",
+            f"{refusal}. To grant it, run `{command}`, or add {json.dumps(origin)} to `egress` under "
+            f"[workspaces.{json.dumps(workspace)}] in computerd's configuration file and reload it",
             "ERR_EGRESS_DENIED",
         ) from None
 
 
-async def _follow(hop: Request, allowlist: Allowlist, max_bytes: int) -> dict[str, Any]:
+async def _follow(hop: Request, in_force: Callable[[], InForce], max_bytes: int) -> dict[str, Any]:
     for redirects in range(MAX_REDIRECTS + 1):
-        origin = Origin.of(hop.url)
-        if not allowlist.allows_origin(origin):
+        origin, granted = Origin.of(hop.url), in_force()
+        if not granted.allowlist.allows_origin(origin):
             target = f"{origin}, where the server redirected" if redirects else origin
             raise Refused(f"this workspace may not reach {target}", origin)
-        response = await _exchange(hop, allowlist, max_bytes)
+        response = await _exchange_with_secrets(hop, origin, granted, max_bytes)
         location = response.location()
         if location is None or hop.redirect == "manual":
             return {
@@ -70,6 +81,30 @@ async def _follow(hop: Request, allowlist: Allowlist, max_bytes: int) -> dict[st
             raise failure("unexpected redirect", "ERR_FETCH_REDIRECT")
         hop = _redirected(hop, response.status, location)
     raise failure(f"more than {MAX_REDIRECTS} redirects", "ERR_FETCH_REDIRECT")
+
+
+async def _exchange_with_secrets(hop: Request, origin: Origin, granted: InForce, max_bytes: int) -> Response:
+    """They are added last and hidden first, so no redirect, answer or error is made from them."""
+    secrets = granted.secrets
+    try:
+        response = await _exchange(secrets.added_to(hop, origin), granted.allowlist, max_bytes)
+    except GuestError as error:
+        if error.code == "ERR_FETCH_BAD_RESPONSE" and secrets.are_for(origin):
+            # The parser quotes a few bytes, and a part of a secret would not be found.
+            raise failure(
+                "bad response: it is not HTTP, is cut short, or cannot be decoded", error.code
+            ) from None
+        raise
+    if response.body and secrets.are_for(origin) and _is_left_encoded(response):
+        reason = "bad response: its Content-Encoding is unknown, so it cannot be checked for granted headers"
+        raise failure(reason, "ERR_FETCH_BAD_RESPONSE")
+    return await secrets.hidden_in(response)
+
+
+def _is_left_encoded(response: Response) -> bool:
+    listed = (value.lower().split(",") for name, value in response.headers if name == "content-encoding")
+    is_encoded = any(each.strip() not in ("", "identity") for names in listed for each in names)
+    return is_encoded and not content_codings.named_in(response.headers)
 
 
 async def _exchange(hop: Request, allowlist: Allowlist, max_bytes: int) -> Response:
@@ -89,17 +124,17 @@ def _checked(args: list[Any]) -> Request:
     if head_bytes > MAX_HEAD_BYTES:
         raise failure(f"the URL and headers are over {MAX_HEAD_BYTES} bytes", "ERR_FETCH_TOO_LARGE")
     method = given.method.upper()
-    if not _TOKEN.fullmatch(given.method) or method in _FORBIDDEN_METHODS:
+    if not TOKEN.fullmatch(given.method) or method in _FORBIDDEN_METHODS:
         raise failure(f"the method {given.method!a} is not allowed", "ERR_INVALID_ARG_VALUE")
     if given.body is not None and method in ("GET", "HEAD"):
         raise failure(f"a {method} request cannot have a body", "ERR_INVALID_ARG_VALUE")
     for name, value in given.headers:
-        if not _TOKEN.fullmatch(name) or not _HEADER_VALUE.fullmatch(value):
+        if not TOKEN.fullmatch(name) or not HEADER_VALUE.fullmatch(value):
             raise failure(
                 f"the header {name!a} needs a plain name and a printable ASCII value", "ERR_INVALID_CHAR"
             )
     headers = [
-        (name.lower(), value) for name, value in given.headers if name.lower() not in _TRANSPORT_HEADERS
+        (name.lower(), value) for name, value in given.headers if name.lower() not in TRANSPORT_HEADERS
     ]
     return Request(_resolve(given.url), method, headers, given.body, given.redirect)
 

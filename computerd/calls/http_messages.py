@@ -1,5 +1,6 @@
 """What `fetch` and its transport pass between them."""
 
+import re
 from typing import Literal
 
 import msgspec
@@ -7,6 +8,13 @@ import msgspec
 from computerd.calls.egress import Origin
 from computerd.errors import GuestError
 
+TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+HEADER_VALUE = re.compile(r"[\t -~]*")
+# These frame or route a message, so only the transport sets them.
+TRANSPORT_HEADERS = {
+    *("host", "content-length", "transfer-encoding", "trailer", "te", "expect"),
+    *("connection", "keep-alive", "upgrade", "proxy-connection", "proxy-authorization"),
+}
 _REDIRECT_STATUSES = {301, 302, 303, 307, 308}
 
 

@@ -65,6 +65,10 @@ def may_be_in(data: bytes) -> bool:
     return False
 
 
+def is_harmless_header(name: str) -> bool:
+    return bool(_HARMLESS_HEADER.fullmatch(name))
+
+
 def hide_in_code(text: str) -> str:
     """For source, and for errors that quote it. Only what is surely a credential is touched."""
     return _hide_in_text(text, _CODE_RULES)
@@ -112,7 +116,7 @@ def _hide_entry(entry: Any) -> Any:
 
 
 def _hide_header(name: str, value: Any) -> Any:
-    return hide(value) if _HARMLESS_HEADER.fullmatch(name) else HIDDEN
+    return hide(value) if is_harmless_header(name) else HIDDEN
 
 
 def _hide_in_text(text: str, rules: Rules) -> str:

@@ -38,7 +38,7 @@ async def export(access: WorkspaceAccess, sink: rpc.Capability) -> None:
 async def restore(access: WorkspaceAccess, source: rpc.Capability) -> None:
     access.require_writable()
     workspaces = access.workspaces
-    path, limit = workspaces.folder.claim(access.name), workspaces.config.limits.max_workspace_bytes
+    path, limit = workspaces.folder.claim(access.name), workspaces.limits(access.name).max_workspace_bytes
     taken = ComputerdError(
         "exists", f"the workspace {access.name!r} already exists: delete it, or use another name"
     )

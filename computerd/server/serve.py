@@ -10,14 +10,14 @@ from pathlib import Path
 import uvloop
 
 from computerd import allocator, confinement, fairness, paths, pidfd, rpc
-from computerd.calls import egress
 from computerd.config import Config, ConfigError
 from computerd.errors import ComputerdError
 from computerd.hosts import configured
 from computerd.pool.isolate import IsolateGone
 from computerd.pool.pool import IsolatePool
-from computerd.server import listener, systemd, telemetry
+from computerd.server import listener, mounts, systemd, telemetry
 from computerd.server.api.computer import ComputerService
+from computerd.server.configuration import Places, Reloader
 from computerd.server.janitor import Janitor
 from computerd.session.clock import SystemClock
 from computerd.session.workspaces import Workspaces
@@ -25,25 +25,24 @@ from computerd.store import format
 from computerd.store.folder import StateFolder
 
 
-def serve(state_dir: Path, socket_path: Path, config: Config) -> None:
+def serve(state_dir: Path, socket_path: Path, config: Config, config_file: Path | None = None) -> None:
     """Returns after SIGTERM, SIGINT or `stop`. Raises ComputerdError, ConfigError or OSError at start."""
+    signal.signal(signal.SIGHUP, lambda *_: None)  # until the loop runs, it would end the daemon
     gc.disable()  # the janitor collects, on the loop's thread
     allocator.keep_all_freed_memory()
     fairness.start()
     format.require_sqlite()
     _require_kernel()
-    for name, grants in config.workspaces.items():
-        for origin in grants.egress:
-            try:
-                egress.check_grant(origin)
-            except ValueError as error:
-                raise ConfigError(f"workspaces.{name}.egress: {error}") from None
+    places = Places(config_file and config_file.absolute(), state_dir.absolute(), socket_path.absolute())
+    config = places.checked(config)
     confinement.require_unreadable([state_dir])
-    uvloop.run(_serve(StateFolder(state_dir.absolute()), socket_path.absolute(), config))
+    uvloop.run(_serve(StateFolder(places.state_dir), places, config))
 
 
-async def _serve(folder: StateFolder, socket_path: Path, config: Config) -> None:
-    stop = asyncio.Event()
+async def _serve(folder: StateFolder, places: Places, config: Config) -> None:
+    socket_path = places.socket_path
+    stop, reload = asyncio.Event(), asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload.set)
     asyncio.get_running_loop().set_exception_handler(rpc.on_loop_error)
     for number in signal.SIGTERM, signal.SIGINT:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -60,6 +59,13 @@ async def _serve(folder: StateFolder, socket_path: Path, config: Config) -> None
                 "internal", f"the isolates' zygote did not start. {gone.error.message}"
             ) from None
         workspaces = Workspaces(folder, config, pool, SystemClock(), await configured.load(config, cleanup))
+
+        async def keep_modules(new: Config) -> None:
+            if new.modules != config.modules:
+                raise ConfigError("a restart is needed to change modules")
+
+        reloader = Reloader(places, workspaces, keep_modules)
+        workspaces.reload = reloader.reload
         janitor = Janitor(workspaces)
 
         sock = systemd.inherited_socket()
@@ -80,6 +86,7 @@ async def _serve(folder: StateFolder, socket_path: Path, config: Config) -> None
             "isolate_memory_bytes": ("Proportional memory of sessions' isolates", lambda: janitor.memory),
         }
         telemetry.start(config.telemetry, gauges)
+        mounts.warn_of_missing(config)
         pool.refill()
         gc.collect()
         gc.freeze()
@@ -94,7 +101,9 @@ async def _serve(folder: StateFolder, socket_path: Path, config: Config) -> None
         systemd.notify("READY=1")
 
         async with asyncio.TaskGroup() as chores:
-            running = [chores.create_task(janitor.run()), chores.create_task(_feed_watchdog())]
+            running = [
+                *map(chores.create_task, (janitor.run(), _feed_watchdog(), reloader.reload_when(reload)))
+            ]
             await stop.wait()
             systemd.notify("STOPPING=1")
             telemetry.log.info("stopping")

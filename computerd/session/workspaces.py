@@ -2,19 +2,21 @@
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import resource
 from collections import ChainMap, OrderedDict
 from collections.abc import Awaitable, Callable, Iterator
 
-from computerd.calls.routes import Grants
-from computerd.config import Config
+from computerd.calls.grants import Grants
+from computerd.config import Config, Limits
 from computerd.errors import ComputerdError
 from computerd.hosts.module import HostModule
 from computerd.pool.pool import IsolatePool
 from computerd.protocol.records import CellError
 from computerd.session.attempt import Attempt
 from computerd.session.clock import Clock
+from computerd.session.granting import NOTHING, Granting
 from computerd.session.tokens import Tokens
 from computerd.session.workspace import Workspace
 from computerd.store import format
@@ -29,6 +31,8 @@ RESERVED_DESCRIPTORS = 64
 
 
 class Workspaces:
+    reload: Callable[[], Awaitable[None]]  # of the configuration. Whoever read it sets this
+
     def __init__(
         self,
         folder: StateFolder,
@@ -50,7 +54,8 @@ class Workspaces:
         self.draining = False  # the daemon is stopping, and takes no new work
         self.clock = clock
         file = GrantsFile(folder.grants_path)
-        _, tokens = file.read()
+        granted, tokens = file.read()
+        self.granting = Granting(file, granted, config, self._apply_limits)
         self.tokens = Tokens(file, tokens, clock)
         self._tasks = Tasks()
         self.descriptor_budget = _descriptor_budget(config)
@@ -76,7 +81,7 @@ class Workspaces:
             self.close_surplus(newcomers=1)
             admitted = self._tasks.spawn(self._take_place(self._closing.get(name)))
             workspace = self.open[name] = Workspace(
-                name, path, self.config.limits, self.pool, self.clock, admitted, self._on_idle
+                name, path, self.limits(name), self.pool, self.clock, admitted, self._on_idle
             )
             workspace.database.may_create = creating
         else:
@@ -157,7 +162,7 @@ class Workspaces:
             format.sync(path.parent)
 
         async def remove_all() -> None:
-            had_more = await self.tokens.end_all(name)
+            had_more = await self.tokens.end_all(name) | await self.granting.change(name, lambda _: NOTHING)
             self.pool.images.clear_workspace(name)
             if path.exists():
                 await asyncio.to_thread(remove)
@@ -201,10 +206,27 @@ class Workspaces:
     def grants(self, name: str, read_only: bool) -> Grants:
         provided = self.provided.get(name)
         modules = ChainMap(self.configured_modules, provided) if provided else self.configured_modules
-        everywhere, here = (self.config.workspaces.get(key) for key in ("*", name))
-        egress = (everywhere.egress if everywhere else ()) + (here.egress if here else ())
-        container = any(each.container for each in (everywhere, here) if each)
-        return Grants(name, read_only, modules, self.source_modules, egress, container)
+        in_force = functools.partial(self.granting.in_force, name)
+        return Grants(name, read_only, modules, self.source_modules, in_force, self.config.mounts)
+
+    def limits(self, name: str) -> Limits:
+        """The configuration's, with those that the workspace was granted in their place."""
+        return self.granting.in_force(name).limits
+
+    def _apply_limits(self, name: str) -> None:
+        if workspace := self.open.get(name):
+            workspace.limits = self.limits(name)
+
+    def configure(self, config: Config) -> None:
+        self.config = config
+        self.granting.configure(config)
+        for name in self.open:
+            self._apply_limits(name)
+
+    async def sizes(self) -> dict[str, int]:
+        """Every workspace, with its bytes on disk. One that has only grants or tokens has none."""
+        named = dict.fromkeys((*self.granting.workspaces(), *self.tokens.workspaces()), 0)
+        return await asyncio.to_thread(lambda: dict(sorted((named | self.folder.sizes()).items())))
 
     def at_work(self) -> list[Workspace]:
         return [workspace for workspace in (*self.open.values(), *self._leaving) if workspace.actor.errands]

@@ -4,34 +4,36 @@ from computerd import rpc
 from computerd.rpc import Fields
 from computerd.rpc.structs import Rows
 from computerd.server.api.service import WorkspaceBound
-from computerd.session.tokens import Tokens
+from computerd.session.workspaces import Workspaces
 from computerd.store.grants_file import Token
 
 
 class TokenMethods(WorkspaceBound):
     """Part of `Workspace`."""
 
-    def _tokens(self) -> Tokens:
+    def _managed(self) -> Workspaces:
         access = self._access
         access.require_writable()
         access.workspaces.folder.claim(access.name)
-        return access.workspaces.tokens
+        return access.workspaces
 
     @rpc.method
     async def createToken_context(
         self, readOnly: bool, mayApprove: bool, expiresIn: float, label: str = ""
     ) -> Fields:
         return {
-            "token": await self._tokens().create(self._access.name, label, expiresIn, readOnly, mayApprove)
+            "token": await self._managed().tokens.create(
+                self._access.name, label, expiresIn, readOnly, mayApprove
+            )
         }
 
     @rpc.method
     async def revokeToken_context(self, token: str = "") -> None:
-        await self._tokens().revoke(token, self._access.name)
+        await self._managed().tokens.revoke(token, self._access.name)
 
     @rpc.method
     def tokens_context(self) -> Fields:
-        return listed(self._tokens().listing(self._access.name))
+        return listed(self._managed().tokens.listing(self._access.name))
 
 
 def listed(tokens: list[Token]) -> Fields:

@@ -1,0 +1,33 @@
+"""The methods of the `Workspace` capability that change and show its grants."""
+
+from computerd import rpc
+from computerd.rpc import Fields
+from computerd.server.api.tokens import TokenMethods
+from computerd.server.grant_changes import GrantChange
+from computerd.store.grants_file import Granted
+
+
+class GrantMethods(TokenMethods):
+    @rpc.method
+    async def grant_context(self, change: str, grant: Fields | None = None) -> None:
+        granting, name = self._managed().granting, self._access.name
+        wanted = GrantChange.read(grant or {}, change, granting.ceilings)
+        await granting.change(name, lambda own: wanted.applied(own, granting.configured(name)))
+
+    @rpc.method
+    def granted_context(self) -> Fields:
+        granting, name = self._managed().granting, self._access.name
+        return {"grant": _fields(granting.granted(name)), "configured": _fields(granting.configured(name))}
+
+
+def _fields(granted: Granted) -> Fields:
+    return {
+        "egress": list(granted.egress),
+        "container": "on" if granted.container else "unchanged",
+        "headers": [
+            {"origin": origin, "name": name}
+            for origin, headers in granted.headers.items()
+            for name in headers
+        ],
+        "limits": [{"name": name, "value": value} for name, value in granted.limits.items()],
+    }

@@ -1,0 +1,101 @@
+"""Taking a configuration into use: at the start, and again on SIGHUP or `computerd reload`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from computerd import config, paths, rpc
+from computerd.calls import egress
+from computerd.config import Config, ConfigError, Telemetry
+from computerd.errors import ComputerdError
+from computerd.protocol import credentials
+from computerd.server import mounts, telemetry
+from computerd.session.granting import CEILINGS, WORKSPACE_LIMITS
+from computerd.session.workspaces import Workspaces
+
+# Any other key is read once, by something that lasts as long as the daemon.
+RELOADABLE = {
+    *("workspaces", "modules", "mounts", "container", "telemetry.log_level"),
+    *(f"limits.{name}" for name in WORKSPACE_LIMITS),
+}
+
+
+@dataclass(frozen=True)
+class Places:
+    config_file: Path | None  # None for the user's own, if there is one
+    state_dir: Path
+    socket_path: Path
+
+    def checked(self, settings: Config) -> Config:
+        """All that can be known without starting anything. Raises ConfigError."""
+        for name, section in settings.workspaces.items():
+            for origin in section.egress:
+                try:
+                    egress.check_grant(origin)
+                except ValueError as error:
+                    raise ConfigError(f"workspaces.{name}.egress: {error}") from None
+        file = self.config_file or paths.config_file()
+        return mounts.with_checked_mounts(settings, file, self.state_dir, self.socket_path)
+
+    def read(self) -> Config:
+        return self.checked(config.load(self.config_file or paths.config_file()))
+
+
+class Reloader:
+    """The whole file comes into force, or none of it."""
+
+    def __init__(
+        self, places: Places, workspaces: Workspaces, load_modules: Callable[[Config], Awaitable[None]]
+    ) -> None:
+        self._places = places
+        self._workspaces = workspaces
+        self._load_modules = load_modules
+        self._first = workspaces.config
+        self._one_at_a_time = asyncio.Lock()
+
+    async def reload(self) -> None:
+        """Either outcome is logged. Raises ComputerdError if the old configuration stays."""
+        async with self._one_at_a_time:
+            if self._workspaces.draining:
+                raise ComputerdError("busy", "the daemon is stopping")
+            try:
+                new = await asyncio.to_thread(self._places.read)
+                if keys := list(_needing_restart(self._first, new)):
+                    raise ConfigError(f"a restart is needed to change {', '.join(keys)}")
+                await self._load_modules(new)  # the last step that can fail
+            except ConfigError as error:
+                reason = credentials.hide_in_code(str(error))
+                telemetry.log.error("kept the old configuration", reason=reason)
+                raise ComputerdError("invalid", f"the old configuration stays in force: {reason}") from None
+            self._workspaces.configure(new)
+            telemetry.start(Telemetry(log_level=new.telemetry.log_level), {})
+            mounts.warn_of_missing(new)
+            telemetry.log.info("reloaded the configuration")
+
+    async def reload_when(self, asked: asyncio.Event) -> None:
+        while await asked.wait():
+            asked.clear()
+            try:
+                await self.reload()
+            except ComputerdError:
+                continue
+            except Exception as fault:  # a bad file must never end the daemon
+                rpc.log_fault(fault)
+
+
+def _needing_restart(first: Config, new: Config) -> Iterator[str]:
+    yield from _changed(first, new, "")
+    for name in CEILINGS:
+        if getattr(new.limits, name) > (ceiling := getattr(first.limits, name)):
+            yield f"limits.{name} to more than {ceiling}"
+
+
+def _changed(old: object, new: object, key: str) -> Iterator[str]:
+    if key in RELOADABLE or old == new:
+        return
+    if isinstance(old, config.Section) and isinstance(new, config.Section):
+        for name in old.__struct_fields__:
+            yield from _changed(getattr(old, name), getattr(new, name), f"{key}.{name}".lstrip("."))
+    else:
+        yield key

@@ -1,0 +1,82 @@
+"""What each workspace has been granted, and how that combines with the configuration."""
+
+import asyncio
+from collections.abc import Callable
+
+import msgspec
+
+from computerd.calls.grants import InForce
+from computerd.calls.http_secrets import SecretHeaders
+from computerd.config import Config
+from computerd.store.grants_file import Granted, GrantsFile
+
+CEILINGS = "max_heap_bytes", "max_source_bytes"  # isolates have room for what these were at the start
+# Those that can differ between workspaces, and change while the daemon runs. The isolates and the
+# listener are set up with the others.
+WORKSPACE_LIMITS = (
+    *CEILINGS,
+    *("timeout_ms", "max_timeout_ms", "call_timeout_ms", "max_queued_evals"),
+    *("max_calls", "max_request_bytes", "max_response_bytes"),
+    *("max_workspace_bytes", "max_session_cells", "max_session_bytes", "max_attempts", "max_history_bytes"),
+)
+NOTHING = Granted()
+
+
+class Granting:
+    """Memory changes only once the file has. `on_change` is then given the workspace's name."""
+
+    def __init__(
+        self, file: GrantsFile, stored: dict[str, Granted], config: Config, on_change: Callable[[str], None]
+    ) -> None:
+        self._file = file
+        self._granted = stored
+        self._on_change = on_change
+        self._changing = asyncio.Lock()
+        self.ceilings = config.limits
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        self._config = config
+        self._in_force: dict[str, InForce] = {}  # a cache, in which "" is every workspace that is not named
+
+    def workspaces(self) -> list[str]:
+        return list(self._granted)
+
+    def granted(self, name: str) -> Granted:
+        return self._granted.get(name, NOTHING)
+
+    def configured(self, name: str) -> Granted:
+        sections = [each for key in ("*", name) if (each := self._config.workspaces.get(key))]
+        egress = dict.fromkeys(origin for each in sections for origin in each.egress)
+        return Granted(tuple(egress), any(each.container for each in sections))
+
+    def in_force(self, name: str) -> InForce:
+        if name not in self._granted and name not in self._config.workspaces:
+            name = ""
+        if name not in self._in_force:
+            own, configured = self.granted(name), self.configured(name)
+            limits = dict(own.limits)
+            for key in limits.keys() & CEILINGS:  # the daemon may have been restarted with a lower one
+                limits[key] = min(limits[key], getattr(self.ceilings, key))
+            self._in_force[name] = InForce(
+                tuple(dict.fromkeys(configured.egress + own.egress)),
+                configured.container or own.container,
+                SecretHeaders(own.headers),
+                msgspec.structs.replace(self._config.limits, **limits),
+            )
+        return self._in_force[name]
+
+    async def change(self, name: str, change: Callable[[Granted], Granted]) -> bool:
+        """Whether the workspace had any grants before."""
+        async with self._changing:
+            before = self.granted(name)
+            after = change(before)
+            if before == after == NOTHING:
+                return False
+            await self._file.set_granted(name, after)
+            self._granted[name] = after
+            if after == NOTHING:
+                del self._granted[name]
+            self._in_force.pop(name, None)
+            self._on_change(name)
+            return before != NOTHING
