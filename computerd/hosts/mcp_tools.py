@@ -1,6 +1,5 @@
-"""An MCP tool as a JavaScript function: its names, its signature, its argument and its result."""
+"""An MCP tool as a JavaScript function: its names, its signature and its arguments."""
 
-import base64
 import collections
 import json
 import re
@@ -12,7 +11,6 @@ from mcp import types
 from computerd.errors import GuestError
 from computerd.hosts.module import HostFunction
 from computerd.protocol import records
-from computerd.protocol.values import MAX_SAFE_INTEGER
 
 MAX_TYPE_DEPTH = 6
 MAX_TYPE_NODES = 300  # references can make a short schema stand for a vast one
@@ -30,6 +28,11 @@ def by_function_name(tools: Sequence[types.Tool]) -> dict[str, types.Tool]:
     exact = {tool.name: tool for tool in tools if tool.name == records.well_formed(tool.name)}
     claims = collections.Counter(map(_identifier, exact))
     return {_identifier(name): tool for name, tool in exact.items() if claims[_identifier(name)] == 1} | exact
+
+
+def is_among(function: str, names: Sequence[str]) -> bool:
+    """Under either of its tool's names."""
+    return _identifier(function) in map(_identifier, names)
 
 
 def _identifier(name: str) -> str:
@@ -117,12 +120,14 @@ def _literal(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def argument(label: str, args: list[Any]) -> dict[str, Any]:
-    """What JSON can carry to the tool. `items.map(tool)` also passes an index and the array."""
-    mapped = len(args) == 3 and type(args[1]) is int and isinstance(args[2], list)
+def arguments(label: str, args: list[Any]) -> tuple[dict[str, Any], bool]:
+    """What JSON can carry to the tool, and whether the result is wanted raw."""
+    mapped = len(args) == 3 and type(args[1]) is int and isinstance(args[2], list)  # by `items.map(tool)`
+    options = args[1:] in ([{"raw": True}], [{"raw": False}])
     fields = {} if not args or args[0] is None else args[0]
-    if not isinstance(fields, dict) or (len(args) > 1 and not mapped):
-        raise GuestError(f"{label} takes one object of named arguments", name="TypeError")
+    if not isinstance(fields, dict) or (len(args) > 1 and not mapped and not options):
+        message = f"{label} takes one object of named arguments, and optionally {{ raw: true }}"
+        raise GuestError(message, name="TypeError")
     try:
         json.dumps(fields, ensure_ascii=False).encode()
     except TypeError:
@@ -132,40 +137,4 @@ def argument(label: str, args: list[Any]) -> dict[str, Any]:
         raise GuestError(
             f"{label} cannot take a lone surrogate: see toWellFormed()", name="TypeError"
         ) from None
-    return fields
-
-
-def value(label: str, result: types.CallToolResult) -> Any:
-    """Structured content, or else the text; with other content, a list of the parts."""
-    text = "\n".join(block.text for block in result.content if isinstance(block, types.TextContent))
-    structured = result.structured_content
-    if result.is_error:
-        message = text or (_literal(structured) if structured else f"{label} failed, and did not say why")
-        raise GuestError(records.well_formed(message), code="ERR_TOOL_FAILED")
-    others = [block for block in result.content if not isinstance(block, types.TextContent)]
-    if structured is not None:
-        parts = [_exact(structured), *map(_block, others)]
-    elif others:
-        parts = [*map(_block, result.content)]
-    else:
-        return text if result.content else None
-    return parts[0] if len(parts) == 1 else parts
-
-
-def _block(block: types.ContentBlock) -> Any:
-    if isinstance(block, types.TextContent):
-        return block.text
-    source = block.resource if isinstance(block, types.EmbeddedResource) else block
-    fields = source.model_dump(by_alias=True, exclude_none=True, exclude={"meta", "annotations"})
-    if (encoded := fields.pop("data", fields.pop("blob", None))) is not None:
-        fields["data"] = base64.b64decode(encoded)
-    return {"type": block.type, **fields}
-
-
-def _exact(data: Any) -> Any:
-    """An integer that JavaScript would round, such as a 64-bit id, becomes its digits."""
-    if isinstance(data, dict):
-        return {key: _exact(item) for key, item in data.items()}
-    if isinstance(data, list):
-        return [_exact(item) for item in data]
-    return str(data) if isinstance(data, int) and abs(data) > MAX_SAFE_INTEGER else data
+    return fields, options and bool(args[1]["raw"])

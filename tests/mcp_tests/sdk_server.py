@@ -1,6 +1,6 @@
 """An ordinary MCP server, made with the SDK."""
 
-from mcp.server.mcpserver import Image, MCPServer
+from mcp.server.mcpserver import Context, Image, MCPServer
 from pydantic import BaseModel
 
 server = MCPServer("shop")
@@ -20,6 +20,13 @@ async def total(items: list[Item], discount: float | None = None) -> Item:
 @server.tool()
 async def logo() -> Image:
     return Image(data=b"\x89PNG\r\n\x1a\nlogo", format="png")
+
+
+@server.tool()
+async def add(how: str, context: Context) -> None:
+    """Each way reaches only the clients of one revision."""
+    server.add_tool(logo, name=how)
+    await (context.notify_tools_changed() if how == "listen" else context.session.send_tool_list_changed())
 
 
 server.run()

@@ -1,6 +1,7 @@
 """MCP servers as host modules."""
 
 import asyncio
+import contextlib
 import json
 import os
 import signal
@@ -13,9 +14,10 @@ import psutil
 import pytest
 from mcp import types
 
-from computerd.config import ConfigError
+from computerd.config import Config, ConfigError, Module
 from computerd.errors import GuestError
-from computerd.hosts import mcp_module, mcp_process, mcp_tools
+from computerd.hosts import mcp_process, mcp_run, mcp_tools
+from computerd.hosts.configured import ConfiguredModules
 from computerd.hosts.module import HostCall
 from tests.daemons import COMMAND, Daemon
 from tests.mcp_tests.helpers import is_gone, until
@@ -23,6 +25,16 @@ from tests.mcp_tests.helpers import is_gone, until
 HERE = Path(__file__).parent
 SERVER = [sys.executable, "-I", "-S", str(HERE / "tool_server.py")]
 CALL = HostCall("id", 0)
+
+
+@contextlib.asynccontextmanager
+async def serving(name, command, env, **keys):
+    modules = ConfiguredModules()
+    try:
+        await modules.load(Config(modules={name: Module(mcp=tuple(command), env=env, **keys)}))
+        yield modules.host_modules("any")[name]
+    finally:
+        await modules.close()
 
 
 class Journal:
@@ -96,7 +108,13 @@ def text(words):
         ({"content": []}, None),
         ({"content": [text("é"), text('{"a": 1}')]}, 'é\n{"a": 1}'),
         ({"content": [text("half \ud83d")]}, "half \ud83d"),
-        ({"content": [text("ignored")], "structuredContent": {}}, {}),
+        ({"content": [text("Cut short")], "structuredContent": {"n": 1}}, {"n": 1, "$text": "Cut short"}),
+        ({"content": [text('{ "n": 1.0 }')], "structuredContent": {"n": 1, "m": None}}, {"n": 1, "m": None}),
+        ({"content": [text('{"n": 1}'), text("!")], "structuredContent": {"n": 1}}, {"n": 1, "$text": "!"}),
+        ({"content": [text('{"n": 2}')], "structuredContent": {"n": 1}}, {"n": 1, "$text": '{"n": 2}'}),
+        ({"content": [text("hi")], "structuredContent": {"result": "hi"}}, {"result": "hi"}),
+        ({"content": [text("a"), text("2")], "structuredContent": {"r": ["a", 2]}}, {"r": ["a", 2]}),
+        ({"content": [text("b")], "structuredContent": {"$text": "a"}}, [{"$text": "a"}, "b"]),
         ({"content": [], "structuredContent": {"id": [2**63, 2, None]}}, {"id": [str(2**63), 2, None]}),
         (
             {"content": [text("See:"), {"type": "image", "data": "AAE=", "mimeType": "image/png"}]},
@@ -135,6 +153,22 @@ async def test_errors_throw(failure):
         "ws:tools#refuse: not that (-32602)",
     ]
     assert "unusable result" in (await failure("""tools.answer({json: '{"content": 3}'})"""))[2]
+
+
+async def test_a_failed_tools_details_are_in_its_message(failure):
+    link = {"type": "resource_link", "name": "log", "uri": "log:7"}
+    sent = {"content": [text("Too many"), link], "structuredContent": {"retryAfter": 30}, "isError": True}
+    _, _, message = await failure(f"tools.answer({json.dumps({'json': json.dumps(sent)})})")
+    said, *details = message.split("\n")
+    assert (said, *map(json.loads, details)) == ("Too many", {"retryAfter": 30}, link)
+    assert (await failure("tools.refuse({field: 'a'})"))[2].endswith('(-32602)\n{"field": "a"}')
+
+
+async def test_a_raw_result_is_all_that_the_tool_sent(js):
+    image = {"type": "image", "data": "AAE=" * 500, "mimeType": "image/png", "annotations": {"priority": 1}}
+    sent = {"content": [text("{}"), image], "structuredContent": {}, "isError": True, "_meta": {"a/b": 1}}
+    fields = json.dumps({"json": json.dumps(sent)})
+    assert await js(f'require("ws:tools").answer({fields}, {{ raw: true }})') == sent
 
 
 async def test_calls_run_at_once(js):
@@ -204,19 +238,52 @@ async def test_a_stubborn_server_is_stopped_and_leaves_nothing(tmp_path, monkeyp
     monkeypatch.setattr(mcp_process, "EXIT_SECONDS", 0.1)
     journal, me = Journal(tmp_path), psutil.Process()
     children, descriptors = set(me.children()), me.num_fds()
-    async with mcp_module.serving("ws:t", [*SERVER, "stubborn"], journal.env) as module:
+    async with serving("ws:t", [*SERVER, "stubborn"], journal.env) as module:
         assert await module.call("echo", [], CALL) == {"tool": "echo"}
     await until(lambda: set(me.children()) <= children and me.num_fds() <= descriptors)
 
 
 async def test_a_server_that_has_no_handshake(tmp_path):
-    async with mcp_module.serving("ws:t", [*SERVER, "modern"], Journal(tmp_path).env) as module:
+    async with serving("ws:t", [*SERVER, "modern"], Journal(tmp_path).env) as module:
         assert await module.call("get_sum", [{"a": 1, "b": 2}], CALL) == "3"
+
+
+@pytest.mark.parametrize("mode", ["empty-cursor", "ends-empty", "refuses-empty", "touchy", "deaf"])
+async def test_every_tool_of_an_odd_server_is_found(tmp_path, monkeypatch, mode):
+    monkeypatch.setattr(mcp_run, "PROBE_SECONDS", 0.2)
+    async with serving("ws:t", [*SERVER, mode], Journal(tmp_path).env) as module:
+        assert {"get-sum", "hang", "a-b"} <= module.functions.keys()
+        assert await module.call("get_sum", [{"a": 1, "b": 2}], CALL) == "3"
+
+
+async def test_the_newest_revision_is_asked_for_changes_also_after_it_hangs_up(tmp_path):
+    journal = Journal(tmp_path)
+    async with serving("ws:t", [*SERVER, "modern"], journal.env) as module:
+        await until(lambda: journal.count("listen") == 2 and journal.count("list") >= 2)
+        await module.call("grow", [], CALL)
+        await until(lambda: "grown" in module.functions)
+
+
+@pytest.mark.parametrize("how", ["listen", "session"])
+async def test_tools_that_the_sdk_adds_are_followed(ws, js, how):
+    await js(f'await require("ws:shop").add({{ how: "{how}" }})')
+    while all(each.name != how for each in (await ws.describe()).host_modules["ws:shop"]):
+        await asyncio.sleep(0.01)
+
+
+async def test_approval_covers_both_names_of_a_tool_and_needs_the_tool(tmp_path):
+    env = Journal(tmp_path).env
+    async with serving("ws:t", SERVER, env, approve=("delete", "get_sum"), call_timeout_ms=5) as module:
+        guarded = {name for name, each in module.functions.items() if each.approve}
+        assert (guarded, module.call_timeout_ms) == ({"delete", "delete_", "get-sum", "get_sum"}, 5)
+    with pytest.raises(ConfigError, match="`approve` names 'remove'"):
+        async with serving("ws:t", SERVER, env, approve=("remove",)):
+            pass
 
 
 async def test_an_endless_message_ends_the_server(tmp_path, monkeypatch):
     monkeypatch.setattr(mcp_process, "MAX_MESSAGE_BYTES", 10_000)
-    async with mcp_module.serving("ws:t", SERVER, Journal(tmp_path).env) as module:
+    async with serving("ws:t", SERVER, Journal(tmp_path).env) as module:
         with pytest.raises(GuestError, match="over 10000 bytes"):
             await module.call("echo", [{"text": "x" * 20_000}], CALL)
         assert await module.call("echo", [], CALL) == {"tool": "echo"}
@@ -234,11 +301,11 @@ async def test_an_endless_message_ends_the_server(tmp_path, monkeypatch):
 async def test_a_server_that_cannot_start_is_a_configuration_error(
     tmp_path, monkeypatch, command, seconds, words
 ):
-    monkeypatch.setattr(mcp_module, "START_SECONDS", seconds)
-    monkeypatch.setattr(mcp_module, "MAX_PAGES", 10)
+    monkeypatch.setattr(mcp_run, "START_SECONDS", seconds)
+    monkeypatch.setattr(mcp_run, "MAX_PAGES", 10)
     children = set(psutil.Process().children())
     with pytest.raises(ConfigError, match=f"modules.ws:bad: .*{words}"):
-        async with mcp_module.serving("ws:bad", command, Journal(tmp_path).env):
+        async with serving("ws:bad", command, Journal(tmp_path).env):
             pass
     assert set(psutil.Process().children()) <= children
 

@@ -33,12 +33,13 @@ names = [
     "a-b",
 ]
 crowd = threading.Barrier(20)
+listeners = []
 speaking = threading.Lock()
 
 
 def send(**message):
     if MODE == "modern" and "result" in message:
-        message["result"] |= {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+        message["result"] |= {"resultType": "complete", "ttlMs": 10**9, "cacheScope": "private"}
     with speaking:
         print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
@@ -48,7 +49,7 @@ def note(text):
         journal.write(f"{text}\n")
 
 
-def call(name, arguments):
+def call(name, arguments, meta):
     note(f"call {name}")
     if name == "get-sum":
         return {"content": [{"type": "text", "text": str(arguments["a"] + arguments["b"])}]}
@@ -56,6 +57,8 @@ def call(name, arguments):
         return json.loads(arguments["json"])
     if name == "gather":
         crowd.wait(30)
+    while name == "echo" and "until" in arguments and not os.path.exists(arguments["until"]):
+        time.sleep(0.01)
     if name == "hang":
         threading.Event().wait()
     if name == "die":
@@ -64,14 +67,20 @@ def call(name, arguments):
         os._exit(7)
     if name == "grow":
         names.append("grown")
-        send(method="notifications/tools/list_changed")
+        if MODE == "modern":
+            send(method="notifications/tools/list_changed", params={"_meta": listeners[-1]})
+        else:
+            send(method="notifications/tools/list_changed")
     if name == "about":
         arguments = {"pid": os.getpid(), "env": dict(os.environ), "fds": os.listdir("/proc/self/fd")}
+        arguments |= {"argv": sys.argv[1:], "meta": meta}
     return {"content": [], "structuredContent": {"tool": name, **arguments}}
 
 
 def page(cursor):
-    start = int(cursor or 0)
+    start = 5 if cursor == "" and MODE == "empty-cursor" else int(cursor or 0)
+    if not start:
+        note("list")
     tools = [
         {
             "name": name,
@@ -81,23 +90,35 @@ def page(cursor):
         for name in names[start : start + 5]
     ]
     more = start + 5 < len(names) or MODE == "endless"
+    if (MODE == "empty-cursor" and not start) or (MODE in ("ends-empty", "refuses-empty") and not more):
+        return {"tools": tools, "nextCursor": ""}
     return {"tools": tools, **({"nextCursor": str(start + 5)} if more else {})}
 
 
 def handle(id, method, params):
     if method == "server/discover" and MODE == "modern":
         send(id=id, result={"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}})
+    elif method == "server/discover" and MODE == "touchy":
+        os._exit(1)
+    elif method == "server/discover" and MODE == "deaf":
+        pass
+    elif method == "subscriptions/listen":
+        listeners.append({"io.modelcontextprotocol/subscriptionId": id})
+        send(method="notifications/subscriptions/acknowledged", params=params | {"_meta": listeners[-1]})
+        if len(listeners) == 1:
+            send(id=id, result={"_meta": listeners[-1]})
+        note("listen")
     elif method == "initialize" and MODE != "modern":
         info = {"name": "tools", "version": "1"}
         send(
             id=id, result={"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info}
         )
-    elif method == "tools/list":
+    elif method == "tools/list" and (MODE, params.get("cursor")) != ("refuses-empty", ""):
         send(id=id, result=page(params.get("cursor")))
     elif method == "tools/call" and params["name"] != "refuse":
-        send(id=id, result=call(params["name"], params["arguments"]))
+        send(id=id, result=call(params["name"], params["arguments"], params["_meta"]))
     else:
-        send(id=id, error={"code": -32602, "message": "not that"})
+        send(id=id, error={"code": -32602, "message": "not that", "data": params.get("arguments") or None})
 
 
 note(f"start {os.getpid()}")

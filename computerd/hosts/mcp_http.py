@@ -1,0 +1,144 @@
+"""A session with an MCP server over streamable HTTP. Nothing that comes out of it holds a header's value."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import re
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+import anyio
+import httpx2
+from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
+from mcp.shared.message import SessionMessage
+
+from computerd.hosts import mcp_process
+from computerd.hosts.mcp_run import Refused
+from computerd.protocol import credentials
+
+CONNECT_SECONDS = 10
+GOODBYE_SECONDS = 2
+KEEP_ALIVE_SECONDS = 2  # below servers' usual 5: a request on a connection that is closing would be lost
+SHORTEST_SECRET = 8  # a shorter value would be found in ordinary text
+_HARMLESS = re.compile("accept-.*|user-agent|origin|.*-version", re.IGNORECASE)
+
+# It logs what a server sent, which may quote a header. Each such failure also fails its request.
+logging.getLogger("mcp.client.streamable_http").disabled = True
+
+
+class _Failed(Refused, httpx2.RequestError):
+    pass
+
+
+class RemoteServer:
+    outgoing: Any
+
+    def __init__(self, headers: Mapping[str, str]) -> None:
+        self._secrets = _secrets_in(headers)
+        self._to_session, self.incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+        self.ending: str | None = None
+        self.ended = asyncio.Event()
+        self.alive = True
+
+    async def relay(self, messages: Any) -> None:
+        with self._to_session, contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+            async for each in messages:
+                if isinstance(each, SessionMessage):
+                    if self._secrets:
+                        fields = self._hide(each.message.model_dump(by_alias=True, exclude_unset=True))
+                        each.message = type(each.message).model_validate(fields)
+                    await self._to_session.send(each)
+        self.alive, self.ending = False, "broke off the session"
+        self.ended.set()
+
+    def _hide(self, data: Any) -> Any:
+        if isinstance(data, dict):
+            return {self._hide(key): self._hide(item) for key, item in data.items()}
+        if isinstance(data, list):
+            return [self._hide(item) for item in data]
+        if isinstance(data, str):
+            for secret in self._secrets:
+                data = data.replace(secret, credentials.HIDDEN)
+        return data
+
+    async def check(self, response: httpx2.Response) -> None:
+        """The SDK would read a body of any length, and keep the status of a refusal to itself."""
+        kind, status = response.headers.get("content-type", "").lower(), response.status_code
+        if not kind.startswith("text/event-stream"):
+            response.stream = _Bounded(response.stream)
+        if response.request.method != "POST" or status < 400:
+            return
+        if status in (400, 404) and MCP_SESSION_ID in response.request.headers:
+            self.alive = False  # it has forgotten the session, which many servers say with a 400
+            if status == 404:
+                return
+        if not (kind.startswith("application/json") and b'"jsonrpc"' in await response.aread()):
+            raise _Failed(f"the server answered HTTP {status} {httpx2.codes.get_reason_phrase(status)}")
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size, most = 0, mcp_process.MAX_MESSAGE_BYTES
+        async for chunk in self._stream:
+            if (size := size + len(chunk)) > most:
+                raise _Failed(f"the server sent a message of over {most} bytes")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+class _Transport(httpx2.AsyncHTTPTransport):
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        try:
+            return await super().handle_async_request(request)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:  # no header has been sent yet
+            raise _Failed(f"the server could not be reached ({str(error) or 'timed out'})") from None
+
+
+def _secrets_in(headers: Mapping[str, str]) -> list[str]:
+    """Each value, and its parts: the token of `Bearer TOKEN`, or a cookie's. The longest come first."""
+    values = [value for name, value in headers.items() if not _HARMLESS.fullmatch(name)]
+    parts = {part for value in values for part in (value, *re.findall(r"[^\s;,=\"]+", value))}
+    return sorted((part for part in parts if len(part) >= SHORTEST_SECRET), key=len, reverse=True)
+
+
+@functools.cache
+def _tls() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+@contextlib.asynccontextmanager
+async def connected(
+    url: str, headers: Mapping[str, str], sent: Mapping[str, str] | None = None
+) -> AsyncIterator[RemoteServer]:
+    """`sent` is `headers` with a workspace's name filled in. The name is no secret."""
+    server = RemoteServer(headers)
+    limits = httpx2.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_SECONDS)
+    async with (
+        httpx2.AsyncClient(
+            headers={"accept-encoding": "identity", **(sent or headers)},
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            transport=_Transport(verify=await asyncio.to_thread(_tls), limits=limits),
+            event_hooks={"response": [server.check]},
+            trust_env=False,
+        ) as client,
+    ):
+        with anyio.CancelScope() as goodbye:
+            async with streamable_http_client(
+                url,
+                http_client=client,
+                max_sse_event_size=mcp_process.MAX_MESSAGE_BYTES,
+                keep_open_on_network_error=True,
+            ) as (messages, server.outgoing):
+                relay = asyncio.create_task(server.relay(messages))
+                try:
+                    yield server
+                finally:
+                    relay.cancel()
+                    goodbye.deadline = anyio.current_time() + GOODBYE_SECONDS
