@@ -188,6 +188,7 @@ class Driver:
             packed = values.pack(prepared.read(encoded[0]))
             if len(packed) <= limit + records.MAX_HEADER_BYTES:
                 return packed
-        text = records.well_formed(self._engine.call(self._guest.js.render, value)[:MAX_RENDERED_CHARACTERS])
+        most = runtimes.differences(self._guest.version).rendered_characters or MAX_RENDERED_CHARACTERS
+        text = records.well_formed(self._engine.call(self._guest.js.render, value)[:most])
         self._guest.output.display(records.encode(records.Display(text, {"text/plain": text}, {})))
         return b""

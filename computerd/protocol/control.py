@@ -24,8 +24,8 @@ READY = 10  # a Ready, from the zygote
 MIN_ENTRY_BYTES = 16  # what a log entry counts for at least, so that empty lines are bounded too
 MIN_DISPLAY_BYTES = 1024
 MAX_DISPLAY_BYTES = 10 << 20  # with the value and the logs, an outcome stays below 64 MiB
-MAX_RENDERED_BYTES = 1 << 20
 MAX_VALUE_BYTES = 40 << 20
+MAX_RENDERED_BYTES = MAX_VALUE_BYTES  # the description of a value that cannot be cloned takes its place
 MAX_ERROR_CHARACTERS = 1 << 16
 
 

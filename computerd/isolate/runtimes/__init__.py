@@ -19,6 +19,7 @@ class Differences:
 
     transform: int = 2  # the edition of `compiler.py` that reads its new cells. Bytecode is good within one
     keeps_replaced: bool = False  # it has no `forgetReplaced`, to drop what a cell's declarations hid
+    rendered_characters: int | None = None  # where it cuts a value that cannot be cloned, if early
     # What a later runtime does better, by a pattern for the errors that it may explain: message, then stack.
     mended: dict[str, str] = field(default_factory=dict)
 
@@ -27,6 +28,7 @@ DIFFERENCES = {
     1: Differences(
         transform=1,
         keeps_replaced=True,
+        rendered_characters=104_857,
         mended={
             "^The cell ran out of memory": (
                 "frees the old instances of edited modules, and describes a large value in little memory"
@@ -36,6 +38,7 @@ DIFFERENCES = {
             r"^File size .* is greater than": "reads a file of any size, in parts or as a stream",
         },
     ),
+    2: Differences(rendered_characters=104_857),
 }
 _NONE = Differences()
 
