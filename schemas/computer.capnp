@@ -40,9 +40,9 @@ interface Computer {
   tokens @6 () -> (failure :Failure, tokens :List(TokenInfo));
   # As on `Workspace`, but for every token: the administrators' and those of each workspace.
 
-  reload @7 () -> (failure :Failure, needRestart :List(Text));
+  reload @7 () -> (failure :Failure);
   # Reads the configuration again, as SIGHUP does. If that is `invalid`, the old one stays in force.
-  # `needRestart` names the keys that changed but keep their old values until the daemon restarts.
+  # It is for those who may `stop`.
 }
 
 interface Workspace {
@@ -427,6 +427,7 @@ struct Grant {
     replace @0;  # Each list that is present, even if empty, takes the place of the one before.
     add @1;
     remove @2;   # Values are ignored. A header without a name stands for all of its origin's.
+    clear @3;    # Takes all away, whatever `grant` holds.
   }
 }
 

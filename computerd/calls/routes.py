@@ -5,12 +5,13 @@ import contextlib
 import functools
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from computerd.calls import fetch, files, imports
 from computerd.calls.checked import READ, CheckedCall
+from computerd.calls.grants import Grants as Grants
 from computerd.calls.journal import AttemptJournal
 from computerd.calls.operation import Operation, OperationContext
 from computerd.config import Limits
@@ -33,19 +34,6 @@ class Outside:
     perform: Callable[[HostCall], Awaitable[Any]]
     may_change_answer: bool = False  # see HostModule
     timeout_ms: int | None = None  # in place of call_timeout_ms
-
-
-@dataclass(frozen=True, slots=True)
-class Grants:
-    """All that one execution can reach."""
-
-    workspace: str
-    read_only: bool
-    host_modules: Mapping[str, HostModule]
-    source_modules: Mapping[str, str]
-    egress: Sequence[str]
-    container: bool = False
-    mounts: Mapping[str, str] = field(default_factory=dict)
 
 
 class Routes:
@@ -97,7 +85,7 @@ class Routes:
             limit = self._limits.max_payload_bytes
             return Outside(
                 lambda _: fetch.request(
-                    args, workspace=grants.workspace, egress=grants.egress, max_bytes=limit
+                    args, workspace=grants.workspace, in_force=grants.in_force, max_bytes=limit
                 )
             )
         if target in ("stream.next", "stream.close"):

@@ -30,7 +30,14 @@ SECTIONS = {
         "verify": "workspaces",
         "delete": "workspaces",
     },
-    "The daemon": {"serve": "serve", "status": "control", "stop": "control", "schema": "control"},
+    "Access": {"grant": "grants", "grants": "grants", "revoke": "grants", "token": "tokens"},
+    "The daemon": {
+        "serve": "serve",
+        "status": "control",
+        "reload": "grants",
+        "stop": "control",
+        "schema": "control",
+    },
 }
 MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
 

@@ -194,6 +194,10 @@ class Workspace(_Wrapper[workspace.Workspace]):
     export_to = _blocking(workspace.Workspace.export_to)
     import_from = _blocking(workspace.Workspace.import_from)
     verify = _blocking(workspace.Workspace.verify)
+    grant = _blocking(workspace.Workspace.grant)
+    granted = _blocking(workspace.Workspace.granted)
+    revoke = _blocking(workspace.Workspace.revoke)
+    revoke_all = _blocking(workspace.Workspace.revoke_all)
     create_token = _blocking(workspace.Workspace.create_token)
     revoke_token = _blocking(workspace.Workspace.revoke_token)
     tokens = _blocking(workspace.Workspace.tokens)
@@ -217,6 +221,9 @@ class Client(_Wrapper[client.Client]):
     workspaces = _blocking(client.Client.workspaces)
     status = _blocking(client.Client.status)
     stop = _blocking(client.Client.stop)
+    create_token = _blocking(client.Client.create_token)
+    revoke_token = _blocking(client.Client.revoke_token)
+    tokens = _blocking(client.Client.tokens)
 
     @property
     def closed(self) -> bool:

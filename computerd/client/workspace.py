@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 from computerd.client import moments
 from computerd.client.callbacks import MAX_REPLY_BYTES, FileStream, HostModuleServer
 from computerd.client.files import Files
+from computerd.client.grants import WorkspaceGrants
 from computerd.client.link import Link, Route
 from computerd.client.moments import Moment
 from computerd.client.repl import Repl, evaluate
@@ -22,14 +23,13 @@ from computerd.client.results import (
     WorkspaceHistoryPage,
     read_calls,
 )
-from computerd.client.tokens import WorkspaceTokens
 from computerd.client.waiting import Answering
 from computerd.errors import ComputerdError
 from computerd.hosts.module import PythonModule
 from computerd.protocol import plain
 
 
-class Workspace(WorkspaceTokens, Answering):
+class Workspace(WorkspaceGrants, Answering):
     def __init__(self, link: Link, route: Route, name: str) -> None:
         self.name = name
         self.fs = Files(link, (*route, ("files", "files", None)))

@@ -16,16 +16,16 @@ from computerd.rpc.structs import Rows
 from computerd.server import backup
 from computerd.server.api import evals, fields
 from computerd.server.api.files import FilesService
+from computerd.server.api.grants import GrantMethods
 from computerd.server.api.repl import ReplService
 from computerd.server.api.service import PIECE_BYTES
-from computerd.server.api.tokens import TokenMethods
 from computerd.server.api.waiting import AnsweringService
 from computerd.store import history, sessions
 
 MAX_PROVIDED_MODULES = 1000  # for one connection
 
 
-class WorkspaceService(TokenMethods, AnsweringService):
+class WorkspaceService(GrantMethods, AnsweringService):
     interface = "computer.Workspace"
     narrowing = frozenset({"repl", "files", "readOnly"})
     prompt: ClassVar = {"sessions": PIECE_BYTES, "provide": 0, "describe": 0}
@@ -102,8 +102,8 @@ class WorkspaceService(TokenMethods, AnsweringService):
             "egress": [] if grants.read_only else list(grants.egress),
             "container": grants.container and not grants.read_only,
             "mounts": sorted(workspaces.config.mounts),
-            "timeoutMs": workspaces.config.limits.timeout_ms,
-            "maxTimeoutMs": workspaces.config.limits.max_timeout_ms,
+            "timeoutMs": grants.in_force().limits.timeout_ms,
+            "maxTimeoutMs": grants.in_force().limits.max_timeout_ms,
             "runtime": workspaces.pool.runtime().version,
         }
         return {"offer": offer}
