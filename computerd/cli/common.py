@@ -8,12 +8,15 @@ import json
 import os
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
+from computerd.cli.address import address_options
+from computerd.client import DEFAULT_WORKSPACE as DEFAULT_WORKSPACE
 from computerd.client import Client, launch
+from computerd.client.address import Address
 from computerd.client.render import printable
 from computerd.client.repl import Repl
 from computerd.client.workspace import Workspace
@@ -21,17 +24,22 @@ from computerd.errors import ComputerdError, Disconnected
 
 T = TypeVar("T")
 FAILED, USAGE, NO_DAEMON = 1, 2, 3
-DEFAULT_WORKSPACE, DEFAULT_SESSION = "default", "main"
+DEFAULT_SESSION = "main"
 COUNT = click.IntRange(0, 2**63 - 1)
 
-socket_option = click.option(
-    "--socket",
-    "socket_path",
-    type=click.Path(path_type=Path, readable=False),
-    help="The daemon's socket. Default: your own daemon's.",
-)
+
+def _unless_given(context: click.Context, _: click.Parameter, name: str) -> str:
+    return DEFAULT_WORKSPACE if context.get_parameter_source("workspace") is ParameterSource.DEFAULT else name
+
+
+socket_option = address_options
 workspace_option = click.option(
-    "-w", "--workspace", default=DEFAULT_WORKSPACE, show_default=True, metavar="NAME", help="The workspace."
+    "-w",
+    "--workspace",
+    default="default",
+    callback=_unless_given,
+    metavar="NAME",
+    help='The workspace. Default: "default", or the one that the token opens.',
 )
 session_option = click.option(
     "-s", "--session", default=DEFAULT_SESSION, show_default=True, metavar="NAME", help="The session."
@@ -79,11 +87,11 @@ def reporting() -> Iterator[None]:
         raise Failure(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from None
 
 
-def run(socket_path: Path | None, work: Callable[[Client], Awaitable[T]], *, start: bool = True) -> T:
-    """Await `work` with a connected client. With `start` and no path, the daemon is started if need be."""
+def run(address: Address, work: Callable[[Client], Awaitable[T]], *, start: bool = True) -> T:
+    """Await `work` with a connected client. With `start` and no address, the daemon is started if need be."""
 
     async def connect_and_work() -> T:
-        async with launch.connect(socket_path, start=start) as client:
+        async with launch.connect(address, start=start) as client:
             return await work(client)
 
     with reporting():
@@ -91,10 +99,10 @@ def run(socket_path: Path | None, work: Callable[[Client], Awaitable[T]], *, sta
 
 
 def connected(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
-    """Make a command of `async def command(client, ...)`. It gains --socket. Apply this first."""
+    """Make a command of `async def command(client, ...)`. It gains --socket and --url. Apply this first."""
 
     @functools.wraps(command)
-    def callback(socket_path: Path | None, **params: Any) -> None:
+    def callback(socket_path: Address, **params: Any) -> None:
         run(socket_path, lambda client: command(client, **params))
 
     return socket_option(callback)
@@ -102,7 +110,8 @@ def connected(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
 
 async def existing_workspace(client: Client, name: str) -> Workspace:
     """For a command that only looks or changes what is there: a mistyped name must not create one."""
-    if name != DEFAULT_WORKSPACE and all(each.name != name for each in await client.workspaces()):
+    may_be_mistyped = name != DEFAULT_WORKSPACE and not client.own_workspace
+    if may_be_mistyped and all(each.name != name for each in await client.workspaces()):
         raise Failure(f"there is no workspace {name!r}")
     return client.workspace(name)
 
@@ -112,7 +121,7 @@ async def existing_session(client: Client, workspace: str, name: str) -> Repl:
     repl = found.repl(name)
     listed = name == DEFAULT_SESSION or any(each.name == name for each in await found.sessions())
     if not listed and not (await repl.history_page(limit=1)).entries:  # it may have only failed attempts
-        raise Failure(f"there is no session {name!r} in the workspace {workspace!r}")
+        raise Failure(f"there is no session {name!r} in the workspace {found.name!r}")
     return repl
 
 

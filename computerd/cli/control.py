@@ -5,13 +5,13 @@ import contextlib
 import dataclasses
 import os
 import select
-from pathlib import Path
 
 import click
 
 from computerd import paths, pidfd, rpc
 from computerd.cli import common
 from computerd.client import Client
+from computerd.client.address import Address, Endpoint
 from computerd.errors import Disconnected
 
 EXIT_SECONDS = 30  # from closing its connections to its exit
@@ -20,16 +20,19 @@ EXIT_SECONDS = 30  # from closing its connections to its exit
 @click.command()
 @common.socket_option
 @common.json_option
-def status(socket_path: Path | None, as_json: bool) -> None:
+def status(socket_path: Address, as_json: bool) -> None:
     """Show the daemon's load and its sandbox layers.
 
     Exits 3 if no daemon is running, and does not start one.
     """
     found = common.run(socket_path, Client.status, start=False)
-    candidates = [socket_path] if socket_path else paths.sockets()
-    socket = os.path.realpath(next(filter(os.path.exists, candidates), candidates[0]))
+    if isinstance(socket_path, Endpoint):
+        where = {"url": str(socket_path)}
+    else:
+        candidates = [socket_path] if socket_path else paths.sockets()
+        where = {"socket": os.path.realpath(next(filter(os.path.exists, candidates), candidates[0]))}
     if as_json:
-        common.print_json({**dataclasses.asdict(found), "socket": socket})
+        common.print_json({**dataclasses.asdict(found), **where})
         return
     layers = [
         f"{name}: on" if on else f"{name}: OFF ({found.sandbox_problems[name]})"
@@ -38,7 +41,7 @@ def status(socket_path: Path | None, as_json: bool) -> None:
     facts = {
         "version": found.version,
         "pid": found.pid,
-        "socket": socket,
+        **where,
         "state folder": found.state_dir,
         "runtime": found.runtime,
         "connections": found.connections,
@@ -51,24 +54,26 @@ def status(socket_path: Path | None, as_json: bool) -> None:
 
 @click.command()
 @common.socket_option
-def stop(socket_path: Path | None) -> None:
+def stop(socket_path: Address) -> None:
     """Stop the daemon, and wait until it is gone.
 
     It first finishes the cells that it has accepted. Sessions lose nothing. Exits 3 if none is running.
     """
-    common.run(socket_path, _stop, start=False)
+    pid = common.run(socket_path, _stop, start=False)
+    if not isinstance(socket_path, Endpoint):  # that pid may be another machine's
+        with contextlib.suppress(OSError):  # gone already, or in a container of its own
+            process = pidfd.open(pid)
+            select.select([process], [], [], EXIT_SECONDS)
+            os.close(process)
 
 
-async def _stop(client: Client) -> None:
+async def _stop(client: Client) -> int:
     pid = (await client.status()).pid
     with contextlib.suppress(Disconnected):  # it may be gone before its answer
         await client.stop()
     while not client.closed:
         await asyncio.sleep(0.01)
-    with contextlib.suppress(OSError):  # gone already, or in a container of its own
-        process = pidfd.open(pid)
-        select.select([process], [], [], EXIT_SECONDS)
-        os.close(process)
+    return pid
 
 
 @click.command()

@@ -2,11 +2,11 @@
 
 import asyncio
 import signal
-from pathlib import Path
 
 import click
 
 from computerd.cli import common
+from computerd.client.address import Address
 
 
 @click.command()
@@ -21,7 +21,7 @@ from computerd.cli import common
     metavar="N",
     help="About the most text in one answer. The model can ask for the rest.",
 )
-def mcp(socket_path: Path | None, workspace: str, session: str, max_characters: int) -> None:
+def mcp(socket_path: Address, workspace: str, session: str, max_characters: int) -> None:
     """Serve a workspace to an MCP client.
 
     The client runs this command and speaks on its standard input and output. Most are set up with:

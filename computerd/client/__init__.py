@@ -1,33 +1,45 @@
 """The asynchronous Python client."""
 
-import asyncio
 import contextlib
-import errno
-import os
-import socket
 from collections.abc import AsyncIterator
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from computerd import paths, rpc
+from computerd import rpc
+from computerd.client import address as addresses
+from computerd.client.address import AddressLike
 from computerd.client.link import Link, require_text
 from computerd.client.results import Status, WorkspaceInfo
 from computerd.client.tokens import DaemonTokens
 from computerd.client.workspace import Workspace
-from computerd.errors import Disconnected
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+
+class _Unnamed(str):
+    __slots__ = ()
+
+
+DEFAULT_WORKSPACE: str = _Unnamed(
+    "default"
+)  # unlike that name when it is given, this yields to a token's own
 
 
 class Client(DaemonTokens):
     """Use it only on the event loop that connected it."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, own_workspace: str | None = None) -> None:
         self._link = link
+        self.own_workspace = own_workspace  # with a workspace's token, the only one that it opens
 
     @property
     def closed(self) -> bool:
         return self._link.closed
 
-    def workspace(self, name: str = "default") -> Workspace:
-        """A workspace, created on first use."""
+    def workspace(self, name: str = DEFAULT_WORKSPACE) -> Workspace:
+        """A workspace, created on first use. With no name it is the token's own, or else "default"."""
+        if name is DEFAULT_WORKSPACE:
+            name = self.own_workspace or "default"
         return Workspace(
             self._link, (("workspace", "workspace", require_text(name, "workspace name")),), name
         )
@@ -38,35 +50,29 @@ class Client(DaemonTokens):
     async def status(self) -> Status:
         return Status.read((await self._link.call((), "status"))["status"])
 
+    async def round_trip(self) -> None:
+        """Returns once the daemon has read all that was sent before, such as a cancellation."""
+        await self._link.round_trip()
+
     async def stop(self) -> None:
         """Ask the daemon to finish what it has accepted, and exit."""
         await self._link.call((), "stop")
 
 
 @contextlib.asynccontextmanager
-async def connect(socket_path: str | os.PathLike[str] | None = None) -> AsyncIterator[Client]:
-    """Connect to a running daemon, by default this user's. Raises Disconnected if none answers."""
+async def connect(
+    socket_path: AddressLike = None, *, token: str | None = None, ssl: "SSLContext | None" = None
+) -> AsyncIterator[Client]:
+    """Connect to a running daemon: this user's, the one at a socket, or with `token` the one at a URL.
+
+    Raises Disconnected if none answers, and ComputerdError if it refuses the token. `ssl` replaces the
+    system's idea of which certificates to trust.
+    """
+    address = addresses.parse(socket_path, token, ssl)
     async with rpc.running():
-        link = Link(await _open([Path(socket_path)] if socket_path is not None else paths.sockets()))
+        wire, own_workspace = await addresses.open_wire(address)
+        link = Link(wire)
         try:
-            yield Client(link)
+            yield Client(link, own_workspace)
         finally:
             await link.close()
-
-
-async def _open(candidates: list[Path]) -> socket.socket:
-    reason = None
-    for path in candidates:
-        sock = socket.socket(socket.AF_UNIX)
-        sock.setblocking(False)
-        try:
-            with paths.socket_address(path) as address:
-                while (error := sock.connect_ex(address)) == errno.EAGAIN:  # its backlog is full
-                    await asyncio.sleep(0.01)
-            if not error:
-                return sock
-            reason = reason or os.strerror(error)
-        except OSError as problem:
-            reason = reason or problem.strerror
-        sock.close()
-    raise Disconnected(f"no daemon answers at {candidates[0]}: {reason}")

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from computerd import client, paths
+from computerd.client.address import Address
 from computerd.errors import Disconnected
 
 LOG_NAME = "daemon.log"
@@ -22,13 +23,13 @@ _SERVICE_VARIABLES = ("LISTEN_", "NOTIFY_SOCKET", "WATCHDOG_")
 
 
 @contextlib.asynccontextmanager
-async def connect(socket_path: Path | None = None, *, start: bool = True) -> AsyncIterator[client.Client]:
-    """`computerd.connect`, but with no path it starts the daemon if need be. Raises Disconnected."""
+async def connect(address: Address = None, *, start: bool = True) -> AsyncIterator[client.Client]:
+    """`computerd.connect`, but with no address it starts the daemon if need be. Raises Disconnected."""
     async with contextlib.AsyncExitStack() as stack:
         try:
-            connected = await stack.enter_async_context(client.connect(socket_path))
+            connected = await stack.enter_async_context(client.connect(address))
         except Disconnected:
-            if socket_path is not None or not start:
+            if address is not None or not start:
                 raise
             await start_daemon()
             connected = await stack.enter_async_context(client.connect())

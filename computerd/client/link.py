@@ -7,12 +7,12 @@ from a traceback: they name a capability by its route, and get plain data back.
 
 import asyncio
 import contextlib
-import socket
 from typing import Any
 
 from computerd import rpc
 from computerd.errors import ComputerdError, Disconnected
 from computerd.hosts.module import current_call
+from computerd.rpc.wire import Wire
 
 MAX_MESSAGE_BYTES = 1 << 30
 MAX_CACHED = 4096
@@ -24,8 +24,9 @@ _open: dict["Link", tuple[rpc.Connection, dict[Route, rpc.Capability]]] = {}
 
 
 class Link:
-    def __init__(self, sock: socket.socket) -> None:
-        connection = rpc.Connection(sock, max_message_bytes=MAX_MESSAGE_BYTES)
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire
+        connection = rpc.Connection(wire, max_message_bytes=MAX_MESSAGE_BYTES)
         _open[self] = connection, {(): connection.remote("computer.Computer")}
         self._cancelled_a_call = False
 
@@ -38,16 +39,22 @@ class Link:
         try:
             await asyncio.sleep(0)  # a task that was just cancelled has yet to notice
             if self._cancelled_a_call:
-                with contextlib.suppress(TimeoutError, Disconnected, ComputerdError):
+                with contextlib.suppress(TimeoutError, Disconnected):
                     async with asyncio.timeout(PARTING_SECONDS):
-                        await self.call((), "status")
+                        await self.round_trip()
         finally:
             _open.pop(self)[0].close()
+            await self._wire.wait_closed()
+
+    async def round_trip(self) -> None:
+        """Returns once the daemon has read all that was sent before."""
+        with contextlib.suppress(ComputerdError):  # a refusal is an answer too
+            await self.call((), "status")
 
     async def call(self, route: Route, method: str, **params: Any) -> rpc.Fields:
         """The results. Raises ComputerdError for a `failure`, and Disconnected."""
         if self.closed:
-            raise Disconnected("the connection to the daemon is closed")
+            raise Disconnected(self._wire.farewell or "the connection to the daemon is closed")
         for name, value in params.items():
             if type(value) is str and not value.isascii():
                 require_text(value, name)
@@ -59,7 +66,8 @@ class Link:
         except rpc.RpcError as error:
             error.__traceback__ = None
             if self.closed or getattr(error, "type", "") == "DISCONNECTED":
-                raise Disconnected("the daemon went away; the request's outcome is unknown") from None
+                why = self._wire.farewell or "the daemon went away"
+                raise Disconnected(f"{why}; the request's outcome is unknown") from None
             raise ComputerdError("internal", str(error)) from None
         if "failure" in results:
             raise ComputerdError(results["failure"]["code"], results["failure"]["message"])

@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
-from pathlib import Path
 from typing import TypeVar
 
 from computerd import rpc
 from computerd.client import Client, launch
+from computerd.client.address import Address
 from computerd.errors import Disconnected
 
 T = TypeVar("T")
@@ -22,8 +22,8 @@ def new_request_id() -> bytes:
 
 
 class Reconnecting:
-    def __init__(self, socket_path: Path | None, on_lost: Callable[[], object]) -> None:
-        self._socket_path = socket_path
+    def __init__(self, address: Address, on_lost: Callable[[], object]) -> None:
+        self._address = address
         self._on_lost = on_lost
         self._client: Client | None = None
         self._connection = contextlib.AsyncExitStack()
@@ -54,13 +54,11 @@ class Reconnecting:
             deadline = asyncio.get_running_loop().time()
             if self._client:
                 self._on_lost()
-                deadline += RESTART_SECONDS if self._socket_path else 0
+                deadline += RESTART_SECONDS if self._address else 0
             await self.close()
             while True:
                 try:
-                    self._client = await self._connection.enter_async_context(
-                        launch.connect(self._socket_path)
-                    )
+                    self._client = await self._connection.enter_async_context(launch.connect(self._address))
                     return self._client
                 except Disconnected:
                     if asyncio.get_running_loop().time() >= deadline:
@@ -70,11 +68,11 @@ class Reconnecting:
 
 @contextlib.asynccontextmanager
 async def reconnecting(
-    socket_path: Path | None = None, on_lost: Callable[[], object] = lambda: None
+    address: Address = None, on_lost: Callable[[], object] = lambda: None
 ) -> AsyncIterator[Reconnecting]:
     """Connects at the first call, as `launch.connect` does. `on_lost` is told before each reconnection."""
     async with rpc.running():
-        connection = Reconnecting(socket_path, on_lost)
+        connection = Reconnecting(address, on_lost)
         try:
             yield connection
         finally:

@@ -24,6 +24,7 @@ from computerd.errors import ComputerdError
 from computerd.protocol import records
 from computerd.rpc.structs import Filling, Reading, Shape
 from computerd.rpc.transport import Transport
+from computerd.rpc.wire import SocketWire, Wire
 from computerd.tasks import Tasks
 
 SCHEMAS = Path(__file__).parent.parent / "schemas"
@@ -224,11 +225,11 @@ def _fail(context: Any, error: Exception) -> None:
 
 
 class Connection:
-    """One socket. It serves `bootstrap` if given; else `remote` gives the other end's."""
+    """One socket or other wire. It serves `bootstrap` if given; else `remote` gives the other end's."""
 
     def __init__(
         self,
-        sock: socket.socket,
+        wire: socket.socket | Wire,
         *,
         max_message_bytes: int,
         bootstrap: Server | None = None,
@@ -238,7 +239,8 @@ class Connection:
         streams: list[Any] = []
         # The public constructors insist on one of asyncio's own transports.
         protocol = capnp.AsyncIoStream._connect(streams.append)
-        self.transport = Transport(sock, protocol, on_close, max_backlog)
+        wire = wire if isinstance(wire, Wire) else SocketWire(wire)
+        self.transport = Transport(wire, protocol, on_close, max_backlog)
         protocol.connection_made(self.transport)
         options = {"traversal_limit_in_words": max_message_bytes // 8}
         if bootstrap is None:

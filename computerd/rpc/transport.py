@@ -1,4 +1,4 @@
-"""A socket transport shaped for pycapnp.
+"""A transport shaped for pycapnp.
 
 pycapnp writes each piece of a message by itself, and pauses and resumes reading around every read.
 On asyncio's transports each of those is a system call. This one sends a turn's writes together and
@@ -8,35 +8,30 @@ One turn of the loop moves only so much, so that no connection holds up the othe
 """
 
 import asyncio
-import fcntl
-import socket
 import struct
-import termios
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from itertools import islice
 
+from computerd.rpc.wire import TURN_BYTES, Wire
+
 CREDENTIALS = struct.Struct("iII")  # the kernel's word on who is at a socket's other end: pid, uid, gid
 FIRST_READ_BYTES = 1 << 12  # all the messages in it are handled in one turn
-TURN_BYTES = 1 << 18
-SEND_BUFFER = 1 << 21
 PIECES_PER_SEND = 256
-RESET_CHECK_SECONDS = 0.05
 
 
 class Transport:
     def __init__(
         self,
-        sock: socket.socket,
+        wire: Wire,
         protocol: asyncio.BufferedProtocol,
         on_close: Callable[[], None],
         max_backlog: int | None,
     ) -> None:
         """The peer is not read from while it has more than `max_backlog` bytes unsent or owed to it."""
         self._loop = asyncio.get_running_loop()
-        self._sock = sock
-        self._fd = sock.fileno()
+        self.wire = wire
         self._protocol = protocol
         self._on_close = on_close
         self._max_backlog = max_backlog or float("inf")
@@ -49,12 +44,7 @@ class Transport:
         self.watchers: set[asyncio.Event] = set()  # set whenever less is unsent or owed
         self._wanted = self._closed = self._blocked = False
         self._throttled = self._backlogged = False
-        self._lost = False  # the peer went away without reading all that it was sent
-        self._reset_check: asyncio.TimerHandle | None = None
-        self._needs_reset_check = type(self._loop).__module__.startswith("uvloop")
-        sock.setblocking(False)
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER)
-        self._loop.add_reader(self._fd, self._read)
+        wire.when_readable(self._read)
 
     def pause_reading(self) -> None:
         self._wanted = False
@@ -68,25 +58,10 @@ class Transport:
             self._watch()
 
     def _watch(self) -> None:
-        if self._closed:
-            return
-        if self._throttled or self._backlogged:
-            self._loop.remove_reader(self._fd)
-        else:
-            self._loop.add_reader(self._fd, self._read)
-
-    def _check_for_reset(self) -> None:
-        """If the peer goes without reading all, uvloop calls `_read` once more and forgets the socket."""
-        self._needs_reset_check = True
-        if self._sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) or self._lost:  # which clears the error
-            self._lost = True
-            self._loop.remove_reader(self._fd)
-            self._watch()
+        if not self._closed:
+            self.wire.when_readable(None if self._throttled or self._backlogged else self._read)
 
     def _read(self) -> None:
-        if self._needs_reset_check:
-            self._needs_reset_check = False
-            self._reset_check = self._loop.call_later(RESET_CHECK_SECONDS, self._check_for_reset)
         if self._unread:
             self._backlogged = True
             self._watch()
@@ -95,12 +70,12 @@ class Transport:
             if self._wanted:
                 size = self._read_wanted()
             else:
-                self._unread = self._sock.recv(FIRST_READ_BYTES)
+                self._unread = self.wire.receive(FIRST_READ_BYTES)
                 size = len(self._unread)
         except BlockingIOError:
             return
         except OSError:
-            self._lost = True
+            self.wire.lost = True
             size = 0
         if not size:
             self.abort()
@@ -109,7 +84,7 @@ class Transport:
         """Reads grow for as long as one message goes on, which is when the protocol wants more at once."""
         while True:
             buffer, most = self._protocol.get_buffer(-1), self._read_bytes
-            if size := self._sock.recv_into(buffer, min(len(buffer), most)):  # type: ignore[arg-type]
+            if size := self.wire.receive_into(buffer, min(len(buffer), most)):  # type: ignore[arg-type]
                 self._protocol.buffer_updated(size)
             if not self._wanted:
                 self._read_bytes = FIRST_READ_BYTES
@@ -141,16 +116,12 @@ class Transport:
         try:
             if unsent:
                 pieces = islice(unsent, PIECES_PER_SEND)
-                sent = self._sock.sendmsg(
-                    pieces if self._unsent_bytes <= TURN_BYTES else _turns_worth(pieces),
-                    (),
-                    socket.MSG_NOSIGNAL,
-                )
+                sent = self.wire.send(pieces if self._unsent_bytes <= TURN_BYTES else _turns_worth(pieces))
                 self._drop_sent(sent)
         except BlockingIOError:
             pass
         except OSError:
-            self._lost = True  # reading finds that out too, after the peer's last words
+            self.wire.lost = True  # reading finds that out too, after the peer's last words
             self._drop_sent(self._unsent_bytes)
         if (unsent or self._blocked or self._throttled) and not self._closed:
             self._wait_for_room()
@@ -164,10 +135,7 @@ class Transport:
     def _wait_for_room(self) -> None:
         if self._blocked != bool(self._unsent):
             self._blocked = bool(self._unsent)
-            if self._blocked:
-                self._loop.add_writer(self._fd, self._flush)
-            else:
-                self._loop.remove_writer(self._fd)
+            self.wire.when_writable(self._flush if self._blocked else None)
         self._throttle()
 
     def _drop_sent(self, sent: int) -> None:
@@ -206,7 +174,7 @@ class Transport:
         return False
 
     def close(self) -> None:
-        """Send what the socket takes now, then close."""
+        """Send what the wire takes now, then close."""
         if not self._closed:
             while self._flush():
                 pass
@@ -214,24 +182,17 @@ class Transport:
 
     def undelivered(self) -> bool:
         """Whether the peer has left unread some of what it was sent."""
-        if self._closed or self._lost or self._unsent:
-            return self._lost or bool(self._unsent)
-        queued = any(fcntl.ioctl(self._fd, termios.TIOCOUTQ, bytes(4)))
-        return queued or bool(self._sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR))
+        return bool(self._unsent) or self.wire.undelivered()
 
     def abort(self) -> None:
         """Close without sending, as a forked child must."""
         if self._closed:
             return
         self._closed = True
-        if self._reset_check:
-            self._reset_check.cancel()
-        self._lost |= bool(self._unsent)
+        self.wire.lost |= bool(self._unsent)
         self._unsent.clear()
         self.clogged_since = self._unsent_bytes = 0
-        self._loop.remove_reader(self._fd)
-        self._loop.remove_writer(self._fd)
-        self._sock.close()
+        self.wire.close()
         self._protocol.connection_lost(None)
         self._on_close()
         self._tell_watchers()

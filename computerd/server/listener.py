@@ -1,4 +1,4 @@
-"""The daemon's socket: binding it, and deciding who may connect."""
+"""The daemon's socket: binding it, deciding who may connect, and keeping every Cap'n Proto connection."""
 
 import asyncio
 import contextlib
@@ -7,6 +7,7 @@ import os
 import pwd
 import socket
 import stat
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,8 +15,12 @@ from computerd import paths, rpc
 from computerd.config import Access, Config, ConfigError
 from computerd.errors import ComputerdError
 from computerd.rpc.transport import CREDENTIALS
+from computerd.rpc.wire import Wire
 from computerd.server import telemetry
+from computerd.server.acceptor import Acceptor
 from computerd.server.peer import MAX_BACKLOG_BYTES, Peer
+from computerd.server.rights import Right
+from computerd.store.grants_file import Token
 
 SO_PEERGROUPS = 59
 MAX_REFUSED = 64  # connections that are kept just long enough to be told why
@@ -44,9 +49,10 @@ def bind(path: Path, access: Access) -> socket.socket:
 
 class Listener:
     def __init__(self, sock: socket.socket, config: Config, bootstrap: Callable[[Peer], rpc.Server]) -> None:
-        self._sock = sock
+        self._acceptor = Acceptor(sock, self._welcome)
         self._limits = config.limits
         self._bootstrap = bootstrap
+        self.max_message_bytes = max(64 << 20, 3 * config.limits.max_payload_bytes)
         try:
             self._users = {
                 os.geteuid(),
@@ -59,21 +65,14 @@ class Listener:
         except KeyError as error:
             raise ConfigError(f"access: {error.args[0]}") from None
         self.connections: dict[Peer, rpc.Connection] = {}
-        self._refused = 0
+        self._on_socket: Counter[bool] = Counter()  # by whether they were refused
         self._loop = asyncio.get_running_loop()
 
     def start(self) -> None:
-        self._sock.listen(socket.SOMAXCONN)
-        self._sock.setblocking(False)
-        self._resume()
-
-    def _resume(self) -> None:
-        if self._sock.fileno() >= 0:
-            self._loop.add_reader(self._sock.fileno(), self._accept)
+        self._acceptor.start()
 
     def stop_accepting(self) -> None:
-        self._loop.remove_reader(self._sock.fileno())
-        self._sock.close()
+        self._acceptor.stop()
 
     async def close(self) -> None:
         """Once the last answers have been put together, and clients have had a moment to read them."""
@@ -86,41 +85,39 @@ class Listener:
         for connection in list(self.connections.values()):
             connection.close()
 
-    def _accept(self) -> None:
-        try:
-            sock, _ = self._sock.accept()
-        except (BlockingIOError, ConnectionAbortedError):
-            return
-        except OSError as error:  # out of descriptors: the backlog waits
-            telemetry.log.warning("cannot accept", reason=error.strerror)
-            self._loop.remove_reader(self._sock.fileno())
-            self._loop.call_later(0.1, self._resume)
-            return
-        _, uid, gid = CREDENTIALS.unpack(
-            sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size)
-        )
-        peer = Peer(uid, self._refusal(sock, uid, gid), self._limits.max_waiting_bytes)
-        if peer.refusal and self._refused >= MAX_REFUSED:
-            sock.close()
-            return
-        largest = 1 << 16 if peer.refusal else max(64 << 20, 3 * self._limits.max_payload_bytes)
+    def new_peer(self, right: Right, token: Token | None = None) -> Peer:
+        return Peer(right, token, self._limits.max_waiting_bytes)
+
+    def serve(self, wire: socket.socket | Wire, peer: Peer) -> rpc.Connection:
         connection = self.connections[peer] = rpc.Connection(
-            sock,
+            wire,
             bootstrap=self._bootstrap(peer),
-            max_message_bytes=largest,
+            max_message_bytes=1 << 16 if peer.refusal else self.max_message_bytes,
             max_backlog=MAX_BACKLOG_BYTES,
             on_close=lambda: self._on_close(peer),
         )
         peer.transport = connection.transport
+        return connection
+
+    def _welcome(self, sock: socket.socket) -> None:
+        _, uid, gid = CREDENTIALS.unpack(
+            sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size)
+        )
+        peer = self.new_peer(Right.OPERATE if uid in (0, os.geteuid()) else Right.ADMINISTER)
+        peer.refusal = self._refusal(sock, uid, gid)
+        if peer.refusal and self._on_socket[True] >= MAX_REFUSED:
+            sock.close()
+            return
+        self._on_socket[peer.refusal is not None] += 1
+        connection = self.serve(sock, peer)
         if peer.refusal:
-            self._refused += 1
             telemetry.log.warning("connection refused", uid=uid, reason=peer.refusal.code)
             self._loop.call_later(REFUSED_SECONDS, connection.close)
 
     def _refusal(self, sock: socket.socket, uid: int, gid: int) -> ComputerdError | None:
         if uid not in self._users and self._groups.isdisjoint([gid, *_peer_groups(sock)]):
             return ComputerdError("denied", f"user {uid} is not among the users and groups under [access]")
-        if len(self.connections) - self._refused >= self._limits.max_connections:
+        if self._on_socket[False] >= self._limits.max_connections:
             return ComputerdError(
                 "busy", f"the daemon has max_connections ({self._limits.max_connections}) already"
             )
@@ -128,7 +125,8 @@ class Listener:
 
     def _on_close(self, peer: Peer) -> None:
         peer.gone = True
-        self._refused -= peer.refusal is not None
+        if not peer.token:
+            self._on_socket[peer.refusal is not None] -= 1
         self._loop.call_soon(self.connections.pop(peer).close)
         while peer.on_close:
             peer.on_close.popitem()[1]()

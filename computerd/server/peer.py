@@ -7,13 +7,14 @@ cell does for a host function, cannot be held back like that. Too many of those 
 
 import asyncio
 import contextlib
-import os
 import time
 from collections.abc import Callable, Iterator
 
 from computerd import fairness
 from computerd.errors import ComputerdError
 from computerd.rpc.transport import Transport
+from computerd.server.rights import Right
+from computerd.store.grants_file import Token
 
 MAX_BACKLOG_BYTES = 64 << 20
 LARGE_READS = 8  # at once
@@ -41,9 +42,11 @@ class Held:
 class Peer:
     transport: Transport
 
-    def __init__(self, uid: int, refusal: ComputerdError | None, max_waiting_bytes: int) -> None:
-        self.is_operator = uid in (0, os.geteuid())
-        self.refusal = refusal  # if set, the answer to every request
+    def __init__(self, right: Right, token: Token | None, max_waiting_bytes: int) -> None:
+        self.right = right
+        self.token = token
+        self.own_workspace = token.workspace if token else None  # if set, the only one that it may open
+        self.refusal: ComputerdError | None = None  # if set, the answer to every request
         self.gone = False
         self.on_close: dict[object, Callable[[], object]] = {}
         self.calls_from, self.calls_to = fairness.InOrder(), fairness.InOrder()

@@ -15,6 +15,7 @@ from computerd.server.api import tokens
 from computerd.server.api.service import PIECE_BYTES, ClientService
 from computerd.server.api.workspace import WorkspaceService
 from computerd.server.peer import Peer
+from computerd.server.rights import Right
 from computerd.session.workspaces import Workspaces
 
 
@@ -31,29 +32,28 @@ class ComputerService(ClientService):
         self._connections = connections
         self._stop = stop
 
-    def _admit(self) -> None:
-        if refusal := self._peer.refusal:
-            raise ComputerdError(refusal.code, refusal.message)
-
     @rpc.method
     def workspace_context(self, name: str = "", caller: str = "") -> Fields:
-        if refusal := self._peer.refusal:
-            return {"workspace": Refusing(refusal)}
-        return {
-            "workspace": WorkspaceService(
-                WorkspaceAccess(self._workspaces, self._peer, name, caller.partition(":")[0])
-            )
-        }
+        peer, caller = self._peer, caller.partition(":")[0]
+        if peer.refusal:
+            return {"workspace": Refusing(peer.refusal)}
+        if own := peer.own_workspace:
+            if name not in ("", own):
+                refusal = ComputerdError("denied", f"this token opens only the workspace {own!r}")
+                return {"workspace": Refusing(refusal)}
+            # Naming a caller gets past a shutdown, and tells what that execution waits for.
+            calling = self._workspaces.running().get(caller) if caller else None
+            name, caller = own, caller if calling and calling[0].name == own else ""
+        access = WorkspaceAccess(self._workspaces, peer, name, caller, read_only=peer.right is Right.READ)
+        return {"workspace": WorkspaceService(access)}
 
     @rpc.method
     async def workspaces_context(self) -> Fields:
-        self._admit()
         sizes = await asyncio.to_thread(self._workspaces.folder.sizes)
         return {"workspaces": Rows(list(sizes), lambda name: {"name": name, "bytes": sizes[name]})}
 
     @rpc.method
     def status_context(self) -> Fields:
-        self._admit()
         pool = self._workspaces.pool
         ready = pool.ready
         status = {
@@ -73,29 +73,23 @@ class ComputerService(ClientService):
 
     @rpc.method
     def stop_context(self) -> None:
-        self._admit()
-        if not self._peer.is_operator:
-            raise ComputerdError("denied", "only the daemon's own user and root may stop it")
         self._stop()
 
     @rpc.method
     async def createToken_context(self, expiresIn: float, label: str = "") -> Fields:
-        self._admit()
         return {"token": await self._workspaces.tokens.create(None, label, expiresIn)}
 
     @rpc.method
     async def revokeToken_context(self, token: str = "") -> None:
-        self._admit()
         await self._workspaces.tokens.revoke(token)
 
     @rpc.method
     def tokens_context(self) -> Fields:
-        self._admit()
         return tokens.listed(self._workspaces.tokens.listing())
 
 
 class Refusing(rpc.Server):
-    """Stands for any capability of a connection that was turned away, so that pipelined calls learn why."""
+    """Stands for any capability that was refused, so that pipelined calls learn why."""
 
     def __init__(self, refusal: ComputerdError, what: str = "workspace") -> None:
         self.interface = f"computer.{what.title()}"

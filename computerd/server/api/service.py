@@ -1,4 +1,4 @@
-"""How a client's call is taken in and answered: in order, and within its connection's bounds."""
+"""How a client's call is taken in and answered: if it has the right, in order, and within its connection's bounds."""
 
 import asyncio
 from collections.abc import Mapping
@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager
 from typing import ClassVar
 
 from computerd import rpc
+from computerd.errors import ComputerdError
+from computerd.server import rights
 from computerd.server.access import WorkspaceAccess
 from computerd.server.peer import WAITING_CALL_BYTES, Peer
 
@@ -20,13 +22,17 @@ class ClientService(rpc.Server):
     # The methods that wait for neither a cell nor the client, and the size of their answers.
     prompt: ClassVar[Mapping[str, int]] = {}
 
-    def __init__(self, peer: Peer) -> None:
+    def __init__(self, peer: Peer, read_only: bool = False) -> None:
         self._peer = peer
+        self._read_only = read_only
 
     async def answer(self, call: rpc.IncomingCall) -> None:
         peer, method = self._peer, call.method
+        rights.require(self.interface, method, peer.right, self._read_only)
         if method in self.narrowing:
             return await super().answer(call)
+        if refusal := peer.refusal:
+            raise ComputerdError(refusal.code, refusal.message)
         if method not in self.prompt:
             peer.require_room_to_wait()
         if call.params.left or peer.calls_from.waiting:
@@ -54,7 +60,7 @@ class ClientService(rpc.Server):
 
 class WorkspaceBound(ClientService):
     def __init__(self, access: WorkspaceAccess) -> None:
-        super().__init__(access.peer)
+        super().__init__(access.peer, access.read_only)
         self._access = access
 
     def _owing(self, size: int) -> AbstractContextManager[None]:

@@ -1,0 +1,195 @@
+"""The HTTP port: who is connected with which token, and for how long."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import resource
+import socket
+from collections import Counter
+from collections.abc import Callable
+from http import HTTPStatus
+
+import uvicorn
+from uvicorn.server import ServerState
+
+from computerd.config import ConfigError, Http
+from computerd.errors import ComputerdError
+from computerd.rpc.websocket import CLOSING_SECONDS, WebSocketWire
+from computerd.rpc.wire import Wire
+from computerd.server import rights, telemetry
+from computerd.server.acceptor import Acceptor
+from computerd.server.http.admission import Admitted, Refusal, admit
+from computerd.server.http.connection import HttpConnection
+from computerd.server.http.mcp_servers import McpApp, McpServers
+from computerd.server.http.site import Site
+from computerd.server.http.strangers import HEAD_SECONDS, RefusalLog, Strangers
+from computerd.server.listener import Listener
+from computerd.server.peer import Peer
+from computerd.session.tokens import Ending, Tokens
+from computerd.store.grants_file import Token
+
+MIN_STRANGERS = 32
+SPARE_SEATS = 16  # for administrators, when all others are taken
+KEEP_ALIVE_SECONDS = 75  # longer than proxies keep an idle connection, so that they close first
+PING_SECONDS = 20
+SILENT_SECONDS = 60  # then TCP begins to ask whether the peer is still there
+LAST_ANSWER_SECONDS = 0.1
+_ENDINGS: dict[Ending, str] = {
+    "revoked": "the token has been revoked",
+    "expired": "the token has expired",
+    "deleted": "the token has been revoked, since its workspace was deleted",
+}
+
+
+class HttpListener:
+    def __init__(self, settings: Http, tokens: Tokens, door: Listener, mcp: McpApp) -> None:
+        """Raises ConfigError. `door` keeps the Cap'n Proto connections, as it does the socket's."""
+        self._site = Site(settings)
+        self._tokens = tokens
+        self._door = door
+        self.max_message_bytes = door.max_message_bytes
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self._most = min(settings.max_connections, descriptors // 4)
+        self._most_for_a_workspace = max(self._most // 4, 1)
+        self._seats: Counter[str | None] = Counter()  # by workspace, and None for administrators
+        self._seated = 0
+        self._strangers = Strangers(max(self._most // 4, MIN_STRANGERS))
+        self.note_refusal = RefusalLog().note
+        self._websockets: set[WebSocketWire] = set()
+        self._mcp = McpServers(mcp, self._connect, self._most, self._most_for_a_workspace)
+        self._state = ServerState()
+        self._uvicorn = uvicorn.Config(
+            self._mcp,
+            interface="asgi3",
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level=logging.ERROR,  # it would warn of every malformed request
+            access_log=False,
+            proxy_headers=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        )
+        self._loop = asyncio.get_running_loop()
+        sock = self._site.bind()
+        host, port = sock.getsockname()[:2]
+        self.url = f"{'https' if self._site.tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+        self._acceptor = Acceptor(sock, self._welcome, self._strangers.make_room)
+
+    def start(self) -> None:
+        self._acceptor.start()
+        self._tend()
+        telemetry.log.info("serving http", url=self.url)
+
+    async def reread(self, settings: Http) -> Callable[[], None]:
+        """Returns the function that takes the new certificate and names into use. Raises ConfigError."""
+        site = await asyncio.to_thread(Site, settings)
+        if bool(site.tls) != bool(self._site.tls):
+            raise ConfigError("a restart is needed to turn TLS on or off")
+
+        def use() -> None:
+            self._site = site
+
+        return use
+
+    def _tend(self) -> None:
+        self._tending = self._loop.call_later(PING_SECONDS, self._tend)
+        self._mcp.stop_idle()
+        for wire in self._websockets:
+            wire.ping()
+
+    def stop_accepting(self) -> None:
+        self._acceptor.stop()
+        self._strangers.dismiss()
+
+    async def close(self) -> None:
+        """After `door` has closed, and with it the pipes: answers on their way out have a moment to leave."""
+        self._tending.cancel()
+        await self._mcp.wait(CLOSING_SECONDS)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(CLOSING_SECONDS):
+                while self._state.tasks:
+                    await asyncio.wait(self._state.tasks)
+        closing = [wire.closed for wire in self._websockets]
+        for connection in list(self._state.connections):
+            if isinstance(connection, HttpConnection):
+                connection.end()
+                closing.append(connection.closed)
+        if closing:
+            await asyncio.wait(closing, timeout=CLOSING_SECONDS)
+
+    def _welcome(self, sock: socket.socket) -> None:
+        self._strangers.add(self._greet(sock))
+
+    async def _greet(self, sock: socket.socket) -> None:
+        connection = HttpConnection(self._uvicorn, self._state, self)
+        tls = self._site.tls
+        try:
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, SILENT_SECONDS)
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            async with asyncio.timeout(HEAD_SECONDS):
+                await self._loop.connect_accepted_socket(lambda: connection, sock, ssl=tls)
+                await connection.settled
+        except TimeoutError:
+            self.note_refusal(f"no request came in {HEAD_SECONDS} seconds")
+        except OSError:
+            self.note_refusal("the TLS handshake failed" if tls else "the connection failed")
+        finally:
+            if connection.transport and not connection.token:
+                connection.transport.abort()
+
+    def admit(self, connection: HttpConnection) -> Admitted:
+        local_address = connection.server[0] if connection.server else ""
+        request = connection.parser.get_method(), connection.url, connection.headers
+        admitted = admit(self._site, self._tokens, local_address, *request)
+        if admitted.token is not connection.token:
+            connection.give_up_seat()
+            self._seat(connection, admitted.token)
+        return admitted
+
+    def _seat(self, connection: HttpConnection, token: Token) -> None:
+        """No tenant can take all the seats, nor all tenants together an administrator's."""
+        workspace = token.workspace
+        if workspace is not None and self._seats[workspace] >= self._most_for_a_workspace:
+            raise _busy(f"this workspace has its share of connections ({self._most_for_a_workspace}) already")
+        if self._seated >= self._most and (workspace is not None or self._seats[None] >= SPARE_SEATS):
+            raise _busy(f"the daemon has http.max_connections ({self._most}) already")
+        unwatch = self._tokens.watch(token, lambda _: connection.end())
+        self._seats[workspace] += 1
+        self._seated += 1
+
+        @functools.cache  # so that it counts once
+        def give_up() -> None:
+            unwatch()
+            self._seated -= 1
+            self._seats[workspace] -= 1
+            if not self._seats[workspace]:
+                del self._seats[workspace]
+
+        connection.token, connection.give_up_seat = token, give_up
+
+    def serve_rpc(self, wire: WebSocketWire, token: Token) -> None:
+        self._websockets.add(wire)
+        wire.closed.add_done_callback(lambda _: self._websockets.discard(wire))
+        self._connect(wire, token)
+
+    def _connect(self, wire: Wire, token: Token) -> Peer:
+        peer = self._door.new_peer(rights.of_token(token), token=token)
+        connection = self._door.serve(wire, peer)
+
+        def on_end(why: Ending) -> None:
+            wire.farewell = _ENDINGS[why]
+            peer.refusal = ComputerdError("denied", wire.farewell)
+            if token.workspace is None:  # an administrator may have revoked its own
+                self._loop.call_later(LAST_ANSWER_SECONDS, connection.close)
+            else:
+                connection.close()
+
+        peer.on_close[token.id] = self._tokens.watch(token, on_end)
+        return peer
+
+
+def _busy(message: str) -> Refusal:
+    return Refusal(HTTPStatus.TOO_MANY_REQUESTS, message, (b"retry-after", b"1"))
