@@ -30,6 +30,7 @@ def serve(state_dir: Path | None, socket_path: Path | None, config_file: Path | 
     """Run the daemon in the foreground.
 
     On SIGTERM, Ctrl-C or `computerd stop` it finishes the cells it has accepted, and exits.
+    On SIGHUP or `computerd reload` it reads its configuration again.
     COMPUTERD_STATE_DIR, COMPUTERD_SOCKET and the XDG variables change the defaults.
     """
     if sys.platform != "linux":
@@ -42,7 +43,8 @@ def serve(state_dir: Path | None, socket_path: Path | None, config_file: Path | 
 
     try:
         settings = config.load(config_file or paths.config_file())
-        daemon.serve(state_dir or paths.state_dir(), socket_path or paths.sockets(state_dir)[0], settings)
+        socket_path = socket_path or paths.sockets(state_dir)[0]
+        daemon.serve(state_dir or paths.state_dir(), socket_path, settings, config_file)
     except (ComputerdError, config.ConfigError, OSError) as error:
         raise click.ClickException(str(error)) from None
     sys.stderr.flush()

@@ -54,6 +54,10 @@ class Client(DaemonTokens):
         """Returns once the daemon has read all that was sent before, such as a cancellation."""
         await self._link.round_trip()
 
+    async def reload(self) -> None:
+        """Make the daemon read its configuration again. If that raises, the old one stays in force."""
+        await self._link.call((), "reload")
+
     async def stop(self) -> None:
         """Ask the daemon to finish what it has accepted, and exit."""
         await self._link.call((), "stop")

@@ -134,7 +134,7 @@ class _Handshake(asyncio.Protocol):
 
 @functools.cache
 def _system_trust(_file: str | None) -> ssl.SSLContext:
-    """Loading it takes far longer than a connection. OpenSSL reads the variable, which only keys the cache."""
+    """Loading it takes far longer than a connection. `_file` only keys the cache: OpenSSL finds it."""
     return ssl.create_default_context()
 
 

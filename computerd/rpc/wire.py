@@ -15,7 +15,7 @@ RESET_CHECK_SECONDS = 0.05
 
 
 class Wire(ABC):
-    """Like a non-blocking socket, it raises BlockingIOError until it is ready, and reads nothing at its end."""
+    """Like a non-blocking socket, it raises BlockingIOError until ready, and reads nothing at its end."""
 
     lost = False  # the peer went away without reading all that it was sent
     farewell = ""  # why the connection ended, on a wire that can say

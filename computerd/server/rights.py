@@ -44,7 +44,7 @@ NEEDED = {
 }
 _WHO_MAY = {
     Right.APPROVE: "this token was not created with may_approve, so it cannot call `{}`",
-    Right.ADMINISTER: "a workspace's token cannot call `{}`: that takes the socket or an administrator's token",
+    Right.ADMINISTER: "`{}` takes the socket or an administrator's token, not a workspace's",
     Right.OPERATE: "only the daemon's own user, root and an administrator's token may call `{}`",
 }
 

@@ -1,6 +1,5 @@
 """The `Computer` capability, which is what a client gets by connecting."""
 
-import asyncio
 import os
 from collections.abc import Callable
 from importlib import metadata
@@ -49,7 +48,7 @@ class ComputerService(ClientService):
 
     @rpc.method
     async def workspaces_context(self) -> Fields:
-        sizes = await asyncio.to_thread(self._workspaces.folder.sizes)
+        sizes = await self._workspaces.sizes()
         return {"workspaces": Rows(list(sizes), lambda name: {"name": name, "bytes": sizes[name]})}
 
     @rpc.method
@@ -74,6 +73,10 @@ class ComputerService(ClientService):
     @rpc.method
     def stop_context(self) -> None:
         self._stop()
+
+    @rpc.method
+    async def reload_context(self) -> None:
+        await self._workspaces.reload()
 
     @rpc.method
     async def createToken_context(self, expiresIn: float, label: str = "") -> Fields:

@@ -1,4 +1,4 @@
-"""How a client's call is taken in and answered: if it has the right, in order, and within its connection's bounds."""
+"""How a client's call is answered: if it has the right, in order, and within its connection's bounds."""
 
 import asyncio
 from collections.abc import Mapping

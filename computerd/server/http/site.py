@@ -28,8 +28,8 @@ class Site:
         self._family, *_, self._address = min(found, key=lambda each: each[0])  # IPv4, if the name has both
         if not (settings.certificate or settings.behind_proxy or _is_loopback(str(self._address[0]))):
             raise ConfigError(
-                f"http.listen: {host} is beyond loopback, where tokens need TLS. Give `certificate` and `key`, "
-                "or set `behind_proxy = true` if a proxy provides it"
+                f"http.listen: {host} is beyond loopback, where tokens need TLS. "
+                "Give `certificate` and `key`, or set `behind_proxy = true` if a proxy provides it"
             )
         if settings.key and not settings.certificate:
             raise ConfigError("http.key: it needs `certificate` too")
