@@ -18,7 +18,7 @@ MAX_VALUE_BYTES = 8192
 _SHAPING_HEADERS = {"accept-encoding", "range", "if-range"}
 # With these, a proxy at the origin could pass the request to another server.
 _ROUTING_HEADERS = re.compile(r"forwarded|x-(forwarded-.*|host|http-host-override|(original|rewrite)-.*)")
-_SCHEME = re.compile(r"\A[A-Za-z][\w-]* +")
+_SCHEME = re.compile(r"\A[A-Za-z-]{1,20} +")
 _PART = re.compile(r"""(?:[\w.-]+=(?=[^=\s;,]))?"?([^\s;,"]+)""")  # a word, or the value of a pair
 
 

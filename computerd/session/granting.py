@@ -71,8 +71,9 @@ class Granting:
         async with self._changing:
             before = self.granted(name)
             after = change(before)
-            if before == after == NOTHING:
+            if name not in self._granted and after == NOTHING:
                 return False
+            self._granted[name] = before  # if the write fails it may still be on disk, to be ended later
             await self._file.set_granted(name, after)
             self._granted[name] = after
             if after == NOTHING:

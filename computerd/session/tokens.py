@@ -51,7 +51,9 @@ class Tokens:
         return list(filter(self.is_live, among.values()))
 
     def workspaces(self) -> list[str]:
-        return [name for name in self._by_workspace if name is not None]
+        return [
+            name for name, its in self._by_workspace.items() if name and any(map(self.is_live, its.values()))
+        ]
 
     def watch(self, token: Token, on_end: Callable[[Ending], None]) -> Callable[[], None]:
         """`on_end` is called once, when the token ends. Returns the function that stops watching."""

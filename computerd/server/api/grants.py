@@ -1,17 +1,24 @@
 """The methods of the `Workspace` capability that change and show its grants."""
 
-from computerd import rpc
+from computerd import fairness, rpc
+from computerd.errors import ComputerdError
 from computerd.rpc import Fields
 from computerd.server.api.tokens import TokenMethods
 from computerd.server.grant_changes import GrantChange
 from computerd.store.grants_file import Granted
+
+ORIGIN_COST = 500  # of checking one, in bytes of plain work
 
 
 class GrantMethods(TokenMethods):
     @rpc.method
     async def grant_context(self, change: str, grant: Fields | None = None) -> None:
         granting, name = self._managed().granting, self._access.name
-        wanted = GrantChange.read(grant or {}, change, granting.ceilings)
+        if name == "*":
+            raise ComputerdError("invalid", 'a grant is for one workspace: only the configuration knows "*"')
+        given = grant or {}
+        size = ORIGIN_COST * sum(len(given.get(key, ())) for key in ("egress", "headers", "limits"))
+        wanted = await fairness.run(size, GrantChange.read, given, change, granting.ceilings)
         await granting.change(name, lambda own: wanted.applied(own, granting.configured(name)))
 
     @rpc.method
