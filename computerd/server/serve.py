@@ -10,9 +10,9 @@ from pathlib import Path
 import uvloop
 
 from computerd import allocator, confinement, fairness, paths, pidfd, rpc
-from computerd.config import Config, ConfigError
+from computerd.config import Config
 from computerd.errors import ComputerdError
-from computerd.hosts import configured
+from computerd.hosts.configured import ConfiguredModules
 from computerd.pool.isolate import IsolateGone
 from computerd.pool.pool import IsolatePool
 from computerd.server import listener, mounts, systemd, telemetry
@@ -58,13 +58,11 @@ async def _serve(folder: StateFolder, places: Places, config: Config) -> None:
             raise ComputerdError(
                 "internal", f"the isolates' zygote did not start. {gone.error.message}"
             ) from None
-        workspaces = Workspaces(folder, config, pool, SystemClock(), await configured.load(config, cleanup))
-
-        async def keep_modules(new: Config) -> None:
-            if new.modules != config.modules:
-                raise ConfigError("a restart is needed to change modules")
-
-        reloader = Reloader(places, workspaces, keep_modules)
+        modules = ConfiguredModules()
+        cleanup.push_async_callback(modules.close)
+        await modules.load(config)
+        workspaces = Workspaces(folder, config, pool, SystemClock(), modules)
+        reloader = Reloader(places, workspaces, modules.load)
         workspaces.reload = reloader.reload
         janitor = Janitor(workspaces)
 

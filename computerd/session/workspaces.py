@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from computerd.calls.grants import Grants
 from computerd.config import Config, Limits
 from computerd.errors import ComputerdError
+from computerd.hosts.configured import ConfiguredModules
 from computerd.hosts.module import HostModule
 from computerd.pool.pool import IsolatePool
 from computerd.protocol.records import CellError
@@ -39,15 +40,12 @@ class Workspaces:
         config: Config,
         pool: IsolatePool,
         clock: Clock,
-        modules: dict[str, HostModule],
+        modules: ConfiguredModules,
     ) -> None:
         self.folder = folder
         self.config = config
         self.pool = pool
-        self.configured_modules = modules
-        self.source_modules = {
-            name: each.source for name, each in config.modules.items() if each.source is not None
-        }
+        self.modules = modules
         self.provided: dict[str, dict[str, HostModule]] = {}  # by workspace
         self.open: OrderedDict[str, Workspace] = OrderedDict()  # least recently used first
         self._stopped = False
@@ -163,6 +161,7 @@ class Workspaces:
 
         async def remove_all() -> None:
             had_more = await self.tokens.end_all(name) | await self.granting.change(name, lambda _: NOTHING)
+            await self.modules.forget(name)
             self.pool.images.clear_workspace(name)
             if path.exists():
                 await asyncio.to_thread(remove)
@@ -204,10 +203,11 @@ class Workspaces:
         await asyncio.gather(*self._closing.values())
 
     def grants(self, name: str, read_only: bool) -> Grants:
-        provided = self.provided.get(name)
-        modules = ChainMap(self.configured_modules, provided) if provided else self.configured_modules
+        modules, sources = self.modules.host_modules(name), self.modules.source_modules(name)
+        if provided := self.provided.get(name):
+            modules = ChainMap(modules, provided)  # type: ignore[arg-type]
         in_force = functools.partial(self.granting.in_force, name)
-        return Grants(name, read_only, modules, self.source_modules, in_force, self.config.mounts)
+        return Grants(name, read_only, modules, sources, in_force, self.config.mounts)
 
     def limits(self, name: str) -> Limits:
         """The configuration's, with those that the workspace was granted in their place."""
