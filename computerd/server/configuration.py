@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from computerd import config, paths, rpc
 from computerd.calls import egress
@@ -14,9 +15,13 @@ from computerd.server import mounts, telemetry
 from computerd.session.granting import CEILINGS, WORKSPACE_LIMITS
 from computerd.session.workspaces import Workspaces
 
+if TYPE_CHECKING:
+    from computerd.server.http.listener import HttpListener
+
 # Any other key is read once, by something that lasts as long as the daemon.
 RELOADABLE = {
     *("workspaces", "modules", "mounts", "container", "telemetry.log_level"),
+    *("http.certificate", "http.key", "http.hosts", "http.origins"),
     *(f"limits.{name}" for name in WORKSPACE_LIMITS),
 }
 
@@ -53,6 +58,7 @@ class Reloader:
         self._load_modules = load_modules
         self._first = workspaces.config
         self._one_at_a_time = asyncio.Lock()
+        self.http: HttpListener | None = None
 
     async def reload(self) -> None:
         """Either outcome is logged. Raises ComputerdError if the old configuration stays."""
@@ -63,12 +69,14 @@ class Reloader:
                 new = await asyncio.to_thread(self._places.read)
                 if keys := list(_needing_restart(self._first, new)):
                     raise ConfigError(f"a restart is needed to change {', '.join(keys)}")
+                use_http = await self.http.reread(new.http) if self.http and new.http else lambda: None
                 await self._load_modules(new)  # the last step that can fail
             except ConfigError as error:
                 reason = credentials.hide_in_code(str(error))
                 telemetry.log.error("kept the old configuration", reason=reason)
                 raise ComputerdError("invalid", f"the old configuration stays in force: {reason}") from None
             self._workspaces.configure(new)
+            use_http()
             telemetry.start(Telemetry(log_level=new.telemetry.log_level), {})
             mounts.warn_of_missing(new)
             telemetry.log.info("reloaded the configuration")

@@ -6,6 +6,7 @@ import gc
 import os
 import signal
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import uvloop
 
@@ -24,8 +25,17 @@ from computerd.session.workspaces import Workspaces
 from computerd.store import format
 from computerd.store.folder import StateFolder
 
+if TYPE_CHECKING:
+    from computerd.server.http.mcp_servers import McpApp
 
-def serve(state_dir: Path, socket_path: Path, config: Config, config_file: Path | None = None) -> None:
+
+def serve(
+    state_dir: Path,
+    socket_path: Path,
+    config: Config,
+    config_file: Path | None = None,
+    mcp: "McpApp | None" = None,
+) -> None:
     """Returns after SIGTERM, SIGINT or `stop`. Raises ComputerdError, ConfigError or OSError at start."""
     signal.signal(signal.SIGHUP, lambda *_: None)  # until the loop runs, it would end the daemon
     gc.disable()  # the janitor collects, on the loop's thread
@@ -36,10 +46,10 @@ def serve(state_dir: Path, socket_path: Path, config: Config, config_file: Path 
     places = Places(config_file and config_file.absolute(), state_dir.absolute(), socket_path.absolute())
     config = places.checked(config)
     confinement.require_unreadable([state_dir])
-    uvloop.run(_serve(StateFolder(places.state_dir), places, config))
+    uvloop.run(_serve(StateFolder(places.state_dir), places, config, mcp))
 
 
-async def _serve(folder: StateFolder, places: Places, config: Config) -> None:
+async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpApp | None") -> None:
     socket_path = places.socket_path
     stop, reload = asyncio.Event(), asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload.set)
@@ -76,6 +86,12 @@ async def _serve(folder: StateFolder, places: Places, config: Config) -> None:
             config,
             lambda peer: ComputerService(workspaces, peer, lambda: len(door.connections), stop.set),
         )
+        http = None
+        if config.http and mcp:
+            from computerd.server.http.listener import HttpListener  # its libraries are slow to load
+
+            http = reloader.http = HttpListener(config.http, workspaces.tokens, door, mcp)
+        doors: list[listener.Listener | HttpListener] = [door, http] if http else [door]
         gauges = {
             "connections": ("Connected clients", lambda: len(door.connections)),
             "open_workspaces": ("Workspaces whose file is open", lambda: len(workspaces.open)),
@@ -88,7 +104,8 @@ async def _serve(folder: StateFolder, places: Places, config: Config) -> None:
         pool.refill()
         gc.collect()
         gc.freeze()
-        door.start()
+        for each in reversed(doors):  # once the socket answers, so does the port
+            each.start()
         telemetry.log.info(
             "serving",
             socket=str(sock.getsockname()),
@@ -105,9 +122,11 @@ async def _serve(folder: StateFolder, places: Places, config: Config) -> None:
             await stop.wait()
             systemd.notify("STOPPING=1")
             telemetry.log.info("stopping")
-            door.stop_accepting()
+            for each in doors:
+                each.stop_accepting()
             await workspaces.drain()
-            await door.close()
+            for each in doors:
+                await each.close()
             for chore in running:
                 chore.cancel()
 

@@ -253,6 +253,8 @@ def _descriptor_budget(config: Config) -> int:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     reserved = RESERVED_DESCRIPTORS + min(config.limits.max_connections, most // 4)
+    if config.http:  # a quarter more for those that have shown no token yet
+        reserved += min(config.http.max_connections, most // 4) * 5 // 4
     return min(config.isolates.max_descriptors, most - reserved)
 
 
