@@ -13,6 +13,7 @@ from computerd.calls import fetch, files, imports
 from computerd.calls.checked import READ, CheckedCall
 from computerd.calls.grants import Grants as Grants
 from computerd.calls.journal import AttemptJournal
+from computerd.calls.module_starts import ModuleStarts
 from computerd.calls.operation import Operation, OperationContext
 from computerd.config import Limits
 from computerd.errors import GuestError
@@ -44,6 +45,7 @@ class Routes:
         self._streams: dict[int, Stream] = {}
         self._stream_timeouts: dict[int, int | None] = {}
         self._busy_streams: set[int] = set()
+        self.module_starts = ModuleStarts(grants.host_modules)
 
     def start(self, call: records.Call, checked: CheckedCall) -> "asyncio.Future[Any] | Outside":
         """Start a call that the workspace's file answers, or say how to make one that leaves it."""
@@ -58,11 +60,15 @@ class Routes:
             if self._grants.read_only:
                 raise GuestError("EROFS: read-only file system", code="EROFS")
             self._journal.note_action(checked)
-        return self._journal.run(
+        answer = functools.partial(
+            self._journal.run,
             lambda db: self._run(operation, db, args),
             writes=bool(checked.action),
             size=len(call.args) if operation.small else None,
         )
+        if call.target.startswith("import."):
+            return self.module_starts.before_import(call.target, args, answer)
+        return answer()
 
     def _run(self, operation: Operation, db: sqlite3.Connection, args: list[Any]) -> Any:
         limits, grants = self._limits, self._grants
