@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from computerd.client import Client as Client
     from computerd.client import connect as connect
     from computerd.client.blocking import connect_blocking as connect_blocking
+    from computerd.client.commands import CommandResult as CommandResult
     from computerd.client.repl import Repl as Repl
     from computerd.client.results import CellError as CellError
     from computerd.client.results import Result as Result
@@ -27,6 +28,7 @@ _HOMES = {
     "Repl": "client.repl",
     "Result": "client.results",
     "CellError": "client.results",
+    "CommandResult": "client.commands",
     "ComputerdError": "errors",
     "Disconnected": "errors",
     "GuestError": "errors",

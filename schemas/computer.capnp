@@ -380,6 +380,7 @@ struct HistoryPage {
     cell @0;    # Or an attempt at one.
     timers @1;  # Timers that fired between two cells. `Repl.history` lists only those that failed.
     script @2;
+    command @3;  # Of `Workspace.sh`.
   }
 
   struct Effect {

@@ -5,19 +5,20 @@ import contextlib
 import functools
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from computerd.calls import fetch, files, imports
 from computerd.calls.checked import READ, CheckedCall
+from computerd.calls.container import request as container
 from computerd.calls.grants import Grants as Grants
 from computerd.calls.journal import AttemptJournal
 from computerd.calls.module_starts import ModuleStarts
 from computerd.calls.operation import Operation, OperationContext
 from computerd.config import Limits
 from computerd.errors import GuestError
-from computerd.hosts.module import DONE, HostCall, HostModule, Stream
+from computerd.hosts.module import DONE, HostCall, Stream
 from computerd.protocol import records
 
 OPERATIONS = {
@@ -26,6 +27,7 @@ OPERATIONS = {
     for name, operation in module.OPERATIONS.items()
 }
 MAX_OPEN_STREAMS = 1000
+NO_TIMEOUT_MS = 1 << 32
 
 
 @dataclass(slots=True)
@@ -76,7 +78,7 @@ class Routes:
         if operation.grows and free <= 0:
             limit = f"max_workspace_bytes is {limits.max_workspace_bytes}"
             raise GuestError(f"ENOSPC: the workspace is full: {limit}", code="ENOSPC")
-        offered = _Offered(grants.host_modules)
+        offered = _Offered(grants)
         now, most = time.time() * 1000, limits.max_payload_bytes
         context = OperationContext(db, now, most, max(free, 0), grants.source_modules, offered, grants.mounts)
         return operation.run(context, args)
@@ -97,6 +99,14 @@ class Routes:
         if target in ("stream.next", "stream.close"):
             return self._on_stream(target, args)
         name, _, function = target.partition("#")
+        if target == container.EXEC and name not in grants.host_modules:
+            container.require_grant(grants)
+            command, context = (
+                container.parse(args),
+                container.Context(grants, self._limits, self._journal, call.seq),
+            )
+            # It has a timeout of its own, which gives a result.
+            return Outside(lambda _: grants.containers.run(command, context), timeout_ms=NO_TIMEOUT_MS)
         try:
             module = grants.host_modules[name]
         except KeyError:
@@ -160,16 +170,22 @@ class Routes:
 
 
 class _Offered(Mapping[str, Mapping[str, bool]]):
-    """Host modules as the import resolver sees them."""
+    """Host modules as the import resolver sees them.
 
-    def __init__(self, modules: Mapping[str, HostModule]) -> None:
-        self._modules = modules
+    The container can be imported without its grant, so that calling it can say how to get one.
+    """
+
+    def __init__(self, grants: Grants) -> None:
+        self._grants = grants
 
     def __getitem__(self, name: str) -> Mapping[str, bool]:
-        return {each.name: each.yields for each in self._modules[name].functions.values()}
+        modules = self._grants.host_modules
+        if name == container.MODULE and name not in modules:
+            return {container.FUNCTION.name: False}
+        return {each.name: each.yields for each in modules[name].functions.values()}
 
-    def __iter__(self) -> Any:
-        return iter(list(self._modules))
+    def __iter__(self) -> Iterator[str]:
+        return iter({*self._grants.host_modules, *[container.MODULE] * self._grants.container})
 
     def __len__(self) -> int:
-        return len(self._modules)
+        return len(list(self))

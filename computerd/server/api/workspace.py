@@ -15,6 +15,7 @@ from computerd.rpc import Capability, Fields
 from computerd.rpc.structs import Rows
 from computerd.server import backup
 from computerd.server.api import evals, fields
+from computerd.server.api.commands import CommandMethods
 from computerd.server.api.files import FilesService
 from computerd.server.api.grants import GrantMethods
 from computerd.server.api.repl import ReplService
@@ -25,7 +26,7 @@ from computerd.store import history, sessions
 MAX_PROVIDED_MODULES = 1000  # for one connection
 
 
-class WorkspaceService(GrantMethods, AnsweringService):
+class WorkspaceService(GrantMethods, AnsweringService, CommandMethods):
     interface = "computer.Workspace"
     narrowing = frozenset({"repl", "files", "readOnly"})
     prompt: ClassVar = {"sessions": PIECE_BYTES, "provide": 0, "describe": 0}

@@ -1,0 +1,132 @@
+"""A copy of a workspace's files on disk, on which commands run, and a manifest of what it holds.
+
+The copy is a cache. It is changed or read here only while no command runs, and since commands leave links
+in it, no path in it is ever resolved: each directory is opened by its name in the one above.
+"""
+
+import contextlib
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from computerd.calls.container.watch import DiskWatch, StoreWatch
+
+BLOCK_BYTES = 4096
+PIECE_BYTES = 4 << 20  # of a file, in memory at once: a whole number of chunks
+_FILE = os.O_RDONLY | os.O_NOFOLLOW
+_DIRECTORY = _FILE | os.O_DIRECTORY
+
+
+class Entry(msgspec.Struct, gc=False):
+    """What a name on disk was when it was last seen."""
+
+    mode: int
+    size: int = 0
+    modified_ns: int = 0
+    changed_ns: int = 0
+    inode: int = 0
+    content: bytes = b""  # a file's reference, or a link's target
+    stored: tuple[int, float] | None = None  # the node that it equals, and when that last changed
+
+    @classmethod
+    def of(cls, found: os.stat_result) -> "Entry":
+        if stat.S_ISDIR(found.st_mode):
+            return cls(found.st_mode)
+        return cls(found.st_mode, found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
+
+    @property
+    def kind(self) -> int:
+        return stat.S_IFMT(self.mode)
+
+    @property
+    def is_directory(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+    @property
+    def disk_bytes(self) -> int:
+        return (self.size // BLOCK_BYTES + 1) * BLOCK_BYTES
+
+
+class Checkout:
+    """A directory is known by its *prefix*: its path in the workspace, with a slash at the end."""
+
+    def __init__(self, path: Path, owner: tuple[int, int], fixed: dict[str, str | None]) -> None:
+        self.path = path
+        self.owner = owner
+        self.fixed = fixed  # see Layout
+        self.entries: dict[str, dict[str, Entry]] = {}  # by prefix and name. Empty until it is on disk
+        self.is_spoiled = False  # the manifest may be wrong
+        self.count = self.disk_bytes = 0
+        self.newest_ns = 0  # the latest change that the manifest knows
+        # Directories whose mode shuts out their owner. They have it only while a command runs.
+        self.shut: set[str] = set()
+        self.store_watch = StoreWatch()
+        self.disk_watch = DiskWatch()
+
+    @contextlib.contextmanager
+    def directory(self, prefix: str) -> Iterator[int]:
+        descriptor = os.open(self.path, _DIRECTORY)
+        try:
+            for name in prefix.split("/")[1:-1]:
+                above, descriptor = descriptor, os.open(name, _DIRECTORY, dir_fd=descriptor)
+                os.close(above)
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def note(self, prefix: str, name: str, entry: Entry | None) -> None:
+        """The name now stands for `entry`, or nothing. Whatever was below it must be gone by now."""
+        listing, below = self.entries[prefix], f"{prefix}{name}/"
+        if old := listing.pop(name, None):
+            self.count -= 1
+            self.disk_bytes -= old.disk_bytes
+            if old.is_directory:
+                self.shut.discard(below)
+                if not (entry and entry.is_directory):
+                    del self.entries[below]
+        if entry:
+            listing[name] = entry
+            self.count += 1
+            self.disk_bytes += entry.disk_bytes
+            self.newest_ns = max(self.newest_ns, entry.changed_ns)
+            if entry.is_directory:
+                self.entries.setdefault(below, {})
+                if ~entry.mode & stat.S_IRWXU:
+                    self.shut.add(below)
+
+    def deepest_first(self, prefix: str, name: str) -> list[tuple[str, list[str]]]:
+        """The names of an entry and of all that is below it, by directory."""
+        levels = [(prefix, [name])]
+        for above, names in levels:
+            below = (f"{above}{each}/" for each in names if self.entries[above][each].is_directory)
+            levels += [(each, list(self.entries[each])) for each in below]
+        return levels[::-1]
+
+
+def split(path: str) -> tuple[str, str]:
+    """A path's prefix and name."""
+    above, _, name = path.rpartition("/")
+    return f"{above}/", name
+
+
+def pieces(name: str | Path, directory: int | None) -> Iterator[bytes]:
+    try:
+        file = os.open(name, _FILE, dir_fd=directory)
+    except PermissionError:  # a command may leave a file that its owner cannot read
+        mode = stat.S_IMODE(os.lstat(name, dir_fd=directory).st_mode)
+        os.chmod(name, stat.S_IRUSR, dir_fd=directory)
+        file = os.open(name, _FILE, dir_fd=directory)
+        os.fchmod(file, mode)
+    try:
+        left = os.fstat(file).st_size
+        while size := min(left, PIECE_BYTES):
+            if len(piece := os.read(file, size)) < size:
+                raise OSError(errno.EIO, "a file could not be read whole")
+            left -= size
+            yield piece
+    finally:
+        os.close(file)

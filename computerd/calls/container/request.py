@@ -1,0 +1,111 @@
+"""A command as it is asked for, and by whom."""
+
+import json
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import msgspec
+
+from computerd.calls.journal import AttemptJournal
+from computerd.config import Limits
+from computerd.errors import GuestError
+from computerd.hosts.module import HostFunction
+from computerd.protocol import records
+from computerd.store.files.paths import CWD
+
+if TYPE_CHECKING:
+    from computerd.calls.grants import Grants
+
+MODULE = "ws:container"
+EXEC = f"{MODULE}#exec"
+FUNCTION = HostFunction(
+    "exec",
+    "(command, { cwd, env, stdin, timeoutMs } = {})",
+    "Run bash on the workspace's files, and give { exitCode, stdout, stderr }. A non-zero exit does not throw.",
+)
+MAX_WORD_BYTES = 128 * 1024 - 1  # Linux's, for one argument or variable
+MAX_WORDS_BYTES = 1 << 20  # half of Linux's usual limit for all of them
+MAX_VARIABLES = 2000  # bubblewrap takes 9,000 arguments
+OnOutput = Callable[[str, bytes], Coroutine[Any, Any, None]]  # gets "stdout" or "stderr", and a piece of it
+
+
+class Options(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    cwd: str | None = None
+    env: dict[str, str | int | float | bool | None] | None = None
+    stdin: Any = None
+    timeout_ms: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    encoding: Literal["utf8", "utf-8", "buffer"] | None = None
+
+
+class Command(msgspec.Struct):
+    words: str | list[str]  # for bash, or a program and its arguments
+    cwd: str
+    env: dict[str, str]
+    stdin: bytes
+    timeout_ms: float | None
+    wants_bytes: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    grants: "Grants"
+    limits: Limits
+    journal: AttemptJournal
+    seq: int  # of the call
+    on_output: OnOutput | None = None
+
+
+def require_grant(grants: "Grants") -> None:
+    if not grants.container:
+        section = f"[workspaces.{json.dumps(grants.workspace, ensure_ascii=False)}]"
+        raise GuestError(
+            "This workspace may not run commands. Its operator can grant that with `computerd grant --container`, "
+            f"or with `container = true` under {section} in computerd's configuration.",
+            code="ERR_CONTAINER_DENIED",
+        )
+
+
+def parse(args: list[Any]) -> Command:
+    """The arguments of `exec`. Raises GuestError."""
+    try:
+        return _parse(*args)
+    except (ValueError, TypeError) as error:
+        usage = f"Call it as exec{FUNCTION.signature}"
+        why = "it takes a command, and perhaps options" if isinstance(error, TypeError) else error
+        raise GuestError(f"{EXEC}: {why}. {usage}", name="TypeError", code="ERR_INVALID_ARG_TYPE") from None
+
+
+def _parse(words: Any, given: Any = None) -> Command:
+    options = msgspec.convert({} if given is None else given, Options)
+    if not (isinstance(words, str) or (type(words) is list and {type(each) for each in words} == {str})):
+        raise ValueError("the command must be a string, or an array of a program and its arguments")
+    stdin = b"" if options.stdin is None else options.stdin
+    if not isinstance(stdin, str | bytes):
+        raise ValueError("stdin must be a string or bytes")
+    env = {
+        records.well_formed(name): records.well_formed(
+            str(value).lower() if type(value) is bool else str(value)
+        )
+        for name, value in (options.env or {}).items()
+        if value is not None
+    }
+    if any(not name or "=" in name for name in env):
+        raise ValueError('the name of a variable cannot be empty, or hold "="')
+    cwd = records.well_formed(options.cwd or CWD)
+    words = records.well_formed(words) if isinstance(words, str) else list(map(records.well_formed, words))
+    passed = [cwd, *(f"{name}={value}" for name, value in env.items())]
+    if any("\0" in each for each in (*passed, *([words] if isinstance(words, str) else words))):
+        raise ValueError("a null character can only be passed in stdin")
+    sizes = [len(each.encode()) for each in (*passed, *(() if isinstance(words, str) else words))]
+    if max(sizes) > MAX_WORD_BYTES or sum(sizes) > MAX_WORDS_BYTES or len(sizes) > MAX_VARIABLES:
+        limit = f"{MAX_VARIABLES} arguments and variables of 128 KiB each and 1 MiB together"
+        raise ValueError(f"a command may have {limit}: pass more in stdin or a file")
+    return Command(
+        words,
+        cwd if cwd.startswith("/") else f"{CWD}/{cwd}",
+        env,
+        records.well_formed(stdin).encode() if isinstance(stdin, str) else stdin,
+        options.timeout_ms,
+        options.encoding == "buffer",
+    )

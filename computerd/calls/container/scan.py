@@ -1,0 +1,151 @@
+"""Finds what a command changed in a checkout, and brings the manifest up to date.
+
+Every name that differs is also a suspect for the next refresh. So a change that is not committed is undone.
+"""
+
+import os
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from computerd.calls.container.checkout import Checkout, Entry, pieces
+from computerd.store import chunks
+from computerd.store.files.errors import FileError
+from computerd.store.files.nodes import MAX_PATH_BYTES
+
+MAX_CHANGES = 500_000
+_STORABLE = stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK  # a pipe or a socket holds nothing
+
+
+@dataclass(slots=True)
+class Change:
+    """Either the removal of `old`, or the arrival of `new`, perhaps over an `old` of the same kind."""
+
+    prefix: str
+    name: str
+    old: Entry | None = None
+    new: Entry | None = None
+    has_new_content: bool = True
+    moved_from: "Change | None" = None  # the removal of the same file
+    is_moved: bool = False
+    source: Path | None = None  # of the content, if that is not in the checkout
+    is_shared: bool = False  # it has hard links, which the workspace cannot hold
+
+    @property
+    def path(self) -> str:
+        return self.prefix + self.name
+
+
+def scan(checkout: Checkout) -> list[Change]:
+    """Removals, deepest first, and then the rest from the top down. Raises FileError."""
+    suspects, written = checkout.disk_watch.take()
+    os.chmod(checkout.path, 0o755)
+    found = _Scan(checkout, written)
+    if suspects is not None and not checkout.shut:
+        for prefix, names in suspects.items():
+            found.look_at(prefix, names)
+    if suspects is None or checkout.shut or found.has_links:
+        found.look_at_all()
+    found.match_moves()
+    return [each for each in (*found.removals, *found.arrivals) if each.path not in checkout.fixed]
+
+
+class _Scan:
+    def __init__(self, checkout: Checkout, written: set[str]) -> None:
+        self._checkout = checkout
+        self._written = written
+        self._below: list[str] = []
+        self.has_links = False
+        self.removals: list[Change] = []
+        self.arrivals: list[Change] = []
+
+    def look_at_all(self) -> None:
+        self._below = ["/"]
+        while self._below:
+            self.look_at(self._below.pop(), None)
+
+    def look_at(self, prefix: str, names: set[str] | None) -> None:
+        listing, written = self._checkout.entries[prefix], self._written
+        with self._checkout.directory(prefix) as directory:
+            for name in sorted(listing.keys() | os.listdir(directory) if names is None else names):
+                old = listing.get(name)
+                try:
+                    found = os.lstat(name, dir_fd=directory)
+                except FileNotFoundError:
+                    if old:
+                        self._note_removal(prefix, name)
+                    continue
+                if stat.S_ISDIR(found.st_mode):
+                    self._below.append(f"{prefix}{name}/")
+                    if ~found.st_mode & stat.S_IRWXU:
+                        os.chmod(name, stat.S_IMODE(found.st_mode) | stat.S_IRWXU, dir_fd=directory)
+                    if old and old.mode == found.st_mode:
+                        continue
+                elif old and (old.changed_ns, old.inode) == (found.st_ctime_ns, found.st_ino):
+                    if not (written and prefix + name in written):  # on tmpfs, mmap changes no time
+                        continue
+                    written.remove(prefix + name)
+                self._note_arrival(prefix, name, directory, old, found)
+
+    def _note_removal(self, prefix: str, name: str) -> None:
+        checkout = self._checkout
+        for above, names in checkout.deepest_first(prefix, name):
+            for each in names:
+                self.removals.append(Change(above, each, checkout.entries[above][each]))
+                checkout.note(above, each, None)
+        checkout.store_watch.suspect(prefix, name)
+
+    def _note_arrival(
+        self, prefix: str, name: str, directory: int, old: Entry | None, found: os.stat_result
+    ) -> None:
+        checkout, new = self._checkout, Entry.of(found)
+        _require_storable(prefix + name, len(self.arrivals))
+        if old and old.kind != new.kind:
+            self._note_removal(prefix, name)
+            old = None
+        change = Change(prefix, name, old, new, is_shared=found.st_nlink > 1 and not new.is_directory)
+        self.has_links |= change.is_shared
+        if new.kind == stat.S_IFLNK:
+            new.content = os.fsencode(os.readlink(name, dir_fd=directory))
+            _require_storable(os.fsdecode(new.content), 0)
+        elif new.kind == stat.S_IFREG and old and old.size == new.size:
+            new.content = _reference(name, directory)
+        checkout.note(prefix, name, new)
+        checkout.store_watch.suspect(prefix, name)
+        change.has_new_content = not (old and (old.size, old.content) == (new.size, new.content))
+        if old and not change.has_new_content and (old.mode, old.modified_ns) == (new.mode, new.modified_ns):
+            if not change.is_shared:
+                new.stored = old.stored
+            return
+        if new.kind in _STORABLE:
+            self.arrivals.append(change)
+
+    def match_moves(self) -> None:
+        def marks(entry: Entry) -> tuple[int, ...]:
+            return entry.mode, entry.inode, entry.size, entry.modified_ns
+
+        gone = {marks(each.old): each for each in self.removals if each.old and each.old.kind == stat.S_IFREG}
+        for change in self.arrivals if gone else ():
+            assert change.new
+            if (removal := gone.pop(marks(change.new), None)) and removal.old:
+                # A file that moved with its directory keeps even the time of its last change.
+                if removal.old.changed_ns != change.new.changed_ns:
+                    with self._checkout.directory(change.prefix) as directory:
+                        if _reference(change.name, directory) != removal.old.content:
+                            continue
+                change.moved_from, removal.is_moved = removal, True
+
+
+def _reference(name: str, directory: int) -> bytes:
+    return b"".join(map(chunks.reference, pieces(name, directory)))
+
+
+def _require_storable(path: str, changes: int) -> None:
+    if changes >= MAX_CHANGES:
+        raise FileError(f"it changed over {MAX_CHANGES} files", code="E2BIG")
+    try:
+        size = len(path.encode())
+    except UnicodeEncodeError:
+        raise FileError(f"the name {os.fsencode(path)[-200:]!r} is not UTF-8", code="EILSEQ") from None
+    if size > MAX_PATH_BYTES:
+        raise FileError(f"the path {path[:200]}… is over {MAX_PATH_BYTES} bytes", code="ENAMETOOLONG")

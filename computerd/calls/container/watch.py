@@ -1,0 +1,106 @@
+"""Which names may have changed, in the workspace's file and on disk. A command then costs what it changes.
+
+Either watch may answer None, which means that every name must be looked at.
+"""
+
+import sqlite3
+import weakref
+
+from inotify_simple import INotify, flags
+
+from computerd.readiness import is_readable
+from computerd.store.database import Database
+
+Names = dict[str, set[str]]  # by the prefix of their directory
+MAX_NAMES = 100_000
+_TRIGGERS = {"INSERT": ["new"], "UPDATE": ["old", "new"], "DELETE": ["old"]}
+_LEAVES = flags.DELETE | flags.MOVED_TO  # a name that stood for a file no longer does
+_EVENTS = flags.CREATE | flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE | flags.MOVED_FROM | _LEAVES
+
+
+class StoreWatch:
+    """Triggers, which last as long as the connection, name each node that changes."""
+
+    def __init__(self) -> None:
+        self._watched: tuple[weakref.ref[Database], int] | None = None
+        self._names: Names | None = None
+        self._count = 0
+
+    def is_quiet(self, database: Database) -> bool:
+        return self._names == {} and self._watched == (weakref.ref(database), database.epoch)
+
+    def suspect(self, prefix: str | None, name: str) -> None:
+        if prefix and self._names is not None:
+            self._names.setdefault(prefix, set()).add(name)
+            self._count += 1
+            if self._count > MAX_NAMES:
+                self._names = None
+
+    def take(self, database: Database, epoch: int, db: sqlite3.Connection) -> Names | None:
+        """Those since it was last called. Work that has been lost changed some back unseen."""
+        names, self._names, self._count = self._names, {}, 0
+        if self._watched == (weakref.ref(database), epoch):
+            return names
+        self._watched = weakref.ref(database), epoch
+        db.create_function("suspect", 2, self.suspect)
+        for event, rows in _TRIGGERS.items():
+            body = ", ".join(f"suspect({row}.directory, {row}.name)" for row in rows)
+            db.execute(
+                f"CREATE TEMP TRIGGER IF NOT EXISTS on_{event} AFTER {event} ON nodes BEGIN SELECT {body}; END"
+            )
+        return None
+
+
+class DiskWatch:
+    """inotify, on every directory. The system rations it, and all works without it."""
+
+    def __init__(self) -> None:
+        self.unwatched: set[str] | None = None  # directories that are new to it, or None for all
+        self._inotify: INotify | None = None
+        self._prefixes: dict[int, str] = {}
+
+    @property
+    def is_open(self) -> bool:
+        return self._inotify is not None
+
+    def is_quiet(self) -> bool:
+        return self._inotify is not None and not is_readable(self._inotify.fileno())
+
+    def restart(self) -> None:
+        """Raises OSError. So does `add`."""
+        self._inotify = self._inotify or INotify()
+        self._prefixes = {}
+
+    def add(self, prefix: str, directory: int) -> None:
+        assert self._inotify
+        self._prefixes[self._inotify.add_watch(f"/proc/self/fd/{directory}", _EVENTS)] = prefix
+
+    def forget_events(self) -> None:
+        if self._inotify:
+            self._inotify.read(timeout=0)
+
+    def take(self) -> tuple[Names | None, set[str]]:
+        """The names that may have changed, and the paths of files that were open for writing.
+
+        A file can also change through a hard link in another directory, of which its own hears nothing.
+        Such a link may be gone again if a directory changed, or if a name was made and a name was removed.
+        """
+        if not self._inotify:
+            return None, set()
+        names: Names = {}
+        written, seen = set(), 0
+        for event in self._inotify.read(timeout=0):
+            seen |= event.mask
+            if event.name and (prefix := self._prefixes.get(event.wd)):
+                names.setdefault(prefix, set()).add(event.name)
+                if event.mask & flags.CLOSE_WRITE:
+                    written.add(prefix + event.name)
+        if seen & (flags.ISDIR | flags.Q_OVERFLOW):
+            self.unwatched = None
+            return None, written
+        return None if seen & flags.CREATE and seen & _LEAVES else names, written
+
+    def close(self) -> None:
+        inotify, self._inotify, self.unwatched = self._inotify, None, None
+        if inotify:
+            inotify.close()

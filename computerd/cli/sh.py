@@ -1,0 +1,103 @@
+"""`computerd sh`."""
+
+import codecs
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from computerd.cli import common, evaluate
+from computerd.client import Client
+from computerd.client.commands import CommandResult
+from computerd.client.render import printable
+
+CANCELLED = "cancelled. Unless the command had just finished, none of its changes to files were kept."
+MAX_STDIN_BYTES = 64 << 20
+
+
+class _Printer:
+    """A file or a pipe gets the bytes as they are. A terminal gets text that cannot drive it."""
+
+    def __init__(self) -> None:
+        decoder = codecs.getincrementaldecoder("utf-8")
+        self._decoders = {"stdout": decoder("replace"), "stderr": decoder("replace")}
+
+    def __call__(self, name: str, data: bytes) -> None:
+        stream = getattr(sys, name)
+        try:
+            if stream.isatty():
+                stream.write(printable(self._decoders[name].decode(data).replace("\r\n", "\n")))
+            else:
+                stream.buffer.write(data)
+            stream.flush()
+        except BrokenPipeError:  # the command still finishes, so that its changes are whole
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals and name not in os.environ:
+        raise click.BadParameter(
+            f"give NAME=VALUE, or the name of a variable of yours, not {text!r}.", param_hint="-e"
+        )
+    return name, value if equals else os.environ[name]
+
+
+@click.command("sh", context_settings={"allow_interspersed_args": False})
+@click.argument("words", metavar="COMMAND [ARGUMENT]...", nargs=-1, required=True)
+@common.socket_option
+@common.workspace_option
+@click.option("--cwd", metavar="PATH", help="Where it starts. Default: /workspace.")
+@click.option(
+    "-e", "--env", multiple=True, metavar="NAME[=VALUE]", help="Set a variable, or pass one of yours."
+)
+@click.option("--stdin", type=click.File("rb"), metavar="FILE", help="Give it FILE as input, or - for yours.")
+@click.option("--timeout-ms", type=click.IntRange(min=1), metavar="N", help="Default: the daemon's limit.")
+@evaluate.request_id_option
+@common.json_option
+def sh(
+    words: tuple[str, ...],
+    socket_path: Path | None,
+    workspace: str,
+    cwd: str | None,
+    env: tuple[str, ...],
+    stdin: BinaryIO | None,
+    timeout_ms: int | None,
+    request_id: str | None,
+    as_json: bool,
+) -> None:
+    """Run a command on the workspace's files, in its container.
+
+    One argument is a line for bash. Several are a program and its arguments. Options come first. The
+    output appears as it is written, and the exit status is the command's.
+
+    \b
+      computerd sh 'grep -r TODO . | wc -l'
+      computerd sh -w shop npm test
+    """
+    command, variables = words[0] if len(words) == 1 else shlex.join(words), dict(map(_variable, env))
+    with common.reporting():
+        data = stdin.read(MAX_STDIN_BYTES) if stdin else None
+
+    async def run(client: Client) -> CommandResult:
+        running = client.workspace(workspace).sh(
+            command,
+            cwd=cwd,
+            env=variables,
+            stdin=data,
+            timeout_ms=timeout_ms,
+            request_id=request_id,
+            on_output=None if as_json else _Printer(),
+        )
+        return await evaluate.until_interrupted(running, client, CANCELLED)
+
+    result = common.run(socket_path, run)
+    if as_json:
+        outputs = {"exit_code": result.exit_code, "stdout": result.stdout, "stderr": result.stderr}
+        calls = [{"target": each.target, "preview": each.preview} for each in result.calls]
+        with common.reporting():
+            common.print_json(outputs | {"timed_out": result.timed_out, "calls": calls})
+    sys.exit(result.exit_code)
