@@ -8,8 +8,9 @@
 # fork or an image, and output, which has to outlive a SIGKILL. See `computerd/protocol/control.py`.
 
 interface Isolate {
-  run @0 (job :Data, bridge :Bridge) -> (report :Data);
-  # Runs a new cell, a tick or a script: Job -> Report.
+  run @0 (job :Data, bridge :Bridge, answers :Answers) -> (report :Data);
+  # Runs a new cell, a tick or a script: Job -> Report. A waiting cell that is continued gets the
+  # long answers to its earlier calls from `answers`.
 
   replay @1 (page :Data, upgrading :Bool, answers :Answers) -> (report :Data);
   # Runs recorded cells: Page -> Report. It gets no bridge, so it can fire nothing. At a divergence the isolate
@@ -40,4 +41,7 @@ interface Bridge {
 
   source @1 (position :UInt64) -> (source :Text);
   # An earlier cell of this session, to quote in an error.
+
+  resume @2 () -> ();
+  # A continued cell has played all its stored effects. The next exchange brings the answer that it goes on with.
 }

@@ -1,7 +1,7 @@
 """The capability that an isolate holds for one execution.
 
-Every call passes `_accept`, and is answered by `_settle`, whatever goes wrong in between. Nothing that the
-isolate sends is trusted.
+Every call passes `_accept`, and is answered by `_settle` or left to `_wait`, whatever goes wrong in between.
+Nothing that the isolate sends is trusted.
 """
 
 import asyncio
@@ -15,12 +15,13 @@ from typing import Any, NamedTuple
 from computerd import fairness, rpc
 from computerd.calls import checked
 from computerd.calls.budget import Budgets
-from computerd.calls.checked import Checked, CheckedAnswer
+from computerd.calls.checked import Checked, CheckedAnswer, CheckedCall
 from computerd.calls.journal import AttemptJournal
 from computerd.calls.routes import Grants, Outside, Routes
+from computerd.calls.waiting import WaitingCalls, host_function
 from computerd.config import Limits
 from computerd.errors import ComputerdError, GuestError
-from computerd.hosts.module import HostCall, guest_error
+from computerd.hosts.module import HostCall, Wait, guest_error
 from computerd.protocol import plain, records
 from computerd.protocol.records import Call, CellError, Reply
 from computerd.store import log
@@ -49,6 +50,7 @@ class Bridge(rpc.Server):
         grants: Grants,
         limits: Limits,
         journal: AttemptJournal,
+        waiting: WaitingCalls,
         read_output: Callable[[], None],
         stop: Callable[[CellError], None],
     ) -> None:
@@ -56,10 +58,11 @@ class Bridge(rpc.Server):
         self._grants = grants
         self._limits = limits
         self._journal = journal
+        self._waiting = waiting
         self._read_output = read_output
         self._stop = stop
         self._loop = asyncio.get_running_loop()
-        self._budgets = Budgets(limits)
+        self.budgets = Budgets(limits)
         self._routes = Routes(grants, limits, journal)
         self._open = True
         self.last_seq = -1
@@ -130,22 +133,36 @@ class Bridge(rpc.Server):
             return
         self.last_seq = seq
         try:
-            budget = self._budgets.of(target)
+            budget = self.budgets.of(target)
             budget.admit(target, len(self._in_flight))
             if isinstance(result, Exception):
                 raise result
             budget.spend_on_request(target, result.size)
             self._journal.note_call(seq, result)
-            work = self._routes.start(call, result)
-            if isinstance(work, Outside):
-                self._start_outside(seq, target, work)
-            elif work.done():
-                self._on_stored(seq, target, work)
+            if (function := host_function(self._grants, target)) and function.approve:
+                self._wait(call, result, None)
             else:
-                self._in_flight[seq] = work
-                work.add_done_callback(functools.partial(self._on_stored, seq, target))
+                self._start(call, result)
         except Exception as error:
             self._refuse(seq, target, error)
+
+    def _start(self, call: Call, checked: CheckedCall) -> None:
+        work = self._routes.start(call, checked)
+        if isinstance(work, Outside):
+            self._start_outside(call, checked, work)
+        elif work.done():
+            self._on_stored(call.seq, call.target, work)
+        else:
+            self._in_flight[call.seq] = work
+            work.add_done_callback(functools.partial(self._on_stored, call.seq, call.target))
+
+    def _wait(self, call: Call, checked: CheckedCall, reason: str | None) -> None:
+        try:
+            self._waiting.add(call, checked, reason)
+        except GuestError as error:
+            self._fail(call.seq, call.target, error)
+        else:
+            self._send(Reply(call.seq))
 
     def _on_stored(self, seq: int, target: str, work: "asyncio.Future[Any]") -> None:
         if error := work.exception():
@@ -153,11 +170,12 @@ class Bridge(rpc.Server):
         else:
             self._succeed(seq, target, work.result())
 
-    def _start_outside(self, seq: int, target: str, outside: Outside) -> None:
+    def _start_outside(self, call: Call, checked: CheckedCall, outside: Outside) -> None:
+        seq, target = call.seq, call.target
         timeout_ms = outside.timeout_ms or self._limits.call_timeout_ms
         call_id, seconds = f"{self._journal.attempt.token}:{seq}", timeout_ms / 1000
         host_call = HostCall(call_id, time.time() + seconds, self._grants.workspace)
-        self._in_flight[seq] = self.tasks.spawn(self._perform(seq, target, outside, host_call))
+        self._in_flight[seq] = self.tasks.spawn(self._perform(call, checked, outside, host_call))
         self._abortable[seq] = _Abortable(target, timeout_ms, deadline := time.monotonic() + seconds)
         self._wake_by(deadline)
 
@@ -168,7 +186,8 @@ class Bridge(rpc.Server):
             self._alarm = self._loop.call_later(deadline - time.monotonic(), self._abort_overdue)
             self._alarm_at = deadline
 
-    async def _perform(self, seq: int, target: str, outside: Outside, host_call: HostCall) -> None:
+    async def _perform(self, call: Call, checked: CheckedCall, outside: Outside, host_call: HostCall) -> None:
+        seq, target = call.seq, call.target
         try:
             await self._journal.before_outside_call()
         except Exception as failure:
@@ -177,6 +196,9 @@ class Bridge(rpc.Server):
             return
         try:
             value = await outside.perform(host_call)
+        except Wait as wait:
+            if self._abortable.pop(seq, None):
+                self._wait(call, checked, str(wait))
         except BaseException as raised:  # even SystemExit is only that function's failure
             if self._abortable.pop(seq, None):
                 self._fail(seq, target, raised)
@@ -217,7 +239,7 @@ class Bridge(rpc.Server):
             self._fail_to_answer(seq, target, error)
 
     def _answer(self, seq: int, target: str, answer: CheckedAnswer) -> None:
-        self._budgets.of(target).spend_on_response(target, answer.size)
+        self.budgets.of(target).spend_on_response(target, answer.size)
         self._settle(Reply(seq, answer.packed), answer)
 
     def _fail_to_answer(self, seq: int, target: str, error: Exception) -> None:
@@ -237,17 +259,20 @@ class Bridge(rpc.Server):
 
     def _fail(self, seq: int, target: str, error: BaseException) -> None:
         try:
-            told = self._budgets.of(target).refusal(target, guest_error(error))
+            told = self.budgets.of(target).refusal(target, guest_error(error))
         except Exception as fault:  # a host function's exception can raise as it is read
             rpc.log_fault(fault)
             told = _FAULT
         self._settle(Reply(seq, error=told))
 
     def _settle(self, reply: Reply, answer: CheckedAnswer | None = None) -> None:
-        self._in_flight.pop(reply.seq, None)
         self._journal.note_reply(reply, answer)
+        self._send(reply)
+
+    def _send(self, reply: Reply) -> None:
+        self._in_flight.pop(reply.seq, None)
         self._replies.append(reply)
-        if not self._in_flight and reply.error is None:
+        if not self._in_flight and reply.packed:
             self._flush()
         elif not self._flushing:  # others may settle in this turn of the loop
             self._flushing = True

@@ -8,6 +8,7 @@ from computerd.protocol import plain, records
 from computerd.protocol.records import CallError
 
 MAX_NAME_CHARACTERS = 100
+Spent = tuple[int, int, int]  # calls, and bytes of requests and of responses
 
 
 def _exceeded(target: str, what: str, key: str, limit: int) -> GuestError:
@@ -17,9 +18,13 @@ def _exceeded(target: str, what: str, key: str, limit: int) -> GuestError:
 class Budget:
     """It raises GuestError for what does not fit."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, spent: Spent = (0, 0, 0)) -> None:
         self._limits = limits
-        self._calls = self._request_bytes = self._response_bytes = 0
+        self._calls, self._request_bytes, self._response_bytes = spent
+
+    @property
+    def spent(self) -> Spent:
+        return self._calls, self._request_bytes, self._response_bytes
 
     def admit(self, target: str, in_flight: int) -> None:
         limits = self._limits
@@ -73,7 +78,18 @@ class Budgets:
         if not target.startswith("import."):
             return self._calls
         if self._imports is None:
-            keys = "max_calls", "max_request_bytes", "max_response_bytes"
-            totals = {key: max(getattr(self._limits, key), getattr(Limits(), key)) for key in keys}
-            self._imports = Budget(msgspec.structs.replace(self._limits, **totals))
+            self._imports = Budget(self._import_limits())
         return self._imports
+
+    def _import_limits(self) -> Limits:
+        keys = "max_calls", "max_request_bytes", "max_response_bytes"
+        totals = {key: max(getattr(self._limits, key), getattr(Limits(), key)) for key in keys}
+        return msgspec.structs.replace(self._limits, **totals)
+
+    @property
+    def spent(self) -> tuple[Spent, Spent]:
+        return self._calls.spent, self.of("import.").spent
+
+    def restore(self, spent: tuple[Spent, Spent]) -> None:
+        """A cell has one budget, however often it waits."""
+        self._calls, self._imports = Budget(self._limits, spent[0]), Budget(self._import_limits(), spent[1])

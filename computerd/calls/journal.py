@@ -9,7 +9,7 @@ import asyncio
 import functools
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import TypeVar
 
 from computerd import fairness
@@ -20,8 +20,9 @@ from computerd.protocol import credentials, records
 from computerd.protocol.records import Action, Called, Reply
 from computerd.store import attempts, log, payloads, requests
 from computerd.store.database import Database, Work
-from computerd.store.files import descriptors
+from computerd.store.files import descriptors, transfers
 from computerd.store.files.nodes import Volume
+from computerd.store.parked import ParkedCell
 
 T = TypeVar("T")
 FLUSH_SECONDS = 0.05  # calls that follow each other faster than this share a sync, and do not wait for it
@@ -54,12 +55,32 @@ class AttemptJournal:
         self._unsaved: dict[int, Action] = {}
         self._unsaved_arguments: dict[int, payloads.Parts] = {}
         self._unsaved_timers: list[int] = []
+        self._unsaved_answer: Work[None] | None = None
         self._is_marked = False  # the attempt has a row, and that names all the timers
         self._synced: asyncio.Future[None] | None = None  # None while something has to be synced
         self._synced_at = 0.0
         self._may_hold_chunks = self._may_have_orphans = False
         self._in_order = fairness.InOrder()
         self._flush: asyncio.TimerHandle | None = None
+
+    async def resume(self, cell: ParkedCell) -> None:
+        """Take up the record of a waiting cell. Nothing is written until `go_live`."""
+        effects = cell.progress.effects
+        self._calls, self._replies = await fairness.run(len(effects), reports.recall, effects)
+        self.actions += cell.actions
+        self._unanswered = {each.seq: each for each in cell.actions if each.seq not in self._replies}
+        self.long_replies = {seq: payloads.held(parts) for seq, parts in cell.long_replies.items()}
+        self._may_have_orphans = True
+
+    def go_live(self, spend_answer: Work[None]) -> None:
+        """From here on a crash interrupts the cell. The answer is synced as spent before any outside call."""
+        self._unsaved_answer = spend_answer
+        self.cancel_fired_timers()
+        self._mark(durable=False)
+
+    @property
+    def last_call(self) -> int:
+        return next(reversed(self._calls), -1)
 
     def note_call(self, seq: int, call: CheckedCall) -> None:
         self._calls[seq] = call.reported, call.logged
@@ -130,6 +151,10 @@ class AttemptJournal:
         if self._may_hold_chunks or self._may_have_orphans:
             descriptors.let_go(Volume(db), self.attempt.token)
 
+    def let_go_of_chunks(self, db: sqlite3.Connection) -> None:
+        """A waiting cell keeps its orphans."""
+        transfers.discard(Volume(db), self.attempt.token)
+
     async def before_outside_call(self) -> None:
         """The world may act on this attempt's files, so they must outlive a crash too."""
         is_overdue = self._unsaved and time.monotonic() - self._synced_at > FLUSH_SECONDS
@@ -162,19 +187,24 @@ class AttemptJournal:
             self._flush.cancel()
             self._flush = None
 
-    def saving(self, outcome: bytes | None, *, in_log: bool = False) -> tuple[Work[None], int]:
-        """The work that stores what is not stored yet, and its size. An outcome ends the attempt."""
+    def saving(
+        self, outcome: bytes | None, *, in_log: bool = False, waits: bool = False
+    ) -> tuple[Work[None], int]:
+        """The work that stores what is not stored yet, and its size. An outcome ends the execution."""
         attempt, request, limits = self.attempt, self._request, self._limits
         actions = records.encode(list(self._unsaved.values())) if self._unsaved else b""
-        arguments, timers = self._unsaved_arguments, [] if in_log else self._unsaved_timers
+        arguments, timers = self._unsaved_arguments, [] if in_log or waits else self._unsaved_timers
         self._unsaved, self._unsaved_arguments, self._unsaved_timers = {}, {}, []
         self.cancellations += bool(timers)
+        spend_answer, self._unsaved_answer = self._unsaved_answer, None
 
         def save(db: sqlite3.Connection) -> None:
+            if spend_answer:
+                spend_answer(db)
             if request:
                 requests.use(db, request, attempt, is_cell=in_log)
             if attempt.acted or not in_log:
-                attempts.save(db, attempt, actions, arguments, outcome, in_log=in_log)
+                attempts.save(db, attempt, actions, arguments, outcome, in_log=in_log, waits=waits)
                 if arguments or outcome is not None:
                     attempts.prune(db, limits)
             if timers:
@@ -183,8 +213,10 @@ class AttemptJournal:
 
         return save, len(attempt.source) + len(actions) + len(outcome or b"") + payloads.size(arguments)
 
-    async def confirmed(self, reported: bytes) -> bytes:
+    async def confirmed(self, reported: bytes, waiting: Set[int]) -> bytes:
         """See `reports.confirm`."""
         if not reported and not self._calls:
             return b""
-        return await fairness.run(len(reported), reports.confirm, reported, self._calls, self._replies)
+        return await fairness.run(
+            len(reported), reports.confirm, reported, self._calls, self._replies, waiting
+        )

@@ -9,6 +9,7 @@ from computerd.client.link import Link, Route, require_text
 from computerd.client.repl import OnReplay, run
 from computerd.client.results import Fields, LogEntry, Result
 from computerd.errors import ComputerdError
+from computerd.hosts.module import answering
 from computerd.protocol import plain, values
 
 OnLog = Callable[[LogEntry], object] | None
@@ -72,4 +73,5 @@ class Answering:
         self, method: str, id: str, on_log: OnLog, on_replay: OnReplay, **params: Any
     ) -> Result:
         params["id"] = require_text(id, "id of a pending call")
-        return await run(self._link, self._route, method, on_log, on_replay, **params)
+        with answering(id):
+            return await run(self._link, self._route, method, on_log, on_replay, **params)

@@ -3,9 +3,10 @@
 The daemon runs configured functions with this code, and the client the ones that it provides.
 """
 
+import contextlib
 import contextvars
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -63,6 +64,17 @@ _current: contextvars.ContextVar[HostCall | None] = contextvars.ContextVar("comp
 def current_call() -> HostCall | None:
     """Inside a host function, the call that it is answering."""
     return _current.get()
+
+
+@contextlib.contextmanager
+def answering(call_id: str) -> Iterator[None]:
+    """A task that a function has started may answer that function's own call, and then acts for no cell."""
+    call = _current.get()
+    mark = _current.set(None if call and call.id == call_id else call)
+    try:
+        yield
+    finally:
+        _current.reset(mark)
 
 
 def guest_error(error: BaseException) -> GuestError:

@@ -77,9 +77,8 @@ class ProvidedModule(_Provided):
         self._packed = packed
 
     async def call(self, function: str, args: list[Any], call: HostCall) -> Any:
-        reply = await self._ask(
-            "call", function=function, args=self._as_field(args), callId=call.id, deadline=call.deadline
-        )
+        whose = {"callId": call.id, "deadline": call.deadline, "workspace": call.workspace}
+        reply = await self._ask("call", function=function, args=self._as_field(args), **whose)
         if "done" in reply or ("stream" in reply) != self.functions[function].yields:
             raise GuestError(f"{self._name}#{function} does not answer as its provider declared")
         if "stream" in reply:

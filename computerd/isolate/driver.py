@@ -27,7 +27,7 @@ class ImportFailed(Thrown):
 
 
 class Driver:
-    """Its methods raise Thrown or Stalled for a cell that fails."""
+    """Its methods raise Thrown or Stalled for a cell that fails, and Parked for one that must wait."""
 
     def __init__(self, guest: Guest) -> None:
         self._guest = guest
@@ -148,8 +148,8 @@ class Driver:
         self._engine.call(self._guest.js.reportUncaught, error)
 
     def _settle_calls(self) -> None:
-        tape = self._guest.tape
-        while tape.unanswered and (event := tape.next_event(None)):
+        guest = self._guest  # its tape changes where a continued cell goes live
+        while guest.tape.unanswered and (event := guest.tape.next_event(None)):
             self._handle(event)
 
     def report_rejections(self) -> None:
@@ -161,8 +161,8 @@ class Driver:
             self._engine.call(self._guest.js.reportUncaught, reason, "Unhandled rejection:")
 
     def _finish(self, value: Any) -> bytes:
-        guest, tape = self._guest, self._guest.tape
-        if tape.unanswered:
+        guest = self._guest
+        if guest.tape.unanswered:
             self._settle_calls()
         packed = b"" if value is undefined else self._pack(value)
         # Reading the value and showing a rejection can run the user's code, which may do anything.
@@ -172,11 +172,15 @@ class Driver:
             self.report_rejections()
             self._engine.run_jobs(self._report)
             self._settle_calls()
+        self.close_runs()
+        return packed
+
+    def close_runs(self) -> None:
+        tape = self._guest.tape
         if tape.runs:
             for kind, reads in enumerate(self._engine.call(self._guest.js.finishRuns)):
                 if reads:
                     tape.close_run(kind, reads)
-        return packed
 
     def _pack(self, value: Any) -> bytes:
         limit = self._max_value_bytes()

@@ -187,12 +187,15 @@ class Guest:
     def prepare(self, tape: Tape, settings: records.Settings, *, replaying: bool) -> None:
         self.tape = tape
         self.realm.forget_last_error()
-        if replaying != self.replaying:
-            self.replaying = self.memory.replaying = replaying
-            self.engine.call(self.js.setReplaying, replaying)
+        self.set_replaying(replaying)
         if settings != self.settings:
             self.settings = settings
             self.engine.call(self.js.setLimits, settings.max_payload_bytes, settings.max_log_bytes)
+
+    def set_replaying(self, replaying: bool) -> None:
+        if replaying != self.replaying:
+            self.replaying = self.memory.replaying = replaying
+            self.engine.call(self.js.setReplaying, replaying)
 
     def divert_scopes(self) -> None:
         """Catch the next script's declarations. See js/core/scope.js."""

@@ -17,6 +17,10 @@ from computerd.protocol.records import Call, CallError, Dropped, Effect, Fired, 
 MAX_TICK_EFFECTS = 1000  # then it ends, so that a timer which records much is the one that fails
 
 
+class Parked(Exception):
+    """Every call that is left waits for an answer from outside. No timer holds the cell up."""
+
+
 class Recorder:
     def __init__(
         self,
@@ -39,11 +43,27 @@ class Recorder:
         self._queued: deque[Call] = deque()  # beyond the concurrency limit, or made in this turn
         self._cancels: list[Call] = []
         self._in_flight: set[int] = set()
+        self._waiting: set[int] = set()
         self._exchanges = 0
         self._arrived: dict[int, Reply] = {}
         self._timer_had_last_turn = self._noted_step = False
         self._newest_earlier_timer = timers.newest
         self._earlier_timers_fired: set[int] = set()
+
+    def resume(self, effects: list[Effect], runs: dict[int, Run], unanswered: set[int], seq: int) -> Reply:
+        """Go on from where the cell was parked. Call `seq` settles first, even if timers are overdue."""
+        self.effects, self.runs, self.unanswered = effects, runs, unanswered
+        self._calls = sum(type(effect) is records.Called for effect in effects)
+        self._noted_step = records.Stepped() in effects
+        fired = {effect.timer for effect in effects if type(effect) is Fired}
+        self._earlier_timers_fired = {timer for timer in fired if timer <= self._newest_earlier_timer}
+        self._waiting, self._in_flight = unanswered - {seq, END_SEQ}, {seq}
+        self._result_of(self._bridge.resume())
+        while self._in_flight:
+            self._pump(None)
+        if seq in self._waiting:  # it was approved, and its function has raised `Wait`
+            raise Parked
+        return self._deliver(seq)
 
     def open_run(self, kind: int, value: float | None) -> Run:
         run = RUN_KINDS[kind](os.urandom(records.SEED_BYTES) if value is None else value, 0)  # type: ignore[arg-type]
@@ -78,7 +98,7 @@ class Recorder:
     def cancel(self, seq: int) -> None:
         if seq in self._in_flight:
             self._cancels.append(Call(seq, records.CANCEL, b""))
-        elif seq not in self._arrived:
+        elif seq not in self._arrived and seq not in self._waiting:
             self._queued = deque(call for call in self._queued if call.seq != seq)
             self._arrived[seq] = Reply(seq, error=CallError("The call was aborted", code="ABORT_ERR"))
 
@@ -104,6 +124,8 @@ class Recorder:
         if inner := answer_inner(self, timers):
             return inner
         while True:
+            if self._waiting and not (self._arrived or self._in_flight or self._queued):
+                raise Parked
             first = timers.first() if timers and timers.pending else None
             wait = (first.due - timers.now()) / 1000 if timers and first else None
             due = wait is not None and wait <= 0
@@ -162,13 +184,19 @@ class Recorder:
         self._exchanges -= 1
         for reply in records.decode_replies(exchange.result().replies):
             self._in_flight.remove(reply.seq)
-            self._arrived[reply.seq] = reply
+            if reply.packed or reply.error:
+                self._arrived[reply.seq] = reply
+            else:
+                self._waiting.add(reply.seq)
 
     def source_of(self, position: int) -> str:
-        answer = next(self._bridge.source(position=position).__await__())
+        return str(self._result_of(self._bridge.source(position=position)).source)
+
+    def _result_of(self, request: Any) -> Any:
+        answer = next(request.__await__())
         while not answer.done():
             self._loop.pump(None)
-        return str(answer.result().source)
+        return answer.result()
 
     def abandon(self) -> None:
         """The cell failed: what it had not sent stays unsent, and what it had may settle."""

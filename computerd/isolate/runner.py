@@ -16,9 +16,10 @@ from computerd.isolate.guest import Guest
 from computerd.isolate.late_answers import LateAnswers
 from computerd.isolate.loop import PumpedLoop
 from computerd.isolate.output import Output
-from computerd.isolate.recorder import Recorder
+from computerd.isolate.recorder import Parked, Recorder
 from computerd.isolate.region import Region
 from computerd.isolate.replayer import Replayer
+from computerd.isolate.resumer import Resumer
 from computerd.isolate.tape import Player
 from computerd.isolate.transform import CellSyntaxError
 from computerd.protocol import records, values
@@ -75,15 +76,22 @@ class Runner:
         self._can_undo = False
         return {"loaded": image.load(self.guest, seal, descriptor)}
 
-    def run(self, job: bytes, bridge: Capability = None) -> Fields:
+    def run(self, job: bytes, bridge: Capability = None, answers: Capability = None) -> Fields:
         order = records.decode_job(job)
         timers = self.guest.timers
-        if order.kind == "code" and timers.pending and timers.due(order.timers_before):
+        if order.kind == "code" and timers.pending and not order.resumed and timers.due(order.timers_before):
             return {"report": records.encode(records.Report(timers_due=order.timers_before or timers.count))}
         recorder = Recorder(self._loop, bridge, self._output, order, self._boot, timers)
-        self.guest.prepare(recorder, self._boot.settings, replaying=False)
-        self._output.begin(order.used_log_bytes)
-        report = self._run(order, recorder)
+        if order.resumed:
+            with LateAnswers(self._loop, answers) as fetch:
+                resumer = Resumer(self.guest, order, recorder, fetch)
+                resumer.begin(self.runtimes[self.guest.version - 1])
+                report = self._run(order, recorder)
+                resumer.require_live(report.error)
+        else:
+            self.guest.prepare(recorder, self._boot.settings, replaying=False)
+            self._output.begin(order.used_log_bytes)
+            report = self._run(order, recorder)
         report.said = self._output.end()
         if not report.error:
             self._has_changed = order.position > 0
@@ -125,6 +133,9 @@ class Runner:
         except CellSyntaxError as error:
             failure = failures.syntax_error(self.guest, error, job.position, source_of)
             return records.Report(failure, untouched=True)
+        except Parked:
+            self._driver.close_runs()
+            report.error = records.CellError("waiting", "")
         except (Thrown, Stalled) as error:
             if isinstance(error, Thrown):
                 report.error = failures.thrown(self.guest, error, job.position, source_of)

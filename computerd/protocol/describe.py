@@ -60,6 +60,10 @@ def action(action: records.Action, most: int | None = MAX_CHARACTERS) -> str:
     return f"{asked} -> {_cut(preview(action.answer), MAX_ANSWER_CHARACTERS)}"
 
 
+def reason(text: str) -> str:
+    return _cut(credentials.hide(text))
+
+
 def actions_among(effects: list[records.Effect]) -> list[records.Action]:
     """As much as effects tell of them, for an execution that has no better record."""
     calls = enumerate(effect for effect in effects if isinstance(effect, records.Called))

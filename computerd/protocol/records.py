@@ -9,16 +9,19 @@ from typing import Annotated, Literal
 import msgspec
 import xxhash
 
+from computerd.protocol.control import LEVELS
+
 Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
 ErrorKind = Literal[
     "syntax", "exception", "timeout", "limit", "stalled",
-    "cancelled", "diverged", "interrupted", "crashed", "busy",
+    "cancelled", "diverged", "interrupted", "crashed", "busy", "waiting",
 ]  # fmt: skip
 DIGEST_BYTES = 16
 SEED_BYTES = 16
 MAX_HEADER_BYTES = 5  # what packing adds to a string or to bytes
 MAX_INLINE_BYTES = 256
 MAX_LISTED_ACTIONS = 1000  # with an outcome
+MAX_NAMED_TIMERS = 100
 CANCEL = "cancel"  # the target of a Call that aborts the call with its `seq`, and has no reply
 HEAP_IS_UNTOUCHED = "The session's variables are as they were before this cell."
 FETCH = "fetch.request"
@@ -69,6 +72,7 @@ class Reply(Record, tag="reply"):
     """The answer to call `seq`. As an effect, it marks when the guest was given it.
 
     The log keeps an answer longer than MAX_INLINE_BYTES beside the effects, where it can be shared.
+    From the bridge, one with neither a value nor an error says that the call waits.
     """
 
     seq: int
@@ -177,17 +181,26 @@ class Runtime(Record):
     settings: Settings
 
 
+class Resumed(Record):
+    """How far a waiting cell had got."""
+
+    runtime: Runtime  # that it began under
+    effects: bytes
+    answered: int  # the call with whose answer it goes on
+
+
 class Job(Record):
     source: str
     position: int  # 0 for a script
     input: bytes = b""
     kind: Literal["code", "fire timers", "drop timers"] = "code"
     timers_before: int | None = None  # only timers set before this count, from `Report.timers_due`, are due
-    used_log_bytes: int = 0  # by the timers that ran for the same eval
+    used_log_bytes: int = 0  # by the timers that ran for the same eval, and before it waited
+    resumed: Resumed | None = None
 
 
 class Report(Record):
-    error: CellError | None = None
+    error: CellError | None = None  # if its kind is "waiting", `effects` are those so far
     untouched: bool = False  # it failed before any code ran
     value: bytes = b""
     effects: bytes = b""
@@ -310,6 +323,10 @@ def payload_too_large(target: str, what: str, limit: int) -> CallError:
 def timer_cancelled(timer: int) -> str:
     why = "it had fired in work that failed or was left behind, and could repeat a call or a write"
     return f"Timer #{timer} was cancelled: {why}. Set it again if you still need it."
+
+
+def cancellation_logs(timers: list[int]) -> list[tuple[int, str]]:
+    return [(LEVELS.index("error"), timer_cancelled(timer)) for timer in timers[:MAX_NAMED_TIMERS]]
 
 
 def too_many_effects(limit: int) -> CellError:

@@ -1,9 +1,10 @@
 """One request to run code, from its arrival to its answer. It decides what happens next, and does no I/O.
 
-    QUEUED -> WAITING <-> RUNNING -> COMMITTING -> ANSWERED
+    QUEUED -> PREPARING <-> RUNNING -> COMMITTING -> ANSWERED
 
 It waits for its heap, and runs once for its own code. If timers are due, it first runs once for each tick.
 An attempt that is refused, or has been answered before, goes straight to ANSWERED.
+A cell that must wait is committed as far as it got, and answered. Another attempt later takes it over.
 """
 
 import enum
@@ -12,23 +13,24 @@ from dataclasses import dataclass
 from typing import Literal
 
 from computerd.calls.routes import Grants
+from computerd.calls.waiting import Answer
+from computerd.errors import ComputerdError
 from computerd.pool.transcript import DISPLAY_BYTES, LogEntry, Transcript
 from computerd.protocol import control, records
 from computerd.protocol.records import CellError, EvalAnswer, Job, Outcome, Report
 from computerd.session.clock import Clock
+from computerd.store.attempts import AttemptRecord
 from computerd.store.requests import RequestKey
 
 CANCELLED = CellError("cancelled", f"The cell was cancelled. {records.HEAP_IS_UNTOUCHED}")
 MIN_TICK_SECONDS = 1.0  # a cell's short timeout must not condemn an earlier cell's timer
 MAX_FAILED_TICKS = 3  # then all the timers that are due are cancelled
 MAX_DEAD_ISOLATES = 5
-MAX_NAMED_TIMERS = 100
-ERROR_LEVEL = control.LEVELS.index("error")
 
 
 class State(enum.Enum):
     QUEUED = enum.auto()
-    WAITING = enum.auto()
+    PREPARING = enum.auto()
     RUNNING = enum.auto()
     COMMITTING = enum.auto()
     ANSWERED = enum.auto()
@@ -41,6 +43,7 @@ class Next(enum.Enum):
     COMMIT_TICK = enum.auto()
     CANCEL_TIMER = enum.auto()  # the tick failed
     COMMIT = enum.auto()
+    PARK = enum.auto()
     RECORD_FAILURE = enum.auto()
 
 
@@ -55,6 +58,7 @@ class RunRequest:
     input: bytes = b""
     on_log: Callable[[LogEntry], None] | None = None
     on_replay: Callable[[int, int], None] | None = None
+    answer: Answer | None = None  # then the source and the timeout are those of the session's waiting cell
 
 
 class Attempt:
@@ -85,7 +89,29 @@ class Attempt:
                 self.on_stop(why)
 
     def wait(self, cells: int) -> None:
-        self.state, self.cells = State.WAITING, cells
+        self.state, self.cells = State.PREPARING, cells
+
+    def take_over(
+        self, cell: AttemptRecord, timeout_ms: int, key: RequestKey | None, output: Outcome
+    ) -> None:
+        """Continue a waiting cell. Timers that are due fire inside it, once it has its answer."""
+        self.request.source, self.request.timeout_ms = cell.source, timeout_ms
+        self.token, self.key, self._output, self._timers_before = cell.token, key, output, 0
+        self._log_bytes = sum(max(len(text.encode()), control.MIN_ENTRY_BYTES) for _, text in output.logs)
+        self._display_bytes = sum(len(records.encode(each)) for each in output.results)
+
+    def stream_earlier_output(self) -> None:
+        if on_log := self.request.on_log:
+            for entry in self._output.logs:
+                on_log(entry)
+
+    def after_false_start(self, error: CellError) -> Next:
+        """The waiting cell did not get as far as its answer, which is not spent."""
+        self.state = State.PREPARING
+        self._dead_isolates += 1
+        if error.kind != "crashed" or self._dead_isolates > MAX_DEAD_ISOLATES:
+            self.stopped = self.stopped or error
+        return Next.RUN_AGAIN
 
     def begin(self) -> tuple[Job, float]:
         """What the isolate is to run now, and for how many seconds at most."""
@@ -102,7 +128,7 @@ class Attempt:
 
     def after(self, report: Report, *, began: bool) -> Next:
         """`began` is false if the isolate had died before the job reached it."""
-        self.state = State.WAITING
+        self.state = State.PREPARING
         if not began and not self.stopped and self._dead_isolates < MAX_DEAD_ISOLATES:
             self._dead_isolates += 1
             return Next.RUN_AGAIN
@@ -115,6 +141,10 @@ class Attempt:
             self._job = "fire timers" if self._failed_ticks < MAX_FAILED_TICKS else "drop timers"
             return Next.RUN_AGAIN
         self.state = State.COMMITTING
+        if report.error and report.error.kind == "waiting":
+            if not self.stopped:
+                return Next.PARK
+            report.error = self.stopped
         return Next.RECORD_FAILURE if report.error else Next.COMMIT
 
     def _after_tick(self, report: Report) -> Next:
@@ -159,14 +189,15 @@ class Attempt:
         if self._display_bytes + own.display_bytes > DISPLAY_BYTES:  # only the cell's own are kept
             results, dropped = own.results, dropped + len(ticks.results)
         if report.error:
-            logs += [
-                (ERROR_LEVEL, records.timer_cancelled(timer)) for timer in cancelled_timers[:MAX_NAMED_TIMERS]
-            ]
+            logs += records.cancellation_logs(cancelled_timers)
         cells = self.cells + (bool(self.request.session) and not report.error)
         return Outcome(report.value, report.error, logs, dropped, results, cells)
 
     def refuse(self, error: CellError) -> None:
         """None of its own code ran, so nothing is stored of it and its request id stays free."""
+        if self.request.answer:
+            self.answer(_unspent(error))
+            return
         ticks = self._output
         self.answer(EvalAnswer(Outcome(b"", error, ticks.logs, ticks.dropped, ticks.results, self.cells)))
 
@@ -175,3 +206,10 @@ class Attempt:
         if self.state is not State.ANSWERED:
             self.state = State.ANSWERED
             self._on_answer(answer)
+
+
+def _unspent(error: CellError) -> ComputerdError:
+    """An outcome would say that the cell had ended."""
+    codes = {"diverged": "diverged", "limit": "full", "crashed": error.code or "internal"}
+    why = "The request was cancelled." if error.kind == "cancelled" else error.message
+    return ComputerdError(codes.get(error.kind, "busy"), f"the answer was not used. {why}")

@@ -1,31 +1,47 @@
 """One run of code in an isolate, and the commit that stores what came of it."""
 
 import asyncio
+import dataclasses
 import functools
 import os
 import sqlite3
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
 
 from computerd import rpc
 from computerd.calls.bridge import Bridge, storage_failure
 from computerd.calls.journal import AttemptJournal
+from computerd.calls.waiting import WaitingCalls
 from computerd.errors import ComputerdError
 from computerd.pool.isolate import GARBAGE, Isolate, IsolateGone
 from computerd.pool.transcript import Transcript
 from computerd.protocol import records
 from computerd.protocol.records import CellError, Outcome, Report
 from computerd.session.attempt import Attempt, Next
-from computerd.store import attempts, log, payloads
+from computerd.session.clock import Alarm
+from computerd.store import attempts, log, parked, payloads, waits
 from computerd.store.database import Work
 
 if TYPE_CHECKING:
     from computerd.session.workspace import Workspace
 
+AnyBridge = TypeVar("AnyBridge", bound=Bridge)
+
 
 class Execution:
     report: Report
+    _alarm: Alarm
 
-    def __init__(self, workspace: "Workspace", attempt: Attempt, isolate: Isolate, epoch: int) -> None:
+    def __init__(
+        self,
+        workspace: "Workspace",
+        attempt: Attempt,
+        isolate: Isolate,
+        epoch: int,
+        earlier: attempts.AttemptRecord | None = None,
+    ) -> None:
+        """`earlier` is the record of the waiting cell that this continues."""
         self._workspace = workspace
         self._attempt = attempt
         self._isolate = isolate
@@ -34,11 +50,14 @@ class Execution:
         self._job, self._seconds = attempt.begin()
         self._is_tick = is_tick = self._job.kind != "code"
         request, limits = attempt.request, workspace.limits
-        attempt.token = os.urandom(16).hex()
         kind: attempts.Kind = "timers" if is_tick else "cell" if request.session else "script"
-        self._record = attempts.AttemptRecord(
-            attempt.token, kind, request.session, self._job.position, self._job.source, workspace.clock.wall()
+        what = kind, request.session, self._job.position, self._job.source, workspace.clock.wall()
+        self._record = (
+            dataclasses.replace(earlier) if earlier else attempts.AttemptRecord(os.urandom(16).hex(), *what)
         )
+        attempt.token = self._record.token
+        self._settings: records.Settings | None = None  # unless they are the daemon's own
+        self._waiting = WaitingCalls(self._record, limits)
         # A tick's output is streamed only once the tick has succeeded.
         log_room = limits.max_log_bytes - self._job.used_log_bytes
         self._transcript = Transcript(log_room, None if is_tick else request.on_log)
@@ -54,28 +73,41 @@ class Execution:
         )
 
     async def run(self) -> Next:
-        attempt, clock = self._attempt, self._workspace.clock
-        bridge = Bridge(
-            attempt.request.grants, self._workspace.limits, self._journal, self._read_output, attempt.stop
-        )
-        started, began = clock.steady(), True
+        bridge, began = self._new_bridge(), True
+        self._started = self._workspace.clock.steady()
         try:
             report = await self._ask(bridge)
         except IsolateGone as gone:
             report, began = Report(gone.error), not gone.unread or bridge.last_seq >= 0
-        self._record.duration_ms = (clock.steady() - started) * 1000
+        self._record.duration_ms += (self._workspace.clock.steady() - self._started) * 1000
         await bridge.drain()
+        return await self._conclude(report, bridge, began=began)
+
+    def _new_bridge(self) -> Bridge:
+        return self._bridge_of(Bridge)
+
+    def _bridge_of(self, kind: type[AnyBridge]) -> AnyBridge:
+        attempt, limits = self._attempt, self._workspace.limits
+        return kind(
+            attempt.request.grants, limits, self._journal, self._waiting, self._read_output, attempt.stop
+        )
+
+    async def _conclude(self, report: Report, bridge: Bridge, *, began: bool) -> Next:
         try:
-            if not report.error:
-                report.effects = await self._journal.confirmed(report.effects)
+            if _got_through(report):
+                if bool(report.error) != bool(self._waiting.calls):
+                    raise ValueError("a cell waits just if a call does")
+                report.effects = await self._journal.confirmed(report.effects, self._waiting.calls.keys())
             self._require_sense(report, bridge)
         except (ValueError, RecursionError):
             self._isolate.kill()
             report = Report(GARBAGE)
-        if not report.error:
+        if _got_through(report):
             await self._weigh_long_values(report)
+        if report.error and report.error.kind == "waiting":
+            self._spent = bridge.budgets.spent
         self.report = report
-        return attempt.after(report, began=began)
+        return self._attempt.after(report, began=began)
 
     async def _weigh_long_values(self, report: Report) -> None:
         """`commit` gives the new tip at once, so the file is asked beforehand what it holds already.
@@ -99,13 +131,17 @@ class Execution:
             weighed = payloads.hashed(long_values), size
         self._long_values, self._added_bytes = weighed
 
-    async def _ask(self, bridge: Bridge) -> Report:
+    def _start_clock(self) -> None:
+        self._started = self._workspace.clock.steady()
+        self._alarm = self._workspace.clock.call_later(self._seconds, self._time_out)
+
+    async def _ask(self, bridge: Bridge, **params: Any) -> Report:
         isolate = self._isolate
-        alarm = self._workspace.clock.call_later(self._seconds, self._time_out)
+        self._start_clock()
         isolate.transcript = self._transcript
         try:
             report = records.decode_report(
-                await isolate.ask("run", "report", job=records.encode(self._job), bridge=bridge)
+                await isolate.ask("run", "report", job=records.encode(self._job), bridge=bridge, **params)
             )
             if report.said:
                 self._read_output()
@@ -114,7 +150,7 @@ class Execution:
             isolate.kill(GARBAGE)
             raise IsolateGone(GARBAGE) from None
         finally:
-            alarm.cancel()
+            self._alarm.cancel()
             isolate.transcript = None
 
     def _time_out(self) -> None:
@@ -135,8 +171,7 @@ class Execution:
     def commit(self, tip: log.Tip) -> log.Tip:
         """Append the cell or tick to the log that ends at `tip`. Returns the new tip before the sync."""
         attempt, report, record, journal = self._attempt, self.report, self._record, self._journal
-        runtime = self._workspace.pool.runtime(tip.runtime)
-        entry = log.ReadyEntry(record, runtime, report.effects, self._long_values)
+        entry = log.ReadyEntry(record, self._runtime(tip), report.effects, self._long_values)
         if self._is_tick:
             attempt.keep_output(self._transcript)
             outcome, on_record = None, self._tick_outcome()
@@ -159,6 +194,31 @@ class Execution:
 
         self._store(append, size + entry.own_bytes() + self._brought_bytes, outcome)
         return new_tip
+
+    def _runtime(self, tip: log.Tip) -> records.Runtime:
+        runtime = self._workspace.pool.runtime(tip.runtime)
+        return msgspec.structs.replace(runtime, settings=self._settings) if self._settings else runtime
+
+    def park(self, tip: log.Tip) -> None:
+        """Store how far the cell got, and the calls that it waits for. The log stays at `tip`."""
+        attempt, record, journal, waiting = self._attempt, self._record, self._journal, self._waiting
+        record.acted = True
+        self.report.error = parked.error(list(waiting.calls.values()))
+        outcome = attempt.outcome(self.report, self._transcript, [])
+        save, size = journal.saving(records.encode(outcome), waits=True)
+        progress = parked.Progress(
+            self._runtime(tip), attempt.request.timeout_ms, attempt.key, self._spent, self.report.effects
+        )
+
+        def park(db: sqlite3.Connection) -> None:
+            save(db)
+            log.withdraw_cancellations(db, record.session, tip.point)
+            parked.save(db, record, progress, self._transcript.timers, self._long_values)
+            waits.add(db, record.token, waiting.unsaved)
+            journal.let_go_of_chunks(db)
+
+        size += len(progress.effects) + self._brought_bytes + waiting.size
+        self._queue(park, size, outcome)
 
     def record(self) -> int:
         """Store an execution that does not enter the log. Returns how many ticks now cancel timers for it."""
@@ -184,16 +244,20 @@ class Execution:
         return Outcome(b"", error, own.logs, own.dropped, [], self._attempt.cells)
 
     def _store(self, work: Work[None], size: int, outcome: Outcome | None, *, writes: bool = True) -> None:
-        """The actor does not wait for it, so a tick and its cell, or pipelined evals, share a sync."""
-        journal = self._journal
-        more_follow = outcome is None or self._workspace.actor.has_backlog
-
         def conclude(db: sqlite3.Connection) -> None:
             work(db)
-            journal.let_go(db)
+            self._let_go(db)
 
+        self._queue(conclude, size, outcome, writes=writes)
+
+    def _let_go(self, db: sqlite3.Connection) -> None:
+        self._journal.let_go(db)
+
+    def _queue(self, work: Work[None], size: int, outcome: Outcome | None, *, writes: bool = True) -> None:
+        """The actor does not wait for it, so a tick and its cell, or pipelined evals, share a sync."""
+        more_follow = outcome is None or self._workspace.actor.has_backlog
         stored = self._workspace.database.run(
-            conclude, writes=writes, epoch=journal.epoch, patient=more_follow, size=size
+            work, writes=writes, epoch=self._journal.epoch, patient=more_follow, size=size
         )
         if outcome is None:
             stored.add_done_callback(asyncio.Future.exception)  # the epoch carries a failure to the cell
@@ -213,3 +277,8 @@ class Execution:
                 b"", storage_failure(error), outcome.logs, outcome.dropped, [], self._attempt.cells
             )
         self._attempt.answer(records.answer(outcome, self._journal.actions))
+
+
+def _got_through(report: Report) -> bool:
+    """To its end, or to where it has to wait."""
+    return not report.error or report.error.kind == "waiting"

@@ -31,10 +31,10 @@ class LateAnswers(rpc.Server):
 
     interface = "isolate.Answers"
 
-    def __init__(self, page: Page, isolate: Isolate) -> None:
-        self._database = page.database
+    def __init__(self, database: Database, answers: dict[int, payloads.Stored], isolate: Isolate) -> None:
+        self._database = database
         self._isolate = isolate
-        self._unsent = OrderedDict(page.read.late_answers)
+        self._unsent = OrderedDict(answers)
         self.failure: ComputerdError | None = None
 
     @rpc.method
@@ -79,15 +79,20 @@ async def pages(
         reading.cancel()
 
 
+def patience(seconds: float) -> float:
+    """How long a replay may take, of work that first took so long."""
+    return 60 + 20 * seconds
+
+
 async def play(
     isolate: Isolate, page: Page, after: Point, seconds: float, clock: Clock, *, upgrading: bool
 ) -> Report:
     """`seconds` is what its cells first took. Raises IsolateGone."""
     message = f"Replay from cell {after.cells + 1} took far longer than those cells first did."
     alarm = clock.call_later(
-        60 + 20 * seconds, functools.partial(isolate.kill, CellError("diverged", message))
+        patience(seconds), functools.partial(isolate.kill, CellError("diverged", message))
     )
-    late = LateAnswers(page, isolate) if page.read.late_answers else None
+    late = LateAnswers(page.database, page.read.late_answers, isolate) if page.read.late_answers else None
     fields = {"page": page.read.encoded, "upgrading": upgrading, **({"answers": late} if late else {})}
     try:
         return records.decode_report(await isolate.ask("replay", "report", **fields))

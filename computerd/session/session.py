@@ -4,6 +4,7 @@ Its methods are for the workspace's actor, which calls one at a time.
 """
 
 import asyncio
+import sqlite3
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -12,17 +13,20 @@ from computerd.pool import images
 from computerd.pool.isolate import IsolateGone
 from computerd.protocol import records
 from computerd.protocol.records import CellError
+from computerd.session import continuation
 from computerd.session.attempt import Attempt, Next
+from computerd.session.continuation import Continuation
 from computerd.session.execution import Execution
 from computerd.session.heap import Heap, Purpose
 from computerd.session.heap_images import HeapImages
-from computerd.store import log, sessions
+from computerd.store import log, parked, sessions
 
 if TYPE_CHECKING:
     from computerd.session.workspace import Workspace
 
 LOOK_SECONDS = 10
 LOOK_TOO_LONG = CellError("timeout", "looking at the heap took too long")
+IS_WAITING = "a cell of this session is waiting: answer its pending calls, or cancel it"
 OnReplay = Callable[[int, int], None] | None
 
 
@@ -35,6 +39,7 @@ class Session:
         self._owner = self._owner_named(name)
         self._heap = self._new_heap("run")
         self._tip = log.Tip()
+        self._is_waiting = False  # as last read. A wait may be cancelled at any time, outside the actor
 
     def _owner_named(self, name: str) -> images.Owner:
         return images.owner(self._workspace.name, name)
@@ -48,6 +53,10 @@ class Session:
     def cells(self) -> int:
         """As far as is known without asking the file."""
         return self._tip.cells
+
+    @property
+    def may_be_waiting(self) -> bool:
+        return self._is_waiting or self._heap.epoch != self._database.epoch
 
     @property
     def last_used(self) -> float:
@@ -79,12 +88,18 @@ class Session:
 
     async def _load(self) -> int:
         """Returns the epoch. A heap that ran ahead of a failed commit is dropped here."""
-        if self._heap.epoch != self._database.epoch:
-            self.forget()
-            self._tip = await self._database.run(lambda db: log.tip(db, self.name), durable=False, size=0)
+        if self.may_be_waiting:
+            self._tip, self._is_waiting = await self._database.run(self._read_tip, durable=False, size=0)
+            if self._heap.epoch != self._database.epoch or not self._is_waiting:
+                self.forget()
             self._heap.epoch = self._database.epoch
         assert self._heap.epoch is not None
         return self._heap.epoch
+
+    def _read_tip(self, db: sqlite3.Connection) -> tuple[log.Tip, bool]:
+        """A first cell that waits has already chosen the session's runtime."""
+        tip, waits_in = log.tip(db, self.name), parked.runtime_of(db, self.name)
+        return tip._replace(runtime=waits_in or tip.runtime), bool(waits_in)
 
     async def _wait_for(
         self, heap: Heap, tip: log.Tip, on_replay: OnReplay, *unless: "asyncio.Future[Any]"
@@ -103,12 +118,15 @@ class Session:
         """Returns once the commit is queued. The attempt is answered when that is on disk."""
         epoch, has_run = await self._load(), False
         attempt.wait(self._tip.cells)
-        attempt.stopped = attempt.stopped or self._refusal()
+        answer = attempt.request.answer
+        resumption = answer and await continuation.prepare(self._workspace, attempt, answer)
+        attempt.stopped = attempt.stopped or self._refusal(is_new=not answer)
         try:
             while not attempt.stopped:
                 if isolate := self._heap.at(self._tip.point):
                     attempt.on_stop, has_run = self._heap.interrupt, True
-                    if await self._run(Execution(self._workspace, attempt, isolate, epoch)):
+                    where = self._workspace, attempt, isolate, epoch
+                    if await self._run(Continuation(*where, resumption) if resumption else Execution(*where)):
                         return
                     continue
                 await self._wait_for(self._heap, self._tip, attempt.request.on_replay, _stopping_of(attempt))
@@ -118,25 +136,35 @@ class Session:
             attempt.refuse(attempt.stopped)
         finally:
             attempt.on_stop = None
-            self._heap.rest()
+            if self._is_waiting and has_run:
+                self._workspace.evict(self.name)
+            else:
+                self._heap.rest()
 
     async def _run(self, execution: Execution) -> bool:
         """Whether that was the attempt's last execution."""
         step = await execution.run()
+        if step is not Next.RUN_AGAIN:
+            self._is_waiting = step is Next.PARK
         if step in (Next.COMMIT, Next.COMMIT_TICK):
             self._tip = execution.commit(self._tip)
             self._heap.advance(self._tip.point, execution.report)
-        elif step in (Next.RECORD_FAILURE, Next.CANCEL_TIMER):
+        elif step is not Next.RUN_AGAIN:
             if not (execution.report.untouched or execution.report.undone):
                 self._heap.roll_back()
-            self._tip = self._tip.after_ticks(execution.record())
+            if step is Next.PARK:
+                execution.park(self._tip)
+            else:
+                self._tip = self._tip.after_ticks(execution.record())
         is_behind = step is Next.RECORD_FAILURE and not self._heap.at(self._tip.point)
         if is_behind and self._workspace.pool.keeps_isolates:
             self._heap.catch_up(self._tip)
-        return step in (Next.COMMIT, Next.RECORD_FAILURE)
+        return step in (Next.COMMIT, Next.PARK, Next.RECORD_FAILURE)
 
-    def _refusal(self) -> CellError | None:
+    def _refusal(self, *, is_new: bool) -> CellError | None:
         limits, tip = self._workspace.limits, self._tip
+        if self._is_waiting and is_new:
+            return CellError("busy", f"The cell was not run: {IS_WAITING}.", code="waiting")
         if self._workspace.free_bytes <= 0:
             key, advice = "max_workspace_bytes", "The workspace is full: delete files or sessions"
         elif tip.cells >= limits.max_session_cells or tip.log_bytes >= limits.max_session_bytes:
@@ -155,7 +183,7 @@ class Session:
         )
         copy = self._workspace.session(name)
         copy.forget()
-        if await copy._load() == epoch:
+        if await copy._load() == epoch and cells:
             await copy._heap.branch_from(self._heap, cells)
         for saving, image in self._images.under_way(self._owner).items():
             if image.point.cells <= cells and not copy.pids():
@@ -197,6 +225,8 @@ class Session:
     async def upgrade(self, on_replay: OnReplay) -> str:
         """Returns the backup's name, or nothing if the session already runs here in the newest runtime."""
         await self._load()
+        if self._is_waiting:
+            raise ComputerdError("busy", f"the session was not upgraded: {IS_WAITING}")
         if parent := await self._database.run(lambda db: sessions.backup_of(db, self.name), size=0):
             advice = "restore it or fork it, and upgrade that"
             raise ComputerdError(

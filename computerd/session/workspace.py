@@ -14,12 +14,11 @@ from computerd.pool.pool import IsolatePool
 from computerd.protocol.records import CellError
 from computerd.session import script
 from computerd.session.actor import Actor, Errand, family
-from computerd.session.attempt import Attempt
+from computerd.session.attempt import CANCELLED, Attempt
 from computerd.session.clock import Clock
 from computerd.session.session import Session
-from computerd.store import requests
+from computerd.store import parked, requests, waits
 from computerd.store.database import Database
-from computerd.store.files import transfers
 
 T = TypeVar("T")
 FAULT = CellError("crashed", "The daemon met a fault, which it has logged.", code="internal")
@@ -42,7 +41,7 @@ class Workspace:
         self.pool = pool
         self.clock = clock
         self.admitted = admitted
-        self.database = Database(path, admitted, transfers.sweep, limits.max_workspace_bytes)
+        self.database = Database(path, admitted, parked.sweep, limits.max_workspace_bytes)
         self.database.on_idle = self._on_idle = on_idle
         self.database.make_way = pool.images.make_way
         self.actor = Actor(limits.max_queued_evals, self._on_errands_done)
@@ -93,6 +92,21 @@ class Workspace:
         for attempt in filter(chosen, self.actor.attempts()):
             attempt.stop(why)
         self.actor.news.set()
+
+    def cancel(self, session: str) -> "asyncio.Future[None] | None":
+        """End the session's evals and its waiting cell. It does not wait for the actor."""
+        self.stop_attempts(CANCELLED, lambda attempt: attempt.request.session == session)
+        known = self.sessions.get(session)
+        if not (known.may_be_waiting if known else self.database.path.exists()):
+            return None
+        return self.database.run(lambda db: parked.cancel(db, session), writes=True)
+
+    async def session_waiting_for(self, call_id: str) -> str:
+        """A call may be answered before its cell has been parked. Raises ComputerdError for an unknown one."""
+        for attempt in self.actor.attempts():
+            if attempt.request.session and call_id and attempt.token == waits.token_of(call_id):
+                return attempt.request.session
+        return await self.database.run(lambda db: waits.find(db, call_id).session)
 
     def in_turn(
         self, work: Callable[[], Awaitable[T]], client: object, sessions: Iterable[str]
@@ -154,7 +168,7 @@ class Workspace:
         except IsolateGone as gone:
             attempt.refuse(gone.error)
         except ComputerdError as error:
-            if error.code == "invalid":
+            if error.code == "invalid" or request.answer:
                 attempt.answer(error)
             else:
                 attempt.refuse(storage_failure(error))

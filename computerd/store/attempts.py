@@ -6,6 +6,8 @@ a few huge writes can push out the record of a payment:
 - `recent`: failed attempts and scripts, with their whole outcomes. Pruning moves one that acted to `lasting`.
 - `lasting`: the other attempts that acted.
 - `arguments`: the long arguments of both.
+
+The attempt of a cell that waits is in a part of its own, which is never pruned.
 """
 
 import math
@@ -19,7 +21,9 @@ from computerd.store import chunks, payloads
 
 MAX_RECENT_BYTES = 256 << 20
 MAX_LISTED_CALLS = 50
-Kind = Literal["cell", "timers", "script"]
+Kind = Literal["cell", "timers", "script", "command"]
+_PARTS = "lasting", "recent", "waiting"  # by the column `recent`
+WAITING = _PARTS.index("waiting")
 _OLDEST = "SELECT min(id) FROM attempts WHERE recent = ?"
 _OLDEST_ARGUMENTS = "id = (SELECT min(id) FROM long_arguments)"
 
@@ -52,24 +56,29 @@ def save(
     outcome: bytes | None = None,
     *,
     in_log: bool = False,
+    waits: bool = False,
 ) -> None:
     """Add a batch of actions to the attempt's row, and its outcome once it has one."""
-    size, is_recent = len(actions) + len(outcome or b""), outcome is not None and not in_log
-    query = "SELECT id, bytes FROM attempts WHERE token = ?"
+    size = len(actions) + len(outcome or b"")
+    part = WAITING if waits else int(outcome is not None and not in_log)
+    query = "SELECT id, recent, bytes, ifnull(length(outcome), 0) FROM attempts WHERE token = ?"
     if found := db.execute(query, (attempt.token,)).fetchone():
-        key, size = found[0], size + found[1]
-        _count(db, "lasting", -1, -found[1])
+        key, old_part, old_size, old_outcome = found
+        size += old_size - old_outcome
+        _count(db, _part(old_part), -1, -old_size)
+        if old_part == WAITING:
+            key = _renew(db, key)
         db.execute(
             """UPDATE attempts SET in_log = ?, recent = ?, bytes = ?, duration_ms = ?, outcome = ?
                WHERE id = ?""",
-            (in_log, is_recent, size, attempt.duration_ms, outcome, key),
+            (in_log, part, size, attempt.duration_ms, outcome, key),
         )
     else:
         size += len(attempt.source)
         who = attempt.token, attempt.kind, attempt.session, attempt.position
-        what = in_log, is_recent, size, attempt.started_at, attempt.duration_ms, attempt.source, outcome
+        what = in_log, part, size, attempt.started_at, attempt.duration_ms, attempt.source, outcome
         key = db.execute(f"INSERT INTO attempts VALUES (NULL{', ?' * 11})", (*who, *what)).lastrowid
-    _count(db, "recent" if is_recent else "lasting", 1, size)
+    _count(db, _PARTS[part], 1, size)
     if actions:
         db.execute("INSERT INTO actions VALUES (NULL, ?, ?)", (key, actions))
     for seq, parts in long_arguments.items():
@@ -77,6 +86,34 @@ def save(
         row = key, seq, payloads.size(one), payloads.store(db, payloads.hashed(one), logged=False)
         db.execute("INSERT INTO long_arguments VALUES (NULL, ?, ?, ?, ?)", row)
         _count(db, "arguments", 1, row[2])
+
+
+def _part(recent: object) -> str:
+    return "waiting" if recent == WAITING else _PARTS[bool(recent)]
+
+
+def _renew(db: sqlite3.Connection, key: int) -> int:
+    """Make it the newest. Else an attempt that has waited long would be pruned as soon as it ended."""
+    [(new,)] = db.execute("SELECT max(id) + 1 FROM attempts")
+    for table, column in ("attempts", "id"), ("actions", "attempt"), ("long_arguments", "attempt"):
+        db.execute(f"UPDATE {table} SET {column} = ? WHERE {column} = ?", (new, key))
+    return int(new)
+
+
+def add_bytes(db: sqlite3.Connection, token: str, size: int) -> None:
+    """Count more against a waiting attempt."""
+    db.execute("UPDATE attempts SET bytes = bytes + ? WHERE token = ?", (size, token))
+    _count(db, "waiting", 0, size)
+
+
+def read(db: sqlite3.Connection, token: str) -> tuple[AttemptRecord, records.Outcome]:
+    """A waiting attempt, and its outcome so far."""
+    query = """SELECT outcome, kind, session, position, source, started_at, duration_ms FROM attempts
+               WHERE token = ?"""
+    outcome, *row = db.execute(query, (token,)).fetchone()
+    attempt = AttemptRecord(token, *row)
+    attempt.acted = True
+    return attempt, records.decode(outcome, type=records.Outcome)
 
 
 def prune(db: sqlite3.Connection, limits: Limits) -> None:
@@ -95,8 +132,9 @@ def prune(db: sqlite3.Connection, limits: Limits) -> None:
 
 
 def own_bytes(db: sqlite3.Connection) -> int:
-    """What the record takes, apart from long arguments, which it may share with files."""
-    return int(db.execute("SELECT total(bytes) FROM record_sizes WHERE part != 'arguments'").fetchone()[0])
+    """What pruning bounds, apart from long arguments, which it may share with files."""
+    query = "SELECT total(bytes) FROM record_sizes WHERE part IN ('recent', 'lasting')"
+    return int(db.execute(query).fetchone()[0])
 
 
 def make_way(db: sqlite3.Connection, free_bytes: int) -> bool:
@@ -109,7 +147,8 @@ def make_way(db: sqlite3.Connection, free_bytes: int) -> bool:
 
 def _retire_oldest(db: sqlite3.Connection) -> bool:
     query = f"""SELECT id, bytes, outcome FROM attempts
-                WHERE id = ({_OLDEST}) AND EXISTS (SELECT 1 FROM actions WHERE attempt = attempts.id)"""
+                WHERE id = ({_OLDEST}) AND (EXISTS (SELECT 1 FROM actions WHERE attempt = attempts.id)
+                    OR EXISTS (SELECT 1 FROM waits WHERE token = attempts.token))"""
     acted = db.execute(query, (True,)).fetchone()
     if acted is None:
         return _delete(db, f"id = ({_OLDEST})", True)
@@ -128,12 +167,13 @@ def _retire_oldest(db: sqlite3.Connection) -> bool:
 
 def _delete(db: sqlite3.Connection, condition: str, *parameters: object) -> bool:
     rows = db.execute(
-        f"DELETE FROM attempts WHERE {condition} RETURNING id, recent, bytes", parameters
+        f"DELETE FROM attempts WHERE {condition} RETURNING id, token, recent, bytes", parameters
     ).fetchall()
-    for key, is_recent, size in rows:
+    for key, token, recent, size in rows:
+        db.execute("DELETE FROM waits WHERE token = ?", (token,))
         db.execute("DELETE FROM actions WHERE attempt = ?", (key,))
         _delete_arguments(db, "attempt = ?", key)
-        _count(db, "recent" if is_recent else "lasting", -1, -size)
+        _count(db, _part(recent), -1, -size)
     return bool(rows)
 
 

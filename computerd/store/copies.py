@@ -5,7 +5,7 @@ import sqlite3
 from pathlib import Path
 
 from computerd.errors import ComputerdError
-from computerd.store import branches, format
+from computerd.store import branches, format, parked, waits
 
 FAILURES = sqlite3.Error, OSError
 
@@ -40,6 +40,9 @@ def copy_in(received: Path, checked: Path) -> None:
                 db.execute(f"INSERT INTO main.{table} ({columns}) SELECT {columns} FROM received.{table}")
             if not branches.are_sound(db):
                 raise sqlite3.DatabaseError("its sessions refer to history that it lacks")
+            if not parked.are_sound(db):
+                raise sqlite3.DatabaseError("a waiting cell does not fit its session")
+            waits.mark_as_imported(db)
             db.execute("COMMIT")
     except (sqlite3.DatabaseError, ComputerdError, UnicodeDecodeError) as error:
         if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):

@@ -8,12 +8,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 from computerd.errors import ComputerdError
-from computerd.store import to_format_2, to_format_3
+from computerd.store import to_format_2, to_format_3, to_format_4
 
 APPLICATION_ID = 0x636D7064  # "cmpd"
 # MIGRATIONS[n] turns format n + 1 into format n + 2. Never edit one that has been released.
 # They all run in one transaction, so none may commit, as `executescript` does.
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [to_format_2.migrate, to_format_3.migrate]
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
+    to_format_2.migrate,
+    to_format_3.migrate,
+    to_format_4.migrate,
+]
 PRAGMAS = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;

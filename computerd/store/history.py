@@ -10,7 +10,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from computerd.protocol import credentials, describe, records, values
-from computerd.store import attempts, branches, log
+from computerd.store import attempts, branches, log, waits
 from computerd.store.branches import TICKS_IN_SPAN, Point
 
 DEFAULT_ENTRIES = 100
@@ -135,7 +135,7 @@ def _cell(db: sqlite3.Connection, key: int, session: str) -> HistoryEntry:
     position, source, outcome, long_values, effects, token, *times = db.execute(query, (key,)).fetchone()
     actions = attempts.actions_of(db, token) if token else []
     described = _logged_effects(db, token, effects, actions)
-    if not actions and token != "":  # from format 1, or its record has gone
+    if not actions and token != "" and not waits.described(db, token, 1):  # from format 1, or pruned
         token, actions = "", describe.actions_among(_decoded(effects) or [])
     answer = records.answer(log.outcome_of(db, outcome, long_values), actions)
     return HistoryEntry("cell", session, token, position, source, answer, described, *times)
@@ -178,11 +178,16 @@ def _attempt(db: sqlite3.Connection, key: int) -> HistoryEntry:
     listed = actions[: MAX_EFFECTS // 2]  # each takes a call and a reply
     details, shortened = _call_details(db, token, listed, MAX_ARGUMENT_BYTES)
     effects: Described = []
+    waited = waits.described(db, token, MAX_EFFECTS)
+    unlisted = sorted(waited, reverse=True)
     for number, action in enumerate(listed):
-        effects.append(("call", details[action.seq]))
+        while unlisted and unlisted[-1] < action.seq:
+            effects += waited.pop(unlisted.pop(), ())
+        effects += ("call", details[action.seq]), *waited.pop(action.seq, ())
         if action.answer or action.error is not None:
             error = None if action.error is None else records.CallError(action.error)
             effects.append(("reply", describe.detail(records.Reply(number, action.answer, error))))
+    effects += [line for seq in reversed(unlisted) for line in waited.get(seq, ())]
     effects += _more(len(actions) - len(listed), "calls") or _more(shortened, "with shortened arguments")
     answer = records.answer(attempts.outcome_of(stored, position, actions), actions)
     return HistoryEntry(kind, session, token if actions else "", position, source, answer, effects, *times)
@@ -213,10 +218,12 @@ def _logged_effects(
     if effects is None:
         return [("unreadable", "")]
     details, shortened = _call_details(db, token, actions, room)
+    waited = waits.described(db, token, MAX_EFFECTS) if token else {}
     described, seq = [], 0
     for effect in effects[:MAX_EFFECTS]:
         is_call = type(effect) is records.Called
         described.append((describe.kind(effect), (is_call and details.get(seq)) or describe.detail(effect)))
+        described += waited.get(seq, ()) if is_call else ()
         seq += is_call
     return described + (
         _more(len(effects) - MAX_EFFECTS, "effects") or _more(shortened, "with shortened arguments")

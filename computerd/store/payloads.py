@@ -48,6 +48,11 @@ def by_reference(packed: bytes, content: chunks.Content) -> Parts:
     return [packed[: -len(content)], chunks.Held(content.ref)]
 
 
+def held(parts: Stored) -> Parts:
+    """To store them again, while their chunks are still held."""
+    return [chunks.Held(part) if is_reference else part for is_reference, part in parts]
+
+
 def size(payloads: dict[int, Parts]) -> int:
     return sum(len(part) for parts in payloads.values() for part in parts)
 

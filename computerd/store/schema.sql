@@ -68,11 +68,11 @@ CREATE TABLE ticks (
 CREATE TABLE attempts (
     id          INTEGER PRIMARY KEY,
     token       TEXT NOT NULL UNIQUE,
-    kind        TEXT NOT NULL,     -- 'cell', 'timers' or 'script'
+    kind        TEXT NOT NULL,     -- 'cell', 'timers', 'script' or 'command'
     session     TEXT NOT NULL,     -- empty for a script
     position    INTEGER NOT NULL,  -- of the cell that it was to be, or was to come before
     in_log      INTEGER NOT NULL,  -- it became a cell or a tick
-    recent      INTEGER NOT NULL,  -- it did not, and its outcome is whole
+    recent      INTEGER NOT NULL,  -- 1 if it did not, and its outcome is whole. 2 while it waits
     bytes       INTEGER NOT NULL,  -- with its actions, but not their long arguments
     started_at  REAL NOT NULL,
     duration_ms REAL NOT NULL,
@@ -100,9 +100,37 @@ CREATE TABLE long_arguments (
     UNIQUE (attempt, seq)
 );
 
+-- Cells that wait. Their attempts have their source and their output so far.
+CREATE TABLE parked (
+    token    TEXT NOT NULL UNIQUE,
+    session  TEXT UNIQUE,       -- NULL while it runs again; so, after a crash, it was interrupted
+    runtime  INTEGER NOT NULL,  -- the version
+    timers   BLOB NOT NULL,     -- older ones that fired in it, which are cancelled unless it enters the log
+    payloads BLOB,              -- as in cells.payloads
+    progress BLOB NOT NULL      -- its effects so far, and what else it needs to go on
+);
+
+-- The calls that have waited. A row goes with its attempt.
+CREATE TABLE waits (
+    id             INTEGER PRIMARY KEY,
+    token          TEXT NOT NULL,
+    seq            INTEGER NOT NULL,
+    call_id        TEXT NOT NULL,     -- by which it is answered
+    needs_approval INTEGER NOT NULL,  -- else its function raised Wait
+    since          REAL NOT NULL,
+    verdict        TEXT,              -- 'approved', 'denied', 'responded' or 'dropped'. NULL while it is pending
+    answered_at    REAL,
+    target         TEXT NOT NULL,
+    reason         TEXT NOT NULL,
+    shown          BLOB NOT NULL,     -- its arguments as an action has them
+    args           BLOB NOT NULL      -- whole while it is pending, and then empty
+);
+CREATE INDEX waits_by_attempt ON waits (token);
+CREATE INDEX waits_pending ON waits (id) WHERE verdict IS NULL;
+
 -- How much there is of each part of the record that is pruned by age.
 CREATE TABLE record_sizes (
-    part  TEXT PRIMARY KEY,  -- 'recent' attempts, 'lasting' attempts, or long 'arguments'
+    part  TEXT PRIMARY KEY,  -- 'recent' attempts, 'lasting' attempts, long 'arguments', or 'waiting' attempts
     count INTEGER NOT NULL,
     bytes INTEGER NOT NULL
 ) WITHOUT ROWID;

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from computerd.errors import ComputerdError
 from computerd.protocol import records
-from computerd.store import attempts, branches, chunks, log, payloads, requests, runtimes, undone
+from computerd.store import attempts, branches, chunks, log, parked, payloads, requests, runtimes, undone
 from computerd.store.branches import CELLS_IN_SPAN, TICKS_IN_SPAN
 from computerd.store.folder import MAX_NAME_BYTES
 
@@ -37,11 +37,12 @@ def _chunks_in(db: sqlite3.Connection, span: branches.Span) -> Iterator[bytes]:
 
 
 def fork(db: sqlite3.Connection, session: str, name: str, count: int) -> None:
-    """The fork shares the first `count` cells, and the ticks that followed them."""
-    if branches.of_session(db, name):
+    """The fork shares the first `count` cells, and the ticks that followed them, but no waiting cell."""
+    if branches.of_session(db, name) or parked.runtime_of(db, name):
         raise ComputerdError("exists", f"the session {name!r} already exists")
     _require_cells(db, session, count)
     _branch_off(db, branches.of_session(db, session), name, count, inherited=count)
+    parked.cancel_timers(db, session, name, count)
 
 
 def _branch_off(db: sqlite3.Connection, origin: int, name: str, count: int, inherited: int) -> None:
@@ -71,6 +72,7 @@ def _set_aside(db: sqlite3.Connection, session: str) -> str:
 
 def rewind(db: sqlite3.Connection, session: str, count: int) -> str:
     """Returns the backup's name, or nothing if no cell was cut."""
+    parked.cancel(db, session, ", by a rewind or a reset")
     if count == _require_cells(db, session, count):
         return ""
     origin, backup = branches.of_session(db, session), _set_aside(db, session)
@@ -122,6 +124,8 @@ def restore(db: sqlite3.Connection, session: str, backup: str) -> tuple[str, str
     if row is None:
         named = f" named {backup!r}" if backup else ""
         raise ComputerdError("notFound", f"the session {session!r} has no backup{named}")
+    for name in session, row[0]:
+        parked.cancel(db, name, ", by a restore")
     replaced = _set_aside(db, session) if branches.of_session(db, session) else ""
     for other in _other_backups(db, row[0]):
         undone.cancel_in_backup(db, row[0], other)
@@ -131,6 +135,8 @@ def restore(db: sqlite3.Connection, session: str, backup: str) -> tuple[str, str
 
 def delete(db: sqlite3.Connection, session: str) -> list[str]:
     """Its backups go with it. Returns the names of all the sessions that have gone or changed."""
+    for name in session, *backups(db, session):
+        parked.cancel(db, name)
     others = _other_backups(db, session)
     for other in others:  # a restore of one could no longer see what fired in this
         undone.cancel_in_backup(db, other, session)

@@ -1,9 +1,10 @@
-"""`Repl.eval` and `Workspace.exec`: a call becomes an attempt in its workspace's queue."""
+"""`Repl.eval`, `Workspace.exec` and the answer to a waiting call: each becomes an attempt in its workspace's queue."""
 
 import asyncio
 import functools
 
 from computerd import fairness, rpc
+from computerd.calls.waiting import Answer
 from computerd.config import Limits
 from computerd.errors import ComputerdError
 from computerd.protocol import nodes, plain, values
@@ -56,6 +57,27 @@ def submit(
     return {"outcome": fields.outcome(EvalAnswer(Outcome(error=refusal, execution_count=cells)), packed)}
 
 
+async def continue_cell(
+    access: WorkspaceAccess,
+    tasks: Tasks,
+    answer: Answer,
+    *,
+    packed: bool,
+    watcher: rpc.Capability = None,
+    value: rpc.Fields | None = None,
+) -> rpc.Fields:
+    """Queue the answer to a waiting call. Cancelling this cancels the cell, if that is running again."""
+    workspaces = access.workspaces
+    with access.holding() as workspace:
+        if answer.verdict == "responded":
+            answer.value = await fairness.run(nodes.size_of(value), _plain_value, value, workspace.limits)
+        session = await workspace.session_waiting_for(answer.call_id)
+    workspaces.admit(access.name, access.caller)
+    request = RunRequest(session, "", 0, workspaces.grants(access.name, access.read_only), answer=answer)
+    call = _EvalCall(access, request, packed, Watcher(watcher, tasks) if watcher is not None else None, None)
+    return await call.queue_in(access.open())
+
+
 class _EvalCall:
     """The client's side of an attempt."""
 
@@ -88,6 +110,8 @@ class _EvalCall:
         if not access.peer.is_ready and not await access.client_is_ready(workspace, lambda: attempt.stopped):
             attempt.stop(UNREAD)
             return False
+        if self._request.answer:  # its provider may have come back since
+            self._request.grants = access.workspaces.grants(access.name, access.read_only)
         if field := self._input:
             self._request.input = await fairness.run(
                 nodes.size_of(field), _packed_input, field, workspace.limits
@@ -123,11 +147,15 @@ def _beyond(what: str, asked: int, key: str, limit: int) -> CellError | None:
 
 
 def _packed_input(field: rpc.Fields, limits: Limits) -> bytes:
+    value = _plain_value(field, limits, "input")
+    return b"" if value == values.UNDEFINED_VALUE else values.pack(value)
+
+
+def _plain_value(field: rpc.Fields | None, limits: Limits, what: str = "value") -> object:
     try:
-        value = nodes.from_field(field)
-        return b"" if value == values.UNDEFINED_VALUE else plain.pack(value, limits.max_payload_bytes)
+        return plain.Walk(limits.max_payload_bytes).normalize(nodes.from_field(field))
     except plain.TooLarge:
         limit = f"max_payload_bytes ({limits.max_payload_bytes})"
-        raise ComputerdError("invalid", f"the input is larger than {limit}") from None
+        raise ComputerdError("invalid", f"the {what} is larger than {limit}") from None
     except (ValueError, TypeError) as error:
-        raise ComputerdError("invalid", f"in the input, {error}") from None
+        raise ComputerdError("invalid", f"in the {what}, {error}") from None

@@ -6,7 +6,7 @@ from computerd.errors import ComputerdError
 from computerd.protocol import control, describe, nodes, records
 from computerd.rpc import Fields
 from computerd.rpc.structs import Deferred, Rows
-from computerd.store import history
+from computerd.store import history, waits
 
 
 def outcome(answer: records.EvalAnswer, packed: bool) -> Fields:
@@ -51,6 +51,19 @@ def _call(action: records.Action) -> Fields:
         "whole": action.whole,
     }
     return fields if action.error is None else fields | {"error": action.error}
+
+
+def pending(found: waits.Pending, packed: bool) -> Fields:
+    call = found.call
+    return {
+        "id": call.id,
+        "session": found.session,
+        "target": call.target,
+        "args": _value(call.args, packed or len(call.args) > history.PAGE_BYTES),
+        "needsApproval": bool(call.needs_approval),
+        "reason": call.reason,
+        "since": call.since,
+    }
 
 
 def error(error: records.CellError) -> Fields:
