@@ -11,7 +11,7 @@ import msgspec
 from computerd.calls.operation import Operation, OperationContext
 from computerd.errors import GuestError
 from computerd.protocol import records
-from computerd.store.files import content, copy, descriptors, glob, io, nodes, paths, tree
+from computerd.store.files import content, copy, descriptors, glob, io, mounts, nodes, paths, tree
 from computerd.store.files.errors import Errno, during
 from computerd.store.files.nodes import Identity, Node, Volume
 
@@ -19,8 +19,9 @@ Bits = Annotated[int, msgspec.Meta(ge=0, le=0xFFFFFFFF)]
 Size = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 Time = Annotated[float, msgspec.Meta(ge=-8.64e15, le=8.64e15)]  # what a Date can hold, in milliseconds
 Handler = Callable[..., Any]
-File = tuple[Size, float]  # an Identity. The path that comes with one is only for errors and the history
-X_OK = 1
+# An Identity. The path that comes with one is only for errors and the history.
+File = tuple[Size, float | str]
+X_OK, W_OK = 1, 2
 
 OPERATIONS: dict[str, Operation] = {}
 
@@ -36,7 +37,7 @@ def _checked_path(value: Any) -> Any:
         if "\0" in value:
             raise ValueError("a path holds a null byte")
         return records.well_formed(value)  # as on its way from Node to the kernel
-    return [_checked_path(each) for each in value] if isinstance(value, list) else value
+    return type(value)(map(_checked_path, value)) if isinstance(value, list | tuple) else value
 
 
 def _sparing(handler: Handler) -> Handler:
@@ -67,10 +68,8 @@ def _operation(
             except ValueError as error:
                 message = f"Bad arguments for fs.{name}: {error}"
                 raise GuestError(message, name="TypeError", code="ERR_INVALID_ARG_TYPE") from None
-            return (_sparing(handler) if spares else handler)(
-                FileCall(context.db, context.now_ms, context.free_bytes, max_bytes=context.max_bytes),
-                *checked,
-            )
+            call = FileCall(context.db, context.now_ms, context.free_bytes, max_bytes=context.max_bytes)
+            return mounts.run(call, context.mounts, _sparing(handler) if spares else handler, *checked)
 
         OPERATIONS[name] = Operation(run, grows=grows, small=small)
         return handler
@@ -136,11 +135,13 @@ def _exists(call: FileCall, path: str) -> bool:
 
 @_operation("access", small=True)
 def _access(call: FileCall, path: str, mode: Bits) -> None:
-    """Code runs as the superuser, to whom only running a file with no x bit is denied."""
+    """Code runs as the superuser, who may do all but write to a mount and run a file with no x bit."""
     with during("access", path):
         node = paths.lookup(call, path)
         if mode & X_OK and not node.is_directory and not node.mode & 0o111:
             raise Errno("EACCES")
+        if mode & W_OK:
+            nodes.require_writable(call, node.directory, node.name)
 
 
 @_operation("chmod")

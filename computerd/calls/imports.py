@@ -5,6 +5,7 @@ request leads to the same module with the same content. The kinds of runtime 1 k
 """
 
 import json
+from collections.abc import Callable
 from hashlib import sha256
 from typing import Any
 
@@ -15,7 +16,7 @@ from computerd.calls.resolver import Builtin, Files, Resolver
 from computerd.errors import GuestError
 from computerd.protocol import records
 from computerd.source_text import encoding_problem
-from computerd.store.files import content, io, paths
+from computerd.store.files import content, io, mounts, paths
 from computerd.store.files.errors import during
 from computerd.store.files.nodes import MAX_PATH_BYTES, Node, Volume
 
@@ -23,19 +24,19 @@ FIRST_KINDS = "import", "require"
 KINDS = *FIRST_KINDS, "import+ts", "require+ts"
 
 
-def resolve(context: OperationContext, args: list[Any]) -> Answer:
+def resolve(finder: "_Finder", args: list[Any]) -> Answer:
     """{path, format, stamp}; also `suffix` if the specifier has one, and `functions` for a host module."""
-    return _Finder(context).describe(_checked(args))[0]
+    return finder.describe(_checked(args))[0]
 
 
-def load(context: OperationContext, args: list[Any]) -> Answer:
+def load(finder: "_Finder", args: list[Any]) -> Answer:
     """Like `resolve`, with the `source` of a module that has one.
 
     A fourth argument asks to read ahead. It lists the files that the guest has, each followed by a null. Then
     `ahead` is JSON: a list of [request, answer, index in `sources` or null].
     """
     known = args[3] if len(args) == 4 and isinstance(args[3], str) else None
-    finder = _Finder(context)
+    context = finder.context
     answer, _ = finder.describe(_checked(args if known is None else args[:3]))
     if answer["format"] in ("builtin", "host"):
         return answer
@@ -59,11 +60,10 @@ def load(context: OperationContext, args: list[Any]) -> Answer:
     return answer
 
 
-def changed(context: OperationContext, args: list[Any]) -> list[int]:
+def changed(finder: "_Finder", args: list[Any]) -> list[int]:
     """Of requests that each end in the stamp they once had: the indexes of those that no longer have it."""
     if not all(isinstance(each, list) and len(each) == 4 for each in args):
         raise _malformed()
-    finder = _Finder(context)
 
     def stamp(request: list[Any]) -> str | None:
         with during("resolve", paths.CWD):
@@ -81,18 +81,18 @@ def changed(context: OperationContext, args: list[Any]) -> list[int]:
 class _Finder:
     """For one call, during which no file changes."""
 
-    def __init__(self, context: OperationContext) -> None:
-        self.volume = Volume(context.db)
-        self._context = context
+    def __init__(self, volume: Volume, context: OperationContext) -> None:
+        self.volume = volume
+        self.context = context
         self._files = Files(self.volume)
         self._resolvers: dict[str, Resolver] = {}
 
     def describe(self, request: Request) -> tuple[Answer, Node | None]:
         directory, specifier, kind = request
-        if specifier in self._context.source_modules:
-            return _stamped(specifier, "script", self._context.source_modules[specifier].encode()), None
+        if specifier in self.context.source_modules:
+            return _stamped(specifier, "script", self.context.source_modules[specifier].encode()), None
         if specifier.startswith("ws:"):
-            return _host_module(self._context, specifier), None
+            return _host_module(self.context, specifier), None
         if kind not in self._resolvers:
             self._resolvers[kind] = Resolver(
                 self._files, kind.removesuffix("+ts"), typescript=kind not in FIRST_KINDS
@@ -103,7 +103,7 @@ class _Finder:
             if isinstance(found, Builtin):
                 return _stamped(found.name, "builtin", b""), None
             file = found.node
-            answer = _stamped(file.path, resolver.format_of(file), content.reference(self.volume, file))
+            answer = _stamped(file.path, resolver.format_of(file), content.version(self.volume, file))
         return answer | {"suffix": found.suffix} if found.suffix else answer, file
 
 
@@ -139,4 +139,11 @@ def _malformed() -> GuestError:
     return GuestError("Malformed import request", name="TypeError", code="ERR_INVALID_ARG_TYPE")
 
 
-OPERATIONS = {"resolve": Operation(resolve), "load": Operation(load), "changed": Operation(changed)}
+def _operation(handler: Callable[[_Finder, list[Any]], Any]) -> Operation:
+    def run(context: OperationContext, args: list[Any]) -> Any:
+        return mounts.run(Volume(context.db), context.mounts, lambda on: handler(_Finder(on, context), args))
+
+    return Operation(run)
+
+
+OPERATIONS = {"resolve": _operation(resolve), "load": _operation(load), "changed": _operation(changed)}

@@ -13,6 +13,7 @@ from computerd.calls.resolver import NODE_MODULE, PATH
 from computerd.errors import GuestError
 from computerd.source_text import encoding_problem
 from computerd.store.files import content
+from computerd.store.files.errors import Errno
 from computerd.store.files.nodes import Node, Volume
 
 MAX_BYTES = 8 << 20
@@ -71,7 +72,7 @@ def guess(
                         guesses.files.append(file)
                         guesses.sources.append(text)
                         pending.append((file.path, text))
-            except GuestError:
+            except (GuestError, Errno):
                 continue  # it is told if it really asks
             guesses.entries.append((request, answer, index))
     return guesses

@@ -226,7 +226,7 @@ class Resolver:
         try:
             if node.size > packages.MAX_MANIFEST_BYTES:
                 raise packages.bad_config(f"more than {packages.MAX_MANIFEST_BYTES} bytes")
-            return _manifests.get(content.reference(self._volume, node), lambda: self._read(node))
+            return _manifests.get(content.version(self._volume, node), lambda: self._read(node))
         except Invalid as error:
             raise error.at(node.path) from None
 

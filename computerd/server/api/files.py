@@ -19,7 +19,7 @@ from computerd.server.access import WorkspaceAccess
 from computerd.server.api import pieces
 from computerd.server.api.service import PIECE_BYTES, SMALL_ANSWER_BYTES, WorkspaceBound
 from computerd.session.workspace import Workspace
-from computerd.store.files import batches, paths, transfers, tree
+from computerd.store.files import batches, mounts, paths, transfers, tree
 from computerd.store.files.errors import FileError, during
 from computerd.store.files.nodes import Node, Volume
 
@@ -29,13 +29,20 @@ KINDS = ("file", "directory", "symlink")
 
 
 def _run(
-    workspace: Workspace, work: Callable[[Volume], T], *, writes: bool = False, durable: bool = True
+    access: WorkspaceAccess,
+    work: Callable[[Volume], T],
+    *,
+    writes: bool = False,
+    durable: bool = True,
+    held: Workspace | None = None,
 ) -> "asyncio.Future[T]":
+    workspace, folders = held or access.open(), access.workspaces.config.mounts
+
     def on_volume(db: sqlite3.Connection) -> T:
         free_bytes = workspace.free_bytes
         volume = Volume(db, time.time() * 1000, free_bytes)
         try:
-            result = work(volume)
+            result = mounts.run(volume, folders, work)
         except FileError as error:
             if error.code == "ENOSPC":
                 limit = workspace.limits.max_workspace_bytes
@@ -88,7 +95,11 @@ class _Transfer:
         if not self._still_open:
             raise ComputerdError("notFound", "the workspace was deleted or closed during the copy")
         return _run(
-            self._workspace, lambda volume: work(volume, self._token, *args), writes=writes, durable=writes
+            self._access,
+            lambda volume: work(volume, self._token, *args),
+            writes=writes,
+            durable=writes,
+            held=self._workspace,
         )
 
     def discard(self) -> None:
@@ -119,7 +130,7 @@ class FilesService(WorkspaceBound):
             work(volume)
 
         self._access.require_writable()
-        return _run(self._access.open(), change, writes=True)
+        return _run(self._access, change, writes=True)
 
     @rpc.method
     def stat_context(self, follow: bool, path: str = "") -> "asyncio.Future[Fields]":
@@ -129,7 +140,7 @@ class FilesService(WorkspaceBound):
             return {"entry": _entry(node.path, node)}
 
         _check(path)
-        return _run(self._access.open(), look)
+        return _run(self._access, look)
 
     @rpc.method
     def list_context(self, recursive: bool, path: str = "", after: str = "") -> "asyncio.Future[Fields]":
@@ -138,16 +149,14 @@ class FilesService(WorkspaceBound):
             return {"entries": Rows(page, lambda each: _entry(*each)), "next": page[-1][0] if more else ""}
 
         _check(path, after)
-        return _run(self._access.open(), look)
+        return _run(self._access, look)
 
     @rpc.method
     def read_context(self, paths: list[str] | None = None) -> "asyncio.Future[Fields]":
         wanted = paths or []
         _check_batch(len(wanted))
         _check(*wanted)
-        return _run(
-            self._access.open(), lambda volume: {"contents": batches.read_some(volume, wanted, PIECE_BYTES)}
-        )
+        return _run(self._access, lambda volume: {"contents": batches.read_some(volume, wanted, PIECE_BYTES)})
 
     @rpc.method
     def write_context(self, parents: bool, entries: list[Fields] | None = None) -> "asyncio.Future[None]":
@@ -188,19 +197,19 @@ class FilesService(WorkspaceBound):
 
         async def download() -> None:
             # A small file needs no detached copy, and so no write.
-            reading = _run(access.open(), lambda volume: batches.read_some(volume, [path], PIECE_BYTES))
+            reading = _run(access, lambda volume: batches.read_some(volume, [path], PIECE_BYTES))
             with access.owing(PIECE_BYTES):
                 small = await reading
             if small:
                 await pieces.ask(sink, "write", {"data": small.pop()})
                 return
             with _transfer(access) as transfer:
-                await transfer.step(transfers.start_download, path)
+                mounted = await transfer.step(transfers.start_download, path)
                 offsets = itertools.count(0, PIECE_BYTES)
 
                 def read() -> "asyncio.Future[bytes]":
                     return transfer.step(
-                        transfers.read_download, path, next(offsets), PIECE_BYTES, writes=False
+                        transfers.read_download, path, next(offsets), PIECE_BYTES, mounted, writes=False
                     )
 
                 await pieces.send(access, sink, read)

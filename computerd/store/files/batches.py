@@ -1,9 +1,13 @@
 """Many entries in one call, for clients that copy whole trees."""
 
+import contextlib
+import heapq
 import stat
+from collections.abc import Iterable, Iterator
 
 from computerd.store.files import content, io, nodes, paths, tree
 from computerd.store.files.errors import during
+from computerd.store.files.mounts import Mounts
 from computerd.store.files.nodes import COLUMNS, ROW_BYTES, Node, Volume
 
 
@@ -17,14 +21,37 @@ def list_page(
     directory, slash, name = (root.prefix + after).rpartition("/")
     query = f"SELECT {COLUMNS} FROM nodes WHERE (directory, name) > (?, ?) AND directory < ? ORDER BY 2, 3"
     page: list[tuple[str, Node]] = []
-    rows = volume.db.execute(query, (directory + slash, name, end))
-    for node in map(Node._make, rows):
-        if max_bytes <= 0:
-            rows.close()
-            return page, True
-        page.append((node.path.removeprefix(root.prefix), node))
-        max_bytes -= ROW_BYTES + len(node.path) + len(node.target)
+    last = directory + slash, name
+    with contextlib.closing(volume.db.execute(query, (*last, end))) as rows:
+        found: Iterable[Node] = map(Node._make, rows)
+        if mounts := volume.mounts:
+            stored = (node for node in found if not mounts.covers(node.directory, node.name))
+            mounted = _mounted_after(volume, mounts, root.prefix, last, recursive)
+            found = heapq.merge(stored, mounted, key=lambda node: (node.directory, node.name))
+        for node in found:
+            if max_bytes <= 0:
+                return page, True
+            page.append((node.path.removeprefix(root.prefix), node))
+            max_bytes -= ROW_BYTES + len(node.path) + len(node.target)
     return page, False
+
+
+def _mounted_after(
+    volume: Volume, mounts: Mounts, root: str, last: tuple[str, str], recursive: bool
+) -> Iterator[Node]:
+    """What the mounts cover, in the order of the rows. It enters no directory that earlier pages finished."""
+    pending = [root]
+    while pending:
+        directory = pending.pop()
+        with during("scandir", directory.rstrip("/") or "/"):
+            names = mounts.names(volume, directory)
+            for name, _ in names:
+                if (directory, name) > last and (node := nodes.find(volume, directory, name)):
+                    yield node
+        below = (f"{directory}{name}/" for name, has_children in names if recursive and has_children)
+        pending += sorted(
+            (each for each in below if each > last[0] or last[0].startswith(each)), reverse=True
+        )
 
 
 def read_some(volume: Volume, wanted: list[str], max_bytes: int) -> list[bytes]:
@@ -35,7 +62,8 @@ def read_some(volume: Volume, wanted: list[str], max_bytes: int) -> list[bytes]:
         max_bytes -= file.size
         if max_bytes < 0:
             break
-        contents.append(content.read(volume, file))
+        with during("open", path):
+            contents.append(content.read(volume, file))
     return contents
 
 
@@ -59,5 +87,5 @@ def put(
     if mode >= 0 and kind != "symlink":
         with during("chmod", path):
             node = paths.lookup(volume, path)
-        if stat.S_IMODE(node.mode) != mode:
-            nodes.set_permissions(volume, node, mode)
+            if stat.S_IMODE(node.mode) != mode:
+                nodes.set_permissions(volume, node, mode)

@@ -1,6 +1,7 @@
 """A file's bytes: its full chunks in `extents`, then its tail.
 
 However a file was written, its chunks are those that `chunks.retain` makes of the whole.
+A mounted file has none stored: its bytes come from the host, and nothing changes them.
 """
 
 import stat
@@ -9,6 +10,13 @@ from computerd.store import chunks
 from computerd.store.chunks import CHUNK_BYTES, HASH_BYTES
 from computerd.store.files import nodes
 from computerd.store.files.nodes import Node, Volume
+
+COPY_PIECE_BYTES = 64 * CHUNK_BYTES
+
+
+def version(volume: Volume, file: Node) -> bytes:
+    """Equal for equal content."""
+    return volume.mounts.reference(file) if volume.mounts and file.is_mounted else reference(volume, file)
 
 
 def reference(volume: Volume, file: Node, first: int = 0, end: int | None = None) -> bytes:
@@ -23,10 +31,16 @@ def reference(volume: Volume, file: Node, first: int = 0, end: int | None = None
 
 
 def read(volume: Volume, file: Node, first: int = 0, end: int | None = None) -> bytes:
+    if file.is_mounted:
+        return bytes(read_for_log(volume, file, first, end))
     return chunks.read(volume.db, reference(volume, file, first, end))
 
 
 def read_for_log(volume: Volume, file: Node, first: int = 0, end: int | None = None) -> chunks.Content:
+    if volume.mounts and file.is_mounted:
+        if end is None:
+            return volume.mounts.read(file)
+        return volume.mounts.read_range(file, first * CHUNK_BYTES, min(end * CHUNK_BYTES, file.size))
     ref = reference(volume, file, first, end)
     data = chunks.Content(chunks.read(volume.db, ref))
     data.ref = ref
@@ -50,6 +64,10 @@ def append(volume: Volume, file: Node, data: bytes) -> Node:
     if not data:
         return file
     volume.grow(len(data))
+    return _append(volume, file, data)
+
+
+def _append(volume: Volume, file: Node, data: bytes) -> Node:
     ref = chunks.retain(volume.db, chunks.read(volume.db, file.tail) + data)
     return _splice(volume, file, file.size // CHUNK_BYTES, ref, file.size + len(data))
 
@@ -63,6 +81,7 @@ def append_chunks(volume: Volume, file: Node, ref: bytes) -> Node:
 
 def write_at(volume: Volume, file: Node, position: int, data: bytes) -> Node:
     """It touches only the chunks that it changes. A gap before `position` is filled with zeros."""
+    file = nodes.changeable(volume, file)
     if position > file.size:
         file = resize(volume, file, position)
     volume.grow(len(data))
@@ -80,6 +99,7 @@ def write_at(volume: Volume, file: Node, position: int, data: bytes) -> Node:
 
 
 def resize(volume: Volume, file: Node, size: int) -> Node:
+    file = nodes.changeable(volume, file)
     if size <= file.size:
         kept, rest = divmod(size, CHUNK_BYTES)
         tail = chunks.retain(volume.db, read(volume, file, kept, kept + 1)[:rest])
@@ -97,7 +117,16 @@ def resize(volume: Volume, file: Node, size: int) -> Node:
 
 
 def copy(volume: Volume, source: Node, file: Node) -> Node:
-    """Give `file` the content of `source`, by sharing its chunks."""
+    """Give `file` the content of `source`, by sharing its chunks if it has any."""
+    if volume.mounts and source.is_mounted:
+        volume.grow(source.size)
+        file = _splice(volume, file, 0, b"", 0)
+        with volume.mounts.opened(source) as opened:
+            size = opened.status.st_size
+            volume.grow(size - source.size)
+            while data := opened.read(file.size, min(COPY_PIECE_BYTES, size - file.size)):
+                file = _append(volume, file, data)
+        return file
     ref = reference(volume, source)
     chunks.share(volume.db, ref)
     return _splice(volume, file, 0, ref, source.size)

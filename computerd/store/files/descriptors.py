@@ -20,10 +20,16 @@ def open_file(volume: Volume, path: str, flags: int, mode: int) -> Identity:
             ).identity
         if flags & io.O_TRUNC:
             content.replace(volume, place.node, b"")
-        return place.node.identity
+        return identity_of(volume, place.node)
+
+
+def identity_of(volume: Volume, node: Node) -> Identity:
+    return volume.mounts.identity(node) if volume.mounts and node.is_mounted else node.identity
 
 
 def find(volume: Volume, identity: Identity) -> Node:
+    if volume.mounts and isinstance(identity[1], str):
+        return volume.mounts.identified(volume, identity[1])
     query = f"""SELECT {COLUMNS} FROM nodes
         WHERE id = ? AND created_ms = ? AND (directory IS NOT NULL OR name GLOB '{ORPHAN}*')"""
     row = volume.db.execute(query, identity).fetchone()
@@ -43,6 +49,8 @@ def read(volume: Volume, file: Node, position: int, length: int) -> bytes:
     """Whole chunks come as `chunks.Content`."""
     first, skipped = divmod(position, CHUNK_BYTES)
     data = content.read_for_log(volume, file, first, -(-(position + length) // CHUNK_BYTES))
+    if file.is_mounted:
+        volume.grow(len(data))  # the log is about to store it
     return data[skipped : skipped + length] if skipped or len(data) > length else data
 
 

@@ -12,6 +12,7 @@ DESCRIPTIONS = {
     "EEXIST": "file already exists",
     "EFBIG": "file too large",
     "EINVAL": "invalid argument",
+    "EIO": "i/o error",
     "EISDIR": "illegal operation on a directory",
     "ELOOP": "too many symbolic links encountered",
     "ENAMETOOLONG": "name too long",
@@ -19,7 +20,9 @@ DESCRIPTIONS = {
     "ENOSPC": "no space left on device",
     "ENOTDIR": "not a directory",
     "ENOTEMPTY": "directory not empty",
+    "EROFS": "read-only file system",
     "ESTALE": "the file was removed or replaced after it was opened",
+    "EXDEV": "cross-device link not permitted",
 }
 
 

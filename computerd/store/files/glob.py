@@ -9,6 +9,7 @@ import bracex
 
 from computerd.errors import GuestError
 from computerd.store.files import nodes
+from computerd.store.files.errors import Errno
 from computerd.store.files.nodes import MAX_PATH_BYTES, Node, Volume
 from computerd.store.files.paths import CWD, probe
 from computerd.store.files.wildcards import Wildcard, too_complex
@@ -158,6 +159,11 @@ def _search(
 
 
 def _candidates(volume: Volume, directory: Node, names: set[str | None]) -> list[Node]:
-    if None in names:
-        return nodes.children(volume, directory)
-    return [child for name in names if name and (child := nodes.find(volume, directory.prefix, name))]
+    try:
+        if None in names:
+            return nodes.children(volume, directory)
+        return [child for name in names if name and (child := nodes.find(volume, directory.prefix, name))]
+    except Errno as error:
+        if error.code != "EACCES":  # as in Node, a folder that may not be read has no matches
+            raise
+        return []

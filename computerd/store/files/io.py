@@ -1,6 +1,6 @@
 """Reading and writing whole files."""
 
-from computerd.store.files import content
+from computerd.store.files import content, nodes
 from computerd.store.files.errors import Errno, FileError, during, failure
 from computerd.store.files.nodes import Node, Volume
 from computerd.store.files.paths import Place, locate, lookup
@@ -21,6 +21,7 @@ def open_place(volume: Volume, path: str, flags: int) -> Place:
         if place.slash and not place.dots:
             raise Errno("EISDIR")
         if place.node is None:
+            nodes.require_writable(volume, place.directory, place.name)
             return place
     else:
         place = locate(volume, path, follow=not flags & O_NOFOLLOW or path.endswith("/"))
@@ -33,6 +34,8 @@ def open_place(volume: Volume, path: str, flags: int) -> Place:
         raise Errno("ELOOP")
     if node.is_directory and flags & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC):
         raise Errno("EISDIR")
+    if flags & (O_WRONLY | O_RDWR | O_TRUNC):
+        nodes.require_writable(volume, node.directory, node.name)
     return place
 
 
@@ -49,7 +52,8 @@ def read_file(volume: Volume, path: str, max_bytes: int) -> bytes:
     if file.size > max_bytes:
         message = f"File size ({file.size}) is greater than the {max_bytes} bytes that one read may return"
         raise FileError(message, name="RangeError", code="ERR_FS_FILE_TOO_LARGE", path=path)
-    return content.read_for_log(volume, file)
+    with during("open", path):
+        return content.read_for_log(volume, file)
 
 
 def open_and_read(volume: Volume, path: str, flags: int, max_bytes: int) -> bytes:

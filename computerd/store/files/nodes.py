@@ -1,12 +1,15 @@
-"""Rows of the `nodes` table, and the budgets of one call on them."""
+"""Rows of the `nodes` table, with the mounts laid over them, and the budgets of one call."""
 
 import sqlite3
 import stat
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from computerd.store.files.errors import Errno
+
+if TYPE_CHECKING:
+    from computerd.store.files.mounts import Mounts
 
 MAX_NAME_BYTES = 255
 MAX_PATH_BYTES = 4095
@@ -16,7 +19,9 @@ ROW_BYTES = 100  # what a row costs besides its text, roughly
 COLUMNS = "id, directory, name, mode, size, accessed_ms, modified_ms, changed_ms, created_ms, tail, target"
 BELOW = "directory >= ? AND directory < ?"  # takes Node.subtree
 ORPHAN = "orphan"  # begins the name of every file that was removed while open: see descriptors.py
-Identity = tuple[int, float]  # a node's id, which a later node may get too, and the time of its creation
+FIRST_MOUNTED_ID = 1 << 52  # far above every row's, and still exact in JavaScript
+# A node's id, which a later node may get too, and the time of its creation. For text, see `Mounts.identity`.
+Identity = tuple[int, float | str]
 
 
 @dataclass(slots=True)
@@ -28,6 +33,7 @@ class Volume:
     free_bytes: int = 0
     steps: int = MAX_STEPS
     open_files: Sequence[Identity] = ()  # those that the caller has descriptors for
+    mounts: "Mounts | None" = None  # without them it has only what is stored
 
     def grow(self, size: int) -> None:
         self.free_bytes -= size
@@ -56,6 +62,11 @@ class Node(NamedTuple):
     @property
     def identity(self) -> Identity:
         return self.id, self.created_ms
+
+    @property
+    def is_mounted(self) -> bool:
+        """It has no row: it is in a mount, or is an implied directory."""
+        return self.id >= FIRST_MOUNTED_ID
 
     @property
     def path(self) -> str:
@@ -94,6 +105,13 @@ def _steps_for(directory: str) -> int:
 
 
 def find(volume: Volume, directory: str | None, name: str) -> Node | None:
+    if volume.mounts and directory and volume.mounts.covers(directory, name):
+        volume.work(_steps_for(directory))
+        return volume.mounts.find(volume, directory, name)
+    return find_stored(volume, directory, name)
+
+
+def find_stored(volume: Volume, directory: str | None, name: str) -> Node | None:
     volume.work(_steps_for(directory or ""))
     query = f"SELECT {COLUMNS} FROM nodes WHERE directory IS ? AND name = ?"
     row = volume.db.execute(query, (directory, name)).fetchone()
@@ -102,6 +120,15 @@ def find(volume: Volume, directory: str | None, name: str) -> Node | None:
 
 def children(volume: Volume, parent: Node) -> list[Node]:
     """In order of name."""
+    stored = [] if parent.is_mounted else _stored_children(volume, parent)
+    if volume.mounts is None or not (names := volume.mounts.names(volume, parent.prefix)):
+        return stored
+    shown = [node for name, _ in names if (node := find(volume, parent.prefix, name))]
+    shown += [node for node in stored if not volume.mounts.covers(node.directory, node.name)]
+    return sorted(shown, key=lambda node: node.name)
+
+
+def _stored_children(volume: Volume, parent: Node) -> list[Node]:
     each = _steps_for(parent.prefix)
     query = f"SELECT {COLUMNS} FROM nodes WHERE directory = ? ORDER BY name LIMIT ?"
     rows = volume.db.execute(query, (parent.prefix, volume.steps // each + 1)).fetchall()
@@ -110,8 +137,39 @@ def children(volume: Volume, parent: Node) -> list[Node]:
 
 
 def has_children(volume: Volume, node: Node) -> bool:
+    """For a node that is in no mount. A mount point counts as empty: it is busy whatever it holds."""
+    if volume.mounts and volume.mounts.leads_to_point(node.directory, node.name):
+        return not volume.mounts.is_read_only(node.directory, node.name)
     query = "SELECT 1 FROM nodes WHERE directory = ? LIMIT 1"
     return volume.db.execute(query, (node.prefix,)).fetchone() is not None
+
+
+def mount_of(volume: Volume, directory: str) -> str | None:
+    """The mount that the names in this directory belong to."""
+    return volume.mounts.point_above(directory) if volume.mounts else None
+
+
+def require_writable(volume: Volume, directory: str, name: str) -> None:
+    if volume.mounts and volume.mounts.is_read_only(directory, name):
+        raise Errno("EROFS")
+
+
+def changeable(volume: Volume, node: Node) -> Node:
+    """The node with a row to change, which an implied directory gets now."""
+    if not node.is_mounted:
+        return node
+    require_writable(volume, node.directory, node.name)
+    if find_stored(volume, node.directory, node.name):  # a file that it hides
+        raise Errno("EROFS")
+    return insert(volume, node.directory, node.name, node.mode, node.size)
+
+
+def prepare_place(volume: Volume, directory: str, name: str) -> None:
+    """For a node that is about to take this name."""
+    if volume.mounts:
+        require_writable(volume, directory, name)
+        if volume.mounts.covers(*key_of(directory)) and (parent := find(volume, *key_of(directory))):
+            changeable(volume, parent)
 
 
 def insert(
@@ -128,6 +186,7 @@ def insert(
     if path_bytes > MAX_PATH_BYTES:
         raise Errno("ENAMETOOLONG")
     if directory is not None:
+        prepare_place(volume, directory, name)
         volume.grow(ROW_BYTES + 2 * path_bytes + len(target))  # the path is in the index too
         touch_directory(volume, directory)
     now = volume.now_ms
@@ -150,10 +209,10 @@ def touch_directory(volume: Volume, prefix: str) -> None:
 
 
 def set_permissions(volume: Volume, node: Node, mode: int) -> None:
-    change = (stat.S_IFMT(node.mode) | mode & 0o7777, volume.now_ms, node.id)
+    change = (stat.S_IFMT(node.mode) | mode & 0o7777, volume.now_ms, changeable(volume, node).id)
     volume.db.execute("UPDATE nodes SET mode = ?, changed_ms = ? WHERE id = ?", change)
 
 
 def set_times(volume: Volume, node: Node, accessed_ms: float, modified_ms: float) -> None:
     statement = "UPDATE nodes SET accessed_ms = ?, modified_ms = ?, changed_ms = ? WHERE id = ?"
-    volume.db.execute(statement, (accessed_ms, modified_ms, volume.now_ms, node.id))
+    volume.db.execute(statement, (accessed_ms, modified_ms, volume.now_ms, changeable(volume, node).id))

@@ -68,7 +68,7 @@ def probe(volume: Volume, path: str, *, follow: bool = True) -> Node | None:
     try:
         return lookup(volume, path, follow=follow)
     except Errno as error:
-        if error.code == "E2BIG":
+        if error.code in ("E2BIG", "EIO"):  # these say nothing of the path
             raise
         return None
 

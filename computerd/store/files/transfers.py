@@ -1,15 +1,24 @@
 """Uploads and downloads that take many calls.
 
 Each works on a detached file, known by a token. An upload gets its path only when it finishes, and a
-download reads a copy that nothing else can change. Detached files that a crash left are swept away.
+download reads a copy that nothing else can change, unless its file is mounted. Detached files that a crash
+left are swept away.
 """
 
 import sqlite3
+from typing import NamedTuple
 
 from computerd.store.chunks import CHUNK_BYTES
-from computerd.store.files import content, io, nodes, tree
+from computerd.store.files import content, descriptors, io, nodes, tree
 from computerd.store.files.errors import Errno, during
-from computerd.store.files.nodes import Node, Volume
+from computerd.store.files.nodes import Identity, Node, Volume
+
+
+class MountedFile(NamedTuple):
+    """What a download reads in place of a copy, for which the workspace might have no room."""
+
+    identity: Identity
+    size: int
 
 
 def _detached(volume: Volume, token: str) -> Node:
@@ -54,15 +63,25 @@ def finish_upload(volume: Volume, token: str, path: str, parents: bool = False, 
             nodes.set_permissions(volume, file, mode)
 
 
-def start_download(volume: Volume, token: str, path: str) -> None:
-    content.copy(volume, io.readable(volume, path), _new(volume, token))
+def start_download(volume: Volume, token: str, path: str) -> MountedFile | None:
+    file = io.readable(volume, path)
+    if file.is_mounted:
+        with during("open", path):
+            return MountedFile(descriptors.identity_of(volume, file), file.size)
+    content.copy(volume, file, _new(volume, token))
+    return None
 
 
-def read_download(volume: Volume, token: str, path: str, offset: int, size: int) -> bytes:
+def read_download(
+    volume: Volume, token: str, path: str, offset: int, size: int, mounted: MountedFile | None = None
+) -> bytes:
     """`offset` and `size` are whole chunks."""
     with during("read", path):
-        file = _detached(volume, token)
-    return content.read(volume, file, offset // CHUNK_BYTES, (offset + size) // CHUNK_BYTES)
+        if mounted:
+            file = descriptors.find(volume, mounted.identity)._replace(size=mounted.size)
+        else:
+            file = _detached(volume, token)
+        return content.read(volume, file, offset // CHUNK_BYTES, (offset + size) // CHUNK_BYTES)
 
 
 def discard(volume: Volume, token: str) -> None:

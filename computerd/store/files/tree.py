@@ -12,7 +12,7 @@ from computerd.store.files import content, nodes
 from computerd.store.files.errors import Errno, during, failure, refusal
 from computerd.store.files.io import UMASK
 from computerd.store.files.nodes import BELOW, DIRECTORY_SIZE, MAX_PATH_BYTES, Node, Volume
-from computerd.store.files.paths import CWD, check_length, locate, lookup, probe
+from computerd.store.files.paths import CWD, Place, check_length, locate, lookup, probe
 
 PERMANENT = ("/", CWD)  # like mount points
 
@@ -87,10 +87,21 @@ def read_link(volume: Volume, path: str) -> str:
         return node.target
 
 
+def _require_movable(volume: Volume, node: Node) -> None:
+    if node.path in PERMANENT or (volume.mounts and volume.mounts.leads_to_point(node.directory, node.name)):
+        raise Errno("EBUSY")
+
+
+def _to_remove(volume: Volume, place: Place) -> Node:
+    """Linux refuses a read-only directory before it looks for the name."""
+    if not place.dots and nodes.mount_of(volume, place.directory):
+        raise Errno("EROFS")
+    return place.existing()
+
+
 def delete(volume: Volume, node: Node) -> None:
     """With everything below it."""
-    if node.path in PERMANENT:
-        raise Errno("EBUSY")
+    _require_movable(volume, node)
     for identity in volume.open_files:
         nodes.orphan_if_within(volume, identity, node)
     if node.is_directory:
@@ -101,7 +112,7 @@ def delete(volume: Volume, node: Node) -> None:
 
 def unlink(volume: Volume, path: str) -> None:
     with during("unlink", path):
-        node = locate(volume, path, follow=False).existing()
+        node = _to_remove(volume, locate(volume, path, follow=False))
         if node.is_directory:
             raise Errno("EISDIR")
         delete(volume, node)
@@ -112,7 +123,7 @@ def remove_directory(volume: Volume, path: str, *, recursive: bool = False) -> N
         place = locate(volume, path, follow=False)
         if place.dots:
             raise Errno({".": "EINVAL", "..": "ENOTEMPTY", "/": "EBUSY"}[place.dots])
-        node = place.existing()
+        node = _to_remove(volume, place)
         if not node.is_directory:
             raise Errno("ENOTDIR")
         if not recursive and nodes.has_children(volume, node):
@@ -138,9 +149,11 @@ def remove(volume: Volume, path: str, *, recursive: bool, force: bool) -> None:
 def rename(volume: Volume, path: str, dest: str) -> None:
     with during("rename", path, dest):
         old, new = locate(volume, path, follow=False), locate(volume, dest, follow=False)
+        if _mount_of(volume, old) != _mount_of(volume, new):
+            raise Errno("EXDEV")
         if old.dots or new.dots:
             raise Errno("EBUSY")
-        node = old.existing()
+        node = _to_remove(volume, old)
         if new.node is not None and node.directory.startswith(new.node.prefix):
             raise Errno("ENOTEMPTY")
         if new.slash and not node.is_directory:
@@ -152,10 +165,13 @@ def rename(volume: Volume, path: str, dest: str) -> None:
         if new.node is not None:
             _check_replaceable(volume, node, new.node)
             delete(volume, new.node)
-        if node.path in PERMANENT:
-            raise Errno("EBUSY")
+        _require_movable(volume, node)
         move(volume, node, new.directory, new.name)
         nodes.touch_directory(volume, node.directory)
+
+
+def _mount_of(volume: Volume, place: Place) -> str | None:
+    return nodes.mount_of(volume, place.path.rstrip("/") + "/" if place.dots else place.directory)
 
 
 def _check_replaceable(volume: Volume, node: Node, replaced: Node) -> None:
@@ -167,6 +183,7 @@ def _check_replaceable(volume: Volume, node: Node, replaced: Node) -> None:
 
 def move(volume: Volume, node: Node, directory: str, name: str) -> None:
     """To a name that is free."""
+    nodes.prepare_place(volume, directory, name)
     path, count, longest = directory + name, 0, 0
     if node.is_directory:
         path_bytes = "length(CAST(directory || name AS BLOB))"
