@@ -177,6 +177,7 @@ def _mount_of(volume: Volume, place: Place) -> str | None:
 def _check_replaceable(volume: Volume, node: Node, replaced: Node) -> None:
     if node.is_directory != replaced.is_directory:
         raise Errno("ENOTDIR" if node.is_directory else "EISDIR")
+    _require_movable(volume, node)
     if nodes.has_children(volume, replaced):
         raise Errno("ENOTEMPTY")
 

@@ -87,9 +87,9 @@ for (const name of [
 
 // These are there so that packages load. They lack what they are for, or are old names for something else.
 const UNLISTED_MODULES = { async_hooks: "async_hooks", net: "net", sys: "util" };
+UNLISTED_MODULES.child_process = "child_process"; // it works only where ws:container is granted
 for (const name of [
   ...[
-    "child_process",
     "cluster",
     "dgram",
     "dns",

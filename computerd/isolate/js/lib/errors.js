@@ -4,7 +4,7 @@ const MAX_QUOTED_LENGTH = 25;
 
 // What to use instead, where several modules lack the same thing.
 const ADVICE = {
-  processes: "code cannot start processes or threads; a host module (ws:NAME) can do that for it",
+  processes: "code has one thread; child_process runs a program, and a host module (ws:NAME) other work",
   servers: "code cannot listen on a port; call the handler itself, or serve from outside",
   sockets: "code has no sockets; use fetch(), which needs an egress grant, or a host module (ws:NAME)",
 };

@@ -67,10 +67,6 @@ const inspector = {
 
 // For each module: the functions and classes that it `lacks`, the `advice` that they give, and what it `has`.
 const MODULES = {
-  child_process: {
-    advice: ADVICE.processes,
-    lacks: "ChildProcess exec execFile execFileSync execSync fork spawn spawnSync",
-  },
   cluster: {
     advice: ADVICE.processes,
     lacks: "Worker setupPrimary setupMaster fork disconnect",

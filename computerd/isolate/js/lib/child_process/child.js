@@ -1,0 +1,214 @@
+// ChildProcess. A command is one call, so its input is gathered before it starts, and its output comes at its end.
+
+const { Buffer } = require("buffer");
+const commands = require("child_process/command");
+const { abortError, invalidArgType, unsupported } = require("errors");
+const EventEmitter = require("events");
+const { Readable, Writable } = require("stream");
+const { nextTick } = require("stream/ticks");
+
+const PIECE_BYTES = 64 * 1024;
+const HARMLESS_SIGNALS = /^SIG(CHLD|CONT|STOP|TSTP|TTIN|TTOU|URG|WINCH)$/;
+const IS_PROGRAM = 'p=$(command -v -- "$1") && case $p in */*) test -f "$p" && test -x "$p";; esac';
+const LATE_INPUT =
+  "a command gets all of its input as it starts. Write or pipe to stdin before the next await, " +
+  'if only `stdin.write("")`: the command then waits for `stdin.end()`';
+
+// Settles once all ticks and microtasks so far have run, with the microtasks that they add.
+const nextTurn = () => new Promise(nextTick).then(() => new Promise(nextTick));
+const closing = (stream) => stream.closed || new Promise((resolve) => stream.once("close", resolve));
+const isRead = (stream) => !stream.closed && (stream.readableFlowing || stream.listenerCount("readable") > 0);
+
+class Input extends Writable {
+  #pieces = [];
+  #size = 0;
+  #isWanted = false;
+  #isTaken = false;
+
+  constructor() {
+    super();
+    this.once("pipe", () => (this.#isWanted = true));
+  }
+
+  // It throws, since an "error" event that nobody hears would not fail the cell.
+  #admit(chunk) {
+    if (this.#isTaken && chunk?.length > 0 && typeof chunk !== "function" && !this.writableEnded)
+      throw unsupported("Writing to a running command", LATE_INPUT);
+    this.#isWanted = true;
+  }
+
+  write(chunk, ...rest) {
+    this.#admit(chunk);
+    return super.write(chunk, ...rest);
+  }
+
+  end(chunk, ...rest) {
+    this.#admit(chunk);
+    return super.end(chunk, ...rest);
+  }
+
+  _write(chunk, encoding, callback) {
+    this.#pieces.push(Buffer.from(chunk));
+    this.#size += chunk.length;
+    const most = host.limits.maxPayloadBytes;
+    if (this.#size <= most) return callback();
+    return callback(unsupported(`An input of more than max_payload_bytes (${most})`, "let the command read a file"));
+  }
+
+  // All that is written, if anything has begun to write. A pipeline begins by listening for "finish".
+  async take() {
+    if (this.#isWanted || this.listenerCount("finish") > 0) await closing(this);
+    this.#isTaken = true;
+    if (this.errored) throw this.errored;
+    return Buffer.concat(this.#pieces.splice(0));
+  }
+}
+
+let start;
+
+class ChildProcess extends EventEmitter {
+  connected = false;
+  signalCode = null;
+  exitCode = null;
+  killed = false;
+  #command;
+  #call;
+  #killedBy;
+  #hasExited = false;
+
+  static {
+    start = (command) => new ChildProcess().#start(command);
+  }
+
+  #start(command) {
+    const { signal } = command.options;
+    if (signal !== undefined && typeof signal?.aborted !== "boolean")
+      throw invalidArgType("options.signal", "AbortSignal", signal);
+    const stdio = commands.toStdio(command.options.stdio);
+    const input = new Input();
+    const [stdout, stderr] = stdio.slice(1).map((each) => (each === "pipe" ? new Readable({ read() {} }) : null));
+    const stdin = stdio[0] === "pipe" ? input : null;
+    if (typeof stdio[0] === "object") stdio[0].on("error", (error) => input.destroy(error)).pipe(input);
+    else if (!stdin) input.end(commands.inputFrom(stdio[0]));
+    input.on("error", () => {}); // the child reports it
+    Object.assign(this, { spawnfile: command.argv[0], spawnargs: [...command.argv], pid: commands.newPid() });
+    Object.assign(this, { stdin, stdout, stderr, stdio: [stdin, stdout, stderr] });
+    this.#command = { ...command, input };
+    if (signal) this.#watch(signal);
+    this.#live(stdio).catch(host.reportUncaught);
+    return this;
+  }
+
+  #watch(signal) {
+    const abort = () => this.kill(this.#command.killSignal) && this.#tell("error", abortError(signal));
+    if (signal.aborted) return nextTick(abort);
+    signal.addEventListener("abort", abort, { once: true });
+    return this.once("close", () => signal.removeEventListener("abort", abort));
+  }
+
+  // A listener that throws must not keep the later events from coming.
+  #tell(...event) {
+    try {
+      this.emit(...event);
+    } catch (error) {
+      host.reportUncaught(error);
+    }
+  }
+
+  async #live(stdio) {
+    const outcome = await this.#run().catch((error) => {
+      const wasCancelled = this.#killedBy && error.code === "ABORT_ERR";
+      return wasCancelled ? this.#killedOutcome() : { ...commands.NOTHING, error };
+    });
+    const outputs = [this.stdout, this.stderr].filter(Boolean);
+    for (const [index, bytes] of [outcome.stdout, outcome.stderr].entries()) {
+      try {
+        this.#give(stdio[index + 1], this.stdio[index + 1], bytes);
+      } catch (error) {
+        this.#tell("error", error);
+      }
+    }
+    if (outcome.failure || outcome.error) this.#fail(outcome);
+    else await this.#exit(outcome, outputs);
+    this.#command.input.destroy();
+    for (const stream of outputs) if (stream.listenerCount("readable") === 0) stream.resume();
+    await Promise.all(outputs.map(closing));
+    await nextTurn();
+    this.#tell("close", this.exitCode, this.signalCode);
+  }
+
+  #killedOutcome() {
+    return { ...commands.NOTHING, signal: this.#killedBy };
+  }
+
+  async #run() {
+    const command = this.#command;
+    await new Promise(nextTick);
+    // "spawn" comes before the input, and so before the command. Whoever listens must not be misled.
+    if (this.listenerCount("spawn") > 0 && !command.options.shell) {
+      const probe = { ...command, argv: ["/bin/sh", "-c", IS_PROGRAM, "sh", command.argv[0]], options: {} };
+      if ((await this.#perform(probe)).status === 0) this.#tell("spawn");
+    } else this.#tell("spawn");
+    await nextTurn();
+    return this.#perform(command, await command.input.take());
+  }
+
+  async #perform(command, input) {
+    if (this.#killedBy) return this.#killedOutcome();
+    this.#call = host.call(commands.TARGET, commands.argumentsFor(command, input));
+    return commands.toOutcome(command, await this.#call);
+  }
+
+  #give(sink, stream, bytes) {
+    if (!stream) return commands.deliver(sink, bytes);
+    for (let at = 0; at < bytes.length; at += PIECE_BYTES) stream.push(bytes.subarray(at, at + PIECE_BYTES));
+    return stream.push(null);
+  }
+
+  #fail({ failure, error = commands.systemError(failure, "spawn", this.#command) }) {
+    this.#hasExited = true;
+    this.pid = undefined;
+    this.exitCode = error.errno ?? -1;
+    this.#tell("error", error);
+  }
+
+  // Output that is being read comes first, so code can wait for "exit" once it has read all.
+  async #exit({ status, signal, timedOut }, outputs) {
+    this.killed ||= Boolean(timedOut);
+    do {
+      await Promise.all(outputs.filter(isRead).map(closing));
+      await nextTurn();
+    } while (outputs.some(isRead));
+    this.#hasExited = true;
+    this.exitCode = status;
+    this.signalCode = signal;
+    this.#tell("exit", status, signal);
+  }
+
+  kill(signal = "SIGTERM") {
+    if (signal === 0) return !this.#hasExited;
+    const name = commands.signalName(signal);
+    if (HARMLESS_SIGNALS.test(name)) throw unsupported(`Sending ${name}`, "a command can only be ended");
+    if (this.#hasExited || !this.#command) return false;
+    this.killed = true;
+    this.#killedBy ??= name;
+    this.#command.input.destroy();
+    if (this.#call) host.cancel(this.#call);
+    return true;
+  }
+
+  // A cell lasts until its calls are answered, so these change nothing.
+  ref() {}
+
+  unref() {}
+
+  spawn() {
+    throw unsupported("ChildProcess.prototype.spawn", "use child_process.spawn");
+  }
+
+  [Symbol.dispose]() {
+    if (!this.killed) this.kill();
+  }
+}
+
+module.exports = { ChildProcess, start };

@@ -1,0 +1,57 @@
+// spawnSync, and the two forms that throw when a command fails.
+
+const { Buffer } = require("buffer");
+const commands = require("child_process/command");
+const { invalidArgType, invalidArgValue } = require("errors");
+
+function toInput({ input, encoding }, source) {
+  if (!input) return commands.inputFrom(source);
+  if (ArrayBuffer.isView(input)) return new Uint8Array(input.buffer, input.byteOffset, input.byteLength);
+  if (typeof input === "string") return Buffer.from(input, encoding === "buffer" ? undefined : encoding);
+  throw invalidArgType("options.stdio[0]", ["string", "Buffer", "TypedArray", "DataView"], input);
+}
+
+// A refusal, as for want of the grant, is thrown: in `error`, it would pass for a missing program.
+function run(command, stdio) {
+  const input = toInput(command.options, stdio[0]);
+  const { maxBuffer = commands.DEFAULT_MAX_BUFFER } = command.options;
+  const overflow = { status: null, signal: command.killSignal, code: "ENOBUFS" };
+  let outcome;
+  try {
+    outcome = commands.toOutcome(command, host.callSync(commands.TARGET, commands.argumentsFor(command, input)));
+  } catch (error) {
+    if (stdio.includes("pipe", 1) && commands.isFlood(error, maxBuffer)) return { ...commands.NOTHING, ...overflow };
+    throw error;
+  }
+  const piped = (stdio[1] === "pipe" ? outcome.stdout.length : 0) + (stdio[2] === "pipe" ? outcome.stderr.length : 0);
+  if (piped > (maxBuffer || Infinity)) return { ...outcome, ...overflow };
+  return { ...outcome, code: outcome.timedOut ? "ETIMEDOUT" : outcome.failure };
+}
+
+function spawnCommand(command) {
+  const { encoding } = command.options;
+  const isText = encoding && encoding !== "buffer";
+  const stdio = commands.toStdio(command.options.stdio);
+  if (typeof stdio[0] === "object") throw invalidArgValue("stdio", stdio[0], "cannot be waited for: use `input`");
+  if (isText) Buffer.from("", encoding); // an unknown one fails before the command runs
+  const { status, signal, code, failure, ...outcome } = run(command, stdio);
+  const error = code && { error: commands.systemError(code, "spawnSync", command) };
+  if (failure) return { ...error, status, signal, output: null, pid: 0, stdout: null, stderr: null };
+  const [stdout, stderr] = [outcome.stdout, outcome.stderr].map((bytes, index) => {
+    if (stdio[index + 1] === "pipe") return isText ? bytes.toString(encoding) : bytes;
+    commands.deliver(stdio[index + 1], bytes);
+    return null;
+  });
+  return { ...error, status, signal, output: [null, stdout, stderr], pid: commands.newPid(), stdout, stderr };
+}
+
+// Returns the output. `shown` names the command in an error.
+function outputOf(command, shown) {
+  const result = spawnCommand(command);
+  if (!command.options.stdio && result.stderr) require("process").stderr.write(result.stderr);
+  if (!result.error && result.status === 0) return result.stdout;
+  const details = result.stderr?.length > 0 ? `\n${result.stderr}` : "";
+  throw Object.assign(result.error ?? new Error(`Command failed: ${shown}${details}`), result);
+}
+
+module.exports = { outputOf, spawnCommand };
