@@ -160,6 +160,7 @@ def _add_extents(volume: Volume, file: Node, first: int, ref: bytes) -> None:
 
 def _splice(volume: Volume, file: Node, first: int, ref: bytes, size: int) -> Node:
     """Replace the chunks from `first` on with `ref`, taking over the caller's hold on it."""
+    nodes.changeable(volume, file)
     chunks.release(volume.db, reference(volume, file, first))
     if first < file.size // CHUNK_BYTES:
         volume.db.execute("DELETE FROM extents WHERE node = ? AND position >= ?", (file.id, first))
