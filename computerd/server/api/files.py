@@ -19,7 +19,7 @@ from computerd.server.access import WorkspaceAccess
 from computerd.server.api import pieces
 from computerd.server.api.service import PIECE_BYTES, SMALL_ANSWER_BYTES, WorkspaceBound
 from computerd.session.workspace import Workspace
-from computerd.store.files import batches, mounts, paths, transfers, tree
+from computerd.store.files import batches, mounts, paths, splice, transfers, tree
 from computerd.store.files.errors import FileError, during
 from computerd.store.files.nodes import Node, Volume
 
@@ -122,7 +122,7 @@ class FilesService(WorkspaceBound):
     interface = "computer.Files"
     prompt: ClassVar = {
         **dict.fromkeys(("read", "list"), PIECE_BYTES),
-        **dict.fromkeys(("stat", "write", "mkdir", "remove", "rename"), SMALL_ANSWER_BYTES),
+        **dict.fromkeys(("stat", "write", "splice", "mkdir", "remove", "rename"), SMALL_ANSWER_BYTES),
     }
 
     def _change(self, work: Callable[[Volume], object]) -> "asyncio.Future[None]":
@@ -172,6 +172,13 @@ class FilesService(WorkspaceBound):
                 batches.put(volume, parents, **entry)
 
         return self._change(write)
+
+    @rpc.method
+    def splice_context(
+        self, start: int, end: int, path: str = "", sha256: bytes = b"", data: bytes = b""
+    ) -> "asyncio.Future[None]":
+        _check(path)
+        return self._change(lambda volume: splice.splice(volume, path, sha256, start, end, data))
 
     @rpc.method
     def mkdir_context(self, parents: bool, path: str = "") -> "asyncio.Future[None]":
