@@ -29,7 +29,7 @@ async def test_what_is_lacking_can_be_extended_and_names_what_to_use(js, repl):
     await js("class Mine extends require('net').Socket {}")
     for code, advice in {
         "new Mine()": "fetch()",
-        "require('child_process').execSync('ls')": "host module",
+        "require('child_process').fork('a.js')": "use spawn",
         "require('http').createServer()": "cannot listen",
         "require('vm').runInThisContext('1')": "import",
         "new (require('vm').Script)('1')": "import",

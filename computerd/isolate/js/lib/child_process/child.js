@@ -156,7 +156,7 @@ class ChildProcess extends EventEmitter {
   async #perform(command, input) {
     if (this.#killedBy) return this.#killedOutcome();
     this.#call = host.call(commands.TARGET, commands.argumentsFor(command, input));
-    return commands.toOutcome(command, await this.#call);
+    return this.#call.then((answer) => commands.toOutcome(command, answer), commands.outcomeOf);
   }
 
   #give(sink, stream, bytes) {

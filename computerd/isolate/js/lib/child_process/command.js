@@ -22,11 +22,10 @@ function checkNumbers({ timeout, maxBuffer }) {
     throw outOfRange("options.maxBuffer", "a positive number", maxBuffer);
 }
 
+const nameOfSignal = (number) => Object.keys(signals).find((name) => signals[name] === number);
+
 function signalName(signal) {
-  const name =
-    typeof signal === "number"
-      ? Object.keys(signals).find((each) => signals[each] === signal)
-      : `${signal}`.toUpperCase();
+  const name = typeof signal === "number" ? nameOfSignal(signal) : `${signal}`.toUpperCase();
   if (!Object.hasOwn(signals, name)) throw nodeError(TypeError, "ERR_UNKNOWN_SIGNAL", `Unknown signal: ${signal}`);
   return name;
 }
@@ -109,12 +108,33 @@ const newPid = () => ++lastPid;
 const NOTHING = { status: null, signal: null, stdout: Buffer.alloc(0), stderr: Buffer.alloc(0) };
 const asBuffer = (bytes) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
+// The container starts a program from bash, so that is who says that it cannot.
+function startFailure({ argv: [file] }, exitCode, stdout, stderr) {
+  const code = { 126: "EACCES", 127: "ENOENT" }[exitCode];
+  if (!code || stdout.length > 0) return undefined;
+  const [line] = stderr.toString("utf8", 0, 8192).split("\n");
+  const name = file.slice(file.lastIndexOf("/") + 1);
+  const subject = /^bash: line 1: (?:exec: )?(.*?): (?:not found|No such|Permission|Is a dir|cannot exec)/.exec(line)?.[1];
+  return subject === name || subject?.endsWith(`/${name}`) ? code : undefined;
+}
+
+// The container gives 128 + n for a signal. 129 is left as a code, since git exits with that.
+const signalFor = (exitCode) => (exitCode > 129 && nameOfSignal(exitCode - 128)) || null;
+
 // Has `failure`, a code such as ENOENT, if the program did not start.
-function toOutcome(command, { exitCode, stdout, stderr, signal, startError, timedOut = false }) {
-  if (startError) return { ...NOTHING, failure: startError };
-  const endedBy = timedOut ? command.killSignal : signal ? signalName(signal) : null;
-  const status = endedBy ? null : exitCode;
-  return { status, signal: endedBy, stdout: asBuffer(stdout), stderr: asBuffer(stderr), timedOut };
+function toOutcome(command, answer) {
+  const { exitCode, timedOut = false } = answer;
+  const [stdout, stderr] = [answer.stdout, answer.stderr].map(asBuffer);
+  const failure = startFailure(command, exitCode, stdout, stderr);
+  if (failure) return { ...NOTHING, failure };
+  const signal = timedOut ? command.killSignal : signalFor(exitCode);
+  return { status: signal ? null : exitCode, signal, stdout, stderr, timedOut };
+}
+
+// For a call that failed. Node reports a bad `cwd` as it does a missing program.
+function outcomeOf(error) {
+  if (error.code === "ENOENT" || error.code === "ENOTDIR") return { ...NOTHING, failure: error.code };
+  throw error;
 }
 
 function systemError(code, verb, { argv: [file, ...spawnargs] }) {
@@ -138,6 +158,7 @@ module.exports = {
   inputFrom,
   isFlood,
   newPid,
+  outcomeOf,
   signalName,
   systemError,
   toCommand,

@@ -21,7 +21,7 @@ function run(command, stdio) {
     outcome = commands.toOutcome(command, host.callSync(commands.TARGET, commands.argumentsFor(command, input)));
   } catch (error) {
     if (stdio.includes("pipe", 1) && commands.isFlood(error, maxBuffer)) return { ...commands.NOTHING, ...overflow };
-    throw error;
+    outcome = commands.outcomeOf(error);
   }
   const piped = (stdio[1] === "pipe" ? outcome.stdout.length : 0) + (stdio[2] === "pipe" ? outcome.stderr.length : 0);
   if (piped > (maxBuffer || Infinity)) return { ...outcome, ...overflow };
