@@ -51,6 +51,7 @@ def read(volume: Volume, file: Node, position: int, length: int) -> bytes:
     data = content.read_for_log(volume, file, first, -(-(position + length) // CHUNK_BYTES))
     if file.is_mounted:
         volume.grow(len(data))  # the log is about to store it
+        return bytes(data)[skipped : skipped + length]
     return data[skipped : skipped + length] if skipped or len(data) > length else data
 
 
