@@ -17,7 +17,7 @@ from websockets.uri import WebSocketURI
 from computerd.client.address import Endpoint
 from computerd.client.link import MAX_MESSAGE_BYTES
 from computerd.errors import ComputerdError, Disconnected
-from computerd.rpc.websocket import NO_LOG, WORKSPACE_HEADER, WebSocketWire
+from computerd.rpc.websocket import NO_LOG, WORKSPACE_HEADER, WebSocketWire, probe_when_silent
 from computerd.rpc.wire import Wire
 
 CONNECT_SECONDS = 30
@@ -106,6 +106,7 @@ class _Handshake(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         self._transport = transport
+        probe_when_silent(transport)
         transport.writelines(self._protocol.data_to_send())
 
     def data_received(self, data: bytes) -> None:
@@ -147,4 +148,6 @@ def _explain(error: OSError) -> str:
         return f"TLS failed ({error.reason}). If it has none, use http."
     if isinstance(error, TimeoutError):
         return "the connection timed out"
-    return os.strerror(error.errno) if (error.errno or 0) > 0 else str(error) or "it closed the connection"
+    if error.errno and error.errno > 0:
+        return os.strerror(error.errno)
+    return str(error) or "it closed the connection"

@@ -4,7 +4,9 @@ What arrives is read as a stream, however it was framed.
 """
 
 import asyncio
+import contextlib
 import logging
+import socket
 import struct
 from collections.abc import Iterable
 
@@ -16,6 +18,7 @@ from computerd.rpc.wire import TURN_BYTES, BufferedWire, Piece
 WORKSPACE_HEADER = "Computerd-Workspace"  # in the handshake's answer: the token's own, percent-encoded
 PARSED_BYTES = 1 << 14  # at a time, so that a flood of tiny frames cannot hold the loop
 CLOSING_SECONDS = 2
+SILENT_SECONDS = 60  # then TCP begins to ask whether the peer is still there
 MAX_REASON_BYTES = 123
 # The library's log quotes frames and headers, and so would show tokens.
 NO_LOG = logging.Logger(__name__, logging.CRITICAL + 1)
@@ -133,6 +136,15 @@ class WebSocketWire(BufferedWire, asyncio.Protocol):
 
     async def wait_closed(self) -> None:
         await asyncio.shield(self.closed)
+
+
+def probe_when_silent(transport: asyncio.BaseTransport) -> None:
+    """Otherwise a connection whose peer lost its network would last for ever."""
+    with contextlib.suppress(OSError):  # it has closed already
+        if sock := transport.get_extra_info("socket"):
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            if hasattr(socket, "TCP_KEEPIDLE"):
+                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, SILENT_SECONDS)
 
 
 def _message_size(data: memoryview, start: int) -> int:

@@ -1,7 +1,6 @@
 """Decides from its head alone whether a request is served. It does no I/O."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass
 from http import HTTPStatus
 from urllib.parse import parse_qsl
@@ -45,8 +44,7 @@ class Admitted:
     token: Token
     path: str
     cors: Headers  # for the answer
-    workspace: str = ""  # these two for MCP
-    session: str = ""
+    workspace: str  # for MCP
 
 
 def admit(
@@ -66,21 +64,21 @@ def admit(
         if origin and method == b"OPTIONS":
             raise _preflight(head)
         token = _authenticate(tokens, authorization or "")
-        return Admitted(token, path, cors, *(_choice(token, query) if path == MCP_PATH else ()))
+        return Admitted(token, path, cors, _workspace(token, query) if path == MCP_PATH else "")
     except Refusal as refusal:
         refusal.headers += cors
         raise
 
 
-def _values(head: Headers, wanted: bytes) -> Iterable[bytes]:
+def _values(head: Headers, wanted: bytes) -> list[bytes]:
     return [value for name, value in head if name == wanted]
 
 
 def _single(head: Headers, name: bytes) -> str | None:
-    value, *others = [*_values(head, name)] or [None]
-    if others:
+    values = _values(head, name)
+    if len(values) > 1:
         raise Refusal(HTTPStatus.BAD_REQUEST, f"the header {name.decode().title()} is repeated")
-    return None if value is None else value.decode("latin-1")
+    return values[0].decode("latin-1") if values else None
 
 
 def _cors(origin: str) -> Headers:
@@ -115,17 +113,17 @@ def _authenticate(tokens: Tokens, authorization: str) -> Token:
     return token
 
 
-def _choice(token: Token, query: str) -> tuple[str, str]:
-    """The workspace, and the session for calls that name none."""
-    chosen = {"workspace": token.workspace or "default", "session": "main"}
+def _workspace(token: Token, query: str) -> str:
+    if not query:
+        return token.workspace or "default"
     try:
-        for key, name in parse_qsl(query, keep_blank_values=True, errors="strict") if query else ():
-            if key not in chosen:
-                raise ValueError
-            chosen[key] = check_name(name, key)
+        [(key, name)] = parse_qsl(query, keep_blank_values=True, errors="strict")
+        if key != "workspace" or not query.isascii():
+            raise ValueError
+        check_name(name, "workspace")
     except (ValueError, ComputerdError):
-        message = "the query may give `workspace` and `session`: names of 1 to 200 bytes, percent-encoded"
+        message = "the only query is `?workspace=NAME`, with a name of 1 to 200 bytes, percent-encoded"
         raise Refusal(HTTPStatus.BAD_REQUEST, message) from None
-    if token.workspace not in (None, chosen["workspace"]):
+    if token.workspace not in (None, name):
         raise Refusal(HTTPStatus.FORBIDDEN, "this token opens another workspace")
-    return chosen["workspace"], chosen["session"]
+    return name

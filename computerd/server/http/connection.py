@@ -13,7 +13,7 @@ from websockets import datastructures, http11
 from websockets.protocol import Side
 from websockets.server import ServerProtocol
 
-from computerd.rpc.websocket import CLOSING_SECONDS, NO_LOG, WORKSPACE_HEADER, WebSocketWire
+from computerd.rpc.websocket import CLOSING_SECONDS, NO_LOG, WORKSPACE_HEADER, WebSocketWire, probe_when_silent
 from computerd.server.http.admission import RPC_PATH, Admitted, Refusal
 from computerd.store.grants_file import Token
 
@@ -42,6 +42,10 @@ class HttpConnection(HttpToolsProtocol):
         self.give_up_seat: Callable[[], None] = lambda: None
         self.settled: asyncio.Future[None] = self.loop.create_future()  # admitted, or closed
         self.closed: asyncio.Future[None] = self.loop.create_future()
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        probe_when_silent(transport)
 
     def data_received(self, data: bytes) -> None:
         start = 0

@@ -1,7 +1,6 @@
 """The HTTP port: who is connected with which token, and for how long."""
 
 import asyncio
-import contextlib
 import functools
 import logging
 import resource
@@ -33,7 +32,6 @@ MIN_STRANGERS = 32
 SPARE_SEATS = 16  # for administrators, when all others are taken
 KEEP_ALIVE_SECONDS = 75  # longer than proxies keep an idle connection, so that they close first
 PING_SECONDS = 20
-SILENT_SECONDS = 60  # then TCP begins to ask whether the peer is still there
 LAST_ANSWER_SECONDS = 0.1
 _ENDINGS: dict[Ending, str] = {
     "revoked": "the token has been revoked",
@@ -57,7 +55,7 @@ class HttpListener:
         self._strangers = Strangers(max(self._most // 4, MIN_STRANGERS))
         self.note_refusal = RefusalLog().note
         self._websockets: set[WebSocketWire] = set()
-        self._mcp = McpServers(mcp, self._connect, self._most, self._most_for_a_workspace)
+        self._mcp = McpServers(mcp, self._connect, self._most)
         self._state = ServerState()
         self._uvicorn = uvicorn.Config(
             self._mcp,
@@ -106,11 +104,9 @@ class HttpListener:
     async def close(self) -> None:
         """After `door` has closed, and with it the pipes: answers on their way out have a moment to leave."""
         self._tending.cancel()
-        await self._mcp.wait(CLOSING_SECONDS)
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(CLOSING_SECONDS):
-                while self._state.tasks:
-                    await asyncio.wait(self._state.tasks)
+        await self._mcp.wait()
+        if self._state.tasks:  # streams, which end with their servers
+            await asyncio.wait(self._state.tasks, timeout=LAST_ANSWER_SECONDS)
         closing = [wire.closed for wire in self._websockets]
         for connection in list(self._state.connections):
             if isinstance(connection, HttpConnection):
@@ -127,8 +123,6 @@ class HttpListener:
         tls = self._site.tls
         try:
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, SILENT_SECONDS)
-            sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             async with asyncio.timeout(HEAD_SECONDS):
                 await self._loop.connect_accepted_socket(lambda: connection, sock, ssl=tls)
                 await connection.settled

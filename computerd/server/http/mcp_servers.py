@@ -4,6 +4,7 @@ Each is an ordinary client of the daemon, through a pipe, with its token's right
 """
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, MutableMapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any
@@ -16,11 +17,14 @@ from computerd.store.grants_file import Token
 from computerd.tasks import Tasks
 
 Message = MutableMapping[str, Any]
-Receive, Send = Callable[[], Awaitable[Message]], Callable[[Message], Awaitable[None]]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
 App = Callable[[Message, Receive, Send], Awaitable[None]]  # ASGI
-# From a wire to the daemon, a workspace and a session. The command line joins the two sides.
-McpApp = Callable[[Wire, str, str], AbstractAsyncContextManager[App]]
+# From a wire to the daemon and a workspace's name. The command line joins the two sides.
+McpApp = Callable[[Wire, str], AbstractAsyncContextManager[App]]
+Key = tuple[str, str]  # a token's id, and a workspace
 IDLE_SECONDS = 3600
+CLOSING_SECONDS = 5
 
 
 class _Server:
@@ -32,14 +36,13 @@ class _Server:
 
 
 class McpServers:
-    def __init__(
-        self, make_app: McpApp, connect: Callable[[Wire, Token], Peer], most: int, most_for_a_workspace: int
-    ) -> None:
+    """An ASGI application, for requests that have been admitted."""
+
+    def __init__(self, make_app: McpApp, connect: Callable[[Wire, Token], Peer], most: int) -> None:
         self._make_app = make_app
         self._connect = connect
         self._most = most
-        self._most_for_a_workspace = most_for_a_workspace
-        self._servers: dict[tuple[str, str, str], _Server] = {}  # least recently used first
+        self._servers: dict[Key, _Server] = {}
         self._tasks = Tasks()
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -50,51 +53,50 @@ class McpServers:
                 message["headers"] = [*message.get("headers", ()), *admitted.cors]
             await send(message)
 
-        key = admitted.workspace, admitted.token.id, admitted.session
-        server = self._servers[key] = self._servers.pop(key, None) or self._start(key, admitted)
+        key = admitted.token.id, admitted.workspace
+        server = self._servers.get(key) or self._start(key, admitted)
         server.requests += 1
         try:
             app = await asyncio.shield(server.app)
             await app(scope, receive, send_with_cors if admitted.cors else send)
         finally:
             server.requests -= 1
-            server.used_at = asyncio.get_running_loop().time()
+            server.used_at = time.monotonic()
 
-    def _start(self, key: tuple[str, str, str], admitted: Admitted) -> _Server:
-        """Those at work are bounded by their connections. An idle one makes way, the same tenant's first."""
-        alike = [each for each in self._servers if each[0] == admitted.workspace]
-        if len(alike) >= self._most_for_a_workspace or len(self._servers) >= self._most:
-            others = self._servers if len(alike) < self._most_for_a_workspace else ()
-            if idle := next((each for each in (*alike, *others) if not self._servers[each].requests), None):
-                self._servers.pop(idle).stop.set()
-        server = _Server()
+    def _start(self, key: Key, admitted: Admitted) -> _Server:
+        """Those at work are bounded by their connections. Of the others, the longest unused makes way."""
+        if len(self._servers) >= self._most and (idle := self._idle()):
+            self._servers.pop(min(idle, key=idle.__getitem__)).stop.set()
+        server = self._servers[key] = _Server()
         self._tasks.spawn(self._run(key, server, admitted))
         return server
 
-    async def _run(self, key: tuple[str, str, str], server: _Server, admitted: Admitted) -> None:
+    def _idle(self) -> dict[Key, float]:
+        return {key: server.used_at for key, server in self._servers.items() if not server.requests}
+
+    async def _run(self, key: Key, server: _Server, admitted: Admitted) -> None:
+        def stop() -> None:
+            server.stop.set()
+            if self._servers.get(key) is server:
+                del self._servers[key]
+
         ours, theirs = Pipe.pair()
-        self._connect(ours, admitted.token).on_close[server] = server.stop.set
+        self._connect(ours, admitted.token).on_close[server] = stop
         try:
-            async with self._make_app(theirs, admitted.workspace, admitted.session) as app:
+            async with self._make_app(theirs, admitted.workspace) as app:
                 server.app.set_result(app)
                 await server.stop.wait()
-                self._forget(key, server)
         except Exception as error:
             rpc.log_fault(error)
         finally:
-            self._forget(key, server)
+            stop()
             server.app.cancel()
 
-    def _forget(self, key: tuple[str, str, str], server: _Server) -> None:
-        if self._servers.get(key) is server:
-            del self._servers[key]
-
     def stop_idle(self) -> None:
-        unused_since = asyncio.get_running_loop().time() - IDLE_SECONDS
-        for key, server in list(self._servers.items()):
-            if not server.requests and server.used_at < unused_since:
+        for key, used_at in self._idle().items():
+            if used_at < time.monotonic() - IDLE_SECONDS:
                 self._servers.pop(key).stop.set()
 
-    async def wait(self, seconds: float) -> None:
+    async def wait(self) -> None:
         """Each ends with its pipe."""
-        await self._tasks.wait(seconds)
+        await self._tasks.wait(CLOSING_SECONDS)

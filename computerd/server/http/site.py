@@ -25,7 +25,8 @@ class Site:
             found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         except (OSError, UnicodeError) as error:
             raise ConfigError(f"http.listen: {host}: {error}") from None
-        self._family, *_, self._address = min(found, key=lambda each: each[0])  # IPv4, if the name has both
+        chosen = min(found, key=lambda each: each[0])  # IPv4, if the name has both
+        self._family, self._address = chosen[0], chosen[4]
         if not (settings.certificate or settings.behind_proxy or _is_loopback(str(self._address[0]))):
             raise ConfigError(
                 f"http.listen: {host} is beyond loopback, where tokens need TLS. "
