@@ -477,6 +477,7 @@ struct Offer {
   container @7 :Bool;  # Whether `ws:container` and `Workspace.sh` are granted.
   mounts @8 :List(Text);  # The paths at which host folders are shown, read-only.
   mayApprove @9 :Bool;  # Whether this capability may `approve`, `deny` and `respond`.
+  readOnly @10 :Bool;
 
   struct Module {
     name @0 :Text;

@@ -38,6 +38,7 @@ async def verify(client: Client, workspace: str | None, as_json: bool) -> None:
     Each is replayed from its source, which fires no effect and changes nothing. Exits 1 if one diverges or
     cannot be read. Run this with a new version, on a copy, before you upgrade.
     """
+    workspace = client.own_workspace if workspace is None else workspace
     names = [each.name for each in await client.workspaces()] if workspace is None else [workspace]
     verdicts: list[dict[str, Any]] = []
     for name in names:

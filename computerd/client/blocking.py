@@ -9,25 +9,26 @@ import atexit
 import concurrent.futures
 import contextlib
 import functools
-import os
 import queue
 import threading
 import traceback
 from collections.abc import Callable, Coroutine, Iterator
+from ssl import SSLContext
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from computerd import client, rpc
 from computerd.client import files, repl, workspace
+from computerd.client.address import AddressLike
 from computerd.errors import Disconnected
 
 P = ParamSpec("P")
 T = TypeVar("T")
-SocketPath = str | os.PathLike[str] | None
+Connecting = contextlib.AbstractAsyncContextManager[client.Client]
 _CLOSED = "the connection to the daemon is closed"
 
 
 class _Connection:
-    def __init__(self, socket_path: SocketPath) -> None:
+    def __init__(self, connecting: Connecting) -> None:
         self._closing = False
         self._lock = threading.RLock()  # no call is handed over after the order to close
         self._stop = asyncio.Event()
@@ -35,7 +36,7 @@ class _Connection:
         self._loop = asyncio.SelectorEventLoop()  # whatever policy the program has set
         opened: concurrent.futures.Future[client.Client] = concurrent.futures.Future()
         self._thread = threading.Thread(
-            target=self._run, args=(socket_path, opened), name="computerd-client", daemon=True
+            target=self._run, args=(connecting, opened), name="computerd-client", daemon=True
         )
         self._thread.start()
         atexit.register(self.close)  # else the interpreter would free the connection on the wrong thread
@@ -45,11 +46,11 @@ class _Connection:
             self.close()
             raise
 
-    def _run(self, socket_path: SocketPath, opened: "concurrent.futures.Future[client.Client]") -> None:
+    def _run(self, connecting: Connecting, opened: "concurrent.futures.Future[client.Client]") -> None:
         async def serve() -> None:
             async with rpc.running():
                 try:
-                    async with client.connect(socket_path) as connected:
+                    async with connecting as connected:
                         opened.set_result(connected)
                         await self._stop.wait()
                 except Exception as error:
@@ -235,7 +236,7 @@ class Client(_Wrapper[client.Client]):
         except Disconnected:
             return True
 
-    def workspace(self, name: str = "default") -> Workspace:
+    def workspace(self, name: str = client.DEFAULT_WORKSPACE) -> Workspace:
         return Workspace(self._connection, self._inner.workspace(name))
 
     def close(self) -> None:
@@ -249,7 +250,9 @@ class Client(_Wrapper[client.Client]):
         self.close()
 
 
-def connect_blocking(socket_path: SocketPath = None) -> Client:
+def connect_blocking(
+    socket_path: AddressLike = None, *, token: str | None = None, ssl: SSLContext | None = None
+) -> Client:
     """Connect as `connect` does. Use the client in a `with` block, or `close` it."""
-    connection = _Connection(socket_path)
+    connection = _Connection(client.connect(socket_path, token=token, ssl=ssl))
     return Client(connection, connection.client)

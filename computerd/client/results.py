@@ -186,6 +186,7 @@ class Offer:
     container: bool = False
     mounts: list[str] = field(default_factory=list)
     may_approve: bool = False
+    read_only: bool = False
 
     @classmethod
     def read(cls, offer: Fields) -> "Offer":
@@ -194,7 +195,9 @@ class Offer:
             for each in offer["hostModules"]
         }
         names = "sourceModules", "builtinModules", "egress", "timeoutMs", "maxTimeoutMs", "runtime"
-        return cls(modules, *(offer[name] for name in (*names, "container", "mounts", "mayApprove")))
+        return cls(
+            modules, *(offer[name] for name in (*names, "container", "mounts", "mayApprove", "readOnly"))
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -79,7 +79,7 @@ class WorkspaceService(GrantMethods, AnsweringService, CommandMethods):
             access.peer.calls_to,
             callTimeoutMs or None,
         )
-        access.peer.on_close[access.name, name] = access.workspaces.provide(access.name, name, provided)
+        access.provide(name, provided)
 
     @rpc.method
     async def sessions_context(self) -> Fields:
@@ -102,6 +102,8 @@ class WorkspaceService(GrantMethods, AnsweringService, CommandMethods):
             "builtinModules": sorted(workspaces.pool.ready.builtin_modules),
             "egress": [] if grants.read_only else list(grants.egress),
             "container": grants.container and not grants.read_only,
+            "mayApprove": self._access.may_approve,
+            "readOnly": self._access.read_only,
             "mounts": sorted(workspaces.config.mounts),
             "timeoutMs": grants.in_force().limits.timeout_ms,
             "maxTimeoutMs": grants.in_force().limits.max_timeout_ms,
