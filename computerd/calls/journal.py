@@ -142,7 +142,7 @@ class AttemptJournal:
         def read_and_hold(db: sqlite3.Connection) -> T:
             answer = work(db)
             if is_kept_by_reference(answer):
-                descriptors.hold(Volume(db), self.attempt.token, answer.ref)
+                descriptors.hold_content(Volume(db), self.attempt.token, answer)
             return answer
 
         return self.database.run(read_and_hold, writes=True, durable=False, epoch=self.epoch, size=size)

@@ -71,6 +71,12 @@ class _Hurried:
         return self._db.executemany(statement, rows)
 
 
+def leave_loop(db: object) -> None:
+    """For work that is about to wait for a disk. If it is on the loop, it starts again on the thread."""
+    if isinstance(db, _Hurried):
+        raise _NotQuick
+
+
 class Database:
     def __init__(
         self, path: Path, after: Awaitable[object] | None, on_open: Work[None], max_bytes: int
