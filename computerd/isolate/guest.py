@@ -186,11 +186,17 @@ class Guest:
 
     def prepare(self, tape: Tape, settings: records.Settings, *, replaying: bool) -> None:
         self.tape = tape
+        self.memory.limit = self._max_heap_bytes
         self.realm.forget_last_error()
         self.set_replaying(replaying)
         if settings != self.settings:
             self.settings = settings
             self.engine.call(self.js.setLimits, settings.max_payload_bytes, settings.max_log_bytes)
+
+    def begin(self, job: records.Job) -> None:
+        """From here on the code runs live."""
+        self.memory.limit = job.max_heap_bytes or self._max_heap_bytes
+        self.output.begin(job.used_log_bytes)
 
     def set_replaying(self, replaying: bool) -> None:
         if replaying != self.replaying:
@@ -272,7 +278,7 @@ class Guest:
             self.rejections[promise.identity] = promise
 
     def _out_of_memory(self) -> NoReturn:
-        message = f"The cell ran out of memory: max_heap_bytes is {self._max_heap_bytes}."
+        message = f"The cell ran out of memory: max_heap_bytes is {self.memory.limit}."
         advice = "" if self.replaying else upgrades.mended(message, self.version, max(self._libraries))
         self.output.abort(records.CellError("limit", f"{message} {advice}".strip(), code="max_heap_bytes"))
 

@@ -13,7 +13,7 @@ GARBAGE = 0.25  # times the limit: the heap is collected before it has grown by 
 class MemoryLimit:
     def __init__(self, engine: Engine, max_heap_bytes: int, exceeded: Callable[[], NoReturn]) -> None:
         self._engine = engine
-        self._limit = max_heap_bytes
+        self.limit = max_heap_bytes
         self._exceeded = exceeded
         self._is_over = False
         self.replaying = False
@@ -24,18 +24,18 @@ class MemoryLimit:
         So the ceiling may be passed until then, by as much as the limit, in case garbage is to blame.
         """
         engine, used = self._engine, self._engine.used_bytes()
-        ceiling = self._limit * (REPLAY_CEILING if self.replaying else CEILING)
+        ceiling = self.limit * (REPLAY_CEILING if self.replaying else CEILING)
         has_collected = self._is_over and engine.next_collection() > 0
         self._is_over = used + size > ceiling
         if self._is_over and (
-            has_collected or size > ceiling / CEILING or used + size > ceiling + self._limit
+            has_collected or size > ceiling / CEILING or used + size > ceiling + self.limit
         ):
             self._exceeded()
-        latest = 0 if self._is_over else used + int(self._limit * GARBAGE)
+        latest = 0 if self._is_over else used + int(self.limit * GARBAGE)
         if engine.next_collection() > latest:
             engine.collect_at(latest)
 
     def after_cell(self) -> None:
-        if self._engine.used_bytes() > self._limit and self._engine.live_bytes() > self._limit:
+        if self._engine.used_bytes() > self.limit and self._engine.live_bytes() > self.limit:
             self._exceeded()
         self._is_over = False

@@ -42,7 +42,7 @@ class Resumer(Player):
         guest, recorder = self._guest, self._recorder
         guest.tape = recorder
         guest.set_replaying(False)
-        guest.output.begin(self._job.used_log_bytes)
+        guest.begin(self._job)
         return recorder.resume(self._effects, self.runs, self.unanswered, self._resumed.answered)
 
     def require_live(self, error: records.CellError | None) -> None:

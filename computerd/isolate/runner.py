@@ -90,7 +90,7 @@ class Runner:
                 resumer.require_live(report.error)
         else:
             self.guest.prepare(recorder, self._boot.settings, replaying=False)
-            self._output.begin(order.used_log_bytes)
+            self.guest.begin(order)
             report = self._run(order, recorder)
         report.said = self._output.end()
         if not report.error:

@@ -197,6 +197,7 @@ class Job(Record):
     timers_before: int | None = None  # only timers set before this count, from `Report.timers_due`, are due
     used_log_bytes: int = 0  # by the timers that ran for the same eval, and before it waited
     resumed: Resumed | None = None
+    max_heap_bytes: int = 0  # the workspace's. Replay has `Boot`'s, which is never less
 
 
 class Report(Record):

@@ -39,7 +39,7 @@ class Actor:
         self.errands: deque[Errand] = deque()  # all that are unfinished, as they came
         self.running: Errand | None = None
         self.news = asyncio.Event()  # for a running errand that waits: set when it should think again
-        self._max_waiting = max_waiting
+        self.max_waiting = max_waiting
         self._on_idle = on_idle
         self._is_acting = False
         self._tasks = Tasks()
@@ -56,8 +56,8 @@ class Actor:
         return {session for errand in begun for session in errand.sessions}
 
     def submit(self, errand: Errand) -> None:
-        if len(self.errands) > self._max_waiting:
-            waiting = f"{self._max_waiting} requests are already waiting (max_queued_evals)"
+        if len(self.errands) > self.max_waiting:
+            waiting = f"{self.max_waiting} requests are already waiting (max_queued_evals)"
             raise ComputerdError("busy", f"the workspace is busy: {waiting}")
         self.errands.append(errand)
         self.news.set()

@@ -50,6 +50,7 @@ class Execution:
         self._job, self._seconds = attempt.begin()
         self._is_tick = is_tick = self._job.kind != "code"
         request, limits = attempt.request, workspace.limits
+        self._job.max_heap_bytes = limits.max_heap_bytes
         kind: attempts.Kind = "timers" if is_tick else "cell" if request.session else "script"
         what = kind, request.session, self._job.position, self._job.source, workspace.clock.wall()
         self._record = (

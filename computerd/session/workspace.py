@@ -37,7 +37,7 @@ class Workspace:
     ) -> None:
         """Its file is opened once it is `admitted`. `on_idle` is told when it may have become `idle`."""
         self.name = name
-        self.limits = limits
+        self._limits = limits
         self.pool = pool
         self.clock = clock
         self.admitted = admitted
@@ -49,6 +49,16 @@ class Workspace:
         self.users = 0  # whoever must find it still open later
         self.last_used = clock.steady()
         self._latest_with_id: dict[tuple[str, bytes], Attempt] = {}  # of those in the actor's queue
+
+    @property
+    def limits(self) -> Limits:
+        return self._limits
+
+    @limits.setter
+    def limits(self, limits: Limits) -> None:
+        """An execution that is under way keeps those that it began with."""
+        self._limits, self.actor.max_waiting = limits, limits.max_queued_evals
+        self.database.set_max_bytes(limits.max_workspace_bytes)
 
     @property
     def idle(self) -> bool:

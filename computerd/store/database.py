@@ -143,6 +143,12 @@ class Database:
             self._patience = self._loop.call_later(PATIENCE_SECONDS, self._start)
         return job.future
 
+    def set_max_bytes(self, max_bytes: int) -> None:
+        was, self._max_bytes = self._max_bytes, max_bytes
+        if max_bytes < was and self._connection:  # `used_bytes` may have to be exact now
+            self._measured_at = 0.0
+            self.run(lambda _: self._measure(), durable=False).add_done_callback(asyncio.Future.exception)
+
     def run_alone(self, work: Work[T]) -> "asyncio.Future[T]":
         """For the shrinker: run `work` on the thread, outside any transaction. It must change no row."""
         self._alone = _Queued(work, True, True, None, self._loop.create_future())

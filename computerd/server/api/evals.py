@@ -36,7 +36,7 @@ def submit(
     """Queue an eval, or a script if `session` is empty. Cancelling the future cancels it."""
     if len(requestId) > MAX_REQUEST_ID_BYTES:
         raise ComputerdError("invalid", f"a request id has at most {MAX_REQUEST_ID_BYTES} bytes")
-    workspaces, limits = access.workspaces, access.workspaces.config.limits
+    workspaces, limits = access.workspaces, access.workspaces.limits(access.name)
     timeout_ms = timeoutMs or min(limits.timeout_ms, limits.max_timeout_ms)
     grants = workspaces.grants(access.name, access.read_only)
     request = RunRequest(session, source, timeout_ms, grants, requestId, access.caller)
