@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import click
 import webencodings
@@ -20,6 +20,7 @@ from computerd.client.results import Result
 from computerd.errors import Disconnected
 from computerd.protocol import plain, values
 
+T = TypeVar("T")
 MAX_FILE_BYTES = 64 << 20  # more than any request can hold
 CANCELLED = (
     "cancelled. Unless it had just finished, the cell leaves the session's variables as they were. "
@@ -55,15 +56,18 @@ def _not_empty(context: click.Context, parameter: click.Parameter, text: str | N
     return text
 
 
+request_id_option = click.option(
+    "--request-id",
+    metavar="ID",
+    callback=_not_empty,
+    help="Repeating an ID with the same code runs nothing, and prints the first result.",
+)
+
+
 def _running_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         common.json_option,
-        click.option(
-            "--request-id",
-            metavar="ID",
-            callback=_not_empty,
-            help="Repeating an ID with the same code runs nothing, and prints the first result.",
-        ),
+        request_id_option,
         common.timeout_option,
         click.option("-f", "--file", type=click.File("rb"), metavar="FILE", help="Read the code from FILE."),
         common.workspace_option,
@@ -74,7 +78,7 @@ def _running_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-async def until_interrupted(work: Coroutine[Any, Any, Result], client: Client) -> Result:
+async def until_interrupted(work: Coroutine[Any, Any, T], client: Client, cancelled: str = CANCELLED) -> T:
     """Ctrl-C cancels this one cell, and no other client's."""
     task = asyncio.create_task(work)
     loop = asyncio.get_running_loop()
@@ -88,7 +92,7 @@ async def until_interrupted(work: Coroutine[Any, Any, Result], client: Client) -
         loop.remove_signal_handler(signal.SIGINT)
     with contextlib.suppress(Disconnected):
         await client.status()  # the daemon must hear of it before we leave: a disconnection cancels nothing
-    raise common.Failure(CANCELLED)
+    raise common.Failure(cancelled)
 
 
 def _run_and_report(

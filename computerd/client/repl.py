@@ -27,6 +27,12 @@ async def evaluate(
             "limit", "The cell was not run: its source exceeds max_source_bytes.", code="max_source_bytes"
         )
         return Result(None, error, Logs(), [], 0)
+    params |= running_params(timeout_ms, request_id)
+    return await run(link, route, method, on_log, on_replay, source=source, **params)
+
+
+def running_params(timeout_ms: int | None, request_id: str | bytes | None) -> dict[str, Any]:
+    params: dict[str, Any] = {}
     if timeout_ms is not None:
         if timeout_ms <= 0:
             raise ValueError("timeout_ms must be positive, or None for the daemon's default")
@@ -35,7 +41,7 @@ async def evaluate(
         params["requestId"] = (
             request_id if isinstance(request_id, bytes) else require_text(request_id, "request id").encode()
         )
-    return await run(link, route, method, on_log, on_replay, source=source, **params)
+    return params
 
 
 async def run(

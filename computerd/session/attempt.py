@@ -8,9 +8,9 @@ A cell that must wait is committed as far as it got, and answered. Another attem
 """
 
 import enum
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from computerd.calls.routes import Grants
 from computerd.calls.waiting import Answer
@@ -56,6 +56,7 @@ class RunRequest:
     id: bytes = b""
     caller: str = ""  # the token of the execution whose host function asks
     input: bytes = b""
+    run: "Callable[[Any, Attempt], Awaitable[None]] | None" = None  # for a command; it gets the workspace
     on_log: Callable[[LogEntry], None] | None = None
     on_replay: Callable[[int, int], None] | None = None
     answer: Answer | None = None  # then the source and the timeout are those of the session's waiting cell

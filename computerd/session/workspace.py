@@ -172,9 +172,10 @@ class Workspace:
                 ):
                     attempt.answer(earlier)
                     return
-            await (
-                self.session(request.session).eval(attempt) if request.session else script.run(self, attempt)
-            )
+            if request.session:
+                await self.session(request.session).eval(attempt)
+            else:
+                await (request.run or script.run)(self, attempt)
         except IsolateGone as gone:
             attempt.refuse(gone.error)
         except ComputerdError as error:

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+from collections.abc import Awaitable, Callable
 
 from computerd import fairness, rpc
 from computerd.calls.waiting import Answer
@@ -32,6 +33,7 @@ def submit(
     requestId: bytes = b"",
     watcher: rpc.Capability = None,
     input: rpc.Fields | None = None,
+    run: Callable[[Workspace, Attempt], Awaitable[None]] | None = None,
 ) -> "asyncio.Future[rpc.Fields] | rpc.Fields":
     """Queue an eval, or a script if `session` is empty. Cancelling the future cancels it."""
     if len(requestId) > MAX_REQUEST_ID_BYTES:
@@ -39,7 +41,7 @@ def submit(
     workspaces, limits = access.workspaces, access.workspaces.limits(access.name)
     timeout_ms = timeoutMs or min(limits.timeout_ms, limits.max_timeout_ms)
     grants = workspaces.grants(access.name, access.read_only)
-    request = RunRequest(session, source, timeout_ms, grants, requestId, access.caller)
+    request = RunRequest(session, source, timeout_ms, grants, requestId, access.caller, run=run)
     call = _EvalCall(access, request, packed, Watcher(watcher, tasks) if watcher is not None else None, input)
     try:
         workspace = access.open()
