@@ -91,7 +91,7 @@ async def until_interrupted(work: Coroutine[Any, Any, T], client: Client, cancel
     finally:
         loop.remove_signal_handler(signal.SIGINT)
     with contextlib.suppress(Disconnected):
-        await client.status()  # the daemon must hear of it before we leave: a disconnection cancels nothing
+        await client.round_trip()  # the daemon must hear of it first: a disconnection cancels nothing
     raise common.Failure(cancelled)
 
 
