@@ -4,7 +4,7 @@ import asyncio
 import importlib
 import json
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -40,16 +40,11 @@ _CROSS_ORIGIN_HEADERS = {
 
 
 async def request(
-    args: list[Any],
-    *,
-    workspace: str,
-    egress: Sequence[str] = (),
-    max_bytes: int,
-    in_force: Callable[[], InForce] | None = None,
+    args: list[Any], *, workspace: str, in_force: Callable[[], InForce], max_bytes: int
 ) -> dict[str, Any]:
     """Run the guest's `fetch.request`. There is no deadline here: the caller cancels."""
     try:
-        return await _follow(_checked(args), in_force or (lambda: InForce(tuple(egress))), max_bytes)
+        return await _follow(_checked(args), in_force, max_bytes)
     except Refused as refusal:
         origin = str(refusal.origin)
         command = shlex.join(["computerd", "grant", "-w", workspace, "--egress", origin])

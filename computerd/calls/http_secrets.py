@@ -76,7 +76,9 @@ class SecretHeaders:
         headers = response.headers
         if hide(head := "\n".join(map("\n".join, headers))) != head:
             headers = [(name, hide(value)) for name, value in headers if hide(name) == name]
-        return Response(response.status, hide(response.reason), headers, self._known.hide(response.body))
+        if (body := self._known.hide(response.body)) is not response.body:
+            headers = [(name, str(len(body)) if name == "content-length" else value) for name, value in headers]
+        return Response(response.status, hide(response.reason), headers, body)
 
 
 def _as_servers_read(name: str) -> str:

@@ -142,7 +142,7 @@ class GrantsFile:
             with contextlib.closing(sqlite3.connect(self._path, isolation_level=None)) as db:
                 yield db
         except (sqlite3.Error, OSError, ValueError) as error:
-            code = "full" if explained(error).code == "full" else "storage"
+            code = "full" if getattr(explained(error), "code", "") == "full" else "storage"
             raise ComputerdError(code, f"cannot use {self._path}, which holds the grants: {error}") from None
 
     def _create(self) -> None:

@@ -17,6 +17,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from computerd.calls import fetch
+from computerd.calls.grants import InForce
 from computerd.errors import GuestError
 
 
@@ -105,7 +106,8 @@ def resolved(monkeypatch):
 
 
 async def call(url, egress, max_bytes=1 << 20, **fields):
-    return await fetch.request([{"url": url, **fields}], workspace="demo", egress=egress, max_bytes=max_bytes)
+    args, granted = [{"url": url, **fields}], InForce(tuple(egress))
+    return await fetch.request(args, workspace="demo", in_force=lambda: granted, max_bytes=max_bytes)
 
 
 async def echo(url, egress, **fields):
@@ -246,7 +248,7 @@ async def test_a_malformed_request_sends_nothing(site, fields):
 )
 async def test_malformed_arguments_are_guest_errors(args):
     with pytest.raises(GuestError):
-        await fetch.request(args, workspace="demo", egress=[], max_bytes=1)
+        await fetch.request(args, workspace="demo", in_force=InForce, max_bytes=1)
 
 
 @pytest.mark.parametrize("path", ["zeros", "gzip"])
