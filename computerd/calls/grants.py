@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from computerd.calls.container.containers import Containers
 from computerd.calls.egress import Allowlist
 from computerd.calls.http_secrets import SecretHeaders
 from computerd.config import Limits
@@ -32,6 +33,7 @@ class Grants:
     read_only: bool
     host_modules: Mapping[str, HostModule]
     source_modules: Mapping[str, str]
+    containers: Containers
     in_force: Callable[[], InForce] = InForce
     mounts: Mapping[str, str] = field(default_factory=dict)
 

@@ -90,6 +90,7 @@ class Janitor:
         images = self._workspaces.pool.images
         await images.make_way()
         if images.disk_is_short:  # a removed image keeps its room for as long as it is mapped
+            self._workspaces.containers.forget_idle()
             for workspace, session in self._resting_sessions():
                 if session.maps_image:
                     workspace.evict(session.name)

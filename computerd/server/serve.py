@@ -74,6 +74,10 @@ async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpA
         workspaces = Workspaces(folder, config, pool, SystemClock(), modules)
         reloader = Reloader(places, workspaces, modules.load)
         workspaces.reload = reloader.reload
+        workspaces.containers.private += [
+            socket_path,
+            places.config_file or paths.config_file() or socket_path,
+        ]
         janitor = Janitor(workspaces)
 
         sock = systemd.inherited_socket()

@@ -7,7 +7,9 @@ import itertools
 import resource
 from collections import ChainMap, OrderedDict
 from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
 
+from computerd.calls.container.containers import Containers
 from computerd.calls.grants import Grants
 from computerd.config import Config, Limits
 from computerd.errors import ComputerdError
@@ -55,6 +57,9 @@ class Workspaces:
         granted, tokens = file.read()
         self.granting = Granting(file, granted, config, self._apply_limits)
         self.tokens = Tokens(file, tokens, clock)
+        self.containers = Containers(
+            folder.path / "checkouts", lambda: self.config, [folder.path, Path.home()]
+        )
         self._tasks = Tasks()
         self.descriptor_budget = _descriptor_budget(config)
         self.max_open = max(self.descriptor_budget // WORKING_DESCRIPTORS, 1)
@@ -163,6 +168,7 @@ class Workspaces:
             had_more = await self.tokens.end_all(name) | await self.granting.change(name, lambda _: NOTHING)
             await self.modules.forget(name)
             self.pool.images.clear_workspace(name)
+            self.containers.forget(name)
             if path.exists():
                 await asyncio.to_thread(remove)
             elif not (had_tokens or had_more):
@@ -201,13 +207,14 @@ class Workspaces:
         for name in list(self.open):
             self.close(name)
         await asyncio.gather(*self._closing.values())
+        await self.containers.close()
 
     def grants(self, name: str, read_only: bool) -> Grants:
         modules, sources = self.modules.host_modules(name), self.modules.source_modules(name)
         if provided := self.provided.get(name):
             modules = ChainMap(modules, provided)  # type: ignore[arg-type]
         in_force = functools.partial(self.granting.in_force, name)
-        return Grants(name, read_only, modules, sources, in_force, self.config.mounts)
+        return Grants(name, read_only, modules, sources, self.containers, in_force, self.config.mounts)
 
     def limits(self, name: str) -> Limits:
         """The configuration's, with those that the workspace was granted in their place."""
