@@ -77,7 +77,9 @@ class SecretHeaders:
         if hide(head := "\n".join(map("\n".join, headers))) != head:
             headers = [(name, hide(value)) for name, value in headers if hide(name) == name]
         if (body := self._known.hide(response.body)) is not response.body:
-            headers = [(name, str(len(body)) if name == "content-length" else value) for name, value in headers]
+            headers = [
+                (name, str(len(body)) if name == "content-length" else value) for name, value in headers
+            ]
         return Response(response.status, hide(response.reason), headers, body)
 
 

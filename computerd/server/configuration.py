@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 # Any other key is read once, by something that lasts as long as the daemon.
 RELOADABLE = {
-    *("workspaces", "modules", "mounts", "container", "telemetry.log_level"),
+    *("workspaces", "modules", "mounts", "telemetry.log_level"),
+    *(f"container.{name}" for name in config.Container.__struct_fields__ if name != "max_commands"),
     *("http.certificate", "http.key", "http.hosts", "http.origins"),
     *(f"limits.{name}" for name in WORKSPACE_LIMITS),
 }

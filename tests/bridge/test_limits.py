@@ -123,7 +123,7 @@ async def test_a_refusal_replays_under_other_limits(start_daemon):
 async def bare_bridge(path, stops):
     """What an isolate that has been taken over would hold."""
     database = Database(path, None, lambda _: None, 1 << 40)
-    grants = Grants("w", False, {"ws:t": PythonModule(tools.functions)}, {}, ())
+    grants = Grants("w", False, {"ws:t": PythonModule(tools.functions)}, {}, containers=None)
     journal = AttemptJournal(
         database, 0, Limits(), AttemptRecord("token", "cell", "main", 1, "", 0), None, list
     )

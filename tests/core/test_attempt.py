@@ -18,7 +18,9 @@ class StoppedClock:
 def waiting_attempt(timeout_ms=5000):
     clock, answers = StoppedClock(), []
     attempt = Attempt(
-        RunRequest("main", "code", timeout_ms, Grants("w", False, {}, {}, ())), clock, answers.append
+        RunRequest("main", "code", timeout_ms, Grants("w", False, {}, {}, containers=None)),
+        clock,
+        answers.append,
     )
     assert attempt.state is State.QUEUED
     attempt.wait(3)

@@ -41,7 +41,9 @@ class Rig:
 
     def submit(self, source, on_log=None):
         """Gives a future of the answer. The cell has a minute."""
-        request = RunRequest("main", source, MINUTE * 1000, Grants("w", False, {}, {}, ()), on_log=on_log)
+        request = RunRequest(
+            "main", source, MINUTE * 1000, Grants("w", False, {}, {}, containers=None), on_log=on_log
+        )
         answer = asyncio.Future()
 
         async def prepare():
