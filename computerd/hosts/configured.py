@@ -1,7 +1,6 @@
 """The modules that the configuration names, and which workspace gets which."""
 
 import asyncio
-import contextlib
 import dataclasses
 import importlib
 import pkgutil
@@ -149,10 +148,3 @@ class _View(Mapping[str, T]):
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
-
-
-async def load(config: Config, cleanup: "contextlib.AsyncExitStack") -> dict[str, HostModule]:
-    modules = ConfiguredModules()
-    cleanup.push_async_callback(modules.close)
-    await modules.load(config)
-    return dict(modules.host_modules(""))
