@@ -69,7 +69,10 @@ async def test_random_operations_agree_with_a_read_only_bind_mount(daemon, js, t
     for step, ours, nodes in zip(steps, actual, expected, strict=True):
         if step[0] == "rm":  # Node names the entry at which it stopped
             ours, nodes = ours.get("code"), nodes.get("code")
-        assert ours == nodes, step
+        if step[0] == "mkdir" and (ours.get("code"), nodes.get("code")) == ("EROFS", "ENOENT"):
+            assert step[2] == {"recursive": True}  # Node hides the cause behind a second look
+        else:
+            assert ours == nodes, step
 
 
 async def test_implied_directories_are_listed_and_can_hold_files(js, data):
