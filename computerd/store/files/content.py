@@ -60,6 +60,19 @@ def replace(volume: Volume, file: Node, data: bytes) -> Node:
     return _splice(volume, file, 0, chunks.retain(volume.db, data), len(data))
 
 
+def put(
+    volume: Volume, directory: str, name: str, file: Node | None, mode: int, ref: bytes, size: int
+) -> Node:
+    """Make a file of these chunks, or give them to `file`. It takes over the caller's hold on them."""
+    if file is not None:
+        nodes.set_permissions(volume, file, mode)
+        return _splice(volume, file, 0, ref, size)
+    full, tail = _split(ref, size)
+    file = nodes.insert(volume, directory, name, mode, size, tail)
+    _add_extents(volume, file, 0, full)
+    return file
+
+
 def append(volume: Volume, file: Node, data: bytes) -> Node:
     if not data:
         return file
