@@ -44,7 +44,12 @@ def serve(state_dir: Path | None, socket_path: Path | None, config_file: Path | 
     try:
         settings = config.load(config_file or paths.config_file())
         socket_path = socket_path or paths.sockets(state_dir)[0]
-        daemon.serve(state_dir or paths.state_dir(), socket_path, settings, config_file)
+        mcp = None
+        if settings.http:
+            from computerd.mcp_server import http  # the SDK takes most of a second to load
+
+            mcp = http.application
+        daemon.serve(state_dir or paths.state_dir(), socket_path, settings, config_file, mcp)
     except (ComputerdError, config.ConfigError, OSError) as error:
         raise click.ClickException(str(error)) from None
     sys.stderr.flush()
