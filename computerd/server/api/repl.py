@@ -13,7 +13,6 @@ from computerd.server.access import NOT_READING, WorkspaceAccess
 from computerd.server.api import evals, fields
 from computerd.server.api.service import WorkspaceBound
 from computerd.server.api.watcher import watching_replay
-from computerd.session.attempt import CANCELLED
 from computerd.session.session import OnReplay, Session
 from computerd.session.workspace import Workspace
 from computerd.store import history
@@ -53,9 +52,9 @@ class ReplService(WorkspaceBound):
         return evals.submit(self._access, self.tasks, self._writable_name(), **params)
 
     @rpc.method
-    def cancel_context(self) -> None:
+    def cancel_context(self) -> "asyncio.Future[None] | None":
         name = self._writable_name()
-        self._access.open().stop_attempts(CANCELLED, lambda attempt: attempt.request.session == name)
+        return self._access.open().cancel(name)
 
     @rpc.method
     def history_context(self, start: int, limit: int, packed: bool) -> "asyncio.Task[Fields]":
