@@ -165,8 +165,8 @@ class Server(capnp.lib.capnp._DynamicCapabilityServer):  # type: ignore[misc]
         results = call.start()
         if isinstance(results, asyncio.Future):
             results = await results
-        if results and (filling := call.fill(results)).left:
-            await call.fill_lists(filling, results)
+        if (filling := call.fill(results or {})).left:  # capnp-es cannot read results that were never made
+            await call.fill_lists(filling, results or {})
 
 
 @functools.cache

@@ -45,9 +45,9 @@ class ClientService(rpc.Server):
         if isinstance(results, asyncio.Future):
             with self._pending(method, call.params.size):
                 results = await results
-        if results and (filling := call.fill(results)).left:
+        if (filling := call.fill(results or {})).left:  # capnp-es cannot read results that were never made
             with peer.making_answer(UNCOPIED_BYTES):
-                await call.fill_lists(filling, results)
+                await call.fill_lists(filling, results or {})
 
     def _pending(self, method: str, size: int) -> AbstractContextManager[None]:
         if method in self.prompt:
