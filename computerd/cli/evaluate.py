@@ -6,7 +6,7 @@ import json
 import math
 import signal
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -14,13 +14,17 @@ import click
 import webencodings
 
 from computerd.cli import common
-from computerd.cli.output import CellOutput
+from computerd.cli.output import CellOutput, is_waiting, pending_json, pending_text
 from computerd.client import Client, render
 from computerd.client.results import Result
+from computerd.client.waiting import PendingCall
 from computerd.errors import Disconnected
 from computerd.protocol import plain, values
 
 T = TypeVar("T")
+Calls = list[PendingCall]
+WAITING = 4  # the exit status
+HOW_TO_ANSWER = "Answer with `computerd approve`, `deny` or `respond`, or give up with `computerd cancel`."
 MAX_FILE_BYTES = 64 << 20  # more than any request can hold
 CANCELLED = (
     "cancelled. Unless it had just finished, the cell leaves the session's variables as they were. "
@@ -95,23 +99,38 @@ async def until_interrupted(work: Coroutine[Any, Any, T], client: Client, cancel
     raise common.Failure(cancelled)
 
 
-def _run_and_report(
+def run_and_report(
     socket_path: Path | None,
     as_json: bool,
     start: Callable[[Client, CellOutput], Coroutine[Any, Any, Result]],
+    list_pending: Callable[[Client], Awaitable[Calls]] | None = None,
 ) -> None:
     output = CellOutput()
+
+    async def run(client: Client) -> tuple[Result, Calls]:
+        result = await until_interrupted(start(client, output), client)
+        return result, await list_pending(client) if list_pending and is_waiting(result) else []
+
     try:
-        result = common.run(socket_path, lambda client: until_interrupted(start(client, output), client))
+        result, calls = common.run(socket_path, run)
     finally:
         output.clear_progress()
     with common.reporting():
         if as_json:
-            common.print_json(render.result_json(result))
+            listed = {"pending": list(map(pending_json, calls))} if is_waiting(result) else {}
+            common.print_json(render.result_json(result) | listed)
         else:
             output.finish(result)
+            if calls:
+                common.say(
+                    "\n".join([*(pending_text(each.id, each) for each in calls), HOW_TO_ANSWER]), err=True
+                )
+    exit_for(result)
+
+
+def exit_for(result: Result) -> None:
     if result.error:
-        sys.exit(common.FAILED)
+        sys.exit(WAITING if is_waiting(result) else common.FAILED)
 
 
 @click.command("eval")
@@ -131,14 +150,15 @@ def evaluate(
 
     The cell is CODE, a file, or standard input if CODE is -. What it declares stays for later cells; if
     it fails, the variables are as they were, and the writes and calls that stay done are listed. Its
-    logs appear as it runs, and Ctrl-C cancels it.
+    logs appear as it runs, and Ctrl-C cancels it. If it waits for a person, its pending calls are listed,
+    and the exit status is 4.
 
     \b
       computerd eval 'const n = 6'
       computerd eval --json 'n * 7'
     """
     source = _source(code, file)
-    _run_and_report(
+    run_and_report(
         socket_path,
         as_json,
         lambda client, output: (
@@ -152,6 +172,7 @@ def evaluate(
                 on_replay=output.replaying,
             )
         ),
+        lambda client: client.workspace(workspace).pending(session),
     )
 
 
@@ -184,31 +205,35 @@ def execute(
         raise click.UsageError("Standard input can hold the code or the input, not both.")
     source = _source(code, file)
     argument = _parse_input(read_text(input_file) if input_file else input_text)
-    try:
-        _run_and_report(
-            socket_path,
-            as_json,
-            lambda client, output: client.workspace(workspace).exec(
-                source,
-                argument,
-                timeout_ms=timeout_ms,
-                request_id=request_id,
-                on_log=None if as_json else output.log,
-            ),
-        )
-    except plain.NotPlain as error:
-        raise common.BadInput(f"in the input, {error}") from None
+    run_and_report(
+        socket_path,
+        as_json,
+        lambda client, output: client.workspace(workspace).exec(
+            source,
+            argument,
+            timeout_ms=timeout_ms,
+            request_id=request_id,
+            on_log=None if as_json else output.log,
+        ),
+    )
 
 
 def _parse_input(text: str | None) -> Any:
     if text is None:
         return None
-    try:
-        value = json.loads(text, parse_float=_finite, parse_constant=_finite)
-    except (ValueError, RecursionError) as error:
-        raise common.BadInput(f"the input is not JSON: {error}") from None
+    value = parse_json(text, "input")
     # To the client None means no input, whereas undefined is sent, and arrives as null.
     return values.UNDEFINED_VALUE if value is None else value
+
+
+def parse_json(text: str, what: str) -> Any:
+    try:
+        value = json.loads(text, parse_float=_finite, parse_constant=_finite)
+        return plain.Walk(sys.maxsize).normalize(value)
+    except plain.NotPlain as error:
+        raise common.BadInput(f"in the {what}, {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise common.BadInput(f"the {what} is not JSON: {error}") from None
 
 
 def _finite(text: str) -> float:

@@ -9,6 +9,7 @@ import click
 from click.core import ParameterSource
 
 from computerd.cli import common
+from computerd.cli.output import is_waiting
 from computerd.client import Client, moments, render
 from computerd.client.repl import Repl
 from computerd.client.results import Effect, HistoryEntry, HistoryPage, WorkspaceHistoryPage
@@ -105,7 +106,9 @@ async def _with_whole_calls(workspace: Workspace, listing: AsyncIterator[Page]) 
             if entry.attempt and (result.calls_dropped or not all(each.whole for each in result.calls)):
                 result.calls, result.calls_dropped = await workspace.calls(entry), 0
             if entry.attempt and any(each.kind == "more" for each in entry.effects):
+                waits = [each for each in entry.effects if each.kind in ("wait", "answer")]
                 entry.effects[:] = [Effect("call", describe.action(each, None)) for each in result.calls]
+                entry.effects.extend(waits)
         yield page
 
 
@@ -141,10 +144,11 @@ async def print_pages(listing: AsyncIterator[Page], full: bool = False) -> None:
 
 
 def _most_telling(effects: list[Effect]) -> list[Effect]:
-    """Writes and outside calls come before reads, answers and clocks, if there is no room for all."""
+    """Writes, outside calls and waits come before reads, answers and clocks, if there is no room for all."""
 
     def is_action(effect: Effect) -> bool:
-        return effect.kind == "call" and records.acts(effect.detail.partition("(")[0])
+        is_call = effect.kind == "call" and records.acts(effect.detail.partition("(")[0])
+        return is_call or effect.kind in ("wait", "answer")
 
     chosen = sorted(range(len(effects)), key=lambda at: not is_action(effects[at]))[:MAX_EFFECTS]
     return [effects[at] for at in sorted(chosen)]
@@ -154,7 +158,8 @@ def _print_entry(entry: HistoryEntry, full: bool, *, with_session: bool) -> None
     error = entry.result.error
     when = datetime.datetime.fromtimestamp(entry.started_at)
     title = render.entry_title(entry, with_session=with_session)
-    common.say(f"{title}  {when:%F %T}  {entry.duration_ms:,.1f} ms", fg="red" if error else "green")
+    colour = "yellow" if is_waiting(entry.result) else "red" if error else "green"
+    common.say(f"{title}  {when:%F %T}  {entry.duration_ms:,.1f} ms", fg=colour)
     # Every line is indented, so that no text from a cell can pass for a heading.
     lines = [f"  > {line}".rstrip() for line in render.printable(entry.source).splitlines()]
     effects = entry.effects if full else _most_telling(entry.effects)

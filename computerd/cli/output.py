@@ -1,15 +1,42 @@
 """How a running cell and its result look."""
 
+import dataclasses
+import datetime
 import shutil
 import sys
+from typing import Any
 
 from computerd.cli.common import say
 from computerd.client import render
 from computerd.client.results import LogEntry, Result
+from computerd.client.waiting import PendingCall
+from computerd.protocol import values
 
 MAX_TERMINAL_CHARACTERS = 10_000
 ERASE_LINE = "\r\x1b[K"
 LEVEL_COLOURS = {"warn": "yellow", "error": "red"}
+
+
+def is_waiting(result: Result) -> bool:
+    return result.error is not None and result.error.kind == "waiting"
+
+
+def pending_text(label: str, call: PendingCall) -> str:
+    """Nothing is left out of the arguments, and no text in them can pass for a line of the listing."""
+    since = datetime.datetime.fromtimestamp(call.since)
+    need = "approval" if call.needs_approval else "a response"
+    arguments = ", ".join(render.value_text(values.pack(each)) for each in call.args)
+    lines = [
+        f"{label}  in {render.quote(call.session)}, needs {need} since {since:%F %T}",
+        f"  {call.target}({arguments})",
+        *([f"  {call.reason}"] if call.reason else []),
+    ]
+    return "\n".join(render.printable(line, one_line=True) for line in lines)
+
+
+def pending_json(call: PendingCall) -> dict[str, Any]:
+    fields = {each.name: getattr(call, each.name) for each in dataclasses.fields(call)}
+    return fields | {"args": render.value_json(values.pack(call.args))}
 
 
 class CellOutput:
@@ -60,7 +87,9 @@ class CellOutput:
             say(render.dropped_text(result.logs.dropped), err=True, dim=True)
         for display in result.results:
             say(render.display_text(display))
-        if result.error:
+        if is_waiting(result):
+            say("The cell is waiting, and has not failed.", err=True, fg="yellow")
+        elif result.error:
             say(render.error_text(result.error), err=True, fg="red")
             if done := render.calls_text(result):
                 say(done, err=True, fg="yellow")

@@ -11,11 +11,14 @@ from prompt_toolkit.application import get_app_or_none
 
 from computerd.cli import common, history, sessions
 from computerd.cli.common import say
-from computerd.cli.output import CellOutput
+from computerd.cli.output import CellOutput, is_waiting
+from computerd.cli.terminal import answers
 from computerd.cli.terminal.editor import COMMAND, editor
 from computerd.client import render
 from computerd.client.reconnect import Reconnecting, new_request_id, reconnecting
 from computerd.client.repl import Repl
+from computerd.client.results import Result
+from computerd.client.waiting import PendingCall
 from computerd.errors import ComputerdError, Disconnected
 from computerd.tasks import Tasks
 
@@ -26,6 +29,7 @@ COMMANDS = {
     ".log [N]": f"Show the last N cells ({LOG_CELLS}), with failed attempts.",
     ".rewind N": "Keep only the first N cells. Files are not rewound.",
     ".restore": "Undo the last rewind.",
+    **answers.COMMANDS,
     ".help": "Show this.",
     ".exit": "Leave. The session stays.",
 }
@@ -64,6 +68,7 @@ class Conversation:
         self._workspace = workspace
         self._session = session
         self._timeout_ms = timeout_ms
+        self._answers = answers.Answers(output)
         self._cells = 0
         self._turn: asyncio.Task[None] | None = None
         self._tasks = Tasks()
@@ -77,6 +82,8 @@ class Conversation:
         prompt = editor(self._complete, [usage.split()[0] for usage in COMMANDS])
         state = f"has {render.count(self._cells, 'cell')}" if self._cells else "is empty"
         say(f"The session {self._session!r} in {self._workspace!r} {state}. Type .help for help.", dim=True)
+        if calls := await self._pending():
+            self._answers.show(calls)
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupt)
         while True:
             label = f"{render.printable(self._session[:20])}[{self._cells + 1}]> "
@@ -98,7 +105,7 @@ class Conversation:
             await self._turn
         except asyncio.CancelledError:
             say("Stopped waiting. .log shows what became of it.", err=True, dim=True)
-        except (ComputerdError, Disconnected) as error:
+        except (ComputerdError, Disconnected, common.Failure) as error:
             say(f"Error: {error}", err=True, fg="red")
         finally:
             self._turn, self._can_cancel_cell = None, False
@@ -142,15 +149,35 @@ class Conversation:
                 source, self._timeout_ms, request_id, on_log=output.log, on_replay=output.replaying
             )
         )
-        output.finish(result)
+        await self._show(result)
+
+    async def _pending(self) -> list[PendingCall]:
+        return await self._connection.call(
+            lambda client: client.workspace(self._workspace).pending(self._session)
+        )
+
+    async def _answer(self, command: str, argument: str) -> None:
+        answer = self._answers.parse(command, argument)
+        self._can_cancel_cell = True
+        await self._show(
+            await self._connection.call(
+                lambda client: answer(client.workspace(self._workspace)), repeatable=False
+            )
+        )
+
+    async def _show(self, result: Result) -> None:
+        self._output.finish(result)
         self._cells = result.execution_count
+        if is_waiting(result):
+            self._answers.logs_shown = len(result.logs.entries)
+            self._answers.show(await self._pending())
         if not (result.error or result.packed or result.results):
             say("undefined", dim=True)
 
     async def _obey(self, command: str, argument: str | None) -> None:
         number = int(argument) if argument and argument.isdecimal() and len(argument) < 19 else None
         if command == ".help":
-            say("\n".join(f"{name:12}{text}" for name, text in (COMMANDS | KEYS).items()))
+            say("\n".join(f"{name:17}{text}" for name, text in (COMMANDS | KEYS).items()))
         elif command == ".vars" and not argument:
             sessions.print_variables(await self._call(Repl.variables))
         elif command == ".log" and (number or not argument):
@@ -161,6 +188,12 @@ class Conversation:
             await self._replace_log(lambda repl: repl.rewind(number))
         elif command == ".restore" and not argument:
             await self._replace_log(Repl.restore)
+        elif command == ".pending" and not argument:
+            self._answers.show(await self._pending())
+        elif command in (".approve", ".deny", ".respond"):
+            await self._answer(command, argument or "")
+        elif command == ".cancel" and not argument:
+            await self._call(Repl.cancel, repeatable=False)
         else:
             usage = next((f"Usage: {usage}" for usage in COMMANDS if usage.split()[0] == command), None)
             say(usage or f"There is no command {command}. Type .help for a list.", err=True, fg="red")
