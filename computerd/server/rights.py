@@ -26,7 +26,7 @@ _METHODS = {
     Right.WRITE: {
         "Workspace": "provide sh",
         "Repl": "eval cancel fork rewind reset restore delete upgrade",
-        "Files": "write upload mkdir remove rename",
+        "Files": "write splice upload mkdir remove rename",
     },
     Right.APPROVE: {"Workspace": "approve deny respond"},
     Right.ADMINISTER: {
