@@ -48,7 +48,8 @@ async def test_what_a_command_changed_is_seen_afresh(js):
     code = """import { exec } from 'ws:container';
         const fs = require('fs'), { execSync } = require('child_process');
         const fd = fs.openSync('v.cjs', 'w+'), bytes = Buffer.alloc(20000), seen = [];
-        const look = () => seen.push(require('./v.cjs'), bytes.toString('utf8', 0, fs.readSync(fd, bytes, 0, 20000, 0)).trim());
+        const read = () => bytes.toString('utf8', 0, fs.readSync(fd, bytes, 0, 20000, 0));
+        const look = () => seen.push(require('./v.cjs'), read().trim());
         for (const letter of ' '.repeat(40) + 'module.exports = 1') fs.writeSync(fd, letter);
         seen.push((await exec('cat v.cjs')).stdout.trim()); look();
         execSync('echo module.exports = 2 > v.cjs'); look();
@@ -62,7 +63,7 @@ async def test_what_cannot_work_fails_clearly(repl):
         "fork('a.js')": "use spawn",
         "spawn('cat', { stdio: [0, 1, 2, 'ipc'] })": "IPC",
         "spawn('cat', { uid: 0 })": "uid",
-        "const child = spawn('cat'); await require('timers/promises').setTimeout(5); child.stdin.end('x')": "stdin",
+        "const cat = spawn('cat'); await require('events').once(cat, 'exit'); cat.stdin.end('x')": "stdin",
     }.items():
         error = (await repl.eval(f"const {{ fork, spawn }} = require('child_process'); {code}")).error
         assert (error.code, advice in error.message) == ("ERR_NOT_SUPPORTED", True), code

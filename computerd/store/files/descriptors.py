@@ -51,7 +51,6 @@ def read(volume: Volume, file: Node, position: int, length: int) -> bytes:
     data = content.read_for_log(volume, file, first, -(-(position + length) // CHUNK_BYTES))
     if file.is_mounted:
         volume.grow(len(data))  # the log is about to store it
-        return bytes(data)[skipped : skipped + length]
     return data[skipped : skipped + length] if skipped or len(data) > length else data
 
 
@@ -75,13 +74,6 @@ def adopt_orphans(volume: Volume, token: str) -> None:
 def let_go(volume: Volume, token: str) -> None:
     """Of the orphans and the chunks that an execution has kept."""
     content.delete(volume, "directory IS NULL AND name IN (?, ?)", token, ORPHAN + token)
-
-
-def hold(volume: Volume, token: str, ref: bytes) -> None:
-    """Keep these chunks, whatever becomes of their file, until `let_go` is given the token."""
-    holder = nodes.find(volume, None, token) or content.create(volume, None, token, 0, b"")
-    chunks.share(volume.db, ref)
-    content.append_chunks(volume, holder, ref)
 
 
 def hold_content(volume: Volume, token: str, data: chunks.Content) -> None:

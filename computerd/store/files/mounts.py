@@ -16,7 +16,7 @@ from hashlib import blake2b
 from typing import Any, TypeVar
 
 from computerd.store import chunks
-from computerd.store.database import _Hurried, _NotQuick
+from computerd.store.database import leave_loop
 from computerd.store.files import nodes
 from computerd.store.files.errors import Errno
 from computerd.store.files.host import HostFile, HostFolders
@@ -114,8 +114,7 @@ class Mounts:
         return sorted(names)
 
     def _on_host(self, path: str) -> str:
-        if isinstance(self._db, _Hurried):
-            raise _NotQuick
+        leave_loop(self._db)
         point = self.point_above(path + "/")
         assert point is not None
         return self._folders[point] + path[len(point) :]
