@@ -121,11 +121,13 @@ def run_and_report(
             common.print_json(render.result_json(result) | listed)
         else:
             output.finish(result)
-            if calls:
-                common.say(
-                    "\n".join([*(pending_text(each.id, each) for each in calls), HOW_TO_ANSWER]), err=True
-                )
+            tell_how_to_answer(calls)
     exit_for(result)
+
+
+def tell_how_to_answer(calls: Calls) -> None:
+    if calls:
+        common.say("\n".join([*(pending_text(each.id, each) for each in calls), HOW_TO_ANSWER]), err=True)
 
 
 def exit_for(result: Result) -> None:
