@@ -5,6 +5,7 @@ const { expectType, invalidArgType, invalidArgValue, nodeError, outOfRange, unsu
 const { errno, signals } = require("os/constants");
 
 const TARGET = "ws:container#exec";
+const KILLED_NOTE = "computerd: the command was killed";
 const USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const isGiven = (value) => value !== undefined && value !== null;
 let lastPid = 1;
@@ -128,7 +129,10 @@ function toOutcome(command, answer) {
   const failure = startFailure(command, exitCode, stdout, stderr);
   if (failure) return { ...NOTHING, failure };
   const signal = timedOut ? command.killSignal : signalFor(exitCode);
-  return { status: signal ? null : exitCode, signal, stdout, stderr, timedOut };
+  // The container says why it killed a command. Whoever set the timeout knows, and gets just what it printed.
+  const note = timedOut && command.options.timeout ? stderr.lastIndexOf(KILLED_NOTE) : -1;
+  const printed = note < 0 ? stderr : stderr.subarray(0, note);
+  return { status: signal ? null : exitCode, signal, stdout, stderr: printed, timedOut };
 }
 
 // For a call that failed. Node reports a bad `cwd` as it does a missing program.
