@@ -11,7 +11,7 @@ import click
 
 # Each command and its module, which is imported only when needed so that `eval` starts fast.
 SECTIONS = {
-    "Run code": {"repl": "repl", "eval": "evaluate", "exec": "evaluate", "mcp": "mcp"},
+    "Run code": {"repl": "repl", "eval": "evaluate", "exec": "evaluate", "sh": "sh", "mcp": "mcp"},
     "Sessions": {
         "sessions": "sessions",
         "vars": "sessions",

@@ -182,6 +182,7 @@ class Repl(_Wrapper[repl.Repl]):
 class Workspace(_Wrapper[workspace.Workspace]):
     exec = _blocking(workspace.Workspace.exec)
     provide = _blocking(workspace.Workspace.provide)
+    sh = _blocking(workspace.Workspace.sh)
     pending = _blocking(workspace.Workspace.pending)
     approve = _blocking(workspace.Workspace.approve)
     deny = _blocking(workspace.Workspace.deny)

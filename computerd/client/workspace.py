@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 
 from computerd.client import moments
 from computerd.client.callbacks import MAX_REPLY_BYTES, FileStream, HostModuleServer
+from computerd.client.commands import Commands
 from computerd.client.files import Files
 from computerd.client.grants import WorkspaceGrants
 from computerd.client.link import Link, Route
@@ -29,7 +30,7 @@ from computerd.hosts.module import PythonModule
 from computerd.protocol import plain
 
 
-class Workspace(WorkspaceGrants, Answering):
+class Workspace(WorkspaceGrants, Answering, Commands):
     def __init__(self, link: Link, route: Route, name: str) -> None:
         self.name = name
         self.fs = Files(link, (*route, ("files", "files", None)))

@@ -71,7 +71,11 @@ async def _perform(attempt: Attempt, command: request.Command, context: request.
         return checked.check_answer(request.EXEC, result, 2 * context.limits.max_payload_bytes + 4096)
 
     calling = asyncio.create_task(call())
-    attempt.on_stop = lambda _: None if calling.cancel() else None
+
+    def stop(_: CellError) -> None:
+        calling.cancel()
+
+    attempt.on_stop = stop
     await asyncio.wait([calling])
     attempt.on_stop = None
     try:

@@ -8,6 +8,7 @@ import pytest
 from tests.daemons import ROOT
 
 SERVICE = ROOT / "deploy" / "computerd.service"
+CONTAINER = ROOT / "deploy" / "container.conf"
 
 
 def tool(name):
@@ -22,7 +23,7 @@ def settings(unit, key):
     return [line.partition("=")[2] for line in unit.read_text().splitlines() if line.startswith(f"{key}=")]
 
 
-def permitted_calls():
+def permitted_calls(*drop_ins):
     """The names of the system calls that the service's SystemCallFilter lines leave."""
     groups = {}
     for block in analyze("syscall-filter").stdout.split("\n\n"):
@@ -34,7 +35,7 @@ def permitted_calls():
         return {call for name in names for call in (expand(groups[name]) if name[0] == "@" else [name])}
 
     permitted = expand(["@default"])
-    for line in settings(SERVICE, "SystemCallFilter"):
+    for line in (each for unit in (SERVICE, *drop_ins) for each in settings(unit, "SystemCallFilter")):
         calls = expand(line.removeprefix("~").split())
         permitted = permitted - calls if line.startswith("~") else permitted | calls
     return permitted

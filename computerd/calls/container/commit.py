@@ -123,7 +123,7 @@ class _Commit:
 
 def actions(changes: list[Change], seq: int) -> list[records.Action]:
     """The changes as the calls of `fs` that would make them, numbered apart from a cell's own."""
-    listed = []
+    listed: list[records.Action] = []
     for change in changes:
         if not change.is_moved:
             target, args = _as_call(change)

@@ -56,7 +56,7 @@ class Layout:
             self._show(path, Path(source))
         self.hidden = [
             f"{staged}/{path.relative_to(source)}"
-            for path in (Path(each).resolve() for each in (*private, *_NOT_PROGRAMS))
+            for path in map(Path.resolve, (*private, *map(Path, _NOT_PROGRAMS)))
             for staged, source in self.binds.items()
             if Path(source) in path.parents
         ]

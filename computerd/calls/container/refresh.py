@@ -21,7 +21,8 @@ def refresh(checkout: Checkout, db: sqlite3.Connection, suspects: Names | None, 
     """For the database's thread. Raises FileError if the checkout would grow past `most_bytes`."""
     if not checkout.entries:
         checkout.path.mkdir(0o755)
-        os.chown(checkout.path, *checkout.owner)
+        if os.geteuid() == 0:
+            os.chown(checkout.path, *checkout.owner)
         checkout.entries["/"] = {}
     _Refresh(checkout, Volume(db, steps=sys.maxsize), suspects, most_bytes).run()
 
@@ -143,7 +144,7 @@ class _Refresh:
 
 def _agree(entry: Entry | None, node: Node | None) -> bool:
     if entry is None or node is None:
-        return entry is node
+        return entry is None and node is None
     if node.is_directory:
         return entry.mode == node.mode
     return entry.stored == (node.id, node.changed_ms)

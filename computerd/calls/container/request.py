@@ -1,6 +1,7 @@
 """A command as it is asked for, and by whom."""
 
 import json
+import shlex
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -22,7 +23,7 @@ EXEC = f"{MODULE}#exec"
 FUNCTION = HostFunction(
     "exec",
     "(command, { cwd, env, stdin, timeoutMs } = {})",
-    "Run bash on the workspace's files, and give { exitCode, stdout, stderr }. A non-zero exit does not throw.",
+    "Run bash on the workspace's files. Gives { exitCode, stdout, stderr }, also after a non-zero exit.",
 )
 MAX_WORD_BYTES = 128 * 1024 - 1  # Linux's, for one argument or variable
 MAX_WORDS_BYTES = 1 << 20  # half of Linux's usual limit for all of them
@@ -60,7 +61,8 @@ def require_grant(grants: "Grants") -> None:
     if not grants.container:
         section = f"[workspaces.{json.dumps(grants.workspace, ensure_ascii=False)}]"
         raise GuestError(
-            "This workspace may not run commands. Its operator can grant that with `computerd grant --container`, "
+            "This workspace may not run commands. Its operator can grant that with "
+            f"`computerd grant -w {shlex.quote(grants.workspace)} --container`, "
             f"or with `container = true` under {section} in computerd's configuration.",
             code="ERR_CONTAINER_DENIED",
         )

@@ -134,7 +134,7 @@ class Launcher:
                     sent.callback(os.close, descriptor)
                     return descriptor
 
-                given = [sending(_holding(marshal.dumps(plan))), sending(_holding(command.stdin))]
+                given = [sending(_holding(marshal.dumps(dict(plan)))), sending(_holding(command.stdin))]
                 for _ in "stdout", "stderr":
                     reading, writing = os.pipe()
                     sandbox.outputs.append(sandbox.hold(reading))

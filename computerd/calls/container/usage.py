@@ -47,7 +47,7 @@ def _threads(processes: int, pid: str) -> list[str]:
 
 
 class DiskUse:
-    """Measuring a tree is slow. It is done only once the disk has lost as much room as the command has left."""
+    """Measuring a tree is slow, so it waits until the disk has lost as much as the command may write."""
 
     def __init__(self, checkout: Checkout, limit: int) -> None:
         self._path = checkout.path
@@ -73,7 +73,8 @@ class DiskUse:
 
 def _tree_bytes(root: Path) -> float:
     """The tree changes meanwhile. Whatever hides from this counts as too much."""
-    total, hidden = 0, []
+    total = 0
+    hidden: list[OSError] = []
     try:
         for _, directories, files, directory in os.fwalk(root, onerror=hidden.append):
             total += BLOCK_BYTES * len(directories)

@@ -44,9 +44,9 @@ class StoreWatch:
         self._watched = weakref.ref(database), epoch
         db.create_function("suspect", 2, self.suspect)
         for event, rows in _TRIGGERS.items():
-            body = ", ".join(f"suspect({row}.directory, {row}.name)" for row in rows)
+            body = "SELECT " + ", ".join(f"suspect({row}.directory, {row}.name)" for row in rows)
             db.execute(
-                f"CREATE TEMP TRIGGER IF NOT EXISTS on_{event} AFTER {event} ON nodes BEGIN SELECT {body}; END"
+                f"CREATE TEMP TRIGGER IF NOT EXISTS on_{event} AFTER {event} ON nodes BEGIN {body}; END"
             )
         return None
 

@@ -1,0 +1,130 @@
+"""A command sees nothing of the host, and takes no more than it may. Every target here is a decoy."""
+
+import os
+import platform
+import shutil
+import socket
+import subprocess
+
+import pytest
+
+from computerd import ComputerdError
+from computerd.calls.container import syscalls
+from tests.container.helpers import GRANTED, needs, out, processes_of, started, until
+from tests.deploy.test_service import numbers_of
+from tests.deploy.units import CONTAINER, permitted_calls
+from tests.sandbox.restricted import restricted
+
+
+async def test_the_hosts_files_variables_and_processes_are_out_of_sight(daemon, client, ws, tmp_path):
+    decoy = tmp_path / "decoy"
+    decoy.write_text("secret")
+    await out(client.workspace("neighbour"), "echo secret > /tmp/theirs")
+    for path in decoy, daemon.config_file, daemon.socket, daemon.state_dir, "/tmp/theirs":
+        assert (await ws.sh(f"test -e {path}")).exit_code == 1
+    assert "DECOY_SECRET" not in await out(ws, "cat /proc/*/environ 2>/dev/null; env")
+    assert await out(ws, "echo /proc/[0-9]*; cd /proc/self/fd; echo *") == "/proc/1 /proc/2\n0 1 2 3\n"
+    assert await out(ws, "test -w /usr || test -w /etc || test -w /dev || ls -A /home/agent") == ""
+    status = await out(ws, "grep -E '^(CapEff|NoNewPrivs|Seccomp):' /proc/self/status")
+    assert status.split()[1::2] == ["0" * 16, "1", "2"]
+
+
+async def test_it_is_never_the_hosts_root(daemon, ws):
+    task = await started(ws, "echo begun; sleep 60")
+    [sleep] = await until(lambda: processes_of(daemon, "sleep"))
+    for process in sleep, sleep.parent(), *processes_of(daemon, "bwrap"):
+        assert 0 not in (*process.uids(), *process.gids())
+    task.cancel()
+
+
+async def test_a_link_that_a_command_leaves_is_never_followed(ws, tmp_path):
+    (tmp_path / "decoy").write_text("secret")
+    await out(ws, "mkdir d; echo 1 > d/decoy; echo 1 > f")
+    await out(
+        ws, f"rm -r d f /tmp; ln -s {tmp_path} d; ln -s {tmp_path}/decoy f; ln -s {tmp_path} /tmp; seq 300000"
+    )
+    assert [(each.kind, each.target) for each in await ws.fs.list()] == [
+        ("symlink", str(tmp_path)),
+        ("symlink", f"{tmp_path}/decoy"),
+    ]
+    for path in "d", "f":
+        await ws.fs.remove(path)
+    await ws.fs.write_file("d/decoy", "2", parents=True)
+    await ws.fs.write_file("f", "3")
+    assert await out(ws, "cat d/decoy f") == "23"
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"decoy": "secret"}
+
+
+@needs("python3", "unshare")
+async def test_the_hosts_sockets_and_new_namespaces_are_out_of_reach(ws):
+    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(socket.AF_UNIX) as abstract:
+        abstract.bind(f"\0decoy-{os.getpid()}")
+        abstract.listen()
+        program = f"""import socket
+print(socket.socket().connect_ex({tcp.getsockname()}), [name for _, name in socket.if_nameindex()][:1])
+print(socket.socket(socket.AF_UNIX).connect_ex({abstract.getsockname()!r}))
+socket.socket(socket.AF_VSOCK)"""
+        result = await ws.sh("python3 -", stdin=program)
+    assert result.stdout == "111 ['lo']\n111\n" and "Address family not supported" in result.stderr
+    assert "Operation not permitted" in (await ws.sh("unshare --user true")).stderr
+
+
+def test_the_filter_has_the_true_numbers():
+    column = ("x86_64", "aarch64").index(platform.machine())
+    for call, numbers in syscalls._NUMBERS.items():
+        assert numbers_of([call]) in ([str(numbers[column])], [])
+
+
+async def test_memory_is_bounded_across_processes_and_scratch_files(tight):
+    hog = "head -c 40M /dev/zero | tail -c 40M | sleep 20"
+    result = await tight.sh(f"head -c 40M /dev/zero > /dev/shm/a; ({hog}) & ({hog}) & wait")
+    assert result.exit_code == 137 and "max_memory_bytes" in result.stderr
+    assert "No space" in (await tight.sh("head -c 60M /dev/zero > /run/a")).stderr
+
+
+@needs("python3")
+async def test_processes_are_bounded(ws):
+    program = """import os, time
+for n in range(100):
+    try: os.fork() or time.sleep(20)
+    except BlockingIOError: print(n); break"""
+    assert 45 <= int(await out(ws, "exec python3 -", stdin=program)) <= 50
+
+
+@pytest.mark.parametrize("opening", ["exec > f", "exec > f; rm f"])
+async def test_disk_is_bounded_while_it_runs(tight, opening):
+    with pytest.raises(ComputerdError, match="max_write_bytes"):
+        await tight.sh(f"{opening}; for i in {{1..400}}; do head -c 5M /dev/zero; sleep 0.01; done")
+    assert await out(tight, "ls") == ""
+
+
+async def test_output_is_bounded(tight):
+    result = await tight.sh("yes")
+    assert result.exit_code == 137 and "max_output_bytes" in result.stderr
+
+
+async def test_a_root_folder_replaces_the_hosts_programs_and_mounts_are_read_only(start_daemon, tmp_path):
+    root, data = tmp_path / "root", tmp_path / "data"
+    libraries = subprocess.run(["ldd", "/bin/bash"], capture_output=True, text=True).stdout.split()
+    for file in "/bin/bash", *(word for word in libraries if word.startswith("/")):
+        (root / file[1:]).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, root / file[1:])
+    data.mkdir()
+    (data / "a").write_text("mounted")
+    mounts = f'[mounts]\n"/workspace/in/data" = "{data}"\n"/missing" = "{tmp_path}/missing"\n'
+    async with start_daemon(f'{GRANTED}[container]\nroot = "{root}"\n{mounts}').connect() as client:
+        result = await client.workspace("w").sh("echo /bin/* $(<in/data/a); echo > in/data/b; echo > in/c")
+    assert result.stdout == "/bin/bash mounted\n" and "Read-only" in result.stderr
+    assert [each.arguments[0] for each in result.calls[1:]] == ["/workspace/in/c"]
+
+
+async def test_it_runs_under_the_units_filter_only_with_the_drop_in(start_daemon):
+    async def run(*drop_ins):
+        allowed = {"ALLOWED_CALLS": " ".join(numbers_of(permitted_calls(*drop_ins)))}
+        daemon = start_daemon(GRANTED, env=allowed, prefix=restricted(["not_root", "unit_filter"]))
+        async with daemon.connect() as client:
+            return await out(client.workspace("w"), "echo 1 > a; cp -a a b; tar c b | tar x; nice cat b")
+
+    assert await run(CONTAINER) == "1\n"
+    with pytest.raises(ComputerdError, match=r"user namespaces.*container\.conf"):
+        await run()
