@@ -7,6 +7,7 @@ import math
 from typing import Any, ClassVar
 
 from computerd import rpc
+from computerd.calls import module_starts
 from computerd.config import HOST_MODULE_NAME
 from computerd.errors import ComputerdError
 from computerd.hosts.module import HostFunction
@@ -65,7 +66,7 @@ class WorkspaceService(GrantMethods, AnsweringService, CommandMethods):
             raise ComputerdError(
                 "invalid", f"a host module needs a capability and a name like ws:NAME, not {name[:80]!r}"
             )
-        if name in access.workspaces.config.modules:
+        if access.workspaces.modules.gives(access.name, name):
             raise ComputerdError("exists", f"{name} is defined in the daemon's configuration")
         if len(access.peer.on_close) >= MAX_PROVIDED_MODULES:
             raise ComputerdError("busy", f"a connection may provide {MAX_PROVIDED_MODULES} modules")
@@ -88,10 +89,12 @@ class WorkspaceService(GrantMethods, AnsweringService, CommandMethods):
         return {"sessions": Rows(listing, functools.partial(_session_info, newest))}
 
     @rpc.method
-    def describe_context(self) -> Fields:
+    async def describe_context(self) -> Fields:
         workspaces = self._access.workspaces
         workspaces.folder.claim(self._access.name)
         grants = workspaces.grants(self._access.name, self._access.read_only)
+        if not grants.read_only:
+            await module_starts.list_all(grants.host_modules)
         offer = {
             "hostModules": [
                 {"name": name, "functions": [dataclasses.asdict(each) for each in module.functions.values()]}
