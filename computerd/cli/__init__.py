@@ -22,6 +22,7 @@ SECTIONS = {
         "restore": "sessions",
         "upgrade": "sessions",
     },
+    "Cells that wait": dict.fromkeys(["pending", "approve", "deny", "respond", "cancel"], "waiting"),
     "Workspaces": {
         "workspaces": "workspaces",
         "fs": "fs",
@@ -73,7 +74,7 @@ def main() -> None:
 
     Without --socket, a command starts your daemon if it is not running.
 
-    Exit status: 0 done, 1 the cell or request failed, 2 bad usage, 3 no daemon answers.
+    Exit status: 0 done, 1 the cell or request failed, 2 bad usage, 3 no daemon answers, 4 the cell waits.
     """
     atexit.register(gc.freeze)  # the collections at exit would take a tenth of an eval's time
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):

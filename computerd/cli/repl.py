@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from computerd.cli import common
-from computerd.cli.evaluate import read_text, until_interrupted
-from computerd.cli.output import CellOutput
+from computerd.cli.evaluate import exit_for, read_text, tell_how_to_answer, until_interrupted
+from computerd.cli.output import CellOutput, is_waiting
 from computerd.client import Client
 from computerd.client.reconnect import new_request_id, reconnecting
 from computerd.client.results import Result
@@ -32,11 +32,8 @@ def repl(socket_path: Path | None, workspace: str, session: str, timeout_ms: int
             asyncio.run(converse(socket_path, workspace, session, timeout_ms))
             return
         source = read_text(sys.stdin.buffer)
-        if (
-            source.strip()
-            and asyncio.run(_run_piped(socket_path, workspace, session, timeout_ms, source)).error
-        ):
-            sys.exit(common.FAILED)
+        if source.strip():
+            exit_for(asyncio.run(_run_piped(socket_path, workspace, session, timeout_ms, source)))
 
 
 async def _run_piped(
@@ -51,5 +48,9 @@ async def _run_piped(
 
     async with reconnecting(socket_path, output.reconnecting) as connection:
         result = await connection.call(evaluate)
-    output.finish(result)
+        output.finish(result)
+        if is_waiting(result):
+            tell_how_to_answer(
+                await connection.call(lambda client: client.workspace(workspace).pending(session))
+            )
     return result
