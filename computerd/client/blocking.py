@@ -222,6 +222,7 @@ class Workspace(_Wrapper[workspace.Workspace]):
 class Client(_Wrapper[client.Client]):
     workspaces = _blocking(client.Client.workspaces)
     status = _blocking(client.Client.status)
+    reload = _blocking(client.Client.reload)
     stop = _blocking(client.Client.stop)
     create_token = _blocking(client.Client.create_token)
     revoke_token = _blocking(client.Client.revoke_token)
