@@ -15,7 +15,8 @@ from computerd import ComputerdError
 from computerd.config import Config, ConfigError
 from computerd.server.mounts import with_checked_mounts
 from computerd.store import format
-from computerd.store.files import batches, mounts, tree
+from computerd.store.database import Database
+from computerd.store.files import batches, mounts, paths, tree
 from computerd.store.files.nodes import Volume
 from tests.daemons import Daemon
 from tests.files.test_fs_against_node import PERFORM, random_steps
@@ -214,6 +215,17 @@ async def test_clients_read_a_mount_and_cannot_change_it(ws, data):
             await change()
     await ws.fs.upload("/opt/beside", io.BytesIO(large))
     assert [entry.path for entry in await ws.fs.list("/opt")] == ["beside", "sets"]
+
+
+async def test_the_host_is_never_read_on_the_loop(tmp_path):
+    def stat(db):
+        mounts.run(Volume(db), {"/m": str(tmp_path)}, paths.lookup, "/m")
+        return threading.current_thread()
+
+    database = Database(tmp_path / "own.db", None, lambda _: None, 1 << 30)
+    threads = {await database.run(stat, durable=False, size=0) for _ in range(20)}
+    await database.close()
+    assert threading.current_thread() not in threads
 
 
 def test_pages_of_a_listing_merge_mounts_with_what_is_stored(tmp_path):

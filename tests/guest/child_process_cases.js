@@ -39,7 +39,8 @@ globalThis.childProcessCases = function (require) {
     missingCwd: () => result(spawnSync("ls", { cwd: "nowhere" })),
     notExecutable() {
       fs.writeFileSync("plain", "");
-      return result(spawnSync("./plain"));
+      const attempts = [["./plain"], ["/tmp"], ["ls", { env: { PATH: "/nowhere" } }]];
+      return attempts.map((args) => result(spawnSync(...args)));
     },
     ownCodes: () => ["exit 127", "exit 129", "no-such-program"].map((line) => spawnSync("bash", ["-c", line]).status),
     signal: () => result(spawnSync("sh", ["-c", "kill -9 $$"])),
@@ -78,6 +79,11 @@ globalThis.childProcessCases = function (require) {
       setTimeout(() => child.kill("SIGINT"), 50);
       return events(child);
     },
+    openInput() {
+      const child = spawn("sleep", ["20"], { timeout: 20 });
+      child.stdin.write("a");
+      return events(child);
+    },
     async slowInput() {
       const child = spawn("cat");
       await once(child, "spawn");
@@ -89,7 +95,8 @@ globalThis.childProcessCases = function (require) {
     async piped() {
       const [first, second] = [spawn("sort"), spawn("uniq")];
       first.stdout.pipe(second.stdin);
-      const [, lines] = await Promise.all([pipeline(Readable.from(["b\na\nb\n"]), first.stdin), second.stdout.toArray()]);
+      const feeding = pipeline(Readable.from(["b\na\nb\n"]), first.stdin);
+      const [, lines] = await Promise.all([feeding, second.stdout.toArray()]);
       return Buffer.concat(lines);
     },
     async readThenWait() {

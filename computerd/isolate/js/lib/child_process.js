@@ -55,4 +55,4 @@ module.exports = {
   spawn: (file, args, options) => require("child_process/child").start(toCommand(file, args, options)),
   spawnSync: (file, args, options) => require("child_process/sync").spawnCommand(toCommand(file, args, options)),
 };
-unsupportedMembers(module.exports, "child_process", ["fork"], 'a command has no IPC channel; use spawn("node", [file])');
+unsupportedMembers(module.exports, "child_process", ["fork"], 'there is no IPC; use spawn("node", [file])');

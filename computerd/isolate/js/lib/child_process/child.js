@@ -1,68 +1,19 @@
 // ChildProcess. A command is one call, so its input is gathered before it starts, and its output comes at its end.
 
-const { Buffer } = require("buffer");
 const commands = require("child_process/command");
+const { Input, closing } = require("child_process/input");
 const { abortError, invalidArgType, unsupported } = require("errors");
 const EventEmitter = require("events");
-const { Readable, Writable } = require("stream");
+const { Readable } = require("stream");
 const { nextTick } = require("stream/ticks");
 
 const PIECE_BYTES = 64 * 1024;
 const HARMLESS_SIGNALS = /^SIG(CHLD|CONT|STOP|TSTP|TTIN|TTOU|URG|WINCH)$/;
 const IS_PROGRAM = 'p=$(command -v -- "$1") && case $p in */*) test -f "$p" && test -x "$p";; esac';
-const LATE_INPUT =
-  "a command gets all of its input as it starts. Write or pipe to stdin before the next await, " +
-  'if only `stdin.write("")`: the command then waits for `stdin.end()`';
 
 // Settles once all ticks and microtasks so far have run, with the microtasks that they add.
 const nextTurn = () => new Promise(nextTick).then(() => new Promise(nextTick));
-const closing = (stream) => stream.closed || new Promise((resolve) => stream.once("close", resolve));
 const isRead = (stream) => !stream.closed && (stream.readableFlowing || stream.listenerCount("readable") > 0);
-
-class Input extends Writable {
-  #pieces = [];
-  #size = 0;
-  #isWanted = false;
-  #isTaken = false;
-
-  constructor() {
-    super();
-    this.once("pipe", () => (this.#isWanted = true));
-  }
-
-  // It throws, since an "error" event that nobody hears would not fail the cell.
-  #admit(chunk) {
-    if (this.#isTaken && chunk?.length > 0 && typeof chunk !== "function" && !this.writableEnded)
-      throw unsupported("Writing to a running command", LATE_INPUT);
-    this.#isWanted = true;
-  }
-
-  write(chunk, ...rest) {
-    this.#admit(chunk);
-    return super.write(chunk, ...rest);
-  }
-
-  end(chunk, ...rest) {
-    this.#admit(chunk);
-    return super.end(chunk, ...rest);
-  }
-
-  _write(chunk, encoding, callback) {
-    this.#pieces.push(Buffer.from(chunk));
-    this.#size += chunk.length;
-    const most = host.limits.maxPayloadBytes;
-    if (this.#size <= most) return callback();
-    return callback(unsupported(`An input of more than max_payload_bytes (${most})`, "let the command read a file"));
-  }
-
-  // All that is written, if anything has begun to write. A pipeline begins by listening for "finish".
-  async take() {
-    if (this.#isWanted || this.listenerCount("finish") > 0) await closing(this);
-    this.#isTaken = true;
-    if (this.errored) throw this.errored;
-    return Buffer.concat(this.#pieces.splice(0));
-  }
-}
 
 let start;
 
@@ -150,7 +101,8 @@ class ChildProcess extends EventEmitter {
       if ((await this.#perform(probe)).status === 0) this.#tell("spawn");
     } else this.#tell("spawn");
     await nextTurn();
-    return this.#perform(command, await command.input.take());
+    const input = await command.input.take(command.options.timeout, () => this.kill(command.killSignal));
+    return this.#perform(command, input);
   }
 
   async #perform(command, input) {

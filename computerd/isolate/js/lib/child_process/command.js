@@ -5,6 +5,7 @@ const { expectType, invalidArgType, invalidArgValue, nodeError, outOfRange, unsu
 const { errno, signals } = require("os/constants");
 
 const TARGET = "ws:container#exec";
+const CANNOT_START = /^bash: line 1: (?:exec: )?(.*?): (?:not found|No such|Permission|Is a dir|cannot exec)/;
 const KILLED_NOTE = "computerd: the command was killed";
 const USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const isGiven = (value) => value !== undefined && value !== null;
@@ -115,7 +116,7 @@ function startFailure({ argv: [file] }, exitCode, stdout, stderr) {
   if (!code || stdout.length > 0) return undefined;
   const [line] = stderr.toString("utf8", 0, 8192).split("\n");
   const name = file.slice(file.lastIndexOf("/") + 1);
-  const subject = /^bash: line 1: (?:exec: )?(.*?): (?:not found|No such|Permission|Is a dir|cannot exec)/.exec(line)?.[1];
+  const subject = CANNOT_START.exec(line)?.[1];
   return subject === name || subject?.endsWith(`/${name}`) ? code : undefined;
 }
 
@@ -135,9 +136,9 @@ function toOutcome(command, answer) {
   return { status: signal ? null : exitCode, signal, stdout, stderr: printed, timedOut };
 }
 
-// For a call that failed. Node reports a bad `cwd` as it does a missing program.
+// For a call that failed. Node reports a missing `cwd` as it does a missing program.
 function outcomeOf(error) {
-  if (error.code === "ENOENT" || error.code === "ENOTDIR") return { ...NOTHING, failure: error.code };
+  if (error.code === "ENOENT") return { ...NOTHING, failure: error.code };
   throw error;
 }
 
