@@ -22,6 +22,8 @@ _UNSAFE_IN_LINE = re.compile(f"[\t\n{_UNSAFE}]")
 _IDENTIFIER = re.compile(r"(?!__proto__\Z)[A-Za-z_$][A-Za-z0-9_$]*\Z")
 _SHOWN_AS_TEXT = ("text/plain", "application/json")
 MAX_LISTED_CALLS = 20
+MAX_DECIMAL_BYTES = 32
+MAX_HEX_BYTES = 64
 _MS_IN_400_YEARS = 146_097 * 86_400_000
 
 
@@ -114,12 +116,17 @@ class _Printer:
             return self._container("{", "}", iter(value.items()), len(value), most, level, ": ")
         if isinstance(value, list):
             return self._container("[", "]", iter(value), len(value), most, level)
-        if isinstance(value, bytes):
-            if self.room == math.inf and self.size is None and self.width is None:  # megabytes, quickly
-                runs = (str(list(value[at : at + 4096]))[1:-1] for at in range(0, len(value), 4096))
-                return f"Uint8Array({len(value)}) [{', '.join(runs)}]"
+        if isinstance(value, bytes) and len(value) <= MAX_DECIMAL_BYTES:
             return self._container(f"Uint8Array({len(value)}) [", "]", iter(value), len(value), most, level)
+        if isinstance(value, bytes):
+            return self._spend(f"Uint8Array({len(value)}) <{self._bytes(value)}>")
         return self._spend(self._primitive(value))
+
+    def _bytes(self, value: bytes) -> str:
+        """Digits tell a reader little, so only the first few are shown unless there is no limit at all."""
+        is_whole = self.room == math.inf and self.size is None
+        shown = value if is_whole else value[: min(MAX_HEX_BYTES, self.size or MAX_HEX_BYTES)]
+        return shown.hex() + _more(len(value) - len(shown), "byte")
 
     def _spend(self, text: str) -> str:
         self.room -= len(text)

@@ -1,50 +1,111 @@
-"""A cell's result as text and images for a model."""
+"""A cell's result as text, images and fields for a model."""
 
+import dataclasses
+import json
+from typing import Any
+
+from computerd import fairness
 from computerd.client import render
 from computerd.client.results import Display, Result
 from computerd.mcp_server import images
 from computerd.mcp_server.images import Image
 from computerd.mcp_server.pager import Pager, call_text
+from computerd.mcp_server.tool import Answer, Context
 
-_BETTER_THAN_PLAIN = ("text/markdown", "application/json", "image/svg+xml")
+FIELDS = {"value": None, "value_json_id": "string", "error": "object", "execution_count": "integer"}
+MAX_VALUE_JSON = 64_000  # characters, in a structured result
+_BETTER_THAN_PLAIN = ("text/markdown", "application/json")
 _MAX_PACKED_PER_CHARACTER = 10
+_MAX_ERROR_CHARACTERS = 1000
 
 
-def parts(result: Result, pager: Pager) -> list[str | Image]:
-    """Logs, displays, and the value or error, which share the pager's room. Then the images."""
-    texts, packed = _sections(result)
+async def answer(result: Result, context: Context, advice: str = "") -> Answer:
+    text, fields = await fairness.run(size_of(result), _told, result, context.pager, context.structured)
+    failed = result.error is not None and result.error.kind != "waiting"
+    return Answer(["\n".join(filter(None, [text, advice]))], failed, images_of(result), fields)
+
+
+def size_of(result: Result) -> int:
+    texts = (each.text for each in (*result.logs.entries, *result.results))
+    contents = (content for each in result.results for content in each.data.values())
+    return len(result.packed) + sum(map(len, texts)) + sum(map(len, contents))
+
+
+def _told(result: Result, pager: Pager, structured: bool) -> tuple[str, dict[str, Any]]:
+    return _text(result, pager), _fields(result, pager) if structured else {}
+
+
+def _text(result: Result, pager: Pager) -> str:
+    """Logs, displays, and the value or error, which share the pager's room."""
+    texts, packed = _sections(result, pager)
     texts += filter(None, [render.printable(render.calls_text(result))])
     value = render.value_text(packed, pager.max_characters) if packed else ""
-    room = _share([*map(len, texts), len(value)], pager.max_characters)
+    room = share([*map(len, texts), len(value)], pager.max_characters)
     texts = [pager.fit(text, room) for text in texts]
     if value:
         shown = value if len(value) <= room else render.value_text(packed, room)
         texts.append(f"=> {shown}{_rest_of_value(packed, shown, pager)}")
-    return ["\n".join(texts) or "=> undefined", *pager.fit_images(images_of(result))]
+    return "\n".join(texts) or "=> undefined"
 
 
-def whole_text(result: Result) -> str:
-    texts, packed = _sections(result)
+def _fields(result: Result, pager: Pager) -> dict[str, Any]:
+    """For programs. The text beside them has the logs, the displays and the stack."""
+    fields: dict[str, Any] = {"execution_count": result.execution_count}
+    if result.error:
+        parts = dataclasses.asdict(result.error).items()
+        fields["error"] = {
+            name: render.clip(part, _MAX_ERROR_CHARACTERS) if isinstance(part, str) else part
+            for name, part in parts
+            if part and name != "stack"
+        }
+    if packed := result.packed:
+        value = render.value_json(packed) if len(packed) <= MAX_VALUE_JSON else None
+        if len(packed) <= MAX_VALUE_JSON and _can_travel(value):
+            fields["value"] = value
+        else:
+            fields["value_json_id"] = pager.keep(lambda: json.dumps(render.value_json(packed)), len(packed))
+    return fields
+
+
+def _can_travel(value: Any) -> bool:
+    """The SDKs refuse half of a surrogate pair, and deep nesting."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return (
+        len(text) <= MAX_VALUE_JSON
+        and text.encode(errors="replace").decode() == text
+        and _is_within(value, 60)
+    )
+
+
+def _is_within(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return True
+    members = value.values() if isinstance(value, dict) else value
+    return levels > 0 and all(_is_within(each, levels - 1) for each in members)
+
+
+def whole_text(result: Result, pager: Pager) -> str:
+    texts, packed = _sections(result, pager)
     return "\n".join([*texts, f"=> {render.value_text(packed)}"] if packed else texts)
 
 
 def images_of(result: Result) -> list[Image]:
-    return [image for image in map(_image, result.results) if image and len(image.data) <= images.MAX_BYTES]
+    return list(filter(None, map(_image, result.results)))
 
 
-def _sections(result: Result) -> tuple[list[str], bytes]:
+def _sections(result: Result, pager: Pager) -> tuple[list[str], bytes]:
     """What is text already, and the value unless it is among that: lines of text read best unescaped."""
     has_lines = isinstance(result.value, str) and "\n" in result.value
     texts = [
         _logs(result),
-        "\n".join(map(_display, result.results)),
+        "\n".join(_display(each, pager) for each in result.results),
         render.error_text(result.error) if result.error else "",
         f"=> (string)\n{result.value}" if has_lines else "",
     ]
     return [render.printable(text) for text in texts if text], b"" if has_lines else result.packed
 
 
-def _share(lengths: list[int], room: int) -> int:
+def share(lengths: list[int], room: int) -> int:
     """The most that one part may have. What short parts leave goes to the long."""
     for others, length in zip(range(len(lengths), 0, -1), sorted(lengths), strict=True):
         if length > room // others or others == 1:
@@ -73,18 +134,22 @@ def _rest_of_value(packed: bytes, shown: str, pager: Pager) -> str:
 
 
 def _image(display: Display) -> Image | None:
-    contents = (content for kind, content in display.data.items() if kind.startswith("image/"))
-    found = (images.recognize(content) for content in contents if isinstance(content, bytes))
-    return next(filter(None, found), None)
+    """A raster form is preferred to an SVG."""
+    forms = [
+        Image(kind, content.encode() if isinstance(content, str) else content)
+        for kind, content in display.data.items()
+        if kind.startswith("image/")
+    ]
+    return min(forms, key=lambda each: each.mime_type == images.SVG, default=None)
 
 
-def _display(display: Display) -> str:
+def _display(display: Display, pager: Pager) -> str:
     """`Display.text` may be only the start of another form, which is then shown in its place."""
-    image = _image(display)
-    if image and len(image.data) > images.MAX_BYTES:
-        return images.too_large(image.mime_type, len(image.data))
+    if isinstance(source := display.data.get(images.SVG), str):
+        key = pager.keep(source, len(source))
+        return f"{display.text} [its source: {call_text('read_output', id=key)}]"
     for kind, content in display.data.items():
-        if image or kind == "text/plain" or not isinstance(content, str):
+        if kind == "text/plain" or not isinstance(content, str):
             continue
         if kind in _BETTER_THAN_PLAIN or content.startswith(display.text[:200]):
             return content

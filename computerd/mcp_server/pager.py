@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import threading
 from collections.abc import Callable
 
 from computerd.errors import ComputerdError
@@ -9,8 +10,6 @@ from computerd.mcp_server.images import Image
 
 MAX_KEPT_BYTES = 64 << 20  # the oldest go first; the newest few stay whatever their size
 MIN_KEPT = 4
-MAX_IMAGES = 8
-MAX_IMAGE_BYTES = 8 << 20  # in one answer
 # A function renders a large value only if somebody asks for it.
 Kept = str | Callable[[], str] | list[Image]
 
@@ -20,19 +19,23 @@ def call_text(tool: str, **arguments: object) -> str:
 
 
 class Pager:
+    """Large output is prepared on threads, so any of them may use this."""
+
     def __init__(self, max_characters: int, max_kept_bytes: int | None = None) -> None:
         self._max_kept_bytes = max_kept_bytes or MAX_KEPT_BYTES
         self.max_characters = max_characters
         self._kept: dict[str, tuple[Kept, int]] = {}
         self._kept_bytes = 0
+        self._changing = threading.Lock()
 
     def keep(self, whole: Kept, size: int, key: str | None = None) -> str:
         """Returns the id. It is random, so that one from an earlier server finds nothing."""
         key = key or secrets.token_hex(5)
-        self._kept_bytes += size - self._kept.pop(key, ("", 0))[1]
-        self._kept[key] = whole, size
-        while self._kept_bytes > self._max_kept_bytes and len(self._kept) > MIN_KEPT:
-            self._kept_bytes -= self._kept.pop(next(iter(self._kept)))[1]
+        with self._changing:
+            self._kept_bytes += size - self._kept.pop(key, ("", 0))[1]
+            self._kept[key] = whole, size
+            while self._kept_bytes > self._max_kept_bytes and len(self._kept) > MIN_KEPT:
+                self._kept_bytes -= self._kept.pop(next(iter(self._kept)))[1]
         return key
 
     def fit(self, text: str, room: int | None = None) -> str:
@@ -47,32 +50,23 @@ class Pager:
         note = f"[{tail - head:,} characters cut here: {rest}]"
         return "\n".join([text[:head].removesuffix("\n"), note, text[tail:]])
 
-    def fit_images(self, images: list[Image]) -> list[str | Image]:
-        shown = size = 0
-        while shown < min(len(images), MAX_IMAGES) and size + len(images[shown].data) <= MAX_IMAGE_BYTES:
-            size += len(images[shown].data)
-            shown += 1
-        if not (rest := images[shown:]):
-            return [*images]
-        key = self.keep(rest, sum(len(image.data) for image in rest))
-        return [*images[:shown], f"[images cut, {len(rest):,} more: {call_text('read_output', id=key)}]"]
-
-    def read(self, key: str, offset: int) -> list[str | Image]:
-        if key not in self._kept:
+    def read(self, key: str, offset: int) -> tuple[list[str], list[Image]]:
+        with self._changing:
+            whole, _ = self._kept.get(key, (None, 0))
+        if whole is None:
             advice = 'history {"cell": N} has all the output of a cell, and of failed attempts at it'
             raise ComputerdError("notFound", f"No output is kept under that id. The tool {advice}.")
-        whole = self._kept[key][0]
         if isinstance(whole, list):
-            return self.fit_images(whole)
+            return [], whole
         text = whole() if callable(whole) else whole
         self.keep(text, len(text), key)
         if offset >= len(text):
             raise ComputerdError("invalid", f"That output has only {len(text):,} characters.")
         end = _page_end(text, offset, self.max_characters)
         if end >= len(text):
-            return [text[offset:]]
+            return [text[offset:]], []
         rest = call_text("read_output", id=key, offset=end)
-        return [text[offset:end], f"[{len(text) - end:,} more characters: {rest}]"]
+        return [text[offset:end], f"[{len(text) - end:,} more characters: {rest}]"], []
 
 
 def _page_end(text: str, start: int, room: int) -> int:

@@ -1,17 +1,19 @@
-"""Tells the client of a replay, so that one which resets its deadline on progress goes on waiting."""
+"""Tells the client of slow work, so that one which resets its deadline on progress goes on waiting."""
 
 import asyncio
+import itertools
 from collections.abc import Awaitable, Callable
 
 from computerd.tasks import Tasks
 
 HEARTBEAT_SECONDS = 1.0
+KEEP_ALIVE_SECONDS = 5
 
 
-class ReplayProgress:
+class Progress:
     """For one request. A single cell may take minutes, so the last report is repeated until another comes."""
 
-    def __init__(self, report: Callable[[float, float, str], Awaitable[None]]) -> None:
+    def __init__(self, report: Callable[[float, float | None, str], Awaitable[None]]) -> None:
         self._report = report
         self._tasks = Tasks()
         self._news = asyncio.Event()
@@ -22,6 +24,16 @@ class ReplayProgress:
             self._tasks.spawn(self._keep_reporting())
         self._cells = done, total
         self._news.set()
+
+    def keep_alive(self, message: str) -> None:
+        """For work that cannot tell how far it is: the seconds are reported."""
+
+        async def count() -> None:
+            for seconds in itertools.count(KEEP_ALIVE_SECONDS, KEEP_ALIVE_SECONDS):
+                await asyncio.sleep(KEEP_ALIVE_SECONDS)
+                await self._report(seconds, None, message)
+
+        self._tasks.spawn(count())
 
     def close(self) -> None:
         self._tasks.cancel()

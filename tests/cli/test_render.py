@@ -13,7 +13,7 @@ VALUES = [
     ("-(2n ** 70n)", "-1180591620717411303424n", {"$bigint": "-1180591620717411303424"}),
     ("1n - 10n ** 5000n", f"-{'9' * 5000}n", {"$bigint": "-" + "9" * 5000}),
     ("new Uint8Array(0)", "Uint8Array(0) []", {"$bytes": ""}),
-    ("new Uint8Array(4098)", f"Uint8Array(4098) {[0] * 4098}", {"$bytes": "AAAA" * 1366}),
+    ("new Uint8Array(4098)", f"Uint8Array(4098) <{'00' * 4098}>", {"$bytes": "AAAA" * 1366}),
     ("new Uint8Array([1, 255])", "Uint8Array(2) [1, 255]", {"$bytes": "Af8="}),
     ("new Date(5)", "Date(1970-01-01T00:00:00.005Z)", {"$date": "1970-01-01T00:00:00.005Z"}),
     ("new Date(NaN)", "Date(invalid)", {"$date": None}),

@@ -44,7 +44,7 @@ async def test_a_large_value_is_described(kind, ws, repl, js):
     for code in ("v", "({ nested: v })"):
         result = await repl.eval(code)
         assert (result.error, result.value) == (None, None)
-        assert len(result.results[0].text) < 110_000
+        assert len(result.results[0].text) < 510_000  # a quarter of max_payload_bytes
     assert await js(f"require('util').inspect(v).includes({part!r})")
     assert await js(SHOWN)
     assert "v" in [variable.name for variable in await repl.variables()]
@@ -62,7 +62,7 @@ async def test_a_large_map_is_described(start_daemon):
         )
         text = (await repl.eval(code)).results[0].text
         assert text.startswith("Map(600000) {\n  0 => { a: 'x")
-        assert text.endswith("... 599900 more items\n}")
+        assert "... 599900 more items\n}\n[This is too large to show whole." in text
 
 
 async def test_a_large_buffer_is_not_listed_for_json(js):

@@ -4,6 +4,8 @@ import re
 
 import psutil
 
+ROOM = 2000  # characters in an answer
+
 
 async def until(condition):
     async with asyncio.timeout(30):

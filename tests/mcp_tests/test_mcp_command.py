@@ -123,15 +123,14 @@ async def test_cancelling_the_call_cancels_the_cell(daemon, ws, repl, mode):
 
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
-async def test_the_client_is_told_of_a_new_module(daemon, ws, monkeypatch, mode):
-    monkeypatch.setattr(server, "WATCH_SECONDS", 0.01)
+async def test_the_client_is_told_of_a_new_module(daemon, ws, mode):
     messages = []
 
     async def on_message(message):
         messages.append(type(message))
 
     async with (
-        server.serving(Path(daemon.socket), ws.name, "main", 2000) as served,
+        server.serving(Path(daemon.socket), ws.name, "main", 2000, watch_seconds=0.01) as served,
         mcp.Client(served, mode=mode, message_handler=on_message) as client,
         contextlib.nullcontext() if mode == "legacy" else client.listen(tools_list_changed=True),
     ):

@@ -1,35 +1,19 @@
 """The MCP server's tools, through the SDK's client and a real daemon."""
 
-import base64
 import contextlib
+import itertools
 import json
 import random
+import re
 import sqlite3
-from pathlib import Path
 
 import mcp
 import pytest
 
-from computerd.mcp_server import description, images, pager, server
-from tests.mcp_tests.helpers import Model, calls_in
-
-ROOM = 2000
-PNG = b"\x89PNG\r\n\x1a\n"
-
-
-@pytest.fixture
-def connect(daemon, ws):
-    """The SDK's client must be entered and left in one task, which a fixture's two halves are not."""
-
-    @contextlib.asynccontextmanager
-    async def connected(socket=daemon.socket):
-        async with (
-            server.serving(Path(socket), ws.name, "main", ROOM) as served,
-            mcp.Client(served, mode="legacy") as client,
-        ):
-            yield Model(client)
-
-    return connected
+from computerd.client.results import FunctionInfo, Offer
+from computerd.mcp_server import description, pager, server
+from computerd.mcp_server.source import Held
+from tests.mcp_tests.helpers import ROOM, Model, calls_in
 
 
 async def test_cells_sessions_and_variables(connect):
@@ -101,29 +85,97 @@ def test_the_oldest_kept_output_makes_room(monkeypatch):
     monkeypatch.setattr(pager, "MAX_KEPT_BYTES", 100)
     kept = pager.Pager(ROOM)
     keys = [kept.keep(str(n) * 10, 10) for n in range(11)]
-    assert kept.read(keys[1], 8) == ["11"]
+    assert kept.read(keys[1], 8) == (["11"], [])
     with pytest.raises(Exception, match="No output is kept"):
         kept.read(keys[0], 0)
 
 
-async def test_images_come_back_as_images(connect, ws):
-    await ws.fs.write_file("plot", PNG + b"\0")
-    await ws.fs.write_file("huge.png", PNG + bytes(images.MAX_BYTES))
+UNCLONABLE = [
+    "new RangeError('no')",
+    "() => 1",
+    "Symbol('s')",
+    "Promise.resolve(1)",
+    "new WeakMap()",
+    "/x/",
+    "rows",
+]
+
+
+async def test_a_value_that_cannot_be_cloned_is_shown_whole(connect):
+    making = """var rows = Array.from({length: %d}, (_, n) => ({a: {b: {c: {d: `row ${n}.`}}}}));
+        rows.push("y".repeat(12_000) + "end", Buffer.alloc(99, 255));"""
     async with connect() as model:
-        code = """const plot = require("fs").readFileSync("plot");
-            for (plot[8] = 0; plot[8] < 10; plot[8]++) display(plot)"""
-        _, *shown, note = await model.call("eval", code=code)
-        [(tool, arguments)] = calls_in(note.text)
-        shown += await model.call(tool, **arguments)
-        assert [(each.mime_type, base64.b64decode(each.data)) for each in shown] == [
-            ("image/png", PNG + bytes([n])) for n in range(10)
-        ]
-        assert await model.call("read_file", path="plot") == shown[:1]
-        assert (await model.call("history", cell=1))[1] == shown[0]
-        [note] = await model.call("eval", code="display(require('fs').readFileSync('huge.png'))")
-        assert "not shown" in note.text
-        assert "not shown" in await model("read_file", path="huge.png", fails=True)
-        assert await model.eval("display('<svg/>', 'svg')") == "<svg/>"
+        for odd in UNCLONABLE:
+            count = 2500 if "Error" in odd else 150
+            for shown in "rows", "display(rows)":
+                text = await model.eval(f"{making % count} rows.push({odd}); {shown}")
+                [rest] = calls_in(text)
+                whole = text[: rest[1]["offset"]] + await model.pages(*rest)
+                assert re.findall(r"row (\d+)\.", whole) == [str(n) for n in range(count)]
+                assert "yend" in whole and f"Buffer(99) <{'ff' * 99}>" in whole and "too large" not in whole
+        shared = "let tree = [() => 1]; for (let n = 0; n < 60; n++) tree = [tree, tree]; display(tree)"
+        assert (await model.eval(shared)).endswith("look at a part at a time.]")
+
+
+async def test_bytes_are_brief_and_can_be_read_whole(connect):
+    async with connect() as model:
+        text = await model.eval("({ data: new Uint8Array(500).fill(171) })")
+        assert text.startswith(f"=> {{data: Uint8Array(500) <{'ab' * 64} ... 436 more bytes>}}\n")
+        assert await model.pages(*calls_in(text)[0]) == f"{{data: Uint8Array(500) <{'ab' * 500}>}}"
+
+
+async def test_structured_results_have_all_the_text_and_exact_values(connect):
+    async with connect(structured=True) as model:
+
+        async def fields(tool, **arguments):
+            result = await model.client.call_tool(tool, arguments)
+            found = dict(result.structured_content)
+            assert found.pop("text") == "\n".join(part.text for part in result.content)
+            return found
+
+        assert all(tool.output_schema for tool in (await model.client.list_tools()).tools)
+        found = await fields("eval", code="console.log(1); [1.5, null, 2n]")
+        assert found == {"value": [1.5, None, {"$bigint": "2"}], "execution_count": 1}
+        assert (await fields("eval", code="null"))["value"] is None
+        assert (await fields("eval", code="null.x"))["error"]["name"] == "TypeError"
+        for code, value in ("'x'.repeat(7e4)", "x" * 70_000), (r"['\ud800']", ["\ud800"]):
+            key = (await fields("eval", code=code))["value_json_id"]
+            assert json.loads(await model.pages("read_output", {"id": key})) == value
+        await fields("write_file", path="a", content="one\ntwo")
+        assert await fields("grep", pattern="w") == {"matches": [{"path": "a", "line": 2, "text": "two"}]}
+        assert await fields("read_file", path="absent") == {}
+
+
+async def test_only_what_can_be_called_is_listed(connect, ws):
+    async def names(client):
+        return {tool.name for tool in (await client.list_tools()).tools}
+
+    async with connect() as model:
+        assert "sh" not in await names(model.client) and "describe" in model.client.instructions
+        assert not re.search(
+            "ws:container|child_process", await model.description() + await model("describe")
+        )
+        assert "container = true" in await model("sh", command="true", fails=True)
+        await ws.grant(container=True)
+        assert "sh" in await names(model.client) and "ws:container" in await model.description()
+    with contextlib.closing(server.Handlers(Held(ws.read_only()), server.Options())) as handlers:
+        async with mcp.Client(handlers.server()) as client:
+            reading = {"read_output", "describe", "read_file", "list_files", "grep", "variables", "history"}
+            assert await names(client) == reading
+            assert "read-only" in await Model(client)("describe")
+
+
+def test_the_description_keeps_its_facts_within_the_limit_for_any_offer():
+    rng = random.Random(2)
+    for modules, functions, others in itertools.product([0, 1, 7, 40, 900], [1, 9, 300], [0, 50]):
+        names = [f"{'é' * rng.choice([1, 9, 500])}{n}" for n in range(others)]
+        described = [FunctionInfo(f"tool_{n}", "(city)", "Words. " * 30, False) for n in range(functions)]
+        offered = {f"ws:m{n}": described for n in range(modules)}
+        text = description.of_eval(Offer(offered, names, ["fs"], names, 30_000, 600_000, 3, True, names))
+        assert len(text.encode()) <= 2048
+        assert all(fact in text for fact in ("30000 ms", "/workspace", "not Node", "describe"))
+        if modules * functions <= 63 and modules <= 7 and not others:
+            assert text.count(f"tool_{functions - 1}") == modules
 
 
 async def test_the_description_is_what_the_workspace_offers_now(connect, ws):
@@ -140,14 +192,14 @@ async def test_the_description_is_what_the_workspace_offers_now(connect, ws):
         text = await model.description()
         assert "ws:weather\n  forecast(city, days=3)\n    The weather to come." in text
         assert '"get-alerts"()  (async iterator' in text
-        assert await model("describe") == text
+        assert "The weather to come." in await model("describe")
         await ws.provide("ws:same", dict.fromkeys(["a_b", "a-b", "_a_b", "c-d", "c.d"], lambda: 1))
         assert 'ws:same\n  a_b()\n  _a_b()\n  "c-d"()\n  "c.d"()\n' in await model.description()
 
         await ws.provide("ws:many", {f"tool{n}": forecast for n in range(3000)})
         text = await model.description()
-        assert len(text) < description.MAX_MODULE_CHARACTERS + 2000 and "Shortened" in text
-        assert "ws:weather" in text
+        assert len(text) <= 2048 and "ws:many: tool0, tool1, " in text
+        assert 'ws:weather: forecast, "get-alerts"' in text
         assert (await model("describe", search="TOOL2999")).endswith(
             "tool2999(city, days=3)\n    The weather to come."
         )
@@ -167,7 +219,7 @@ async def test_history_rewind_and_restore(connect):
         await model.eval("1", session="other")
         text = await model("history")
         assert text.startswith(
-            'Session "main" has 12 cells. It keeps runtime 2. Other sessions: "other"\n'
+            'Session "main" has 12 cells. It keeps runtime 3. Other sessions: "other"\n'
             "cell 3\n  > var n = 3; n\n  => 3"
         )
         assert "failed attempt at cell 13 (exception)" in text
@@ -209,10 +261,10 @@ async def test_files(connect, ws):
         assert line.text == "two\n"
         assert calls_in(note.text) == [("read_file", {"path": "a/b.txt", "offset": 3, "limit": 1})]
         assert "has 3 lines" in await model("read_file", path="a/b.txt", offset=4)
-        await ws.fs.write_file("raw\n", b"\xff\xfe")
+        await ws.fs.write_file("raw\n", b"\0\1")
         await ws.fs.symlink("a", "link")
         assert await model("list_files", recursive=True) == "a/\na/b.txt  13\nlink -> a\nraw\\n  2"
-        assert "not UTF-8" in await model("read_file", path="raw\n", fails=True)
+        assert "not text" in await model("read_file", path="raw\n", fails=True)
         assert "ENOENT" in await model("read_file", path="absent", fails=True)
         assert "EISDIR" in await model("write_file", path="a", content="", fails=True)
 

@@ -12,9 +12,15 @@ const { hasOwn } = Object;
 const { isView } = ArrayBuffer;
 const MAX_RELATED = 5;
 const KEPT_END_LENGTH = 1 << 17; // of an error's long text. failures.py keeps less
+const SUMMARY_LENGTH = 100_000;
 const MEASURED_OBJECTS = 32; // each costs a call to Python
 const RETURN = "\0return"; // the transform throws {[RETURN]: value} for a top-level `return`
+const MAX_RENDERED_LENGTH = 4_000_000; // driver.py keeps a little more
 
+// For the value that `encodeResult` has just refused. It is 0 if that was for its size, which gets a summary.
+let roomToRender = 0;
+
+const roomFor = (limit) => (limit < 4 * MAX_RENDERED_LENGTH ? limit >>> 2 : MAX_RENDERED_LENGTH);
 const show = (value) => require("inspect").inspect(value);
 const related = (error) => (isError(error) ? abridged(error.stack) : show(error));
 
@@ -103,11 +109,21 @@ module.exports = {
       return [prepare(value, RESULT, limit, heapIsLarge ? MEASURED_OBJECTS : 0)];
     } catch (error) {
       if (!(error instanceof Refusal)) host.reportUncaught(error, "Reading the cell's value threw");
+      if (!(error instanceof Refusal && error.tooLarge)) roomToRender = roomFor(limit);
       return [];
     }
   },
 
-  render: (value) => text(() => show(value)) || "[a value that cannot be shown]",
+  render(value) {
+    const room = roomToRender;
+    roomToRender = 0;
+    try {
+      const { inspect, inspectWhole, TOO_LARGE } = require("inspect");
+      return room > 0 ? inspectWhole(value, room) : `${sliceOf(inspect(value), 0, SUMMARY_LENGTH)}\n${TOO_LARGE}`;
+    } catch {
+      return "[a value that cannot be shown]";
+    }
+  },
 
   // [name, message, stack, code]
   describeError(error) {

@@ -1,10 +1,12 @@
 // display(): adds a MIME bundle to the cell's results.
 //   display(value)                 as text; as JSON too if it is plain data; as an image if it is one
+//   display(resultOfATool)         its images as images, and then the rest
 //   display(value, "text/html")    as that type
 //   display({ "text/html": ... })  as several types at once
 
 const { expectType, invalidArgType, invalidArgValue, nodeError } = require("errors");
 const { isObject } = require("inspect/reflect");
+const { bytesOf, dataAt, fromBase64, imageTypeOf, pictureIn, separate } = require("display/pictures");
 
 const TEXT = "text/plain";
 const JSON_TYPE = "application/json";
@@ -18,10 +20,6 @@ const SHORT_NAMES = {
   jpeg: "image/jpeg",
   json: JSON_TYPE,
 };
-const SIGNATURES = {
-  "image/png": [0x89, 0x50, 0x4e, 0x47, 0x0d, 0x0a, 0x1a, 0x0a],
-  "image/jpeg": [0xff, 0xd8, 0xff],
-};
 const MIME_TYPE = /^(?:application|audio|image|text|video)\/[\w.+-]{1,100}$/;
 // A value whose JSON is larger shows as text alone, unless JSON was asked for.
 const MAX_UNASKED_JSON_SIZE = 1_000_000;
@@ -31,18 +29,14 @@ const MAX_DISPLAY_BYTES = 10 << 20; // for one cell, as in protocol/control.py
 const MAX_WHOLE_TEXT_LENGTH = MAX_DISPLAY_BYTES / 2; // it is sent twice. A longer string is cut
 const CUT_TEXT_LENGTH = 1_000_000;
 const MAX_BORROWED_TEXT_LENGTH = 100_000;
+const WHOLE_ROOM = 500_000; // it is sent twice, so this costs what the largest JSON does
+const CHECKED_TYPES = ["image/png", "image/jpeg"];
 
 const inspect = (value) => require("inspect").inspect(value);
 const shortened = (text) =>
   text.length > MAX_WHOLE_TEXT_LENGTH ? require("inspect/text").clip(text, CUT_TEXT_LENGTH) : text;
 const isJsonType = (type) => type === JSON_TYPE || type.endsWith("+json");
 const isTextType = (type) => type.startsWith("text/") || /[+/](?:xml|javascript)$/.test(type);
-const hasSignature = (bytes, type) => SIGNATURES[type].every((byte, i) => bytes[i] === byte);
-
-function bytesOf(value) {
-  if (ArrayBuffer.isView(value)) return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
-  return isObject(value) && host.classOf(value) === "ArrayBuffer" ? new Uint8Array(value) : undefined;
-}
 
 // The keys of an array without holes or of a plain object, read without running code; else undefined.
 function plainKeys(value, maxCount) {
@@ -55,8 +49,6 @@ function plainKeys(value, maxCount) {
   if (omitted > 0 || (className === "Array" && keys.length !== value.length)) return undefined;
   return keys;
 }
-
-const dataAt = (value, key) => Object.getOwnPropertyDescriptor(value, key).value;
 
 // Whether JSON would keep all of the value, and it is small. A cycle runs into the depth limit.
 function isPlainData(root) {
@@ -91,16 +83,11 @@ function jsonContent(value, type) {
 }
 
 function binaryContent(value, type) {
-  let bytes = bytesOf(value);
-  if (typeof value === "string") {
-    try {
-      bytes = Uint8Array.fromBase64(value.replace(/^data:[\w/.+-]*;base64,/, ""));
-    } catch {
-      throw invalidArgValue(type, value, "must be bytes or base64 text");
-    }
-  }
+  const bytes = typeof value === "string" ? fromBase64(value) : bytesOf(value);
+  if (bytes === undefined && typeof value === "string")
+    throw invalidArgValue(type, value, "must be bytes or base64 text");
   if (bytes === undefined) throw invalidArgType(type, ["Uint8Array", "ArrayBuffer", "base64 text"], value);
-  if (type in SIGNATURES && !hasSignature(bytes, type)) {
+  if (CHECKED_TYPES.includes(type) && imageTypeOf(bytes) !== type) {
     throw nodeError(TypeError, "ERR_INVALID_ARG_VALUE", `These bytes do not start as ${type} data does`);
   }
   return bytes;
@@ -145,12 +132,30 @@ function show(entries) {
 
 function guessEntries(value) {
   const bytes = bytesOf(value);
-  const imageType = bytes && Object.keys(SIGNATURES).find((type) => hasSignature(bytes, type));
-  if (imageType) return [[imageType, bytes]];
+  const content = typeof value === "string" ? value : bytes;
+  const imageType = content && imageTypeOf(content);
+  if (imageType) return [[imageType, content]];
   const entries = plainKeys(value, MAX_BUNDLE_TYPES)?.map((key) => [key, dataAt(value, key)]);
   if (entries?.length > 0 && entries.every(isBundleEntry)) return entries;
-  const text = [TEXT, typeof value === "string" ? shortened(value) : inspect(value)];
-  return isObject(value) && isPlainData(value) ? [text, [JSON_TYPE, value]] : [text];
+  if (typeof value === "string") return [[TEXT, shortened(value)]];
+  if (!isObject(value) || !isPlainData(value)) return [[TEXT, require("inspect").inspectWhole(value, WHOLE_ROOM)]];
+  return [
+    [TEXT, inspect(value)],
+    [JSON_TYPE, value],
+  ];
+}
+
+// A tool's image is passed on as it came, even if it is broken: that is no mistake of the cell's.
+function showPicture([type, content]) {
+  if (isTextType(type)) return show([[type, content]]);
+  const text = plainTextOf({ [type]: content });
+  host.display(text, { [type]: enoughToRefuse(content), [TEXT]: text });
+}
+
+function showGuessing(value) {
+  const { rest, pictures } = separate(value);
+  pictures.forEach(showPicture);
+  if (pictures.length === 0 || isObject(rest)) show(guessEntries(rest));
 }
 
 // A tally such as { "text/html": 12 } is data, not a bundle.
@@ -162,13 +167,15 @@ function display(value, type, ...extra) {
   if (arguments.length === 0) throw require("web-class").missingArguments("value");
   // `rows.forEach(display)` passes an index and the array as well.
   if (type === undefined || (typeof type === "number" && Array.isArray(extra[0])))
-    return show(guessEntries(value));
+    return showGuessing(value);
   expectType("type", "string", type);
   if (!(type in SHORT_NAMES) && !MIME_TYPE.test(type)) {
     const names = Object.keys(SHORT_NAMES).join(", ");
     throw invalidArgValue("type", type, `must be a MIME type or one of ${names} (display shows one value)`);
   }
-  return show([[SHORT_NAMES[type] ?? type, value]]);
+  const mimeType = SHORT_NAMES[type] ?? type;
+  const picture = mimeType.startsWith("image/") ? pictureIn(value) : undefined;
+  return picture ? showPicture(picture) : show([[mimeType, value]]);
 }
 
 for (const name of Object.keys(SHORT_NAMES)) display[name] = (value) => display(value, name);

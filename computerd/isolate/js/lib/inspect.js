@@ -22,6 +22,8 @@ const STANDARD_OPTIONS = Object.freeze({
   getters: false,
   numericSeparator: false,
 });
+const WHOLE_OPTIONS = { depth: null, maxArrayLength: null, maxStringLength: null, bytesAsHex: true };
+const TOO_LARGE = "[This is too large to show whole. Keep it in a variable, and look at a part at a time.]";
 const defaults = { ...STANDARD_OPTIONS };
 
 // Set while a value is being printed, so that custom inspect functions cannot multiply the room.
@@ -45,9 +47,9 @@ function roomFor({ maxArrayLength, maxStringLength }) {
   return asksForMore ? ROOM_ON_REQUEST : USUAL_ROOM;
 }
 
-function print(value, options, room) {
+function print(value, options, budget) {
   const outer = activeBudget;
-  activeBudget ??= { room };
+  activeBudget ??= budget;
   try {
     return new Printer(options, activeBudget, inspect).print(value);
   } finally {
@@ -58,11 +60,18 @@ function print(value, options, room) {
 // Also takes the older form, inspect(value, showHidden, depth, colors).
 function inspect(value, given, depth, useColors) {
   const options = resolveOptions(given, depth, useColors);
-  return print(value, options, roomFor(options));
+  return print(value, options, { room: roomFor(options) });
 }
 
 // Keeps to this room whatever the options ask for.
-const inspectWithin = (value, given, room = USUAL_ROOM) => print(value, resolveOptions(given), room);
+const inspectWithin = (value, given, room = USUAL_ROOM) => print(value, resolveOptions(given), { room });
+
+// At any depth and length, for a reader who cannot ask again. It says so if the room runs out.
+function inspectWhole(value, room) {
+  const budget = { room };
+  const text = print(value, resolveOptions(WHOLE_OPTIONS), budget);
+  return budget.room > 0 ? text : `${text}\n${TOO_LARGE}`;
+}
 
 Object.assign(inspect, { custom: CUSTOM, colors, styles });
 Object.defineProperty(inspect, "defaultOptions", {
@@ -73,4 +82,4 @@ Object.defineProperty(inspect, "defaultOptions", {
   },
 });
 
-module.exports = { inspect, inspectWithin, format, formatWithOptions, USUAL_ROOM };
+module.exports = { inspect, inspectWhole, inspectWithin, format, formatWithOptions, TOO_LARGE, USUAL_ROOM };

@@ -3,7 +3,7 @@
 
 const { arrange, visibleLength } = require("inspect/layout");
 const reflect = require("inspect/reflect");
-const { label, proxyShape, shapeOf } = require("inspect/shapes");
+const { hexOf, label, proxyShape, shapeOf } = require("inspect/shapes");
 const { clip, escapeControls, more, paint, quote, styles } = require("inspect/text");
 
 const CUSTOM = Symbol.for("nodejs.util.inspect.custom");
@@ -161,6 +161,8 @@ class Printer {
       className = host.classOf(object);
     }
     const chain = reflect.chainOf(object);
+    const hex = this.options.bytesAsHex && hexOf(this, object, className, chain);
+    if (hex) return hex;
     const custom = this.options.customInspect ? this.custom(value, chain) : undefined;
     if (custom !== undefined) return custom;
     if (this.ancestors.includes(object)) {

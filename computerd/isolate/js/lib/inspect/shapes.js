@@ -13,6 +13,7 @@ const { TYPED_ARRAY, lookUp, slot } = reflect;
 
 // Finding an array's named properties means listing all its indices, so longer arrays show none.
 const MAX_LISTED_LENGTH = 10_000;
+const MAX_DECIMAL_BYTES = 32;
 const MAX_HOLE_SCAN = 64;
 const MIN_LISTED_INDICES = 2048;
 
@@ -111,6 +112,17 @@ function typedArrayShape(printer, array, identity) {
   const open = label(identity, identity.className, `(${length})`);
   const keys = namedKeys(printer, array, length);
   return list(open, keys, length > 0 || showHidden ? items : null, (count) => count <= length);
+}
+
+// Such as "Buffer(40) <00ff10...>", if this is more than a few bytes.
+function hexOf(printer, array, className, chain) {
+  if (className !== "Uint8Array" && className !== "Uint8ClampedArray") return undefined;
+  const [length, buffer, offset] = ["length", "buffer", "byteOffset"].map((key) => slot(TYPED_ARRAY, key, array));
+  if (length <= MAX_DECIMAL_BYTES) return undefined;
+  const shown = Math.min(length, Math.max(printer.room >> 1, MAX_DECIMAL_BYTES));
+  const digits = printer.token(new Uint8Array(buffer, offset, shown).toHex());
+  const rest = shown < length ? ` ${more(length - shown, "byte")}` : "";
+  return `${reflect.classNameIn(chain) ?? className}(${length}) <${digits}${rest}>`;
 }
 
 // Prints what an iterator gives, as far as there is room.
@@ -288,4 +300,4 @@ function shapeOf(printer, object, identity) {
   return shape(printer, object, identity);
 }
 
-module.exports = { label, proxyShape, shapeOf };
+module.exports = { hexOf, label, proxyShape, shapeOf };
