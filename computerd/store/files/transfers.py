@@ -86,9 +86,3 @@ def read_download(
 
 def discard(volume: Volume, token: str) -> None:
     content.delete(volume, "directory IS NULL AND name = ?", token)
-
-
-def sweep(db: sqlite3.Connection) -> None:
-    """Run on opening a workspace, when no transfer can be under way. Writes only if there is one left."""
-    if db.execute("SELECT 1 FROM nodes WHERE directory IS NULL LIMIT 1").fetchone():
-        content.delete(Volume(db), "directory IS NULL")
