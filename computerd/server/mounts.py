@@ -16,6 +16,8 @@ def with_checked_mounts(config: Config, config_file: Path | None, state_dir: Pat
     """In the result, each mount point is a plain absolute path, and each folder a real path of the host."""
     base = config_file.absolute().parent if config_file else Path.cwd()
     private = {"the state folder": state_dir, "the socket": socket, "the configuration": config_file}
+    if config.http and (key := config.http.key or config.http.certificate):
+        private["the TLS key"] = Path(key)
     mounts: dict[str, str] = {}
     for given, source in config.mounts.items():
         try:

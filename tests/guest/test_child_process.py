@@ -41,7 +41,10 @@ async def test_inherited_output_goes_to_the_console(repl):
     result = await repl.eval("""const { execSync, spawn } = require('child_process');
         execSync('echo hidden; echo warned >&2');
         spawn('echo', ['shown'], { stdio: 'inherit' }).stdout""")
-    assert [(line.level, line.text) for line in result.logs.entries] == [("error", "warned"), ("log", "shown")]
+    assert [(line.level, line.text) for line in result.logs.entries] == [
+        ("error", "warned"),
+        ("log", "shown"),
+    ]
 
 
 async def test_what_a_command_changed_is_seen_afresh(js):

@@ -5,7 +5,6 @@ download reads a copy that nothing else can change, unless its file is mounted. 
 left are swept away.
 """
 
-import sqlite3
 from typing import NamedTuple
 
 from computerd.store.chunks import CHUNK_BYTES
