@@ -298,6 +298,7 @@ class Bridge(rpc.Server):
             return
         if self._alarm:
             self._alarm.cancel()
+        self._routes.module_starts.abort()
         for seq in list(self._abortable):
             self._abort(seq, "was aborted as its cell ended", "ABORT_ERR")
         while self._in_flight:  # a long answer from the file goes on to be packed by a task of its own
