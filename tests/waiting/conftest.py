@@ -57,3 +57,13 @@ def park(ws, repl, mail):
 def value(result):
     assert result.error is None, result.error.stack or result.error
     return result.value
+
+
+async def refusal(request):
+    with pytest.raises(computerd.ComputerdError) as raised:
+        await request
+    return raised.value
+
+
+async def verified(ws):
+    return all(each.error is None for each in await ws.verify())

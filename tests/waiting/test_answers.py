@@ -5,18 +5,7 @@ import asyncio
 import pytest
 
 import computerd
-from computerd import ComputerdError
-from tests.waiting.conftest import IMPORT, Mail, value
-
-
-async def refusal(request):
-    with pytest.raises(ComputerdError) as raised:
-        await request
-    return raised.value
-
-
-async def verified(ws):
-    return all(each.error is None for each in await ws.verify())
+from tests.waiting.conftest import IMPORT, Mail, refusal, value, verified
 
 
 async def test_an_approved_call_fires_once_and_the_cell_goes_on_from_its_await(ws, repl, js, mail, park):
