@@ -13,7 +13,13 @@ from websockets import datastructures, http11
 from websockets.protocol import Side
 from websockets.server import ServerProtocol
 
-from computerd.rpc.websocket import CLOSING_SECONDS, NO_LOG, WORKSPACE_HEADER, WebSocketWire, probe_when_silent
+from computerd.rpc.websocket import (
+    CLOSING_SECONDS,
+    NO_LOG,
+    WORKSPACE_HEADER,
+    WebSocketWire,
+    probe_when_silent,
+)
 from computerd.server.http.admission import RPC_PATH, Admitted, Refusal
 from computerd.store.grants_file import Token
 
