@@ -10,7 +10,9 @@ from computerd.tasks import Tasks
 
 
 def _unlisted(modules: Mapping[str, HostModule], names: Iterable[object]) -> list[Any]:
-    found = (modules.get(name) for name in {each for each in names if isinstance(each, str)})
+    found = (
+        modules.get(name) for name in {each for each in names if isinstance(each, str) and each[:3] == "ws:"}
+    )
     return [module for module in found if not getattr(module, "listed", True)]
 
 

@@ -1,28 +1,30 @@
-"""A session with an MCP server over streamable HTTP. Nothing that comes out of it holds a header's value."""
+"""A session with an MCP server over streamable HTTP. Nothing that comes out of it holds a credential."""
 
 import asyncio
 import contextlib
 import functools
+import json
 import logging
 import re
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
 import anyio
 import httpx2
+from mcp import types
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from computerd.hosts import mcp_process
 from computerd.hosts.mcp_run import Refused
-from computerd.protocol import credentials
+from computerd.protocol.known_secrets import KnownSecrets
 
 CONNECT_SECONDS = 10
 GOODBYE_SECONDS = 2
 KEEP_ALIVE_SECONDS = 2  # below servers' usual 5: a request on a connection that is closing would be lost
-SHORTEST_SECRET = 8  # a shorter value would be found in ordinary text
-_HARMLESS = re.compile("accept-.*|user-agent|origin|.*-version", re.IGNORECASE)
+_CREDENTIAL_HEADER = re.compile("auth|key|token|secret|pass|cred|cookie|sig|session", re.IGNORECASE)
+_LIKE_A_KEY = re.compile(r"(?=.*\d).{12}")
 
 # It logs what a server sent, which may quote a header. Each such failure also fails its request.
 logging.getLogger("mcp.client.streamable_http").disabled = True
@@ -36,7 +38,7 @@ class RemoteServer:
     outgoing: Any
 
     def __init__(self, headers: Mapping[str, str]) -> None:
-        self._secrets = _secrets_in(headers)
+        self._secrets = KnownSecrets(_secrets_in(headers))
         self._to_session, self.incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
         self.ending: str | None = None
         self.ended = asyncio.Event()
@@ -47,11 +49,19 @@ class RemoteServer:
             async for each in messages:
                 if isinstance(each, SessionMessage):
                     if self._secrets:
-                        fields = self._hide(each.message.model_dump(by_alias=True, exclude_unset=True))
-                        each.message = type(each.message).model_validate(fields)
+                        each.message = await asyncio.to_thread(self._without_secrets, each.message)
                     await self._to_session.send(each)
         self.alive, self.ending = False, "broke off the session"
         self.ended.set()
+
+    def _without_secrets(self, message: types.JSONRPCMessage) -> types.JSONRPCMessage:
+        if isinstance(message, types.JSONRPCError) and message.error.code == types.PARSE_ERROR:
+            message.error.message = "a message could not be parsed"  # the SDK quotes it, cut at any place
+        fields = message.model_dump(by_alias=True, exclude_unset=True)
+        whole = json.dumps(fields).encode()  # one search is far quicker than one for each string
+        if self._secrets.hide(whole) is whole:
+            return message
+        return type(message).model_validate(self._hide(fields))
 
     def _hide(self, data: Any) -> Any:
         if isinstance(data, dict):
@@ -59,8 +69,7 @@ class RemoteServer:
         if isinstance(data, list):
             return [self._hide(item) for item in data]
         if isinstance(data, str):
-            for secret in self._secrets:
-                data = data.replace(secret, credentials.HIDDEN)
+            return self._secrets.hide(data.encode()).decode(errors="replace")
         return data
 
     async def check(self, response: httpx2.Response) -> None:
@@ -101,11 +110,14 @@ class _Transport(httpx2.AsyncHTTPTransport):
             raise _Failed(f"the server could not be reached ({str(error) or 'timed out'})") from None
 
 
-def _secrets_in(headers: Mapping[str, str]) -> list[str]:
-    """Each value, and its parts: the token of `Bearer TOKEN`, or a cookie's. The longest come first."""
-    values = [value for name, value in headers.items() if not _HARMLESS.fullmatch(name)]
-    parts = {part for value in values for part in (value, *re.findall(r"[^\s;,=\"]+", value))}
-    return sorted((part for part in parts if len(part) >= SHORTEST_SECRET), key=len, reverse=True)
+def _secrets_in(headers: Mapping[str, str]) -> Iterator[str]:
+    """A setting such as `X-Toolsets: pull_requests` is none: hiding it would spoil the names of tools."""
+    for name, value in headers.items():
+        words = re.findall(r'[^\s;,="]+', value)
+        if _CREDENTIAL_HEADER.search(name):
+            yield from (value, *(words[1:] if " " in value else words))  # not the `Bearer` by itself
+        else:
+            yield from filter(_LIKE_A_KEY.match, words)
 
 
 @functools.cache

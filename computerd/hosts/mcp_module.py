@@ -10,6 +10,7 @@ from typing import Any
 from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
+from computerd import fairness
 from computerd.config import Module
 from computerd.errors import GuestError
 from computerd.hosts import mcp_http, mcp_process, mcp_results, mcp_tools
@@ -47,7 +48,7 @@ class McpModule:
 
     @property
     def is_running(self) -> bool:
-        return self._run is not None and not self._run.over
+        return self._run is not None and not (self._run.retired or self._run.problem)
 
     async def start(self) -> str | None:
         """Returns what went wrong."""
@@ -72,7 +73,8 @@ class McpModule:
                 result = await self._send(label, function, fields, call)
             except SessionNotFoundError:  # the server has restarted, and did nothing
                 result = await self._send(label, function, fields, call)
-            return mcp_results.whole(result) if raw else mcp_results.value(label, result)
+            convert = mcp_results.whole if raw else functools.partial(mcp_results.value, label)
+            return await fairness.run(mcp_results.size_of(result), convert, result)
         except MCPError as error:
             raise mcp_results.refusal(label, error) from None
         except (ValueError, RuntimeError) as error:

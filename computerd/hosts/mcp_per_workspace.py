@@ -13,7 +13,7 @@ from computerd.hosts.module import HostCall, HostFunction
 from computerd.hosts.settings import filled_in
 from computerd.tasks import Tasks
 
-MAX_REMEMBERED = 1024  # lists of tools, of servers that have stopped
+MAX_REMEMBERED = 4096  # lists of tools, of servers that have stopped
 
 
 class ServerPool:

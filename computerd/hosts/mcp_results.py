@@ -16,6 +16,11 @@ TEXT_KEY = "$text"
 MAX_QUOTED_DATA = 1000  # characters of base64 in an error's message
 
 
+def size_of(result: types.CallToolResult) -> int:
+    """Roughly. Structured content should come with its text."""
+    return sum(len(getattr(block, "text", None) or getattr(block, "data", "")) for block in result.content)
+
+
 def whole(result: types.CallToolResult) -> Any:
     """In MCP's own form, whether or not the tool failed."""
     return _exact(result.model_dump(by_alias=True, exclude_unset=True))
@@ -77,7 +82,9 @@ def _news(texts: list[str], structured: Any) -> list[str]:
     items = list(_items(forms[-1]))  # and send a block for each item of a list
     if len(items) == len(texts) and all(map(_says, texts, items)):
         return []
-    return [text for text in texts if not any(_says(text, form) for form in forms)]
+    fields = structured.values() if isinstance(structured, dict) else ()
+    known = {field for field in fields if isinstance(field, str)}
+    return [text for text in texts if text not in known and not any(_says(text, form) for form in forms)]
 
 
 def _items(data: Any) -> Iterator[Any]:

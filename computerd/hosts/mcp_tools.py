@@ -3,6 +3,7 @@
 import collections
 import json
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -54,9 +55,11 @@ def function(name: str, tool: types.Tool) -> HostFunction:
     for key, field in _part(schema, "properties", dict).items():
         if description := _part(field, "description", str).strip():
             lines.append(f"{key}: {description}")
-    return HostFunction(
-        name, records.well_formed(signature), records.well_formed("\n".join(filter(None, lines)))
-    )
+    texts = name, signature, "\n".join(filter(None, lines))
+    name, signature, doc = (
+        sys.intern(records.well_formed(each)) for each in texts
+    )  # tenants' lists are alike
+    return HostFunction(name, signature, doc)
 
 
 def _part(schema: Any, key: str, kind: type) -> Any:

@@ -105,13 +105,19 @@ async def test_a_header_reaches_the_server_and_nothing_else(serve, start_daemon)
         assert result.value == {"[hidden]": "token=[hidden]"}
         refusal = (await ws.repl("a").eval("await r.refuse()")).error
         assert refusal.message == 'ws:r#refuse: not [hidden] (1)\n["[hidden]"]'
-        remote.instead = web.json_response(text=TOKEN)
+        remote.instead = web.json_response(text=TOKEN[:-1])
         garbled = (await ws.repl("a").eval("await r.quote()")).error
         assert garbled.code == "ERR_TOOL_FAILED" and "decoy" not in garbled.message
     await asyncio.to_thread(daemon.stop)
     assert not remote.sessions
     stored = b"".join(path.read_bytes() for path in daemon.state_dir.rglob("*") if path.is_file())
     assert b"decoy" not in stored and "decoy" not in daemon.log
+
+
+async def test_a_header_that_is_a_setting_hides_nothing(serve, load):
+    module = await load((await serve()).url, {**HEADERS, "X-Show": "description,structuredContent"})
+    assert module().functions["quote"].doc == "For [hidden]"
+    assert await module().call("quote", [], CALL) == {"[hidden]": "token=[hidden]"}
 
 
 async def test_a_refusal_gives_its_status_and_no_credential(serve, load):
@@ -171,6 +177,17 @@ async def test_each_workspace_has_its_own_session(serve, load):
     assert (remote.calls, len(remote.sessions)) == (["acme", "%C3%A9%20b", "acme"], 2)
     await load.modules.forget("acme")
     assert len(remote.sessions) == 1
+
+
+async def test_a_forgotten_session_gives_up_its_place(serve, load):
+    remote = await serve()
+    module = await load(remote.url, per_workspace=True, max_servers=1)
+    await module("a").call("quote", [], CALL)
+    remote.sessions.clear()
+    remote.lost_status = 400
+    with pytest.raises(GuestError, match="HTTP 400"):
+        await module("a").call("quote", [], CALL)
+    assert await module("b").call("quote", [], CALL)
 
 
 async def test_a_server_made_with_the_sdk(load):

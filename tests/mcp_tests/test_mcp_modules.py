@@ -113,6 +113,7 @@ def text(words):
         ({"content": [text('{"n": 1}'), text("!")], "structuredContent": {"n": 1}}, {"n": 1, "$text": "!"}),
         ({"content": [text('{"n": 2}')], "structuredContent": {"n": 1}}, {"n": 1, "$text": '{"n": 2}'}),
         ({"content": [text("hi")], "structuredContent": {"result": "hi"}}, {"result": "hi"}),
+        ({"content": [text("hi")], "structuredContent": {"a": "hi", "b": 1}}, {"a": "hi", "b": 1}),
         ({"content": [text("a"), text("2")], "structuredContent": {"r": ["a", 2]}}, {"r": ["a", 2]}),
         ({"content": [text("b")], "structuredContent": {"$text": "a"}}, [{"$text": "a"}, "b"]),
         ({"content": [], "structuredContent": {"id": [2**63, 2, None]}}, {"id": [str(2**63), 2, None]}),
