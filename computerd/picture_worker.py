@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 
 import msgpack
 import resvg_py
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from computerd.confinement import readable_paths
 from computerd.isolate.sandbox import landlock, privileges
@@ -63,7 +63,7 @@ def _prepared(data: bytes, is_svg: bool) -> Picture:
         return mime_type, changed or drawn, ""
     except Image.DecompressionBombError:
         return "", b"", f"it has over {MAX_PIXELS:,} pixels"
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         return "", b"", "it is broken, or of an unknown format"
     except Exception as error:  # decoders raise all kinds
         return "", b"", f"it is broken ({str(error)[:200] or type(error).__name__})"

@@ -79,7 +79,7 @@ class Grep(Tool):
     def _choose(self, found: list[File], takes_all: bool) -> tuple[list[File], list[str]]:
         prefix = "" if self.path in ("", ".", "./") else posixpath.join(self.path, "")
         is_wanted = _glob_test(self.glob)
-        chosen, passed_over = [], {}
+        chosen, passed_over = [], set()
         for path, size in found:
             folders = path.split("/")[:-1]
             if not is_wanted(path):
@@ -87,7 +87,7 @@ class Grep(Tool):
             if takes_all or PASSED_OVER.isdisjoint(folders):
                 chosen.append((prefix + path, size))
             else:
-                passed_over[next(each for each in folders if each in PASSED_OVER)] = None
+                passed_over |= PASSED_OVER.intersection(folders)
         return sorted(chosen, key=_order), sorted(passed_over)
 
     def _answer(self, search: Search, files: int, passed_over: list[str], context: Context) -> Answer:
@@ -143,8 +143,7 @@ def _glob_test(glob: str) -> Callable[[str], bool]:
         raise ComputerdError("invalid", "The glob has over 100 alternatives.") from None
     forms = {form for each in patterns for form in (each, each.replace("**/", ""))}
     match = re.compile("|".join(map(fnmatch.translate, forms))).match
-    part = (lambda path: path) if "/" in glob else posixpath.basename
-    return lambda path: bool(match(part(path))) != glob.startswith("!")
+    return lambda path: bool(match(path if "/" in glob else posixpath.basename(path))) != glob.startswith("!")
 
 
 def _batches(files: list[File]) -> Iterator[list[str]]:

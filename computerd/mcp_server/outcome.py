@@ -26,7 +26,7 @@ async def answer(result: Result, context: Context, advice: str = "") -> Answer:
 
 
 def size_of(result: Result) -> int:
-    texts = (each.text for each in (*result.logs.entries, *result.results))
+    texts = (each.text for each in result.logs.entries)
     contents = (content for each in result.results for content in each.data.values())
     return len(result.packed) + sum(map(len, texts)) + sum(map(len, contents))
 

@@ -73,7 +73,7 @@ def test_any_value_fits_its_bound(width):
     def value(depth):
         size = rng.choice([0, 1, 3, 12])
         if depth == 0:
-            return rng.choice([None, 1.5, "\x1b" * size**2, bytes(size**2), values.bigint(9 ** (size**2))])
+            return rng.choice([None, 1.5, "\x1b" * size**2, bytes(size * 5), values.bigint(9 ** (size**2))])
         items = [value(rng.randrange(depth)) for _ in range(size)]
         as_set = values.ExtType(values.SET, values.pack(items))
         return rng.choice([items, as_set, {f"{'k' * size**2}{n}": item for n, item in enumerate(items)}])

@@ -44,7 +44,7 @@ async def test_a_large_value_is_described(kind, ws, repl, js):
     for code in ("v", "({ nested: v })"):
         result = await repl.eval(code)
         assert (result.error, result.value) == (None, None)
-        assert len(result.results[0].text) < 510_000  # a quarter of max_payload_bytes
+        assert len(result.results[0].text) < 260_000  # an eighth of max_payload_bytes
     assert await js(f"require('util').inspect(v).includes({part!r})")
     assert await js(SHOWN)
     assert "v" in [variable.name for variable in await repl.variables()]

@@ -20,7 +20,7 @@ const MAX_RENDERED_LENGTH = 4_000_000; // driver.py keeps a little more
 // For the value that `encodeResult` has just refused. It is 0 if that was for its size, which gets a summary.
 let roomToRender = 0;
 
-const roomFor = (limit) => (limit < 4 * MAX_RENDERED_LENGTH ? limit >>> 2 : MAX_RENDERED_LENGTH);
+const roomFor = (limit) => (limit < 8 * MAX_RENDERED_LENGTH ? limit >>> 3 : MAX_RENDERED_LENGTH);
 const show = (value) => require("inspect").inspect(value);
 const related = (error) => (isError(error) ? abridged(error.stack) : show(error));
 

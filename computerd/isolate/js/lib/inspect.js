@@ -22,7 +22,7 @@ const STANDARD_OPTIONS = Object.freeze({
   getters: false,
   numericSeparator: false,
 });
-const WHOLE_OPTIONS = { depth: null, maxArrayLength: null, maxStringLength: null, bytesAsHex: true };
+const WHOLE_OPTIONS = { depth: null, maxArrayLength: null, maxStringLength: null, compact: 8, bytesAsHex: true };
 const TOO_LARGE = "[This is too large to show whole. Keep it in a variable, and look at a part at a time.]";
 const defaults = { ...STANDARD_OPTIONS };
 
@@ -66,11 +66,12 @@ function inspect(value, given, depth, useColors) {
 // Keeps to this room whatever the options ask for.
 const inspectWithin = (value, given, room = USUAL_ROOM) => print(value, resolveOptions(given), { room });
 
-// At any depth and length, for a reader who cannot ask again. It says so if the room runs out.
-function inspectWhole(value, room) {
-  const budget = { room };
+// At any depth and length, for a reader who cannot ask again. It says so if that takes over `maxLength`.
+function inspectWhole(value, maxLength) {
+  const budget = { room: 2 * maxLength }; // it is charged for indentation that short objects do not get
   const text = print(value, resolveOptions(WHOLE_OPTIONS), budget);
-  return budget.room > 0 ? text : `${text}\n${TOO_LARGE}`;
+  if (budget.room > 0 && text.length <= maxLength) return text;
+  return `${host.sliceOf(text, 0, Math.min(text.length, maxLength))}\n${TOO_LARGE}`;
 }
 
 Object.assign(inspect, { custom: CUSTOM, colors, styles });
