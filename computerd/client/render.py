@@ -58,7 +58,8 @@ def calls_text(result: Result) -> str:
     if not result.error or not result.calls or f"\n  {result.calls[0].preview}" in result.error.message:
         return ""
     total = len(result.calls) + result.calls_dropped
-    lines = [f"Before it failed, it made {count(total, 'call')} that stay{'s' * (total == 1)} done:"]
+    ended = "began to wait" if result.error.kind == "waiting" else "failed"
+    lines = [f"Before it {ended}, it made {count(total, 'call')} that stay{'s' * (total == 1)} done:"]
     lines += [f"  {call.preview}".replace("\n", "\\n") for call in result.calls[:MAX_LISTED_CALLS]]
     if total > MAX_LISTED_CALLS:
         lines.append(f"  ... and {total - MAX_LISTED_CALLS:,} more, which the history lists")
@@ -321,7 +322,9 @@ def entry_title(entry: HistoryEntry, *, with_session: bool = False, noun: str = 
     error = entry.result.error
     if entry.kind == "script":
         return f"failed script ({error.kind})" if error else "script"
-    if entry.kind == "timers":
+    if error and error.kind == "waiting":
+        title, error = f"waiting cell {entry.position}", None
+    elif entry.kind == "timers":
         title = f"{'failed ' if error else ''}timers before cell {entry.position}"
     else:
         title = f"failed attempt at {noun}{entry.position}" if error else f"cell {entry.position}"
