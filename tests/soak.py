@@ -27,6 +27,7 @@ from tests.production.promises import (
 
 WORKSPACES = 4
 KILLS_PER_ROUND = 50  # each round has new workspaces, so replays stay short
+WEIGHTS = [8, 1, 4, 8, 0.3, 2, 3]  # of CELLS
 VICTIMS = {"daemon": 15, "zygote": 10, "child": 50, "busy child": 20, "every child": 5}
 WRITING = " while an image is written"
 VICTIMS |= {f"daemon{WRITING}": 5, f"every child{WRITING}": 5}
@@ -51,7 +52,7 @@ async def _work(daemon, account, chance, finished, working):
                     await working.wait()
                     if account.answers and chance.random() < 0.3:
                         await account.ask(chance.choice(list(account.answers)[-20:]))
-                    for kind in chance.choices(list(CELLS), [8, 1, 4, 8, 0.3, 2], k=chance.choice([1, 1, 4])):
+                    for kind in chance.choices(list(CELLS), WEIGHTS, k=chance.choice([1, 1, 4])):
                         account.new_request(kind)
         except Disconnected:
             await asyncio.sleep(0.02)
@@ -112,6 +113,7 @@ async def _round(daemon, kills, chance, tally):
             assert_sound(daemon.file_of(account.name))
             tally.update(each.error.kind if each.error else "ok" for each in account.answers.values())
             tally["host calls"] += account.sent.total()
+            tally["approvals"] += account.approvals.total()
     await assert_no_leak(daemon)
     assert_no_fault(daemon)
 

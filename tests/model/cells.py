@@ -6,6 +6,7 @@ from tests.model.model import Entry, Timer
 
 # Only a session's first cell imports, since a timer could fire while an import is awaited.
 PRELUDE = """import { send } from "ws:outbox";
+import { send as guarded } from "ws:guarded";
 const cells = [], sent = [], queues = {}, flights = [];
 const post = (message) => flights.push(send(message));
 const emit = (message) => (sent.push(message), post(message));
@@ -14,7 +15,7 @@ const wait = async (turns) => {
   while (turns--) await new Promise((resolve) => setTimeout(resolve, 2));
   await Promise.all(flights.splice(0));
 };"""
-PRELUDE_NAMES = {"send", "cells", "sent", "queues", "flights", "post", "emit", "timer", "wait"}
+PRELUDE_NAMES = {"send", "guarded", "cells", "sent", "queues", "flights", "post", "emit", "timer", "wait"}
 TIMERS = {
     "timeout": ('setTimeout(timer("ID", () => emit("ID:a")), 1);', ("ID:a",)),
     # A timer that a tick sets is left for later, so this one fires in the next cell if that waits.
@@ -48,6 +49,7 @@ class Cell:
     sends: bool = False
     waits: bool = False
     ending: str | None = None
+    answer: str | None = None  # how the wait of its guarded call ends
 
     def source(self, name, log):
         turns = 4 + max((len(timer.turns) for timer in log.timers.values()), default=0)
@@ -59,6 +61,7 @@ class Cell:
             self.writes and 'require("fs").appendFileSync("/workspace/trail", "ID ");',
             self.sends and 'post("ID");',
             self.waits and f"await wait({turns});",
+            self.answer and 'await guarded("ID?").catch(() => {});',
             ENDINGS[self.ending],
         ]
         return "\n".join(filter(None, lines)).replace("ID", name)
@@ -77,5 +80,6 @@ class Cell:
         if self.waits:
             entry.wait()
         messages = [name] * self.sends + entry.sent + [f"{name}!"] * (self.ending == "last call")
-        entry.acted = self.writes or bool(messages)
+        messages += [f"{name}?"] * (self.answer == "approve")
+        entry.acted = self.writes or bool(messages or self.answer)
         return entry, messages

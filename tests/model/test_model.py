@@ -1,4 +1,4 @@
-"""Random mixes of cells, timers, retries, copies and kills, on a real daemon, checked against a model.
+"""Random mixes of cells, timers, waits, retries, copies and kills, on a real daemon, checked against a model.
 
 For a longer run, set MODEL_SEEDS to a wider range, such as 0-100. Each seed takes about six seconds.
 Setting it also shrinks a failure, which takes up to five minutes.
@@ -38,6 +38,7 @@ ERRORS = {None: None, "typo": "syntax", "throw": "exception", "loop": "timeout"}
 flags = st.booleans()
 timers = st.sampled_from(list(TIMERS))
 cells = st.builds(Cell, st.none() | timers, flags, flags, flags, flags)
+answers = st.sampled_from(["approve", "approve", "deny", "respond", "cancel"])
 steps_back = st.integers(1, 4)
 victims = st.sampled_from(["isolates", "isolates", "isolates", "daemon"])
 
@@ -79,6 +80,7 @@ class Machine(RuleBasedStateMachine):
         self.client = computerd.connect_blocking(self.daemon.socket)
         self.ws = self.client.workspace(self.workspace)
         self.ws.provide("ws:outbox", {"send": send})
+        self.ws.provide("ws:guarded", {"send": send}, approve=["send"])
 
     def kill(self, victim):
         # A restart costs as much as a hundred other steps, so a mix has one at most.
@@ -149,7 +151,7 @@ class Machine(RuleBasedStateMachine):
         session, tick = self.session, self.session.log.tick()
         log = session.log.plus(tick)
         entry, own = cell.run(name, log.timers)
-        failed = killed or cell.ending is not None
+        failed = killed or cell.ending is not None or cell.answer == "cancel"
         if not failed:
             log, session.listed = log.plus(entry), True
         elif entry.acted:
@@ -164,7 +166,8 @@ class Machine(RuleBasedStateMachine):
             session.on_record.update(tick.sent, [] if cell.writes else messages[len(tick.sent) :][:1])
             return
         session.on_record.update(messages)
-        assert (result.error and result.error.kind) == ("crashed" if killed else ERRORS[cell.ending]), result
+        kind = "crashed" if killed else "cancelled" if cell.answer == "cancel" else ERRORS[cell.ending]
+        assert (result.error and result.error.kind) == kind, result
         assert result.execution_count == len(log.cells)
         assert failed or result.value[:2] == [log.cells, log.sent]
         assert sorted(messages_in(result.calls)) == sorted(own)
@@ -243,6 +246,46 @@ class Machine(RuleBasedStateMachine):
             assert not messages
             result, messages = self.ask(source, request_id)
         self.account(Cell(), name, source, request_id, result, messages)
+
+    @rule(cell=cells, answer=answers, throws=flags, meanwhile=st.none() | victims)
+    def park_and_answer(self, cell, answer, throws, meanwhile):
+        self.park(replace(cell, waits=True, answer=answer, ending="throw" if throws else None), meanwhile)
+
+    @rule(cell=cells, victim=victims)
+    def kill_in_an_approved_call(self, cell, victim):
+        self.park(replace(cell, waits=True, answer="approve"), None, victim)
+
+    def park(self, cell, meanwhile, victim=None):
+        self.settle_doubts()
+        name, source, request_id = self.prepare(cell)
+        waiting, messages = self.ask(source, request_id)
+        assert waiting.error.kind == "waiting", waiting
+        if meanwhile:
+            self.kill_between_requests(meanwhile)
+            self.prune()
+        [call] = self.ws.pending()
+        assert (call.session, call.args) == (self.name, [f"{name}?"])
+        assert self.retry(source, request_id) == waiting
+        assert self.repl.eval("1").error.code == "waiting"
+        if victim:
+            self.trap, self.victim = {f"{name}?"}, victim
+        result = self.answer(cell.answer, call) or self.retry_after_answer(source, request_id)
+        with pytest.raises(computerd.ComputerdError, match="no longer waits"):
+            self.ws.approve(call.id)
+        self.account(cell, name, source, request_id, result, messages + self.collect(), killed=bool(victim))
+
+    def answer(self, answer, call):
+        try:
+            if answer == "cancel":
+                return self.repl.cancel()
+            return self.ws.respond(call.id, 1) if answer == "respond" else getattr(self.ws, answer)(call.id)
+        except computerd.Disconnected:
+            assert self.daemon_is_dead, self.daemon.log
+            return self.restart()
+
+    def retry_after_answer(self, source, request_id):
+        result = self.repl.eval(source, request_id=request_id)
+        return None if result.error.kind == "interrupted" else result
 
     @rule(victim=victims)
     def kill_between_requests(self, victim):

@@ -10,6 +10,7 @@ from collections import Counter
 
 import psutil
 
+import computerd
 from computerd.config import Isolates
 from tests.daemons import Daemon
 
@@ -20,6 +21,8 @@ NOTE = 'globalThis.done ??= []; done.push("ID");'
 APPEND = 'require("fs").appendFileSync("/workspace/trail", "ID.STAGE\\n");'
 SEND = 'await (await import("ws:outbox")).send("ID");'
 CALLING = NOTE + APPEND.replace("STAGE", "before") + SEND + APPEND.replace("STAGE", "after")
+ASK = """const { guarded, later } = await import("ws:outbox");
+if ((await Promise.all([guarded("ID"), later("ID")]))[1] !== "ID") throw new Error("another answer");"""
 CELLS = {
     "pure": NOTE,
     "costly": NOTE
@@ -28,6 +31,7 @@ CELLS = {
     "calling": CALLING,
     "waiting": CALLING + "await new Promise((resolve) => setTimeout(resolve, 60));",
     "throwing": CALLING + 'throw new Error("ID");',
+    "parking": CALLING.replace(SEND, ASK),
 }
 # The value depends on the whole history, recorded randomness included.
 VALUE = "globalThis.sum = (globalThis.sum ?? 0) + Math.random(); [done.length, sum]"
@@ -41,6 +45,8 @@ class Account:
         self.kinds = {}  # by request id, in the order sent
         self.answers = {}
         self.sent = Counter()
+        self.put_off = Counter()
+        self.approvals = Counter()
 
     async def attach(self, client):
         self.workspace = client.workspace(self.name)
@@ -49,7 +55,16 @@ class Account:
         async def send(request):
             self.sent[request] += 1
 
-        await self.workspace.provide("ws:outbox", {"send": send})
+        async def guarded(request):
+            assert self.approvals[request], f"{self.name} {request} was not approved"
+            await send(request)
+
+        async def later(request):
+            self.put_off[request] += 1
+            raise computerd.Wait
+
+        functions = {"send": send, "guarded": guarded, "later": later}
+        await self.workspace.provide("ws:outbox", functions, approve=["guarded"])
 
     def new_request(self, kind):
         request = f"r{len(self.kinds)}"
@@ -64,12 +79,35 @@ class Account:
         return CELLS[self.kinds[request]].replace("ID", request) + VALUE
 
     async def ask(self, request):
-        result = await self.repl.eval(self.source(request), request_id=request)
+        result = await self._to_its_end(request)
         earlier = self.answers.get(request)
         if earlier and not earlier.error:
             assert result == earlier, f"{self.name} {request}: the answer changed to {result}"
         self.answers[request] = result
         return result
+
+    async def _to_its_end(self, request):
+        while True:
+            result = await self.repl.eval(self.source(request), request_id=request)
+            if result.error and result.error.code == "waiting":  # for an earlier request's answer
+                await asyncio.sleep(0.005)
+            elif result.error and result.error.kind == "waiting":
+                await self._answer_one(request)
+            else:
+                return result
+
+    async def _answer_one(self, request):
+        """After a disconnect an answer may still be under way, and then the call has gone."""
+        calls = [each for each in await self.workspace.pending() if each.args == [request]]
+        for call in calls[-(int(request[1:]) % 2) :][:1]:  # the first or the last
+            try:
+                if call.needs_approval:
+                    self.approvals[request] += 1
+                    await self.workspace.approve(call.id)
+                else:
+                    await self.workspace.respond(call.id, request)
+            except computerd.ComputerdError as error:
+                assert error.code == "notFound" or "was not used" in error.message, error
 
     async def run(self, kind):
         return await self.ask(self.new_request(kind))
@@ -88,6 +126,8 @@ class Account:
         assert heap_sum == (self.answers[done[-1]].value[1] if done else 0)
         verdicts = [(each.cells, each.error) for each in await self.workspace.verify()]
         assert verdicts == ([(len(done), None)] if done else [])
+
+        assert await self.workspace.pending() == [] and set(self.put_off.values()) <= {1}
 
         trail = Counter()
         with contextlib.suppress(FileNotFoundError):

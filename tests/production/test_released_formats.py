@@ -49,6 +49,16 @@ async def test_a_released_workspace_replays(daemon, ws, repl, js, version, how):
     assert (await repl.eval(failed.source, request_id="request-4")).error.message == "no"
     assert await ws.fs.read_file("/workspace/attempted.txt") == b"stays"
     assert await ws.fs.read_file("/workspace/link") == bytes(number % 256 for number in range(2000))
+    if version >= 4:
+        await continue_waiting_cell(ws)
+
+
+async def continue_waiting_cell(ws):
+    await ws.provide("ws:till", {"pay": lambda amount: -amount})
+    [call] = await ws.pending()
+    result, [drawn] = await ws.approve(call.id), call.args
+    assert result.value == [len(await ws.fs.read_file("orders.json")), [-drawn, "second"], drawn]
+    assert [each.text for each in result.logs.entries] == ["paying"]
 
 
 def layout(db):

@@ -14,7 +14,7 @@ import pytest
 
 import computerd
 from tests.daemons import ROOT
-from tests.fixtures.wide.expected import entry_of, files_of, outcome_of
+from tests.fixtures.wide.expected import answer_all, entry_of, files_of, outcome_of
 
 FIXTURES = sorted((ROOT / "tests" / "fixtures").glob("format-*-wide.db.xz"))
 
@@ -55,10 +55,8 @@ async def test_a_wide_workspace_is_as_it_was_released(start_daemon, fixture, how
         # After the probes, so that this release's cells replay on top of the old ones.
         if how == "opened":  # an import has no bytecode, so its probes have replayed from source
             verdicts = [(each.session, each.cells, each.error) for each in await ws.verify()]
-            assert verdicts == [
-                (name, cells + len(expected["probes"][name]["cells"]), None)
-                for name, cells, _ in expected["sessions"]
-            ]
+            added = {name: len(it["cells"]) + it.get("waited", 0) for name, it in expected["probes"].items()}
+            assert verdicts == [(name, cells + added[name], None) for name, cells, _ in expected["sessions"]]
         assert calls == []
         assert await files_of(ws) == expected["files"]
     assert '"level": "error"' not in daemon.log, daemon.log
@@ -115,6 +113,7 @@ async def assert_no_secret_is_shown(ws, expected):
 
 async def probe_heaps(ws, probes, calls):
     for name, probe in probes.items():
+        assert await answer_all(ws, name) == probe.get("waited", False), name
         for cell in probe["cells"]:
             result = await ws.repl(name).eval(cell["source"])
             assert result.error is None, name
