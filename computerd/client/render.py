@@ -8,7 +8,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 from computerd.client.results import CallInfo, CellError, Display, HistoryEntry, LogEntry, Result
@@ -17,18 +17,23 @@ from computerd.protocol import values
 TAGS = frozenset(["$undefined", "$number", "$bigint", "$bytes", "$date", "$map", "$set", "$object"])
 # Control characters, those that reorder or break a line, and halves of a surrogate pair.
 _UNSAFE = "\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
-_UNSAFE_IN_TEXT = re.compile(f"(?!\r\n)[{_UNSAFE}]")
+_UNSAFE_IN_TEXT = re.compile(f"[{_UNSAFE}](?!(?<=\r)\n)")
 _UNSAFE_IN_LINE = re.compile(f"[\t\n{_UNSAFE}]")
 _IDENTIFIER = re.compile(r"(?!__proto__\Z)[A-Za-z_$][A-Za-z0-9_$]*\Z")
 _SHOWN_AS_TEXT = ("text/plain", "application/json")
 MAX_LISTED_CALLS = 20
 MAX_DECIMAL_BYTES = 32
 MAX_HEX_BYTES = 64
+_SLICE_CHARACTERS = 1 << 16
 _MS_IN_400_YEARS = 146_097 * 86_400_000
 
 
 def printable(text: str, *, one_line: bool = False) -> str:
     """`text` with whatever could drive a terminal written as its JavaScript escape."""
+    if len(text) > 2 * _SLICE_CHARACTERS:  # in slices, since a pattern keeps every other thread waiting
+        starts = range(_SLICE_CHARACTERS, len(text), _SLICE_CHARACTERS)
+        cuts = [0, *(at + text.startswith("\r\n", at - 1) for at in starts), len(text)]
+        return "".join(printable(text[start:end], one_line=one_line) for start, end in pairwise(cuts))
     return (_UNSAFE_IN_LINE if one_line else _UNSAFE_IN_TEXT).sub(_escape, text)
 
 

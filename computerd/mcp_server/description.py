@@ -16,7 +16,7 @@ INSTRUCTIONS = (
     "computerd gives you one durable workspace: files under /workspace, and JavaScript sessions whose "
     "variables last between calls and across restarts. All its tools see the same files. Only those that you "
     "may use here are listed. Use eval to compute and to call host functions, many in one cell if you can. "
-    "Use grep, read_file and edit_file for files, and sh for programs such as git. Call describe for a host "
+    "Prefer the file tools to a cell for reading, searching and editing text. Call describe for a host "
     "function's signature and docs before you use it. A long answer is cut, and a note in brackets gives the "
     "exact call that reads on: make that call instead of running anything again. Some host functions wait "
     "for a person's approval, which you cannot give."

@@ -94,6 +94,7 @@ class ToUtf8:
         self.encoding = Encoding.of(head, name)
         self._decoder = self.encoding.decoder()
         self._skip = len(self.encoding.bom)
+        self.has_strays = False
 
     def convert(self, piece: bytes, *, final: bool = False) -> bytes:
         text = self._decoder.decode(piece[self._skip :], final)
@@ -101,4 +102,5 @@ class ToUtf8:
         try:
             return text.encode()
         except UnicodeEncodeError:
+            self.has_strays = True
             return visible(text).encode()

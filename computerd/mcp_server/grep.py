@@ -97,6 +97,8 @@ class Grep(Tool):
         notes = []
         if search.binary:
             notes.append(f"[not searched, as binary: {_some(search.binary)}]")
+        if search.with_strays and not self.pattern.isascii():
+            notes.append(f'[some bytes could not be read, so try "encoding": {_some([*search.with_strays])}]')
         if search.too_long:
             notes.append(f"[lines not searched, as too long for this pattern: {_some(search.too_long)}]")
         if passed_over and not search.resume:

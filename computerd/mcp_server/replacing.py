@@ -39,6 +39,13 @@ def replace(data: bytes, old: str, new: str, *, every: bool, encoding_name: str)
     if old == new:
         raise _refusal("old and new are the same, and an edit keeps the file's line endings.")
     _require_encodable(new.replace(STRAY, ""), encoding)
+    if (
+        not encoding_name
+        and not encoding.bom
+        and not new.replace(STRAY, "").isascii()
+        and _seems_legacy(text)
+    ):
+        raise _refusal('the file is not valid UTF-8. Pass "encoding", so that new is written as the rest is.')
     seen = visible(text).replace("\r\n", "\n")
     places = _places(seen, old, new, every)
     if len(places) * (len(new) - len(old)) > MAX_GROWTH:
@@ -55,6 +62,13 @@ def replace(data: bytes, old: str, new: str, *, every: bool, encoding_name: str)
 
 def _refusal(message: str) -> ComputerdError:
     return ComputerdError("invalid", f"Nothing was changed: {message}")
+
+
+def _seems_legacy(text: str) -> bool:
+    """Whether it has stray bytes, and fewer other characters beyond ASCII."""
+    ascii_count = len(text.encode("ascii", "ignore"))
+    valid_count = len(text.encode(errors="ignore").decode())
+    return len(text) - valid_count > valid_count - ascii_count
 
 
 def _errors(encoding: Encoding) -> str:

@@ -65,6 +65,7 @@ class Search:
     deadline: float  # on the monotonic clock
     lines: list[Line] = field(default_factory=list)
     binary: list[str] = field(default_factory=list)
+    with_strays: dict[str, None] = field(default_factory=dict)
     too_long: list[str] = field(default_factory=list)  # as PATH:LINE
     resume: tuple[str, int] | None = None  # the first line that is left, if the page ended early
     out_of_time: bool = False
@@ -107,6 +108,8 @@ class FileSearch:
         if self.done or not self._converter:
             return
         data = self._converter.convert(piece, final=final)
+        if self._converter.has_strays:
+            self._search.with_strays[self._path] = None
         end = len(data) if final else data.rfind(b"\n") + 1
         if end or final:
             block = b"".join([*self._partial, data[:end]])

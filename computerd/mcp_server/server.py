@@ -170,6 +170,8 @@ class Handlers:
         if not self._is_watching:
             self._is_watching, self._told = True, offer
             self._tasks.spawn(self._watch_offer(self._options.watch_seconds))
+        elif offer != self._told:
+            self._told = None  # clients now have different lists, so tell them even if the offer changes back
         if request.protocol_version not in MODERN_PROTOCOL_VERSIONS:
             # Each request has a session object of its own, but a client's all have its one handshake.
             handshake = request.session.client_params

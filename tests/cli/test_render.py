@@ -92,4 +92,5 @@ def test_no_control_character_is_printable():
     left = set(render.printable(everything))
     assert {c for c in left if c < " " or "\x7f" <= c <= "\x9f"} == {"\t", "\n"}
     assert render.printable("a\r\nb\rc\tü") == "a\r\nb\\rc\tü"
+    assert render.printable("a\r\n" * 99_999 + "\r") == "a\r\n" * 99_999 + "\\r"
     assert render.printable("a\r\n\t", one_line=True) == r"a\r\n\t"

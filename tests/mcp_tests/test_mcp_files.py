@@ -69,6 +69,8 @@ async def test_stray_bytes_and_named_encodings(connect, ws):
         assert await model.pages("read_file", {"path": "ja", "encoding": "Shift-JIS"}) == "日本語\n" * 900
         assert await model("grep", pattern="c.*ok", path="log") == "log:1:caf\ufffd ok"
         assert await model("grep", pattern="本", path="ja", encoding="sjis", files_only=True) == "ja"
+        assert '"encoding": ja' in await model("grep", pattern="本", path="ja")
+        assert '"encoding"' in await model("edit_file", path="log", old="ok", new="né", fails=True)
         assert "not text" in await model("read_file", path="program", fails=True)
         assert "not text" in await model("edit_file", path="program", old="ok", new="no", fails=True)
         for name in "klingon", "base64", "punycode":

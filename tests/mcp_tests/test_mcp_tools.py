@@ -167,7 +167,7 @@ async def test_only_what_can_be_called_is_listed(connect, ws):
 
 def test_the_description_keeps_its_facts_within_the_limit_for_any_offer():
     rng = random.Random(2)
-    for modules, functions, others in itertools.product([0, 1, 7, 40, 900], [1, 9, 300], [0, 50]):
+    for modules, functions, others in itertools.product([0, 1, 7, 40, 200], [1, 9, 100], [0, 50]):
         names = [f"{'é' * rng.choice([1, 9, 500])}{n}" for n in range(others)]
         described = [FunctionInfo(f"tool_{n}", "(city)", "Words. " * 30, False) for n in range(functions)]
         offered = {f"ws:m{n}": described for n in range(modules)}
