@@ -94,11 +94,14 @@ class ToUtf8:
         self.encoding = Encoding.of(head, name)
         self._decoder = self.encoding.decoder()
         self._skip = len(self.encoding.bom)
+        self._ends_lines_in_cr = b"\r" in head and b"\n" not in head
         self.has_strays = False
 
     def convert(self, piece: bytes, *, final: bool = False) -> bytes:
         text = self._decoder.decode(piece[self._skip :], final)
         self._skip = 0
+        if self._ends_lines_in_cr:
+            text = text.replace("\r", "\n")
         try:
             return text.encode()
         except UnicodeEncodeError:

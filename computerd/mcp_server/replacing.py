@@ -34,8 +34,8 @@ def replace(data: bytes, old: str, new: str, *, every: bool, encoding_name: str)
         raise not_text()
     text = _decoded(data, encoding)
     old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
-    if "\r" in text and "\n" not in text:  # the lines end in CR alone
-        old, new = old.replace("\n", "\r"), new.replace("\n", "\r")
+    if ends_lines_in_cr := "\r" in text and "\n" not in text:
+        text, old, new = (each.replace("\r", "\n") for each in (text, old, new))
     if old == new:
         raise _refusal("old and new are the same, and an edit keeps the file's line endings.")
     _require_encodable(new.replace(STRAY, ""), encoding)
@@ -51,6 +51,8 @@ def replace(data: bytes, old: str, new: str, *, every: bool, encoding_name: str)
     if len(places) * (len(new) - len(old)) > MAX_GROWTH:
         raise _refusal(f"the file would grow by over {MAX_GROWTH:,} characters. Rewrite it in a cell.")
     start, end, middle = _replaced(text, places, old, new)
+    if ends_lines_in_cr:
+        text, middle = text.replace("\n", "\r"), middle.replace("\n", "\r")
     lines = _line_numbers(seen, places)
     if encoding.codec.startswith("utf") and encoding.codec != "utf-7":
         first = len(encoding.bom) + len(_encoded(text[:start], encoding))

@@ -54,6 +54,9 @@ async def test_each_tool_takes_a_file_in_any_unicode_form(connect, ws):
                 text.replace("filler\r\nlast", "né\r\nnew\r\nlast"), form
             )
             assert (await ws.fs.stat("a")).mode == 0o750
+        await ws.fs.write_file("a", "one\rtwo\r")
+        assert await model("grep", pattern="^two$") == "a:2:two"
+        assert await model("read_file", path="a", offset=2) == "two\n"
 
 
 async def test_stray_bytes_and_named_encodings(connect, ws):
