@@ -4,12 +4,14 @@ import functools
 import os
 import socket
 import subprocess
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import quickjs
 
-from bench import programs
+from bench import commands, programs
 from bench.sampling import Samples, committer, distinct, timed
 
 
@@ -39,8 +41,52 @@ def engine(program: programs.Program, folder: Path) -> Samples:
         yield timed(context.eval, distinct(programs.called(program.body)), wanted=program.result)
 
 
+def _printed(line: list[str], **options: Any) -> str:
+    return subprocess.run(line, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
+
+
+def bubblewrap(work: commands.Work, folder: Path) -> Samples:
+    """With the same namespaces and programs, and the files in a plain folder."""
+    files = Path(tempfile.mkdtemp(dir=folder))
+    for path, data in work.files().items():
+        (files / path).parent.mkdir(parents=True, exist_ok=True)
+        (files / path).write_bytes(data)
+    line = [
+        "bwrap",
+        "--unshare-all",
+        "--die-with-parent",
+        "--new-session",
+        "--proc",
+        "/proc",
+        "--dev",
+        "/dev",
+    ]
+    for top in map(Path, ("/usr", "/bin", "/lib", "/lib64")):
+        line += (
+            ["--symlink", os.readlink(top), str(top)]
+            if top.is_symlink()
+            else ["--ro-bind-try", *[str(top)] * 2]
+        )
+    line += ["--bind", str(files), "/workspace", "--chdir", "/workspace", "bash", "-c", work.command]
+    run = functools.partial(_printed, line, env={"PATH": os.environ["PATH"], "LANG": "C.UTF-8"})
+    while True:
+        yield timed(run, wanted=work.prints)
+
+
+def npm_install(folder: Path) -> Samples:
+    """On a plain disk, with no sandbox and an empty cache."""
+    with commands.npm_install() as (_, work):
+        while True:
+            home = tempfile.mkdtemp(dir=folder)
+            variables = {"PATH": os.environ["PATH"], "HOME": home, "npm_config_update_notifier": "false"}
+            run = functools.partial(_printed, ["bash", "-c", work.command], cwd=home, env=variables)
+            yield timed(run, wanted=work.prints)
+
+
 MEASUREMENTS: dict[str, Callable[[Path], Samples]] = {
     "commit": commit,
     "round_trip": round_trip,
+    "npm_install": npm_install,
+    **{f"bubblewrap_{name}": functools.partial(bubblewrap, work) for name, work in commands.WORK.items()},
     **{f"engine_{name}": functools.partial(engine, program) for name, program in programs.CPU.items()},
 }

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench import programs
-from bench.ours import cells, interfaces, load, sessions
+from bench.ours import cells, container, interfaces, load, sessions
 from bench.ours.daemon import Daemon, Samples
 
 Measurement = Callable[[Daemon], Samples]
@@ -187,6 +187,25 @@ for _name, _call in {"random": "Math.random()", "clock": "Date.now()"}.items():
 more("cli", "`computerd eval`, a process each time", interfaces.command_line)
 more("mcp", "Warm eval through `computerd mcp`", interfaces.mcp)
 more("memory", "Memory (PSS) of a warm session", load.memory, unit="MiB")
+
+if shutil.which("bwrap"):
+    shell, just_bash = functools.partial(_add, "shell"), functools.partial(Rival, "just_bash")
+    for _name, _title, *_rivals in (
+        ("trivial", "A trivial command", floor("bubblewrap_trivial", 1 / 2), just_bash("trivial")),
+        ("trivial_large", "The same among 20,000 files", ours("sh_trivial", 1 / 1.5)),
+        ("write", "A command that writes one file", floor("bubblewrap_write")),
+        ("write_large", "The same among 20,000 files", ours("sh_write", 1 / 1.5)),
+        ("grep", "`grep -r` in 10,000 files", just_bash("grep", 10), floor("bubblewrap_grep")),
+        ("sort", "A sort pipeline on 200,000 lines", just_bash("sort", 10), floor("bubblewrap_sort")),
+    ):
+        shell(f"sh_{_name}", _title, _with(container.repeated, _name), *_rivals)
+    shell(
+        "sh_cell", "A trivial command from a cell", container.from_a_cell, floor("bubblewrap_trivial", 1 / 2)
+    )
+    shell(
+        "sh_first", "The first command after a restart, 20,000 files", _with(container.first, "trivial_large")
+    )
+    shell("sh_npm", "`npm install` of 10,000 files", container.npm_install, floor("npm_install", 1 / 2))
 
 for _count in 1, 16, 256:
     rate(f"busy_{_count}", f"Busy workspaces: {_count}", _with(load.busy_workspaces, _count))

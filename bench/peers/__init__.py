@@ -18,9 +18,13 @@ ROOT = Path(__file__).parents[2]
 # The peer itself comes first.
 PINS = {
     "cloudflare": ["@cloudflare/computer@0.8.0", "capnweb@0.10.0", "workerd@1.20261217.1", "esbuild@0.28.2"],
+    "just_bash": ["just-bash@3.6.0"],
     "langchain": ["langchain-quickjs==0.3.10", "quickjs-rs==0.2.6", "wasmtime==51.0.0"],
     "monty": ["pydantic-monty==1.7.0"],
 }
+
+
+FROM_NPM = "cloudflare", "just_bash"
 
 
 class Peer:
@@ -47,7 +51,7 @@ class Peer:
 @contextlib.asynccontextmanager
 async def running(name: str, cache: Path) -> AsyncIterator[Peer]:
     home = _install(name, cache)
-    python = sys.executable if name == "cloudflare" else home / "bin/python"
+    python = sys.executable if name in FROM_NPM else home / "bin/python"
     process = await asyncio.create_subprocess_exec(
         *(python, "-B", "-m", "bench.peers.serve", name),
         stdin=subprocess.PIPE,
@@ -73,7 +77,7 @@ def _install(name: str, cache: Path) -> Path:
     print(f"Installing {' '.join(PINS[name])}", file=sys.stderr)
     shutil.rmtree(home, ignore_errors=True)
     home.mkdir()
-    if name != "cloudflare":
+    if name not in FROM_NPM:
         pip = [f"{home}/bin/python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
         commands = [[sys.executable, "-m", "venv", "."], pip + PINS[name]]
     elif shutil.which("npm"):
@@ -81,7 +85,7 @@ def _install(name: str, cache: Path) -> Path:
             ["npm", "install", "--prefix=.", "--no-audit", "--no-fund", "--loglevel=error", *PINS[name]]
         ]
     else:
-        sys.exit("Measuring cloudflare needs npm.")
+        sys.exit(f"Measuring {name} needs npm.")
     for command in commands:
         subprocess.run(command, cwd=home, stdout=sys.stderr, check=True)
     (home / "installed").touch()

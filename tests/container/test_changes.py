@@ -21,7 +21,7 @@ STEPS = [
         "truncate -s 70000 {a}",
         "touch {a}",
     ),
-    *("mkdir -p {a}", "rm -rf {a}", "rm {a}", "mv -T {a} {b}", "cp -aT {a} {b}", "ln -sT x{n} {a}"),
+    *("mkdir -p {a}", "rm -rf {a}", "rm {a}", "mv -T {a} {b}", "cp -a {a} c; mv -T c {b}", "ln -sT x{n} {a}"),
     *("test -f {a} && chmod 7{n}{n} {a}", "chmod 7{n}5 {a}", "sed -i s/1/2/ {a}"),
     "test -f {a} && ln -T {a} link && echo {n} >> link; rm -f link",
 ]
