@@ -79,12 +79,17 @@ class RemoteServer:
             response.stream = _Bounded(response.stream)
         if response.request.method != "POST" or status < 400:
             return
+        body = await response.aread()
         if status in (400, 404) and MCP_SESSION_ID in response.request.headers:
-            self.alive = False  # it has forgotten the session, which many servers say with a 400
-            if status == 404:
+            self.alive = False
+            if status == 404 or b"session" in body.lower():  # many servers say with a 400 that it is unknown
+                response.status_code = 404
                 return
-        if not (kind.startswith("application/json") and b'"jsonrpc"' in await response.aread()):
-            raise _Failed(f"the server answered HTTP {status} {httpx2.codes.get_reason_phrase(status)}")
+        try:
+            types.JSONRPCError.model_validate_json(body)
+        except ValueError:
+            reason = httpx2.codes.get_reason_phrase(status)
+            raise _Failed(f"the server answered HTTP {status} {reason}") from None
 
 
 class _Bounded(httpx2.AsyncByteStream):
@@ -107,7 +112,9 @@ class _Transport(httpx2.AsyncHTTPTransport):
         try:
             return await super().handle_async_request(request)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:  # no header has been sent yet
-            raise _Failed(f"the server could not be reached ({str(error) or 'timed out'})") from None
+            failure = _Failed(f"the server could not be reached ({str(error) or 'timed out'})")
+            failure.was_sent = request.method != "POST"  # a GET resumes the answer to an earlier one
+            raise failure from None
 
 
 def _secrets_in(headers: Mapping[str, str]) -> Iterator[str]:

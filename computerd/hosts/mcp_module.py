@@ -14,7 +14,7 @@ from computerd import fairness
 from computerd.config import Module
 from computerd.errors import GuestError
 from computerd.hosts import mcp_http, mcp_process, mcp_results, mcp_tools
-from computerd.hosts.mcp_run import Connect, Link, Run, why
+from computerd.hosts.mcp_run import Connect, Link, Refused, Run, why
 from computerd.hosts.module import HostCall, HostFunction
 from computerd.tasks import Tasks
 
@@ -95,6 +95,8 @@ class McpModule:
             except SessionNotFoundError:
                 raise
             except ConnectionClosedError as error:
+                if isinstance(error.__cause__, Refused) and not error.__cause__.was_sent:
+                    raise unavailable(f"{label} was not called: {why(error)}") from None
                 how = f"its MCP server {run.link.ending}" if run.link.ending else why(error)
                 raise unavailable(
                     f"{label}: {how}, and may or may not have done this call. The next call tries it anew."

@@ -13,6 +13,7 @@ from computerd.hosts.module import HostCall, HostFunction
 from computerd.hosts.settings import filled_in
 from computerd.tasks import Tasks
 
+GRACE_SECONDS = 0.5  # for which an idle server keeps its place: its cell is likely to call again
 MAX_REMEMBERED = 4096  # lists of tools, of servers that have stopped
 
 
@@ -22,6 +23,7 @@ class ServerPool:
         self.servers: OrderedDict[str, McpModule] = OrderedDict()  # least recently used first
         self._alarms: dict[str, asyncio.TimerHandle] = {}  # of those that have been idle, likewise
         self._places = asyncio.Semaphore(settings.max_servers)  # held until the process has gone
+        self._later: asyncio.TimerHandle | None = None
         self._closed = False
         self._tasks = Tasks()
 
@@ -72,15 +74,22 @@ class ServerPool:
         self._cancel_alarm(workspace)
         if workspace in self.servers:
             loop = asyncio.get_running_loop()
-            self._alarms[workspace] = loop.call_later(self.settings.idle_seconds, self._stop, workspace)
+            seconds = max(self.settings.idle_seconds, 0.01)  # for less, uvloop makes no timer
+            self._alarms[workspace] = loop.call_later(seconds, self._stop, workspace)
             if self._places.locked():
                 self._make_room()
 
     def _make_room(self) -> None:
         """Stop those that have been idle longest, until all that are left have a place."""
         surplus = sum(each.is_running for each in self.servers.values()) - self.settings.max_servers
-        for workspace in list(self._alarms):
+        loop = asyncio.get_running_loop()
+        if self._later:
+            self._later.cancel()
+        for workspace, alarm in list(self._alarms.items()):
             if surplus <= 0:
+                return
+            if (rested := alarm.when() - self.settings.idle_seconds + GRACE_SECONDS) > loop.time():
+                self._later = loop.call_at(rested, self._make_room)
                 return
             surplus -= self._stop(workspace)
 

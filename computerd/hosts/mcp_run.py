@@ -176,6 +176,8 @@ class Run:
 class Refused(Exception):
     """What a link gives as the cause of a failed request, if its text is fit to show."""
 
+    was_sent = True
+
 
 def why(error: Exception) -> str:
     return str(error.__cause__ if isinstance(error.__cause__, Refused) else error)

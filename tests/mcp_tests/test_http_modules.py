@@ -14,7 +14,7 @@ from mcp.server.mcpserver import Context, MCPServer
 
 from computerd.config import Config, ConfigError, Module
 from computerd.errors import GuestError
-from computerd.hosts import mcp_process
+from computerd.hosts import mcp_per_workspace, mcp_process
 from computerd.hosts.configured import ConfiguredModules
 from computerd.hosts.module import HostCall
 from tests.mcp_tests.helpers import until
@@ -29,7 +29,7 @@ class Remote:
 
     def __init__(self):
         self.sessions, self.calls, self.requests = set(), [], 0
-        self.lost_status, self.instead = 404, None
+        self.lost_status, self.lost_text, self.instead = 404, "", None
 
     async def handle(self, request):
         self.requests += 1
@@ -44,7 +44,7 @@ class Remote:
             self.sessions.add(session := uuid.uuid4().hex)
             headers["Mcp-Session-Id"] = session
         if session not in self.sessions:
-            return web.Response(status=self.lost_status if session else 400)
+            return web.Response(status=self.lost_status if session else 400, text=self.lost_text)
         if "id" not in message:
             return web.Response(status=202)
         if message["method"] == "tools/call":
@@ -146,10 +146,13 @@ async def test_a_forgotten_session_is_begun_again_and_no_call_is_done_twice(serv
     with pytest.raises(GuestError, match="HTTP 400"):
         await module().call("quote", [], CALL)
     await module().call("quote", [], CALL)
+    remote.sessions.clear()
+    remote.lost_text = "No valid session ID"
+    await module().call("quote", [], CALL)
     remote.instead = web.Response(status=502)
     with pytest.raises(GuestError, match="HTTP 502 Bad Gateway, and may or may not") as failure:
         await module().call("quote", [], CALL)
-    assert (failure.value.code, len(remote.calls)) == ("ERR_MODULE_UNAVAILABLE", 7)
+    assert (failure.value.code, len(remote.calls)) == ("ERR_MODULE_UNAVAILABLE", 8)
 
 
 async def test_an_endless_answer_is_cut_off(serve, load, monkeypatch):
@@ -179,7 +182,8 @@ async def test_each_workspace_has_its_own_session(serve, load):
     assert len(remote.sessions) == 1
 
 
-async def test_a_forgotten_session_gives_up_its_place(serve, load):
+async def test_a_forgotten_session_gives_up_its_place(serve, load, monkeypatch):
+    monkeypatch.setattr(mcp_per_workspace, "GRACE_SECONDS", 0)
     remote = await serve()
     module = await load(remote.url, per_workspace=True, max_servers=1)
     await module("a").call("quote", [], CALL)

@@ -10,7 +10,7 @@ import pytest
 from computerd import config
 from computerd.config import Config, ConfigError
 from computerd.errors import GuestError
-from computerd.hosts import mcp_run, settings
+from computerd.hosts import mcp_per_workspace, mcp_run, settings
 from computerd.hosts.configured import ConfiguredModules
 from computerd.hosts.module import HostCall
 from tests.daemons import ROOT, Daemon
@@ -121,12 +121,15 @@ async def test_a_session_calls_its_server_after_a_restart(daemon):
             assert (await client.workspace("r-own").repl(session).eval(code)).value == expected
 
 
-async def test_servers_are_bounded_and_take_turns(modules, tmp_path):
+async def test_servers_are_bounded_and_take_turns(modules, tmp_path, monkeypatch):
+    monkeypatch.setattr(mcp_per_workspace, "GRACE_SECONDS", 0.2)
     journal = Journal(tmp_path)
     await modules.load(parsed(f"{journal.config()}{OWN}max_servers = 2"))
 
     async def served(name):
-        about = await modules.host_modules(name)["ws:tools"].call("about", [], CALL)
+        module = modules.host_modules(name)["ws:tools"]
+        await module.list_functions()  # as an import does, after which it must keep its place
+        about = await module.call("about", [], CALL)
         assert sum(not is_gone(pid) for pid in journal.pids("start")) <= 2
         return about["env"]["COMPUTERD_WORKSPACE"]
 
