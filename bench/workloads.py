@@ -8,6 +8,7 @@ from typing import Any
 
 from bench import programs
 from bench.ours import cells, container, interfaces, load, sessions
+from bench.ours import cells, interfaces, load, over_http, sessions
 from bench.ours.daemon import Daemon, Samples
 
 Measurement = Callable[[Daemon], Samples]
@@ -186,6 +187,15 @@ for _name, _call in {"random": "Math.random()", "clock": "Date.now()"}.items():
     more(f"{_name}_log", "Their size in the log", _with(load.log_size, programs.sampled(_call)), unit="KiB")
 more("cli", "`computerd eval`, a process each time", interfaces.command_line)
 more("mcp", "Warm eval through `computerd mcp`", interfaces.mcp)
+more("websocket", "Warm eval over the WebSocket", over_http.websocket, ours("eval", 1 / 1.5))
+for _name, _version in (
+    ("mcp_http", over_http.HANDSHAKE_VERSION),
+    ("mcp_http_2026", over_http.STATELESS_VERSION),
+):
+    more(_name, f"Warm eval over HTTP MCP, {_version}", _with(over_http.mcp, _version), ours("mcp", 1))
+for _name, _tenant in ("rpc", over_http.websocket_tenant), ("mcp", over_http.mcp_tenant):
+    _title = f"Memory of each of 1,000 tenants at /{_name} (target: under 1 MiB)"
+    more(f"tenants_{_name}", _title, _with(over_http.tenant_memory, _tenant), unit="MiB")
 more("memory", "Memory (PSS) of a warm session", load.memory, unit="MiB")
 
 if shutil.which("bwrap"):

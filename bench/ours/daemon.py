@@ -32,11 +32,11 @@ class Daemon:
         self.socket = self.folder / "socket"
         self._running = contextlib.AsyncExitStack()
 
-    async def start(self, prefix: Sequence[str] = ()) -> None:
+    async def start(self, prefix: Sequence[str] = (), settings: str = CONFIG) -> None:
         """Stops it first, if it is running. `prefix` is a command to run it under."""
         await self.stop()
         config, log = self.folder / "config.toml", self.folder / "log"
-        config.write_text(CONFIG)
+        config.write_text(settings)
         options = [f"--socket={self.socket}", f"--state-dir={self.folder}/state", f"--config={config}"]
         with log.open("w") as output:
             process = subprocess.Popen(
