@@ -188,4 +188,4 @@ class _Offered(Mapping[str, Mapping[str, bool]]):
         return iter({*self._grants.host_modules, *[container.MODULE] * self._grants.container})
 
     def __len__(self) -> int:
-        return len(list(self))
+        return sum(1 for _ in self)
