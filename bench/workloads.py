@@ -9,6 +9,7 @@ from typing import Any
 from bench import programs
 from bench.ours import cells, container, interfaces, load, sessions
 from bench.ours import cells, interfaces, load, over_http, sessions
+from bench.ours import cells, interfaces, load, sessions, waiting
 from bench.ours.daemon import Daemon, Samples
 
 Measurement = Callable[[Daemon], Samples]
@@ -197,6 +198,13 @@ for _name, _tenant in ("rpc", over_http.websocket_tenant), ("mcp", over_http.mcp
     _title = f"Memory of each of 1,000 tenants at /{_name} (target: under 1 MiB)"
     more(f"tenants_{_name}", _title, _with(over_http.tenant_memory, _tenant), unit="MiB")
 more("memory", "Memory (PSS) of a warm session", load.memory, unit="MiB")
+more("approve", "From `approve` to the waiting cell's result", _with(waiting.approval, 0))
+more(
+    "waiting",
+    "Isolates alive for 10,000 waiting cells",
+    _with(waiting.isolates_alive, 10_000),
+    unit="isolates",
+)
 
 if shutil.which("bwrap"):
     shell, just_bash = functools.partial(_add, "shell"), functools.partial(Rival, "just_bash")
