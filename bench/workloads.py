@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench import programs
-from bench.ours import cells, container, interfaces, load, sessions
-from bench.ours import cells, interfaces, load, over_http, sessions
-from bench.ours import cells, interfaces, load, sessions, waiting
+from bench.ours import cells, container, interfaces, load, over_http, sessions, waiting
 from bench.ours.daemon import Daemon, Samples
 
 Measurement = Callable[[Daemon], Samples]
