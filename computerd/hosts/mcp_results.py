@@ -2,7 +2,8 @@
 
 import base64
 import json
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from mcp import types
@@ -55,7 +56,7 @@ def refusal(label: str, error: MCPError) -> GuestError:
 def _failure(label: str, texts: list[str], structured: Any, others: list[Any]) -> GuestError:
     """Its text, then a line of JSON for each other part."""
     lines = [*filter(None, texts)]
-    if structured not in (None, {}) and not any(_says(text, structured) for text in texts):
+    if structured not in (None, {}) and not any(_says(text, structured, operator.eq) for text in texts):
         lines.append(_json(structured))
     for block in others:
         fields = block.model_dump(by_alias=True, exclude_none=True)
@@ -95,13 +96,6 @@ def _items(data: Any) -> Iterator[Any]:
         yield data
 
 
-def _says(text: str, data: Any) -> bool:
-    try:
-        return text == data or _is_within(json.loads(text), data)
-    except (ValueError, RecursionError):
-        return False
-
-
 def _is_within(said: Any, data: Any) -> bool:
     """The structured form may have more fields, such as a schema's defaults."""
     if isinstance(said, dict) and isinstance(data, dict):
@@ -109,6 +103,13 @@ def _is_within(said: Any, data: Any) -> bool:
     if isinstance(said, list) and isinstance(data, list):
         return len(said) == len(data) and all(map(_is_within, said, data))
     return bool(said == data)
+
+
+def _says(text: str, data: Any, agrees: Callable[[Any, Any], bool] = _is_within) -> bool:
+    try:
+        return text == data or agrees(json.loads(text), data)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _block(block: types.ContentBlock) -> Any:

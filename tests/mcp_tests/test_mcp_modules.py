@@ -162,6 +162,9 @@ async def test_a_failed_tools_details_are_in_its_message(failure):
     _, _, message = await failure(f"tools.answer({json.dumps({'json': json.dumps(sent)})})")
     said, *details = message.split("\n")
     assert (said, *map(json.loads, details)) == ("Too many", {"retryAfter": 30}, link)
+    sent["content"] = [text("{}")]
+    _, _, message = await failure(f"tools.answer({json.dumps({'json': json.dumps(sent)})})")
+    assert message == '{}\n{"retryAfter": 30}'
     assert (await failure("tools.refuse({field: 'a'})"))[2].endswith('(-32602)\n{"field": "a"}')
 
 
