@@ -22,12 +22,23 @@ async def approved_call(call: WaitingCall, grants: Grants, limits: Limits) -> Ch
         raise ComputerdError(
             "invalid", f"there is nothing to approve: {why}. Respond with a value, or deny it"
         )
+    await _start_module(grants, call.target)
     require_function(grants, call.target)
     batch = [Call(call.seq, call.target, call.args)]
     [result] = await fairness.run(len(call.args), checked.check_calls, batch, limits.max_payload_bytes)
     if not isinstance(result, CheckedCall):
         raise ComputerdError("invalid", f"the call cannot be made, and still waits: {result}")
     return result
+
+
+async def _start_module(grants: Grants, target: str) -> None:
+    """An MCP server may have to be started, and no approval is spent on one that does not start."""
+    module = grants.host_modules.get(target.partition("#")[0])
+    try:
+        if start := getattr(module, "list_functions", None):
+            await start()
+    except GuestError as error:
+        raise ComputerdError("busy", f"the call still waits. {error.message}") from None
 
 
 def require_function(grants: Grants, target: str) -> None:

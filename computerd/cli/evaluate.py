@@ -7,7 +7,6 @@ import math
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
-from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import click
@@ -16,6 +15,7 @@ import webencodings
 from computerd.cli import common
 from computerd.cli.output import CellOutput, is_waiting, pending_json, pending_text
 from computerd.client import Client, render
+from computerd.client.address import Address
 from computerd.client.results import Result
 from computerd.client.waiting import PendingCall
 from computerd.errors import Disconnected
@@ -100,7 +100,7 @@ async def until_interrupted(work: Coroutine[Any, Any, T], client: Client, cancel
 
 
 def run_and_report(
-    socket_path: Path | None,
+    socket_path: Address,
     as_json: bool,
     start: Callable[[Client, CellOutput], Coroutine[Any, Any, Result]],
     list_pending: Callable[[Client], Awaitable[Calls]] | None = None,
@@ -141,7 +141,7 @@ def exit_for(result: Result) -> None:
 def evaluate(
     code: str | None,
     file: BinaryIO | None,
-    socket_path: Path | None,
+    socket_path: Address,
     workspace: str,
     session: str,
     timeout_ms: int | None,
@@ -185,7 +185,7 @@ def evaluate(
 def execute(
     code: str | None,
     file: BinaryIO | None,
-    socket_path: Path | None,
+    socket_path: Address,
     workspace: str,
     timeout_ms: int | None,
     request_id: str | None,

@@ -29,6 +29,7 @@ class Wait(Exception):
 
     def __init__(self, reason: str = "") -> None:
         super().__init__(reason)
+        self.reason = reason
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""The tape of a waiting cell that is continued. It plays the stored effects, then hands over to a recorder."""
+"""The tape of a cell that is being continued. It plays the stored effects, then hands over to a recorder."""
 
 import contextlib
 from typing import NoReturn

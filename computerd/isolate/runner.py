@@ -146,7 +146,8 @@ class Runner:
             self._driver.report_rejections()
             recorder.abandon()
             return report
-        self.guest.memory.after_cell()
+        if not report.error:
+            self.guest.memory.after_cell()
         report.heap_bytes = self.guest.engine.used_bytes()
         if recorder.effects:
             report.effects = records.encode(recorder.effects)

@@ -112,7 +112,7 @@ class Workspace:
         return self.database.run(lambda db: parked.cancel(db, session), writes=True)
 
     async def session_waiting_for(self, call_id: str) -> str:
-        """A call may be answered before its cell has been parked. Raises ComputerdError for an unknown one."""
+        """An answer may come before its cell is parked. Raises ComputerdError for an unknown call."""
         for attempt in self.actor.attempts():
             if attempt.request.session and call_id and attempt.token == waits.token_of(call_id):
                 return attempt.request.session

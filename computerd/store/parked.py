@@ -76,17 +76,23 @@ def read(db: sqlite3.Connection, call_id: str) -> ParkedCell:
     """The cell that waits for this call. Raises ComputerdError if there is none."""
     session, call = waits.find(db, call_id)
     token = waits.token_of(call_id)
+    return ParkedCell(*_read(db, token, session), call, waits.others(db, token, call.seq))
+
+
+def _read(
+    db: sqlite3.Connection, token: str, session: str
+) -> tuple[
+    AttemptRecord, records.Outcome, list[records.Action], Progress, list[int], dict[int, payloads.Stored]
+]:
     query = "SELECT progress, timers, payloads FROM parked WHERE token = ? AND session = ?"
     if not (row := db.execute(query, (token, session)).fetchone()):
         raise ComputerdError("notFound", "the call no longer waits: its cell was cut off")
     try:
-        attempt, outcome = attempts.read(db, token)
-        progress = records.decode(row[0], type=Progress)
-        timers, replies = records.decode(row[1], type=list[int]), payloads.replies(row[2]) if row[2] else {}
+        progress, timers = records.decode(row[0], type=Progress), records.decode(row[1], type=list[int])
+        replies = payloads.replies(row[2]) if row[2] else {}
+        return *attempts.read(db, token), attempts.actions_of(db, token), progress, timers, replies
     except (records.Malformed, TypeError):
-        raise ComputerdError("storage", "the waiting cell is damaged, so it can only be cancelled") from None
-    actions, others = attempts.actions_of(db, token), waits.others(db, token, call.seq)
-    return ParkedCell(attempt, outcome, actions, progress, timers, replies, call, others)
+        raise ComputerdError("storage", "the stored progress of a waiting cell is damaged") from None
 
 
 def spend(db: sqlite3.Connection, token: str, seq: int, verdict: waits.Verdict) -> None:
@@ -148,8 +154,16 @@ def sweep(db: sqlite3.Connection) -> None:
 
 
 def are_sound(db: sqlite3.Connection) -> bool:
-    """Whether, in rows that came from elsewhere, each waiting cell is an attempt at its session's next."""
-    query = f"""SELECT parked.session, position FROM parked LEFT JOIN attempts
-                ON (attempts.token, attempts.session, recent) = (parked.token, parked.session, {attempts.WAITING})
-                WHERE parked.session NOT NULL"""
-    return all(position == log.tip(db, session).cells + 1 for session, position in db.execute(query))
+    """For rows that came from elsewhere: whether each waiting cell can be read, and is its session's next.
+
+    It may raise ComputerdError instead.
+    """
+    query = "SELECT token, session, runtime FROM parked WHERE session NOT NULL"
+    for token, session, runtime in db.execute(query):
+        attempt, _, _, progress, *_ = _read(db, token, session)
+        tip = log.tip(db, session)
+        if (attempt.kind, attempt.session, attempt.position) != ("cell", session, tip.cells + 1):
+            return False
+        if not runtime == progress.runtime.version == (tip.runtime or runtime) > 0:
+            return False
+    return waits.are_sound(db)

@@ -7,10 +7,12 @@ import os
 import sqlite3
 import time
 from datetime import UTC, datetime
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
 
 from computerd.errors import ComputerdError
-from computerd.protocol import describe
+from computerd.protocol import describe, records, values
 from computerd.store import attempts
 
 PAGE_CALLS, PAGE_BYTES = 1000, 1 << 20
@@ -42,6 +44,8 @@ class Pending(NamedTuple):
 
 
 _CALL = "call_id, seq, target, shown, needs_approval, reason, since, args"
+_Moment = Annotated[float, msgspec.Meta(ge=0, lt=1e11)]
+_Stored = tuple[str, records.Count, str, bytes, int, str, _Moment, bytes]
 
 
 def token_of(call_id: str) -> str:
@@ -99,10 +103,11 @@ def others(db: sqlite3.Connection, token: str, seq: int) -> dict[int, Outline]:
 
 def settle(db: sqlite3.Connection, token: str, verdict: Verdict, seq: int | None = None) -> None:
     """That pending call, or all of the attempt's."""
-    db.execute(
-        """UPDATE waits SET verdict = ?, answered_at = ?, args = x''
-           WHERE token = ? AND verdict IS NULL AND seq = ifnull(?, seq)""",
-        (verdict, time.time(), token, seq),
+    query = "SELECT id, reason FROM waits WHERE token = ? AND verdict IS NULL AND seq = ifnull(?, seq)"
+    found, now = db.execute(query, (token, seq)).fetchall(), time.time()
+    db.executemany(
+        "UPDATE waits SET verdict = ?, answered_at = ?, reason = ?, args = x'' WHERE id = ?",
+        [(verdict, now, describe.reason(reason), key) for key, reason in found],
     )
 
 
@@ -113,6 +118,20 @@ def mark_as_imported(db: sqlite3.Connection) -> None:
                reason = iif(instr(reason, ?2), reason, trim(?2 || ' ' || reason)) WHERE verdict IS NULL""",
         (os.urandom(4).hex(), IMPORTED),
     )
+
+
+def are_sound(db: sqlite3.Connection) -> bool:
+    """Whether rows that came from elsewhere can be read."""
+    query = f"SELECT answered_at, verdict, {_CALL} FROM waits"
+    for answered_at, verdict, *call in db.execute(query):
+        try:
+            waited = msgspec.convert(call, _Stored)
+            msgspec.convert((verdict, answered_at), tuple[Verdict, _Moment] if verdict else tuple[None, None])
+            if not verdict and type(values.unpack(waited[-1])) is not list:
+                return False
+        except ValueError:
+            return False
+    return True
 
 
 def described(db: sqlite3.Connection, token: str, most: int) -> dict[int, list[tuple[str, str]]]:

@@ -88,7 +88,8 @@ async def test_a_cell_that_parks_again_keeps_what_it_has_learned(ws, mail, park)
     code = """import fs from "node:fs";
         const seen = [], file = fs.openSync("big"), part = Buffer.alloc(131072);
         fs.readSync(file, part); fs.unlinkSync("big");
-        for (let n = 0; n < 3; n++) seen.push([Math.random(), (await note("x".repeat(3000) + n)).length, await send(n)]);
+        for (let n = 0; n < 3; n++)
+          seen.push([Math.random(), (await note("x".repeat(3000) + n)).length, await send(n)]);
         [seen.length, part[255], fs.readSync(file, part)]"""
     await park(code)
     for _ in range(3):
@@ -128,6 +129,28 @@ async def test_an_approval_is_not_spent_while_its_provider_is_away(daemon, ws):
     assert await ws.pending() == [call]
     await mail.provide(ws)
     assert value(await ws.approve(call.id)) == "sent 1"
+
+
+async def test_an_approved_cell_goes_on_when_its_approver_disconnects(daemon, ws, repl, js):
+    called, gone = asyncio.Event(), asyncio.Event()
+
+    async def slow():
+        called.set()
+        await gone.wait()
+        return "done"
+
+    await ws.provide("ws:slow", {"slow": slow}, approve=["slow"])
+    code = 'import { slow } from "ws:slow"; await slow()'
+    await repl.eval(code, request_id="r")
+    [call] = await ws.pending()
+    async with daemon.connect() as other:
+        approving = asyncio.create_task(other.workspace(ws.name).approve(call.id))
+        await called.wait()
+    with pytest.raises(computerd.Disconnected):
+        await approving
+    await ws.sessions()
+    gone.set()
+    assert await js(code, request_id="r") == "done"
 
 
 async def test_only_a_cell_can_wait(ws, js, mail):

@@ -7,6 +7,7 @@ import sqlite3
 
 import pytest
 
+from tests.daemons import ROOT
 from tests.production.promises import until_due
 from tests.waiting.conftest import Mail, refusal, value, verified
 
@@ -100,6 +101,38 @@ async def test_an_imported_copy_needs_an_approval_of_its_own(client, ws, mail, p
     await copy.respond(asking.id, 3)
     assert value(await copy.approve(calls[0].id)) == ["sent 1", 3]
     assert theirs.calls == [("send", 1)] and await ws.pending() == [sending, asking]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE parked SET progress = x'c1'",
+        "UPDATE parked SET runtime = 'one'",
+        "UPDATE attempts SET position = 9",
+        "DELETE FROM attempts",
+        "UPDATE waits SET args = x'01'",
+        "UPDATE waits SET since = 'now'",
+    ],
+)
+async def test_a_damaged_waiting_cell_is_not_imported(client, ws, park, damage, tmp_path):
+    await park("await send(1)")
+    with (tmp_path / "copy").open("w+b") as file:
+        await ws.export_to(file)
+        file.seek(0)
+        with contextlib.closing(sqlite3.connect(file.name)) as db, db:
+            db.execute(damage)
+        assert (await refusal(client.workspace(f"{ws.name}-copy").import_from(file))).code == "invalid"
+
+
+@pytest.mark.parametrize("released", [2, 3])
+async def test_a_session_of_a_released_runtime_can_wait(ws, repl, released):
+    with (ROOT / "tests" / "fixtures" / f"format-{released}.db").open("rb") as file:
+        await ws.import_from(file)
+    await ws.provide("ws:shop", {"add": lambda a, b: a + b}, approve=["add"])
+    await repl.eval("const drawn = Math.random(); [drawn, await add(drawn, Date.now())]")
+    [call] = await ws.pending()
+    assert value(await ws.approve(call.id)) == [call.args[0], sum(call.args)]
+    assert {each.runtime for each in await ws.sessions()} == {released - 1} and await verified(ws)
 
 
 async def test_the_history_shows_waits_and_answers_but_no_credential(daemon, ws, repl, mail, park):

@@ -1,4 +1,4 @@
-"""`Repl.eval`, `Workspace.exec` and the answer to a waiting call: each becomes an attempt in its workspace's queue."""
+"""An eval, a script, or the answer to a waiting call: each becomes an attempt in its workspace's queue."""
 
 import asyncio
 import functools
