@@ -325,8 +325,8 @@ def _call_json(call: CallInfo) -> dict[str, Any]:
 def entry_title(entry: HistoryEntry, *, with_session: bool = False, noun: str = "") -> str:
     """Such as "cell 3" or "failed attempt at 3 (timeout)". `noun` goes before the position of an attempt."""
     error = entry.result.error
-    if entry.kind == "script":
-        return f"failed script ({error.kind})" if error else "script"
+    if entry.kind in ("script", "command"):
+        return f"failed {entry.kind} ({error.kind})" if error else entry.kind
     if error and error.kind == "waiting":
         title, error = f"waiting cell {entry.position}", None
     elif entry.kind == "timers":

@@ -17,7 +17,8 @@ async def result_of(answer: Answer, context: Context) -> types.CallToolResult:
     parts: list[str | Image] = [*answer.texts]
     if answer.images:
         text_bytes = _BYTES_PER_CHARACTER * sum(map(len, answer.texts)) * (1 + context.structured)
-        parts += await _fitting(answer.images, MAX_MESSAGE_BYTES - text_bytes, context.pager)
+        async with context.turns.drawing:
+            parts += await _fitting(answer.images, MAX_MESSAGE_BYTES - text_bytes, context.pager)
     failed = answer.failed or (not answer.texts and not any(isinstance(part, Image) for part in parts))
     content: list[types.ContentBlock] = [
         part.content() if isinstance(part, Image) else types.TextContent(text=part) for part in parts

@@ -31,7 +31,7 @@ class EditFile(Tool):
     encoding: EncodingName = ""
 
     async def run(self, context: Context) -> Answer:
-        async with context.editing:
+        async with context.turns.editing:
             done = await context.change(lambda ws: self._edit(ws.fs), repeatable=False, check="read_file")
         lines = ", ".join(map(str, done.lines)) + " ..." * (done.count > len(done.lines))
         where = f"{done.count:,} matches, at lines" if done.count > 1 else "1 match, at line"

@@ -56,7 +56,7 @@ class Encoding:
 
 def codec_named(name: str) -> str:
     """Only names from fixed tables are looked up: Python remembers every name that it fails to find."""
-    key = encodings.normalize_encoding(name.lower()[:40]) or "utf_8"
+    key = encodings.normalize_encoding(name.lower()[:40] or "utf-8")
     key = encodings.aliases.aliases.get(key, key)
     if key == "utf_8_sig" or (key in encodings.aliases.aliases.values() and _is_for_text(key)):
         codec = codecs.lookup(key).name

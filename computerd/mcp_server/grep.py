@@ -50,10 +50,12 @@ class Grep(Tool):
 
     async def run(self, context: Context) -> Answer:
         codec_named(self.encoding)
+        self.path = self.path or "."
         pattern = await asyncio.to_thread(
             compile_pattern, self.pattern, literal=self.literal, ignore_case=self.ignore_case
         )
-        return await context.ask(lambda workspace: self._page(workspace.fs, pattern, context))
+        async with context.turns.searching:
+            return await context.ask(lambda workspace: self._page(workspace.fs, pattern, context))
 
     async def _page(self, files: Files, pattern: Any, context: Context) -> Answer:
         root = await files.stat(self.path)
@@ -77,9 +79,9 @@ class Grep(Tool):
         return await fairness.run(100 * len(found), self._choose, found, takes_all)
 
     def _choose(self, found: list[File], takes_all: bool) -> tuple[list[File], list[str]]:
-        prefix = "" if self.path in ("", ".", "./") else posixpath.join(self.path, "")
+        prefix = "" if self.path in (".", "./") else posixpath.join(self.path, "")
         is_wanted = _glob_test(self.glob)
-        chosen, passed_over = [], set()
+        chosen, passed_over = [], set[str]()
         for path, size in found:
             folders = path.split("/")[:-1]
             if not is_wanted(path):

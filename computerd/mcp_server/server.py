@@ -32,7 +32,7 @@ from computerd.mcp_server.pager import MAX_KEPT_BYTES, Pager
 from computerd.mcp_server.person import AskAndRetry, Person
 from computerd.mcp_server.progress import Progress
 from computerd.mcp_server.source import Named, Source
-from computerd.mcp_server.tool import Answer, Context, Tool
+from computerd.mcp_server.tool import Answer, Context, Tool, Turns
 from computerd.tasks import Tasks
 
 WATCH_SECONDS = 2.0
@@ -103,7 +103,7 @@ class Handlers:
         self._source = source
         self._options = options
         self._pager = Pager(min(options.max_characters, delivery.MAX_CHARACTERS), options.max_kept_bytes)
-        self._editing = asyncio.Lock()
+        self._turns = Turns()
         self._told: Offer | None = None
         self._is_watching = False
         # Clients from before the 2026-07-28 revision, which have listed the tools.
@@ -154,7 +154,7 @@ class Handlers:
                 options.session,
                 self._pager,
                 options.structured,
-                self._editing,
+                self._turns,
                 progress,
                 person,
             )

@@ -1,17 +1,21 @@
 """The tool that runs a command in the workspace's container."""
 
 import functools
+import re
 from typing import Annotated, ClassVar
 
 from msgspec import UNSET, Meta, UnsetType
 
 from computerd import fairness
 from computerd.client import render
-from computerd.client.reconnect import new_request_id
 from computerd.client.commands import CommandResult
+from computerd.client.reconnect import new_request_id
 from computerd.mcp_server import outcome
 from computerd.mcp_server.pager import Pager
 from computerd.mcp_server.tool import Answer, Context, Tool
+
+# The daemon says this in the middle of a long output, which is the part that an answer cuts.
+_WHOLE = re.compile(r"bytes are left out\. The whole is in (/\S{1,200})\]")
 
 
 class Sh(Tool):
@@ -44,7 +48,7 @@ class Sh(Tool):
                 request_id=request_id,
             ),
             repeatable=True,
-            check="history",
+            check='history {"since": "10m"}',
         )
         return await fairness.run(len(result.stdout) + len(result.stderr), _answer, result, context.pager)
 
@@ -56,6 +60,8 @@ def _answer(result: CommandResult, pager: Pager) -> Answer:
         functools.partial(pager.fit, room=outcome.share([*map(len, streams)], pager.max_characters)), streams
     )
     lines = [stdout.removesuffix("\n"), stderr and "[stderr]\n" + stderr.removesuffix("\n")]
+    wholes = (path for stream in streams for path in _WHOLE.findall(stream)[:1])
+    lines += [f"[all of a long output is in {path}: use grep or read_file]" for path in wholes]
     lines.append(
         "[timed out: pass a larger timeout_ms]" if result.timed_out else f"[exit code {result.exit_code}]"
     )

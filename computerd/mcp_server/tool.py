@@ -33,6 +33,15 @@ class Answer:
 
 
 @dataclass(frozen=True, slots=True)
+class Turns:
+    """A server does one of each at a time. So its edits do not race, and it leaves threads for others."""
+
+    editing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    searching: asyncio.Lock = field(default_factory=asyncio.Lock)
+    drawing: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+@dataclass(frozen=True, slots=True)
 class Context:
     """What one call of a tool has to work with."""
 
@@ -40,7 +49,7 @@ class Context:
     session: str  # for a call that names none
     pager: Pager
     structured: bool
-    editing: asyncio.Lock  # so that one server's edits do not race each other
+    turns: Turns
     progress: Progress
     person: Person
 

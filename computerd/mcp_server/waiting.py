@@ -1,5 +1,6 @@
 """A cell that waits: asking the person about its calls, or else telling the model how things stand."""
 
+import contextlib
 import dataclasses
 
 from computerd import fairness
@@ -43,12 +44,21 @@ async def settle(
             result = await _pass_on(context, id, verdict) or result
         if result and not (result.error and result.error.kind == "waiting"):
             return result
-        if not (calls := await context.ask(lambda workspace: workspace.pending(session))):
+        if not (calls := await context.ask(lambda workspace: _pending(context, workspace, session))):
             return None
         questions = {} if "cancel" in verdicts.values() else await _questions(context, calls)
         if not questions:
             return await _still_waiting(context, session, result, calls)
         verdicts = await context.person.ask(session, questions)
+
+
+async def _pending(context: Context, workspace: Workspace, session: str) -> list[PendingCall]:
+    """A cell that was answered elsewhere may still be running, and then it is in no list yet."""
+    if calls := await workspace.pending(session):
+        return calls
+    with contextlib.suppress(ComputerdError):
+        await workspace.repl(session).variables(on_replay=context.progress)  # only to wait for a turn
+    return await workspace.pending(session)
 
 
 async def _pass_on(context: Context, id: str, verdict: Verdict) -> Result | None:
@@ -64,7 +74,7 @@ async def _pass_on(context: Context, id: str, verdict: Verdict) -> Result | None
     except ComputerdError as error:
         if error.code == "notFound":  # it was answered elsewhere, or its cell has ended
             return None
-        message = f"The person's answer was not taken: {error.message}\nSee the outcome tool."
+        message = f"The answer was not taken: {error.message}\nSee the outcome tool."
         raise ComputerdError(error.code, message) from None
 
 

@@ -85,7 +85,7 @@ async def test_a_tools_image_is_displayed_in_any_shape(connect, ws):
     code = f"""{READ} const data = read("a"), mimeType = "image/gif", blob = data.toString("base64");
         display({{ type: "image", mimeType, data }});
         display(["See:", {{ type: "resource", uri: "x:a", mimeType, data }}]);
-        display({{ content: [{{ type: "image", mimeType, data: blob }}, {{ type: "text", text: "Caption" }}] }});
+        display({{content: [{{type: "image", mimeType, data: blob}}, {{type: "text", text: "Caption"}}]}});
         display({{ type: "resource", resource: {{ uri: "x:a", mimeType, blob }} }});
         display.png({{ type: "image", mimeType: "image/png", data }});
         display({{ type: "image", mimeType: "image/png", data: new Uint8Array(3) }})"""

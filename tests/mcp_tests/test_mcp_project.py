@@ -1,6 +1,7 @@
 """A coding agent's day, through `computerd mcp` alone."""
 
 import asyncio
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -67,6 +68,8 @@ async def test_a_bug_is_found_mended_and_tested_and_the_patch_survives_a_kill(st
         text = await model("sh", command="seq 9000; cat >&2; pwd >&2; exit 3", cwd="src", stdin="in\n")
         assert text.endswith("9000\n[stderr]\nin\n/workspace/src\n[exit code 3]")
         assert "\n5000\n" in await model.pages(*calls_in(text)[0])
+        [whole] = re.findall(r"output is in (\S+):", await model("sh", command="seq 400000"))
+        assert await model("grep", pattern="^200000$", path=whole) == f"{whole}:200000:200000"
         assert "timed out" in await model("sh", command="sleep 60", timeout_ms=50, fails=True)
 
     (tmp_path / "src").mkdir()

@@ -1,10 +1,12 @@
 """Cells that wait, with a client that can ask the person and with one that cannot."""
 
+import asyncio
+
 import pytest
 from mcp import types
 
 import computerd
-from tests.mcp_tests.helpers import calls_in
+from tests.mcp_tests.helpers import calls_in, until
 
 ERAS = pytest.mark.parametrize("mode", ["legacy", "auto"])
 SEND = "var { send, ask } = require('ws:mail');"
@@ -71,8 +73,9 @@ async def test_what_cannot_be_shown_or_approved_is_not_put_to_the_person(connect
 
 @ERAS
 async def test_without_elicitation_the_model_is_told_how_to_go_on(connect, ws, sent, mode):
+    code = f"{SEND} await send('ada').then((text) => new Promise((done) => setTimeout(done, 150, text)))"
     async with connect(mode=mode, structured=True) as model:
-        result = await model.client.call_tool("eval", {"code": f"{SEND} await send('ada')"})
+        result = await model.client.call_tool("eval", {"code": code})
         (check, arguments), (cancel, _) = calls_in(result.content[0].text)
         [call] = await ws.pending()
         assert not result.is_error and [each["id"] for each in result.structured_content["pending"]] == [
@@ -80,8 +83,10 @@ async def test_without_elicitation_the_model_is_told_how_to_go_on(connect, ws, s
         ]
         assert calls_in(await model.eval("1", fails=True))[-2:] == calls_in(result.content[0].text)
         assert "waits for" in await model(check, **arguments) and not sent
-        await ws.approve(call.id)
+        approving = asyncio.create_task(ws.approve(call.id))
+        await until(lambda: sent)
         assert (await model(check, **arguments)).endswith('=> "sent to ada"')
+        await approving
 
         await model.eval("await send('eve')")
         await model(cancel, **arguments)
