@@ -55,6 +55,10 @@ class McpModule:
         async with self._running() as run:
             return run.problem
 
+    async def list_functions(self) -> None:
+        if problem := await self.start():
+            raise unavailable(f"{self._name} is not available: its MCP server did not start: {problem}")
+
     def stop(self) -> None:
         """Calls in flight finish first. The next call starts it again."""
         if self._run:
