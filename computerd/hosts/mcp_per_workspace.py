@@ -133,8 +133,7 @@ class WorkspaceServer:
             self.functions, self.listed = server.functions, True
 
     async def list_functions(self) -> None:
-        if problem := await self._pool.server(self._workspace).start():
-            raise unavailable(f"{self._pool.name} is not available: its MCP server did not start: {problem}")
+        await self._pool.server(self._workspace).list_functions()
         self._take_list()
 
     async def call(self, function: str, args: list[Any], call: HostCall) -> Any:
