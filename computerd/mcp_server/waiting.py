@@ -79,7 +79,7 @@ async def _pass_on(context: Context, id: str, verdict: Verdict) -> Result | None
 
 
 async def _questions(context: Context, calls: list[PendingCall]) -> dict[str, str]:
-    """A call that is too long to show whole is not asked about: nobody should approve what they cannot see."""
+    """A call that is too long to show whole is not asked about, as the person could not check it."""
     calls = [each for each in calls if each.needs_approval]
     if not calls or not context.person.can_be_asked:
         return {}

@@ -61,7 +61,8 @@ async def test_deep_nesting(repl):
     for _ in range(200):
         [value] = value
     assert value == 1
-    assert (await repl.eval(f"({nest})(201)")).results[0].text == "[ [ [ [Array] ] ] ]"
+    text = (await repl.eval(f"({nest})(201)")).results[0].text
+    assert "".join(text.split()) == "[" * 201 + "1" + "]" * 201
 
 
 @pytest.mark.parametrize(
@@ -74,7 +75,11 @@ async def test_deep_nesting(repl):
         ("new Map([['a', 1]]).keys()", "[Map Iterator] { 'a' }"),
         ("new Map([['a', 1]]).entries()", "[Map Entries] { [ 'a', 1 ] }"),
         ("[new WeakMap]", "[ WeakMap { <items unknown> } ]"),
-        ("new Array(2 ** 32 - 1)", "[ <4294967295 empty items> ]"),
+        (
+            "new Array(2 ** 32 - 1)",
+            "[ <4294967295 empty items> ]\n"
+            "[This is too large to show whole. Keep it in a variable, and look at a part at a time.]",
+        ),
     ],
 )
 async def test_what_cannot_be_cloned_is_rendered_and_commits(repl, code, text):

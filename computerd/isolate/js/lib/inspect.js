@@ -66,7 +66,7 @@ function inspect(value, given, depth, useColors) {
 // Keeps to this room whatever the options ask for.
 const inspectWithin = (value, given, room = USUAL_ROOM) => print(value, resolveOptions(given), { room });
 
-// At any depth and length, for a reader who cannot ask again. It says so if that takes over `maxLength`.
+// Without the usual cuts, for a reader who cannot ask again. It says so if that takes over `maxLength`.
 function inspectWhole(value, maxLength) {
   const budget = { room: 2 * maxLength }; // it is charged for indentation that short objects do not get
   const text = print(value, resolveOptions(WHOLE_OPTIONS), budget);
