@@ -18,8 +18,8 @@ LOG_NAME = "daemon.log"
 MAX_LOG_BYTES = 16 << 20  # a larger log is set aside at the next start
 START_SECONDS = 90  # a daemon that is stopping may take a minute to drain
 POLL_SECONDS = 0.01
-# What systemd tells the calling program is not meant for the daemon.
-_SERVICE_VARIABLES = ("LISTEN_", "NOTIFY_SOCKET", "WATCHDOG_")
+# What systemd tells the calling program is not meant for the daemon, and neither is its token.
+_CALLERS_VARIABLES = ("LISTEN_", "NOTIFY_SOCKET", "WATCHDOG_", "COMPUTERD_TOKEN")
 
 
 @contextlib.asynccontextmanager
@@ -85,7 +85,7 @@ def _spawn(state: Path, log: int) -> "subprocess.Popen[bytes]":
     command += [f"--state-dir={state}", f"--socket={paths.sockets()[0].absolute()}"]
     if config := paths.config_file():
         command.append(f"--config={config.absolute()}")
-    environment = {name: text for name, text in os.environ.items() if not name.startswith(_SERVICE_VARIABLES)}
+    environment = {name: text for name, text in os.environ.items() if not name.startswith(_CALLERS_VARIABLES)}
     if search_path := environment.get("PYTHONPATH"):
         environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search_path.split(os.pathsep)))
     process = subprocess.Popen(

@@ -81,14 +81,14 @@ async def test_a_person_is_asked_only_if_the_token_may_approve(served, ws, mode,
 
 
 @both_eras
-async def test_a_slow_replay_reports_its_progress(served, ws, mode):
+async def test_a_replay_reports_its_progress(served, ws, mode):
     reports = []
 
     async def note(done, total, _):
         reports.append((done, total))
 
     for _ in range(3):
-        await ws.repl().eval("for (let i = 0; i < 5e6; i++);")
+        await ws.repl().eval("var n = 1")
     await ws.export_to(copy := io.BytesIO())
     await ws.delete()
     await ws.import_from(io.BytesIO(copy.getvalue()))

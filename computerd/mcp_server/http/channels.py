@@ -31,6 +31,7 @@ class Session:
         self.running: dict[types.RequestId, asyncio.Task[Any]] = {}
         self.questions: dict[object, Answer] = {}  # requests to the client, by their ids
         self.question_ids = itertools.count()
+        self.is_closed = False
         self._stream: tuple[Reply, asyncio.Future[None]] | None = None
 
     @property
@@ -59,6 +60,7 @@ class Session:
         raise NoBackChannelError(method)  # a question belongs to the request that raised it
 
     def close(self) -> None:
+        self.is_closed = True
         self._end_stream()
         for task in self.running.values():
             task.cancel()

@@ -10,7 +10,7 @@ import msgspec
 from mcp import types
 from mcp.server.connection import Connection
 from mcp.server.lowlevel import Server
-from mcp.server.runner import serve_one
+from mcp.server.runner import ServerRunner
 from mcp.server.streamable_http import MCP_SESSION_ID_HEADER, REQUEST_CANCELLED, check_accept_headers
 from mcp.shared import inbound
 from mcp.shared.jsonrpc_dispatcher import cancelled_request_id_from_params, handler_exception_to_error_data
@@ -103,11 +103,14 @@ class Endpoint:
         work = session.runner.on_request(exchange, message.method, message.params)
         task = session.running[id] = _start(self._calls, work)
         task.add_done_callback(lambda _: session.running.pop(id))
-        if await reply.outlasts(task):
-            await _answer(reply, _outcome_of(task))
-        else:  # in this era, a lost connection cancels nothing
+        if not await reply.outlasts(task):  # in this era, a lost connection cancels nothing
             exchange.abandon()
             await asyncio.wait([task])
+        elif task.cancelled() and not session.is_closed:  # the client did that, and expects no answer
+            await reply.ping()
+            await reply.finish(200)
+        else:
+            await _answer(reply, _outcome_of(task))
 
     async def _begin_session(self, message: Message, reply: Reply, intake: Intake) -> None:
         if intake.body_bytes > MAX_HANDSHAKE_BYTES:
@@ -143,9 +146,7 @@ class Endpoint:
             route.protocol_version, route.client_info, route.client_capabilities
         )
         exchange = Exchange(reply, message.params, None)
-        work = serve_one(
-            self._server, exchange, message.method, message.params, connection=client, lifespan_state=None
-        )
+        work = ServerRunner(self._server, client, None).on_request(exchange, message.method, message.params)
         task = _start(self._subscriptions if message.method == "subscriptions/listen" else self._calls, work)
         if not await reply.outlasts(task):
             task.cancel()
