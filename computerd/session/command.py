@@ -4,13 +4,12 @@ import asyncio
 import os
 from typing import TYPE_CHECKING
 
-from computerd import fairness
 from computerd.calls import checked
 from computerd.calls.bridge import storage_failure
 from computerd.calls.container import request
 from computerd.calls.journal import AttemptJournal
 from computerd.errors import ComputerdError, GuestError
-from computerd.protocol import records, values
+from computerd.protocol import records
 from computerd.protocol.records import CellError, Outcome
 from computerd.session.attempt import Attempt
 from computerd.store.attempts import AttemptRecord
@@ -21,13 +20,8 @@ if TYPE_CHECKING:
 
 async def run(on_output: request.OnOutput | None, workspace: "Workspace", attempt: Attempt) -> None:
     """The attempt's source is the command, and its input the options of `exec`."""
-    call, command = await fairness.run(
-        len(attempt.request.input),
-        _checked,
-        attempt.request.source,
-        attempt.request.input,
-        workspace.limits.max_payload_bytes,
-    )
+    asked, limit = attempt.request, workspace.limits.max_payload_bytes
+    call, command = await request.check(asked.source, asked.input, limit)
     await workspace.database.run(lambda _: None, durable=False, size=0)  # so that the epoch is known
     if attempt.stopped:
         return attempt.refuse(_for_a_command(attempt.stopped))
@@ -49,17 +43,6 @@ async def run(on_output: request.OnOutput | None, workspace: "Workspace", attemp
     except ComputerdError as error:
         outcome = Outcome(error=storage_failure(error))
     attempt.answer(records.answer(outcome, journal.actions))
-
-
-def _checked(source: str, options: bytes, limit: int) -> tuple[checked.CheckedCall, request.Command]:
-    packed = values.pack([source, values.unpack(options)])
-    [call] = checked.check_calls([records.Call(0, request.EXEC, packed)], limit)
-    try:
-        if not isinstance(call, checked.CheckedCall):
-            raise call or AssertionError
-        return call, request.parse(call.args)
-    except GuestError as error:
-        raise ComputerdError("invalid", error.message) from None
 
 
 async def _perform(attempt: Attempt, command: request.Command, context: request.Context) -> Outcome:

@@ -3,6 +3,7 @@
 The fork gets a network with the proxy's listening sockets, puts the folders that the sandbox shows where
 an unprivileged user can reach them, stops being root, takes its limits, and becomes bubblewrap. It is the
 first process of its own namespace of pids, so its death is the death of all that the command started.
+It is made ahead of time with a `Plan`, which is the same for all commands, and then waits for its `Order`.
 
 This file runs as a script, and imports nothing of computerd.
 """
@@ -16,30 +17,35 @@ import resource
 import signal
 import socket
 import struct
-from typing import TypedDict
+from typing import Any, TypedDict
 
-STAGE = "/tmp"  # in the fork's own namespace of mounts
+STAGE = "/sys"  # covered in the fork's own namespace of mounts, since nothing is needed from there
+FILES = f"{STAGE}/files"
 SCRATCH = f"{STAGE}/scratch"
 MAX_DESCRIPTORS = 250  # in one message
 
 NEW_MOUNTS, NEW_USER, NEW_PIDS, NEW_NETWORK, SIBLING = 0x20000, 0x10000000, 0x20000000, 0x40000000, 0x8000
+NEW_IPC = 0x8000000
 NO_SUID_OR_DEVICES, NO_EXEC, BIND, RECURSIVE, PRIVATE = 0x6, 0x8, 0x1000, 0x4000, 0x40000
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE = 1, 4
 SET_INTERFACE_FLAGS, INTERFACE_UP = 0x8914, 1
-NICENESS = 10
 
 _libc = ctypes.PyDLL(None, use_errno=True)
 
 
 class Plan(TypedDict):
-    arguments: list[str]  # of bubblewrap, its path first
     files: dict[str, str]  # a path under STAGE, and its text
     binds: dict[str, str]  # a path under STAGE, and the host's file or folder
     hidden: list[str]  # paths within those
     scratch_bytes: int
+    user: tuple[int, int]
+
+
+class Order(TypedDict):
+    arguments: list[str]  # of bubblewrap, its path first
+    checkout: str
     listen: list[tuple[str, int]]
     limits: dict[int, int]
-    user: tuple[int, int]
 
 
 def _check(what: str, result: int) -> int:
@@ -78,18 +84,19 @@ def _give_up_root(user: tuple[int, int]) -> None:
 def _stage(plan: Plan) -> None:
     _mount("none", "/", "", RECURSIVE | PRIVATE)
     _mount("proc", "/proc", "proc", NO_SUID_OR_DEVICES | NO_EXEC)
-    binds = ((path, source) for path, source in plan["binds"].items() if os.path.exists(source))
-    sources = {path: os.open(source, os.O_PATH) for path, source in binds}
     _mount("stage", STAGE, "tmpfs", NO_SUID_OR_DEVICES, "mode=755")
     for path, text in plan["files"].items():
         os.makedirs(os.path.dirname(path), exist_ok=True)
         _write(path, text)
-    for path, source in sources.items():
-        opened = f"/proc/self/fd/{source}"
-        os.makedirs(path if os.path.isdir(opened) else os.path.dirname(path), exist_ok=True)
-        if not os.path.exists(path):
-            _write(path, "")
-        _mount(opened, path, "", BIND | RECURSIVE)
+    for path, source in plan["binds"].items():
+        if os.path.isdir(source):
+            os.makedirs(path)
+            _mount(source, path, "", BIND | RECURSIVE)
+        elif os.path.exists(source):  # a copy, since every mount slows bubblewrap
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with open(source, "rb") as original, open(path, "wb") as copy:
+                copy.write(original.read())
+    os.mkdir(FILES)
     os.mkdir(f"{STAGE}/empty")
     _write(f"{STAGE}/blank", "")
     for path in filter(os.path.exists, plan["hidden"]):
@@ -98,46 +105,63 @@ def _stage(plan: Plan) -> None:
     _mount("scratch", SCRATCH, "tmpfs", NO_SUID_OR_DEVICES, f"size={plan['scratch_bytes']},nr_inodes=200k")
 
 
-def _listeners(addresses: list[tuple[str, int]]) -> list[int]:
-    with socket.socket() as any_socket:
-        fcntl.ioctl(any_socket, SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", INTERFACE_UP))
-    return [socket.create_server(address, backlog=1024).detach() for address in addresses]
+def _receive(channel: socket.socket) -> tuple[Any, list[int]]:
+    """A message is descriptors, of which the first is a file with a value in it."""
+    _, received, _, _ = socket.recv_fds(channel, 1, MAX_DESCRIPTORS)
+    if not received:
+        os._exit(0)
+    for descriptor in received:
+        os.set_inheritable(descriptor, False)
+    with open(received[0], "rb") as file:
+        return marshal.load(file), received[1:]
 
 
-def _become_sandbox(plan: Plan, channel: socket.socket, descriptors: list[int]) -> None:
+def _become_sandbox(plan: Plan, channel: socket.socket) -> None:
     """Tells the daemon its pidfd, and then its /proc, its scratch space and its listeners, or what failed."""
     socket.send_fds(channel, [b"forked"], [_check("pidfd_open", _libc.syscall(434, 1, 0))])
-    program = os.open(plan["arguments"][0], os.O_PATH)
     is_root = os.geteuid() == 0
     if not is_root:
         _map_user(plan["user"])
     _stage(plan)
-    told = [os.open("/proc", os.O_RDONLY), os.open(SCRATCH, os.O_RDONLY), *_listeners(plan["listen"])]
+    with socket.socket() as any_socket:
+        fcntl.ioctl(any_socket, SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", INTERFACE_UP))
     _write("/proc/self/oom_score_adj", "1000")
+    for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    told = [os.open("/proc", os.O_RDONLY), os.open(SCRATCH, os.O_RDONLY)]
+
+    order, descriptors = _receive(channel)
+    program = os.open(order["arguments"][0], os.O_PATH)
+    _mount(order["checkout"], FILES, "", BIND)
+    told += [socket.create_server(address, backlog=1024).detach() for address in order["listen"]]
     if is_root:
         _give_up_root(plan["user"])
-    os.nice(NICENESS)
-    for kind, wanted in plan["limits"].items():
+    for kind, wanted in order["limits"].items():
         most = resource.getrlimit(kind)[1]
         resource.setrlimit(kind, (wanted if most < 0 else min(wanted, most),) * 2)
     _libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     socket.send_fds(channel, [b"ready"], told)  # this fails if the daemon has died before that
-    for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:
-        signal.signal(ignored_by_python, signal.SIG_DFL)
     # Each was received above the number that it takes, so none is overwritten before its turn.
     for number, descriptor in enumerate(descriptors):
         os.dup2(descriptor, number)
-    os.execve(program, ["bwrap", *plan["arguments"][1:]], {})
+    os.execve(program, ["bwrap", *order["arguments"][1:]], {})
 
 
-def _launch(clone: int, channel: socket.socket, plan_file: int, descriptors: list[int]) -> None:
-    flags = SIBLING | NEW_MOUNTS | NEW_PIDS | NEW_NETWORK | (NEW_USER if os.geteuid() else 0) | signal.SIGCHLD
+def _launch(clone: int, plan: Plan, channel: socket.socket) -> None:
+    flags = (
+        SIBLING
+        | NEW_MOUNTS
+        | NEW_PIDS
+        | NEW_NETWORK
+        | NEW_IPC
+        | (NEW_USER if os.geteuid() else 0)
+        | signal.SIGCHLD
+    )
     pid = -1
     try:
         pid = _check("making namespaces", _libc.syscall(*map(ctypes.c_long, (clone, flags, 0, 0, 0, 0))))
         if pid == 0:
-            plan = marshal.loads(os.pread(plan_file, os.fstat(plan_file).st_size, 0))
-            _become_sandbox(plan, channel, descriptors)
+            _become_sandbox(plan, channel)
     except OSError as error:
         with contextlib.suppress(OSError):
             channel.send(os.fsencode(f"{error.strerror} {error.filename or ''}".strip()))
@@ -147,20 +171,14 @@ def _launch(clone: int, channel: socket.socket, plan_file: int, descriptors: lis
 
 
 def serve(requests: socket.socket) -> None:
-    """A request is the number of `clone`, with a socket for the answers, the plan, and what bwrap gets."""
+    """A request is the number of `clone` and a plan, with a socket for the fork."""
     os.closerange(3, resource.getrlimit(resource.RLIMIT_NOFILE)[1])  # whatever the daemon itself inherited
     os.chdir("/")
     os.umask(0o022)
     while True:
-        message, received, _, _ = socket.recv_fds(requests, 16, MAX_DESCRIPTORS)
-        if not message:
-            return
-        for descriptor in received:
-            os.set_inheritable(descriptor, False)
-        with socket.socket(fileno=received[0]) as channel:
-            _launch(int(message), channel, received[1], received[2:])
-        for descriptor in received[1:]:
-            os.close(descriptor)
+        (clone, plan), [descriptor] = _receive(requests)
+        with socket.socket(fileno=descriptor) as channel:
+            _launch(clone, plan, channel)
 
 
 if __name__ == "__main__":

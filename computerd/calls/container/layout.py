@@ -6,7 +6,7 @@ import pwd
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
-from computerd.calls.container.launcher import SCRATCH, STAGE
+from computerd.calls.container.launcher import FILES, SCRATCH, STAGE, Plan
 from computerd.config import Config
 from computerd.store.files.paths import CWD
 
@@ -39,9 +39,8 @@ class Layout:
         """The `private` paths are hidden wherever they lie within a folder that is shown."""
         settings = config.container
         self.user = _user(settings.user)
-        self.files = {f"{STAGE}/etc/{name}": text for name, text in _OWN_ETC.items()}
-        self.binds: dict[str, str] = {}
-        self.options = ["--bind", f"{STAGE}/files", "/"]
+        self._binds: dict[str, str] = {}
+        self.options = ["--bind", FILES, "/"]
         # What the checkout must hold whatever the workspace has: a folder, or a link with this target.
         self.fixed: dict[str, str | None] = {}
         for folder in CWD, HOME, "/tmp", "/dev", "/proc", "/run":
@@ -54,12 +53,17 @@ class Layout:
         self.options += ["--remount-ro", "/dev", "--bind", SCRATCH, "/run"]
         for path, source in sorted(config.mounts.items()):
             self._show(path, Path(source))
-        self.hidden = [
+        hidden = [
             f"{staged}/{path.relative_to(source)}"
             for path in map(Path.resolve, (*private, *map(Path, _NOT_PROGRAMS)))
-            for staged, source in self.binds.items()
+            for staged, source in self._binds.items()
             if Path(source) in path.parents
         ]
+        files = {f"{STAGE}/etc/{name}": text for name, text in _OWN_ETC.items()}
+        scratch_bytes = settings.max_memory_bytes // 2
+        self.plan = Plan(
+            files=files, binds=self._binds, hidden=hidden, scratch_bytes=scratch_bytes, user=self.user
+        )
         proxy = "http://{}:{}".format(*PROXY)
         proxies = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "localhost,127.0.0.1,::1"}
         self.environment = {
@@ -67,6 +71,7 @@ class Layout:
             "HOME": HOME,
             "USER": "agent",
             "LANG": "C.UTF-8",
+            "LC_COLLATE": "C",  # the same order, sooner
             "TERM": "dumb",
             **proxies,
             **{name.upper(): value for name, value in proxies.items()},
@@ -84,8 +89,8 @@ class Layout:
         self.fixed[path] = target
 
     def _show(self, path: str, source: Path) -> None:
-        staged = f"{STAGE}/{len(self.binds)}"
-        self.binds[staged] = str(source.resolve())
+        staged = f"{STAGE}/{len(self._binds)}"
+        self._binds[staged] = str(source.resolve())
         self.options += ["--ro-bind-try", staged, path]
         self._fix(path)
 
@@ -99,7 +104,7 @@ class Layout:
         for name in _HOST_PROGRAMS:
             self._show_top(Path("/", name))
         found = (path for pattern in _HOST_ETC for path in glob.glob(f"/etc/{pattern}"))
-        self.binds |= {STAGE + path: os.path.realpath(path) for path in found}
+        self._binds |= {STAGE + path: os.path.realpath(path) for path in found}
         self._show_own_etc()
 
     def _show_own_etc(self) -> None:

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 
+from computerd import fairness
+from computerd.calls import checked
 from computerd.calls.journal import AttemptJournal
 from computerd.config import Limits
-from computerd.errors import GuestError
+from computerd.errors import ComputerdError, GuestError
 from computerd.hosts.module import HostFunction
-from computerd.protocol import records
+from computerd.protocol import records, values
 from computerd.store.files.paths import CWD
 
 if TYPE_CHECKING:
@@ -66,6 +68,22 @@ def require_grant(grants: "Grants") -> None:
             f"or with `container = true` under {section} in computerd's configuration.",
             code="ERR_CONTAINER_DENIED",
         )
+
+
+async def check(source: str, options: bytes, limit: int) -> tuple[checked.CheckedCall, Command]:
+    """A client's command and its packed options, as a call of `exec`. Raises ComputerdError."""
+    return await fairness.run(len(source) + len(options), _check, source, options, limit)
+
+
+def _check(source: str, options: bytes, limit: int) -> tuple[checked.CheckedCall, Command]:
+    packed = values.pack([source, values.unpack(options)])
+    [call] = checked.check_calls([records.Call(0, EXEC, packed)], limit)
+    try:
+        if not isinstance(call, checked.CheckedCall):
+            raise call or AssertionError
+        return call, parse(call.args)
+    except GuestError as error:
+        raise ComputerdError("invalid", error.message) from None
 
 
 def parse(args: list[Any]) -> Command:

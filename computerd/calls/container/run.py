@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import resource
 import signal
 import sqlite3
 import sys
@@ -127,32 +128,32 @@ class Run:
     async def _execute(self) -> int:
         if self._failure:
             raise self._failure
-        limits = self._context.limits
-        with contextlib.closing(Sandbox()) as sandbox:
-            self._sandbox = sandbox
-            disk = usage.DiskUse(self._checkout, self._settings.max_write_bytes)
-            alarm = asyncio.get_running_loop().call_later(self._timeout_ms / 1000, self._time_out)
-            try:
-                place = self._layout, self._settings, self._checkout.path, self._proxy.addresses
-                await self._launcher.start(sandbox, self._command, *place, limits.max_workspace_bytes)
-                self._proxy.start(sandbox.listeners)
-                for output, pipe in zip(self._outputs, sandbox.outputs, strict=True):
-                    self._tasks.spawn(self._read(output, pipe))
-                ended = asyncio.Event()
-                self._tasks.spawn(self._watch(sandbox, disk, ended))
-                if self._failure or self._killed:
-                    sandbox.kill()
-                await sandbox.ended()
-                ended.set()
-                await self._tasks.wait(self._timeout_ms / 1000)  # a watcher may never take the rest
-            finally:
-                alarm.cancel()
+        limits = {
+            resource.RLIMIT_NPROC: self._settings.max_processes + 2,  # two are bubblewrap's
+            resource.RLIMIT_FSIZE: self._context.limits.max_workspace_bytes,
+        }
+        disk, ended = usage.DiskUse(self._checkout, self._settings.max_write_bytes), asyncio.Event()
+        sandbox = self._sandbox = self._launcher.sandbox(self._layout)
+        alarm = asyncio.get_running_loop().call_later(self._timeout_ms / 1000, self._time_out)
+        try:
+            await sandbox.start(self._command, self._checkout.path, self._proxy.addresses, limits)
+            self._proxy.start(sandbox.listeners)
+            for output, pipe in zip(self._outputs, sandbox.outputs, strict=True):
+                self._tasks.spawn(self._read(output, pipe))
+            self._tasks.spawn(self._watch(sandbox, disk, ended))
+            if self._failure or self._killed:
                 sandbox.kill()
-                await sandbox.ended()
-                self._tasks.cancel()
-                await self._tasks.wait()
-                await self._proxy.close()
+            await sandbox.ended()
+            alarm.cancel()
+            ended.set()
+            await self._tasks.wait(self._timeout_ms / 1000)  # a watcher may never take the rest
             return self._exit_code(sandbox)
+        finally:
+            alarm.cancel()
+            self._tasks.cancel()
+            await self._tasks.wait()
+            await self._proxy.close()
+            await sandbox.close()
 
     def _exit_code(self, sandbox: Sandbox) -> int:
         if self._failure:

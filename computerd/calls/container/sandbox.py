@@ -10,18 +10,21 @@ import shutil
 import signal
 import socket
 import sys
+import time
 from pathlib import Path
+from typing import Any
 
 from computerd import confinement, pidfd
 from computerd.calls.container import launcher
 from computerd.calls.container.layout import LONG_COMMAND, USER_ID, Layout
 from computerd.calls.container.request import MAX_WORD_BYTES, Command
 from computerd.calls.container.syscalls import seccomp_filter
-from computerd.config import Container
 from computerd.errors import GuestError
 from computerd.readiness import readable
+from computerd.tasks import Tasks
 
 MAX_OPEN_FILES = 16_384
+SPARE_SECONDS = 1  # an older one may show folders that the host has since replaced
 # The descriptors that bubblewrap gets after the standard three.
 OPTIONS_FD, FILTER_FD, STATUS_FD, COMMAND_FD = "3", "4", "5", "6"
 _SEALS = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_GROW
@@ -41,33 +44,67 @@ def unavailable(why: str) -> GuestError:
 
 
 class Sandbox:
-    """A command's processes, and the descriptors that lead to them. `close` it once it has `ended`."""
+    """A command's processes, and the descriptors that lead to them."""
 
-    def __init__(self) -> None:
+    def __init__(self, layout: Layout, channel: socket.socket) -> None:
+        self.layout = layout
+        self.made_at = time.monotonic()
         self._held = contextlib.ExitStack()
+        self._channel = self._held.enter_context(channel)
         self._pidfd: int | None = None
-        self.status = self.hold(os.memfd_create("status"))
+        self._status = self._hold(os.memfd_create("status"))
         self.outputs: list[int] = []
         self.processes = self.scratch = -1  # its /proc and its /run
         self.listeners: list[int] = []
 
-    def hold(self, descriptor: int) -> int:
+    def _hold(self, descriptor: int) -> int:
         self._held.callback(os.close, descriptor)
         return descriptor
 
-    async def hear_from(self, channel: socket.socket) -> None:
+    async def start(
+        self, command: Command, checkout: Path, listen: list[tuple[str, int]], limits: dict[int, int]
+    ) -> None:
+        """`limits` are by resource. Raises GuestError."""
+        if not (bubblewrap := shutil.which("bwrap")):
+            raise unavailable(NO_BUBBLEWRAP)
+        options, program, long_command = _arguments(command, self.layout)
+        order = launcher.Order(
+            arguments=[bubblewrap, "--args", OPTIONS_FD, "--", *program],
+            checkout=str(checkout),
+            listen=listen,
+            limits={resource.RLIMIT_NOFILE: MAX_OPEN_FILES, resource.RLIMIT_CORE: 0} | limits,
+        )
+        given = [_holding(command.stdin)]
+        try:
+            for _ in "stdout", "stderr":
+                reading, writing = os.pipe()
+                self.outputs.append(self._hold(reading))
+                given.append(writing)
+                os.fchmod(writing, 0o666)  # or another user could not open /dev/stdout
+            given += [_holding("\0".join(options).encode() + b"\0"), _holding(seccomp_filter())]
+            given += [os.dup(self._status), *([_holding(long_command)] if long_command else [])]
+            with contextlib.suppress(BrokenPipeError):  # it has said why
+                _send(self._channel, order, given)
+        finally:
+            for descriptor in given:
+                os.close(descriptor)
+        if (said := await self._hear()) != b"ready":
+            raise unavailable(f"{said.decode(errors='replace') or 'no sandbox'}. {NAMESPACES_ADVICE}")
+
+    async def _hear(self) -> bytes:
         while True:
-            await readable(channel.fileno())
-            message, received, _, _ = socket.recv_fds(channel, 4096, launcher.MAX_DESCRIPTORS)
+            await readable(self._channel.fileno())
+            try:
+                said, received, _, _ = socket.recv_fds(self._channel, 4096, launcher.MAX_DESCRIPTORS)
+            except ConnectionResetError:  # it left its order unread. What it said comes next
+                continue
             for descriptor in received:
-                os.set_inheritable(self.hold(descriptor), False)
-            if message == b"forked":
-                [self._pidfd] = received
-            elif message == b"ready":
+                os.set_inheritable(self._hold(descriptor), False)
+            if said == b"ready":
                 self.processes, self.scratch, *self.listeners = received
-                return
-            else:
-                raise unavailable(f"{message.decode(errors='replace') or 'no sandbox'}. {NAMESPACES_ADVICE}")
+            if said != b"forked":
+                return said
+            [self._pidfd] = received
 
     def kill(self) -> None:
         if self._pidfd is not None:
@@ -83,11 +120,16 @@ class Sandbox:
 
     def exit_code(self) -> int | None:
         """None if it was killed, or bubblewrap could not start it."""
-        _, found, rest = os.pread(self.status, 4096, 0).partition(b'"exit-code": ')
+        _, found, rest = os.pread(self._status, 4096, 0).partition(b'"exit-code": ')
         return int(rest.split()[0]) if found else None
 
-    def close(self) -> None:
-        self._held.close()
+    async def close(self) -> None:
+        with self._held:
+            if not self.listeners:  # it may still wait for an order
+                self._channel.shutdown(socket.SHUT_WR)
+                await self._hear()
+            self.kill()
+            await self.ended()
 
 
 class Launcher:
@@ -96,62 +138,27 @@ class Launcher:
     def __init__(self) -> None:
         self._requests: socket.socket | None = None
         self._pid = 0
+        self._spare: Sandbox | None = None
+        self._tasks = Tasks()
 
-    async def start(
-        self,
-        sandbox: Sandbox,
-        command: Command,
-        layout: Layout,
-        settings: Container,
-        files: Path,
-        listen: list[tuple[str, int]],
-        max_file_bytes: int,
-    ) -> None:
-        """Raises GuestError."""
-        if not (bubblewrap := shutil.which("bwrap")):
-            raise unavailable(NO_BUBBLEWRAP)
-        options, program, long_command = _arguments(command, layout)
-        plan = launcher.Plan(
-            arguments=[bubblewrap, "--args", OPTIONS_FD, "--", *program],
-            files=layout.files,
-            binds={f"{launcher.STAGE}/files": str(files), **layout.binds},
-            hidden=layout.hidden,
-            scratch_bytes=settings.max_memory_bytes // 2,
-            listen=listen,
-            limits={
-                resource.RLIMIT_NPROC: settings.max_processes + 2,  # two are bubblewrap's
-                resource.RLIMIT_FSIZE: max_file_bytes,
-                resource.RLIMIT_NOFILE: MAX_OPEN_FILES,
-                resource.RLIMIT_CORE: 0,
-            },
-            user=layout.user,
-        )
-        channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        with channel:
-            with theirs, contextlib.ExitStack() as sent:
+    def sandbox(self, layout: Layout) -> Sandbox:
+        """One that is ready to `start`. The next is prepared meanwhile."""
+        spare, self._spare = self._spare, None
+        if spare and (spare.layout is not layout or time.monotonic() > spare.made_at + SPARE_SECONDS):
+            self._tasks.spawn(spare.close())
+            spare = None
+        spare, self._spare = spare or self._fork(layout), self._fork(layout)
+        return spare
 
-                def sending(descriptor: int) -> int:
-                    sent.callback(os.close, descriptor)
-                    return descriptor
-
-                given = [sending(_holding(marshal.dumps(dict(plan)))), sending(_holding(command.stdin))]
-                for _ in "stdout", "stderr":
-                    reading, writing = os.pipe()
-                    sandbox.outputs.append(sandbox.hold(reading))
-                    given.append(sending(writing))
-                    os.fchmod(writing, 0o666)  # or another user could not open /dev/stdout
-                given += [sending(_holding("\0".join(options).encode() + b"\0"))]
-                given += [sending(_holding(seccomp_filter())), sandbox.status]
-                given += [sending(_holding(long_command))] if long_command else []
-                self._send([theirs.fileno(), *given])
-            await sandbox.hear_from(channel)
-
-    def _send(self, descriptors: list[int]) -> None:
+    def _fork(self, layout: Layout) -> Sandbox:
         if self._requests is None or os.waitpid(self._pid, os.WNOHANG)[0]:
             self._spawn()
         assert self._requests
         clone = confinement.NOTIFYING_CALLS["clone"][confinement.architecture() or 0]
-        socket.send_fds(self._requests, [str(clone).encode()], descriptors)
+        channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        with theirs:
+            _send(self._requests, (clone, layout.plan), [theirs.fileno()])
+        return Sandbox(layout, channel)
 
     def _spawn(self) -> None:
         if self._requests:
@@ -169,16 +176,23 @@ class Launcher:
             )
 
     async def close(self) -> None:
+        if self._spare:
+            await self._spare.close()
+        await self._tasks.wait()
         if self._requests:
             self._requests.close()
-            self._requests = None
             await asyncio.to_thread(os.waitpid, self._pid, 0)
+
+
+def _send(channel: socket.socket, value: Any, descriptors: list[int]) -> None:
+    with open(_holding(marshal.dumps(value)), "rb") as file:
+        socket.send_fds(channel, [b"!"], [file.fileno(), *descriptors])
 
 
 def _arguments(command: Command, layout: Layout) -> tuple[list[str], list[str], bytes]:
     """Bubblewrap's options, the program with its arguments, and a command that is too long to be one."""
     options = [
-        *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
+        *("--unshare-user", "--unshare-pid", "--unshare-uts", "--unshare-cgroup-try"),
         *("--uid", USER_ID, "--gid", USER_ID, "--hostname", "computer", "--new-session"),
         *("--seccomp", FILTER_FD, "--json-status-fd", STATUS_FD, *layout.options, "--chdir", command.cwd),
     ]
