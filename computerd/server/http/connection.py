@@ -104,6 +104,9 @@ class HttpConnection(HttpToolsProtocol):
         self._is_over = True
         if refusal.status >= HTTPStatus.BAD_REQUEST:
             self._door.note_refusal(str(refusal))
+        if self.is_answering and not self.cycle.more_body:  # the request before it is still answered
+            self.cycle.keep_alive = False
+            return
         if self.is_answering or self.transport.is_closing():
             return self.transport.abort()
         self.transport.pause_reading()
@@ -134,7 +137,7 @@ class HttpConnection(HttpToolsProtocol):
 
     def end(self) -> None:
         """Close it, even if the client does not read what is left."""
-        if not self._is_over:
+        if self in self.connections:  # not once it has closed, or become a WebSocket
             self._is_over = True
             self.transport.close()
             self.loop.call_later(CLOSING_SECONDS, self.transport.abort)
