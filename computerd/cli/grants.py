@@ -4,12 +4,12 @@ import dataclasses
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 import click
 
 from computerd.cli import common
 from computerd.client import Client
+from computerd.client.address import Address
 from computerd.client.workspace import Workspace
 
 MAX_SECRET_BYTES = 1 << 16
@@ -48,7 +48,7 @@ def grant(
     headers: Sequence[tuple[str, str]],
     from_env: Sequence[tuple[str, str, str]],
     limits: Sequence[str],
-    socket_path: Path | None,
+    socket_path: Address,
 ) -> None:
     """Add to what a workspace may do, at once and for good.
 
@@ -124,7 +124,7 @@ async def grants(client: Client, workspace: str, as_json: bool) -> None:
 
 @click.command()
 @common.socket_option
-def reload(socket_path: Path | None) -> None:
+def reload(socket_path: Address) -> None:
     """Make the daemon read its configuration again.
 
     If the file cannot be used as a whole, the old configuration stays, and this says why and exits 1.

@@ -3,13 +3,13 @@
 import dataclasses
 import re
 from datetime import datetime
-from pathlib import Path
 
 import click
 
 from computerd.cli import common
 from computerd.cli.grants import read_unseen
 from computerd.client import Client
+from computerd.client.address import Address
 from computerd.client.tokens import TokenInfo
 
 UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -68,7 +68,7 @@ async def list_tokens(client: Client, workspace: str | None, as_json: bool) -> N
 @click.argument("which", metavar="ID")
 @only_option
 @common.socket_option
-def revoke(which: str, workspace: str | None, socket_path: Path | None) -> None:
+def revoke(which: str, workspace: str | None, socket_path: Address) -> None:
     """End a token and its open connections.
 
     Give its id or its text, or - to read the text from standard input.
