@@ -123,9 +123,8 @@ async def test_a_stranger_is_answered_before_its_body_and_logged_once(served):
 
 async def test_of_pipelined_requests_the_first_is_answered(served, token):
     async with served.tcp() as (reader, writer):
-        writer.write(
-            2 * f"DELETE /mcp HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n\r\n".encode()
-        )
+        request = f"DELETE /mcp HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n\r\n"
+        writer.write(2 * request.encode())
         answers = await reader.read()
     assert (answers.count(b"HTTP/1.1 "), b"Mcp-Session-Id is missing" in answers) == (1, True)
 

@@ -224,9 +224,9 @@ async def test_a_client_that_dies_with_answers_unread_and_requests_unheard_is_le
         files = client.workspace().fs
         await files.stat(".")
         transport = link._open[client._link][0].transport
-        assert loop.remove_reader(transport._fd)
+        assert loop.remove_reader(transport.wire._fd)
         asked = [asyncio.create_task(files.stat("."))]
-        await eventually(lambda: select.select([transport._fd], [], [], 0)[0])
+        await eventually(lambda: select.select([transport.wire._fd], [], [], 0)[0])
         process.suspend()
         await eventually(lambda: process.status() == psutil.STATUS_STOPPED)
         written = transport.written

@@ -18,6 +18,7 @@ from computerd.client.link import Link
 from computerd.errors import ComputerdError
 from computerd.protocol import nodes, values
 from computerd.protocol.values import ExtType
+from computerd.rpc.wire import SocketWire
 from tests.production.promises import assert_no_fault, assert_no_leak, eventually
 
 HOSTILE = {"PYTHONPATH": str(Path(__file__).with_name("hostile"))}
@@ -109,7 +110,7 @@ async def conversation(*requests):
     ours, theirs = socket.socketpair()
     with theirs:
         async with rpc.running():
-            link = Link(ours)
+            link = Link(SocketWire(ours))
             calls = [asyncio.create_task(each(Client(link).workspace("garbage"))) for each in requests]
             calls.append(asyncio.create_task(Client(link).workspace("the last").sessions()))
             theirs.setblocking(False)

@@ -114,7 +114,8 @@ class Exchange:
         if not self._session or not self._reply.is_open:
             raise NoBackChannelError(method)
         id = next(self._session.question_ids)
-        awaited = self._session.questions[id] = asyncio.get_running_loop().create_future()
+        awaited: Answer = asyncio.get_running_loop().create_future()
+        self._session.questions[id] = awaited
         self._awaited.add(awaited)
         try:
             await self._reply.event(id=id, method=method, params=dict(params or {}))
