@@ -94,6 +94,40 @@ class Http(Section, frozen=True):
     max_connections: Positive = 4096
 
 
+class Cluster(Section, frozen=True):
+    database: str  # "postgresql://…"
+    storage: str  # "s3://bucket/prefix" or "file:///a/shared/folder"
+    advertise: str  # where the other daemons reach this one's [http]
+    lease_seconds: Annotated[float, msgspec.Meta(ge=0.5, le=3600)] = 4  # of silence, before others take over
+    storage_endpoint: str | None = None  # of an S3 store other than Amazon's
+    storage_region: str | None = None
+    storage_access_key: str | None = None  # without these two, the AWS_ variables apply
+    storage_secret_key: str | None = None
+    max_database_connections: Annotated[int, msgspec.Meta(ge=2)] = 10
+    max_cache_bytes: Annotated[int, msgspec.Meta(ge=0)] = 16 * 1024 * MIB  # files of closed workspaces
+
+    def __post_init__(self) -> None:
+        """No message quotes a value, since it may hold a password."""
+        if not self.database.startswith(("postgresql://", "postgres://")):
+            raise ValueError('`database` must be like "postgresql://USER:PASSWORD@HOST/NAME"')
+        if not re.fullmatch(r"s3://[^/@:?#]+(/[^?#]*)?|file:///.+", self.storage):
+            raise ValueError('`storage` must be like "s3://BUCKET/PREFIX" or "file:///a/shared/folder"')
+        if not _is_origin(self.advertise):
+            raise ValueError('`advertise` must be like "http://HOST:PORT", where others reach this daemon')
+        if self.storage_endpoint is not None and not re.fullmatch(r"https?://[^@]+", self.storage_endpoint):
+            raise ValueError('`storage_endpoint` must be like "https://HOST:PORT"')
+        if (self.storage_access_key is None) != (self.storage_secret_key is None):
+            raise ValueError("give both `storage_access_key` and `storage_secret_key`, or neither")
+
+    def __repr__(self) -> str:
+        return f"Cluster(storage={self.storage!r}, advertise={self.advertise!r})"
+
+
+def _is_origin(url: str) -> bool:
+    found = re.fullmatch(r"https?://(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::([0-9]{1,5}))?/?", url)
+    return bool(found and found[1] not in ("0.0.0.0", "[::]") and 0 < int(found[2] or 80) < 1 << 16)
+
+
 class Module(Section, frozen=True):
     python: str | None = None  # "package.module:mapping"
     mcp: tuple[str, ...] | None = None  # an MCP server's command
@@ -127,11 +161,14 @@ class Config(Section, frozen=True):
     telemetry: Telemetry = Telemetry()
     container: Container = Container()
     http: Http | None = None
+    cluster: Cluster | None = None
     mounts: dict[str, str] = {}  # a path in every workspace, and the host's folder that is shown there
     modules: dict[str, Module] = {}
     workspaces: dict[str, WorkspaceSettings] = {}
 
     def __post_init__(self) -> None:
+        if self.cluster and not self.http:
+            raise ValueError("[cluster] needs [http] with `listen`, since daemons reach each other there")
         for name, module in self.modules.items():
             if (module.python or module.mcp or module.url) and not HOST_MODULE_NAME.match(name):
                 raise ValueError(f"the host module `{name}` needs a name like `ws:NAME`")
