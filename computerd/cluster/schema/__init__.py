@@ -27,7 +27,7 @@ class Identity:
 
 
 async def prepare(postgres: Postgres, settings: Cluster) -> Identity:
-    """Raises ConfigError if the database belongs to another bucket or a newer computerd, and changes nothing."""
+    """Raises ConfigError if the database belongs to another bucket or a newer computerd."""
     storage = settings.storage.rstrip("/")
     return await postgres.transaction(lambda db: _prepare(db, storage), seconds=MIGRATION_SECONDS)
 
