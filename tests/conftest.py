@@ -18,6 +18,12 @@ def pytest_runtest_makereport():
     return report
 
 
+def pytest_collection_modifyitems(items):
+    """Modules that use the S3 store go first. One worker takes them all, so only it starts a store."""
+    using = {item.path for item in items if "s3" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in using)
+
+
 @pytest.fixture(scope="session")
 def daemon():
     """Shared. A test that kills or configures a daemon uses `start_daemon`."""

@@ -39,10 +39,16 @@ class Daemon:
         return self._log.read_text()
 
     def start(self):
+        return self.launch().wait()
+
+    def launch(self):
         command = [*self._prefix, COMMAND, "serve", "--socket", self.socket]
         command += ["--state-dir", self.state_dir, "--config", self.config_file]
         with self._log.open("a") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self.env)
+        return self
+
+    def wait(self):
         deadline = time.monotonic() + 60
         while self.process.poll() is None and time.monotonic() < deadline:
             with socket.socket(socket.AF_UNIX) as probe:
