@@ -8,7 +8,7 @@ import msgspec
 from computerd.calls.grants import InForce
 from computerd.calls.http_secrets import SecretHeaders
 from computerd.config import Config
-from computerd.store.grants_file import Granted, GrantsFile
+from computerd.store.grants_file import Granted, GrantStore
 
 CEILINGS = "max_heap_bytes", "max_source_bytes"  # isolates have room for what these were at the start
 # Those that can differ between workspaces, and change while the daemon runs. The isolates and the
@@ -23,12 +23,13 @@ NOTHING = Granted()
 
 
 class Granting:
-    """Memory changes only once the file has. `on_change` is then given the workspace's name."""
+    """Memory changes only once the store has. `on_change` is then given the workspace's name."""
 
     def __init__(
-        self, file: GrantsFile, stored: dict[str, Granted], config: Config, on_change: Callable[[str], None]
+        self, store: GrantStore, stored: dict[str, Granted], config: Config, on_change: Callable[[str], None]
     ) -> None:
-        self._file = file
+        self._store = store
+        store.on_granted = self._take_in
         self._granted = stored
         self._on_change = on_change
         self._changing = asyncio.Lock()
@@ -40,7 +41,7 @@ class Granting:
         self._in_force: dict[str, InForce] = {}  # a cache, in which "" is every workspace that is not named
 
     def workspaces(self) -> list[str]:
-        return list(self._granted)
+        return [name for name, granted in self._granted.items() if granted != NOTHING]
 
     def granted(self, name: str) -> Granted:
         return self._granted.get(name, NOTHING)
@@ -66,18 +67,26 @@ class Granting:
             )
         return self._in_force[name]
 
+    async def refresh(self) -> None:
+        """Learn what other daemons have changed. A new owner does this before it runs anything."""
+        if refreshing := self._store.refresh():
+            await refreshing
+
     async def change(self, name: str, change: Callable[[Granted], Granted]) -> bool:
         """Whether the workspace had any grants before."""
         async with self._changing:
+            await self.refresh()
             before = self.granted(name)
             after = change(before)
             if name not in self._granted and after == NOTHING:
                 return False
             self._granted[name] = before  # if the write fails it may still be on disk, to be ended later
-            await self._file.set_granted(name, after)
-            self._granted[name] = after
-            if after == NOTHING:
-                del self._granted[name]
-            self._in_force.pop(name, None)
-            self._on_change(name)
+            await self._store.set_granted(name, after)
             return before != NOTHING
+
+    def _take_in(self, name: str, granted: Granted) -> None:
+        self._granted[name] = granted
+        if granted == NOTHING:
+            del self._granted[name]
+        self._in_force.pop(name, None)
+        self._on_change(name)

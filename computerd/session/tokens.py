@@ -6,26 +6,29 @@ import heapq
 import hmac
 import math
 import secrets
-from collections.abc import Callable, Iterable
-from typing import Literal
+from collections.abc import Callable, Iterable, Mapping
 
 from computerd.errors import ComputerdError
 from computerd.session.clock import Alarm, Clock
 from computerd.store.folder import check_name
-from computerd.store.grants_file import GrantsFile, Token, id_of
+from computerd.store.grants_file import Ending as Ending
+from computerd.store.grants_file import GrantStore, Token, id_of
 
 PREFIX = "cmpd_"  # so that a scanner can find one, and no command line takes it for an option
 RANDOM_BYTES = 32
 MAX_LIFE_SECONDS = 100 * 365 * 86400
 CLOCK_CHECK_SECONDS = 60  # expiry is by the wall clock, which may be set forward
-Ending = Literal["revoked", "expired", "deleted"]
 
 
 class Tokens:
-    """All are in memory, so finding one costs a hash. Memory changes only once the file has."""
+    """All are in memory, so finding one costs a hash. Memory changes only once the store has.
 
-    def __init__(self, file: GrantsFile, stored: Iterable[Token], clock: Clock) -> None:
-        self._file = file
+    In a cluster, another daemon may have made or ended one: `refresh` before a decision rests on memory.
+    """
+
+    def __init__(self, store: GrantStore, stored: Iterable[Token], clock: Clock) -> None:
+        self._store = store
+        store.on_tokens = self._take_in
         self._clock = clock
         self._by_id: dict[str, Token] = {}
         self._by_workspace: dict[str | None, dict[str, Token]] = {}
@@ -33,8 +36,21 @@ class Tokens:
         self._watchers: dict[str, dict[object, Callable[[Ending], None]]] = {}
         self._alarms: dict[str, Alarm] = {}
         self._changing = asyncio.Lock()
-        for token in stored:
-            self._remember(token)
+        self._take_in(stored, {})
+
+    def refresh(self, text: str | None = None) -> "asyncio.Future[None] | None":
+        """None if memory is always right. For a `text` that opens nothing so far it is in no hurry."""
+        return self._store.refresh(paced=text is not None and not self.find(text))
+
+    async def confirm(self, token: Token | None = None) -> None:
+        """Learn what other daemons have changed. Raises ComputerdError if `token` has ended."""
+        if refreshing := self.refresh():
+            await refreshing
+        if token and not self.is_live(token):
+            raise ComputerdError("denied", "the token has expired or has been revoked")
+
+    def by_id(self, token_id: str) -> Token | None:
+        return self._by_id.get(token_id)
 
     def find(self, text: str) -> Token | None:
         """What `text` opens now, if anything."""
@@ -93,36 +109,40 @@ class Tokens:
             now = self._clock.wall()
             expires_at = now + expires_in if expires_in else None
             token = Token(digest, workspace, label, read_only, may_approve, now, expires_at)
-            await self._change([token], self._take_expired(now), "expired")
+            await self._store.change_tokens([token], self._take_expired(now), "expired")
         return text
 
     async def revoke(self, text_or_id: str, workspace: str | None = None) -> None:
         """With a workspace, only a token of that one."""
         async with self._changing:
+            await self.confirm()
             token = self._by_id.get(text_or_id) or self._by_id.get(id_of(_digest(text_or_id)))
             if token is None or workspace not in (None, token.workspace):
                 where = "" if workspace is None else f" for the workspace {workspace!r}"
                 raise ComputerdError("notFound", f"there is no such token{where}: it may have ended already")
-            await self._change([], [token], "revoked")
+            await self._store.change_tokens([], [token], "revoked")
 
     async def end_all(self, workspace: str) -> bool:
-        """Whether it had any. If not, this does not pause."""
+        """Whether it had any. If not, this does not pause on one machine."""
+        await self.confirm()
         if workspace not in self._by_workspace:
             return False
         async with self._changing:
-            await self._change([], list(self._by_workspace.get(workspace, {}).values()), "deleted")
+            its = list(self._by_workspace.get(workspace, {}).values())
+            await self._store.change_tokens([], its, "deleted")
         return True
 
-    async def _change(self, added: list[Token], removed: list[Token], why: Ending) -> None:
-        await self._file.change_tokens(added, removed)
+    def _take_in(self, added: Iterable[Token], ended: Mapping[str, Ending]) -> None:
         for token in added:
-            self._remember(token)
+            if token.id not in self._by_id:
+                self._remember(token)
+        removed = [self._by_id[each] for each in ended if each in self._by_id]
         for token in removed:
             del self._by_id[token.id], self._by_workspace[token.workspace][token.id]
             if not self._by_workspace[token.workspace]:
                 del self._by_workspace[token.workspace]
         for token in removed:
-            self._tell(token, why)
+            self._tell(token, ended[token.id])
 
     def _remember(self, token: Token) -> None:
         self._by_id[token.id] = self._by_workspace.setdefault(token.workspace, {})[token.id] = token

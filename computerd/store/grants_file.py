@@ -7,11 +7,11 @@ import asyncio
 import contextlib
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Protocol
 
 from computerd.errors import ComputerdError
 from computerd.store import format
@@ -42,6 +42,7 @@ SCHEMA = """
 PRAGMAS = "PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF;"
 ID_BYTES = 6
 Statement = tuple[str, tuple[Any, ...]]
+Ending = Literal["revoked", "expired", "deleted"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,11 +80,34 @@ def version() -> int:
     return len(MIGRATIONS) + 1
 
 
+class GrantStore(Protocol):
+    """Where grants and tokens last. When a change returns, it is durable and has been told."""
+
+    # Told of every change since `read`, whichever daemon made it
+    on_granted: Callable[[str, Granted], None]
+    on_tokens: Callable[[Sequence[Token], Mapping[str, Ending]], None]  # the new, and the ended by id
+
+    def read(self) -> tuple[dict[str, Granted], list[Token]]:
+        """For the daemon's start. It blocks."""
+
+    def refresh(self, *, paced: bool = False) -> "asyncio.Future[None] | None":
+        """Done once every change that came before this call has been told. None if that is always so.
+
+        The futures end in the order of the calls. A `paced` one may wait for others, to share their cost.
+        """
+
+    async def set_granted(self, workspace: str, granted: Granted) -> None: ...
+
+    async def change_tokens(self, added: Sequence[Token], removed: Sequence[Token], why: Ending) -> None: ...
+
+
 class GrantsFile:
-    """The first change creates it. A change is on disk when its method returns."""
+    """One machine's GrantStore. The first change creates the file."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self.on_granted: Callable[[str, Granted], None] = lambda *_: None
+        self.on_tokens: Callable[[Sequence[Token], Mapping[str, Ending]], None] = lambda *_: None
         self._writer = ThreadPoolExecutor(1)  # its own, so that long exports cannot hold up a revocation
 
     def read(self) -> tuple[dict[str, Granted], list[Token]]:
@@ -103,20 +127,26 @@ class GrantsFile:
                 for digest, workspace, label, read_only, may_approve, *times in rows
             ]
 
+    def refresh(self, *, paced: bool = False) -> None:
+        return None
+
     async def set_granted(self, workspace: str, granted: Granted) -> None:
         if granted == Granted():
-            return await self._write([("DELETE FROM grants WHERE workspace = ?", (workspace,))])
-        egress, headers, limits = map(json.dumps, (granted.egress, granted.headers, granted.limits))
-        row = workspace, egress, granted.container, headers, limits
-        await self._write([("INSERT OR REPLACE INTO grants VALUES (?, ?, ?, ?, ?)", row)])
+            await self._write([("DELETE FROM grants WHERE workspace = ?", (workspace,))])
+        else:
+            egress, headers, limits = map(json.dumps, (granted.egress, granted.headers, granted.limits))
+            row = workspace, egress, granted.container, headers, limits
+            await self._write([("INSERT OR REPLACE INTO grants VALUES (?, ?, ?, ?, ?)", row)])
+        self.on_granted(workspace, granted)
 
-    async def change_tokens(self, added: Iterable[Token], removed: Iterable[Token]) -> None:
+    async def change_tokens(self, added: Sequence[Token], removed: Sequence[Token], why: Ending) -> None:
         await self._write(
             [
                 *(("DELETE FROM tokens WHERE digest = ?", (each.digest,)) for each in removed),
                 *(("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, ?)", astuple(each)) for each in added),
             ]
         )
+        self.on_tokens(added, {each.id: why for each in removed})
 
     async def _write(self, statements: list[Statement]) -> None:
         await asyncio.get_running_loop().run_in_executor(self._writer, self._commit, statements)
