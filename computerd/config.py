@@ -105,6 +105,7 @@ class Cluster(Section, frozen=True):
     storage_secret_key: str | None = None
     max_database_connections: Annotated[int, msgspec.Meta(ge=2)] = 10
     max_cache_bytes: Annotated[int, msgspec.Meta(ge=0)] = 16 * 1024 * MIB  # files of closed workspaces
+    max_image_bytes: Annotated[int, msgspec.Meta(ge=0)] = 64 * 1024 * MIB  # in the bucket
 
     def __post_init__(self) -> None:
         """No message quotes a value, since it may hold a password."""

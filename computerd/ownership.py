@@ -1,5 +1,6 @@
 """Which daemon may serve a workspace. One machine owns them all; in a cluster, PostgreSQL decides."""
 
+import asyncio
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -26,14 +27,16 @@ class Daemon:
 
 @dataclass(slots=True, eq=False)
 class Lease:
-    """The right to serve a workspace. A deletion gives it another id, epoch and path."""
+    """The right to serve a workspace. A deletion gives it another id and path."""
 
     name: str
     path: Path  # of the workspace's file
     id: str = ""
     epoch: int = 0
     is_held: bool = True
+    is_leaving: bool = False  # it takes no more cells, and is handed over once it has finished its own
     users: int = 0
+    _unused: asyncio.Event | None = None
     on_lost: Callable[["Lease"], None] = lambda _: None
 
     def lose(self) -> None:
@@ -50,6 +53,13 @@ class Lease:
             yield
         finally:
             self.users -= 1
+            if self._unused and not self.users:
+                self._unused.set()
+
+    async def unused(self) -> None:
+        if self.users:
+            self._unused = asyncio.Event()
+            await self._unused.wait()
 
 
 class Ownership(Protocol):

@@ -13,6 +13,7 @@ CREATE TABLE daemons (
     id text PRIMARY KEY,                 -- new whenever it joins
     folder text NOT NULL,                -- the id of its state folder, which outlives it
     advertise text NOT NULL,
+    renewed_at timestamptz NOT NULL,
     expires_at timestamptz NOT NULL,
     steady_since timestamptz NOT NULL,   -- it has missed no heartbeat since
     is_stopping boolean NOT NULL DEFAULT false,

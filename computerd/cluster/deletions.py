@@ -1,0 +1,44 @@
+"""Finishing deletions: any daemon removes the objects of a workspace that has a row in `deleted`.
+
+The row goes last, so a crash only delays this. It is done twice, since an upload may still have been on its way.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from computerd.cluster.postgres import Postgres
+
+AT_ONCE = 50
+SECOND_PASS = "interval '10 min'"
+
+# Taking them puts them off, which keeps other daemons away and has them tried again after a failure.
+_TAKE = """
+    UPDATE deleted SET due_at = now() + interval '10 s' WHERE id IN (
+        SELECT id FROM deleted WHERE due_at <= now() ORDER BY due_at LIMIT %s FOR UPDATE SKIP LOCKED
+    ) RETURNING id
+"""
+_DONE = f"""
+    WITH finished AS (DELETE FROM deleted WHERE id = ANY(%(ids)s) AND deleted_at + {SECOND_PASS} <= now())
+    UPDATE deleted SET due_at = deleted_at + {SECOND_PASS}
+    WHERE id = ANY(%(ids)s) AND deleted_at + {SECOND_PASS} > now()
+"""
+_ORPHANS = """
+    WITH orphans AS (
+        DELETE FROM workspaces WHERE position = 0 AND epoch IN (
+            SELECT epoch FROM workspaces WHERE position = 0 AND owner NOT IN (SELECT id FROM daemons)
+        ) RETURNING id
+    )
+    INSERT INTO deleted (id) SELECT id FROM orphans
+"""
+
+
+async def remove_objects(postgres: Postgres, delete_folder: Callable[[str], object]) -> None:
+    while ids := [id for (id,) in await postgres.fetch(_TAKE, [AT_ONCE])]:
+        for id in ids:
+            await asyncio.to_thread(delete_folder, f"workspaces/{id}")
+        await postgres.fetch(_DONE, {"ids": ids})
+
+
+async def remove_orphans(postgres: Postgres) -> None:
+    """The rows of names that a dead daemon owned, and at which no workspace came to exist."""
+    await postgres.fetch(_ORPHANS)

@@ -1,0 +1,156 @@
+"""Which daemons are alive. Each renews one row, whatever it owns, and PostgreSQL's clock judges it.
+
+A daemon is dead once another has removed its row, and that id never returns. Only a daemon that has itself
+been heard for a whole lease removes rows, so an outage of PostgreSQL deposes nobody.
+"""
+
+import asyncio
+import contextlib
+import secrets
+import time
+from collections.abc import Callable
+
+import structlog
+
+from computerd.cluster import schema
+from computerd.cluster.postgres import SECONDS, Postgres
+from computerd.config import Cluster, ConfigError
+from computerd.errors import ComputerdError
+from computerd.ownership import Daemon
+
+BEATS_PER_LEASE = 5
+RETRY_SECONDS = 0.2
+log = structlog.get_logger()
+
+# Whoever had this state folder before is dead, since the folder is locked.
+_JOIN = """
+    WITH predecessor AS (DELETE FROM daemons WHERE folder = %(folder)s AND %(is_first)s)
+    INSERT INTO daemons (id, folder, advertise, renewed_at, expires_at, steady_since)
+    VALUES (%(id)s, %(folder)s, %(advertise)s, now(), now() + %(lease)s * interval '1 s',
+        CASE WHEN %(is_first)s THEN pg_postmaster_start_time() ELSE now() END)
+"""
+_BEAT = """
+    WITH renewed AS (
+        UPDATE daemons SET renewed_at = now(), expires_at = now() + %(lease)s * interval '1 s',
+            steady_since = CASE WHEN now() > renewed_at + 0.7 * (expires_at - renewed_at)
+                THEN now() ELSE steady_since END,
+            is_stopping = %(is_stopping)s, workspaces = %(workspaces)s
+        WHERE id = %(id)s RETURNING steady_since
+    ), dead AS (
+        DELETE FROM daemons WHERE id IN (
+            SELECT id FROM daemons WHERE id <> %(id)s AND expires_at < now()
+                AND (SELECT steady_since FROM renewed) < now() - %(lease)s * interval '1 s'
+            FOR UPDATE SKIP LOCKED
+        ) RETURNING id
+    )
+    SELECT cluster.id, version, deletions, EXISTS (SELECT FROM renewed), EXISTS (SELECT FROM dead),
+        coalesce((SELECT min(due_at) FROM deleted) <= now(), false),
+        (SELECT json_agg(json_build_array(id, advertise, workspaces, is_stopping, folder,
+                now() > renewed_at + 0.5 * (expires_at - renewed_at)))
+            FROM daemons WHERE id <> %(id)s AND id NOT IN (SELECT id FROM dead))
+    FROM cluster
+"""
+
+
+class Roster:
+    def __init__(self, settings: Cluster, cluster_id: str, folder_id: str) -> None:
+        self._postgres = Postgres(settings, connections=1)  # its own, so that a heartbeat never queues
+        self._cluster_id = cluster_id
+        self._renewed_at = float("-inf")
+        self._twins_since: dict[str, float] = {}
+        self._one_at_a_time = asyncio.Lock()
+        self.lease_seconds = settings.lease_seconds
+        self.folder_id = folder_id
+        self.me = Daemon(secrets.token_hex(8), settings.advertise.rstrip("/"))
+        self.others: dict[str, Daemon] = {}
+        self.folders: dict[str, str] = {}  # of the others
+        self.late: set[str] = set()  # those that have missed a heartbeat
+        self.placed_on: set[str] = set()  # since the last heartbeat, so their own counts are behind
+        self.deletions = -1  # in the cluster, ever
+        self.has_objects_to_remove = False
+        self.has_orphans = True  # a dead daemon may have owned names at which nothing exists
+        self.on_departure: list[Callable[[Daemon], None]] = []
+        self.on_deposed: Callable[[], None] = lambda: None
+        self.on_silence: Callable[[bool], None] = lambda _: None
+
+    @property
+    def is_current(self) -> bool:
+        return time.monotonic() - self._renewed_at < self.lease_seconds
+
+    async def join(self, is_first: bool = True) -> None:
+        me = self.me
+        values = {"id": me.id, "folder": self.folder_id, "advertise": me.advertise}
+        await self._postgres.fetch(_JOIN, values | {"lease": self.lease_seconds, "is_first": is_first})
+
+    async def run(self) -> None:
+        """Raises ConfigError if the database has become one that this daemon must not use."""
+        failures = 0
+        while True:
+            await asyncio.sleep(RETRY_SECONDS if failures else self.lease_seconds / BEATS_PER_LEASE)
+            started = time.monotonic()
+            try:
+                await self.beat()
+            except ComputerdError as error:
+                if not failures:
+                    log.error("lost the cluster's database", reason=error.message)
+                failures += 1
+                self.on_silence(failures > 1 and time.monotonic() - started > SECONDS / 4)
+            else:
+                if failures:
+                    log.info("reached the cluster's database again")
+                failures = 0
+                self.on_silence(False)
+
+    async def beat(self) -> None:
+        async with self._one_at_a_time:
+            if not await self._renew():
+                log.warning("the lease ran out, so this daemon gives up its workspaces and joins again")
+                self.me = Daemon(secrets.token_hex(8), self.me.advertise, 0, self.me.is_stopping)
+                self.on_deposed()
+                await self.join(is_first=False)
+                await self._renew()
+
+    async def _renew(self) -> bool:
+        me, started = self.me, time.monotonic()
+        values = {"id": me.id, "is_stopping": me.is_stopping, "workspaces": me.workspaces}
+        [row] = await self._postgres.fetch(_BEAT, values | {"lease": self.lease_seconds})
+        cluster_id, version, self.deletions, is_alive, has_deposed, self.has_objects_to_remove, others = row
+        schema.require_known(version)
+        if cluster_id != self._cluster_id:
+            raise ConfigError("cluster.database: it now holds another cluster than when this daemon started")
+        self._renewed_at = started if is_alive else float("-inf")
+        self.has_orphans |= has_deposed
+        self._note(others or [])
+        return bool(is_alive)
+
+    def _note(self, rows: list[tuple[str, str, int, bool, str, bool]]) -> None:
+        before, self.others, self.folders, self.late = self.others, {}, {}, set()
+        for id, advertise, workspaces, is_stopping, folder, is_late in rows:
+            daemon = self.others[id] = before.pop(id, None) or Daemon(id, advertise)
+            daemon.workspaces = max(workspaces, daemon.workspaces if id in self.placed_on else 0)
+            daemon.is_stopping, self.folders[id] = is_stopping, folder
+            if is_late:
+                self.late.add(id)
+            elif advertise == self.me.advertise:
+                self._note_twin(id)
+        self.placed_on.clear()
+        for daemon in before.values():
+            log.info("a daemon left the cluster", daemon=daemon.id, advertise=daemon.advertise)
+            self._twins_since.pop(daemon.id, None)
+            for tell in self.on_departure:
+                tell(daemon)
+
+    def _note_twin(self, id: str) -> None:
+        """For a while, it may be this daemon's dead predecessor."""
+        now = time.monotonic()
+        if now - self._twins_since.setdefault(id, now) > self.lease_seconds:
+            self._twins_since[id] = float("inf")
+            log.error("another daemon has the same cluster.advertise: give each its own", daemon=id)
+
+    async def leave(self) -> None:
+        """All that it still owns is free at once. If this fails, that takes until its lease has run out."""
+        with contextlib.suppress(ComputerdError):
+            await self._postgres.fetch("DELETE FROM daemons WHERE id = %s", [self.me.id])
+
+    def close(self) -> None:
+        self._postgres.close()
