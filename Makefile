@@ -1,4 +1,5 @@
 # Every target does its own set-up, and needs only Python 3.11+ and make. `lint` and `packages` also need npm.
+# `cluster` needs PostgreSQL, and SeaweedFS or micromamba to install it with.
 
 MAKEFLAGS += --no-print-directory
 
@@ -14,7 +15,7 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 # Set-up neither reads the input that is meant for the REPL nor writes among its output.
 ASIDE := </dev/null >&2
 
-.PHONY: run test bench soak packages lint install uninstall
+.PHONY: run test bench soak cluster seaweedfs packages lint install uninstall
 
 run: .venv/.has-run
 	@$(BIN)/computerd repl $(ARGS)
@@ -27,6 +28,12 @@ bench: .venv/.has-test
 
 soak: .venv/.has-test
 	@$(BIN)/python -m tests.soak $(ARGS)
+
+cluster: .venv/.has-test
+	@command -v weed >/dev/null || $(MAKE) seaweedfs
+	@$(BIN)/python -m tests.cluster.demo $(ARGS)
+
+seaweedfs: .venv/seaweedfs/bin/weed
 
 packages: .venv/.has-test
 	@$(BIN)/python -m tests.packages $(ARGS)
@@ -65,3 +72,11 @@ $(BIN)/pip:
 $(ESLINT)/node_modules/.installed: $(ESLINT)/package.json
 	cd $(ESLINT) && npm install --no-package-lock --no-audit --no-fund --ignore-scripts --loglevel=error
 	@touch $@
+
+# The S3 store of the tests. Release 4.18 takes no writes for 15 seconds after each start.
+.venv/seaweedfs/bin/weed:
+	@command -v micromamba >/dev/null || { \
+		echo "SeaweedFS comes from conda-forge. Install micromamba, or put SeaweedFS's weed on the PATH." >&2; exit 1; }
+	@echo "Installing SeaweedFS into .venv" >&2
+	@micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/seaweedfs" \
+		--override-channels --channel conda-forge seaweedfs=4.09 $(ASIDE)

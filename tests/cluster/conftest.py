@@ -3,18 +3,15 @@ import contextlib
 import pytest
 
 from tests.cluster.members import Cluster
-from tests.cluster.servers import Missing, Postgres, Seaweed
+from tests.cluster.servers import Missing, Postgres, Seaweed, running
 
 
 def _serve(kind):
     try:
-        server = kind()
+        with running(kind) as [server]:
+            yield server
     except Missing as missing:
         pytest.skip(str(missing))
-    try:
-        yield server.start()
-    finally:
-        server.remove()
 
 
 @pytest.fixture(scope="session")
@@ -39,9 +36,7 @@ def _starter(postgres):
     with contextlib.ExitStack() as started:
 
         def start(size=3, **options):
-            cluster = Cluster(postgres, size, **options)
-            started.callback(cluster.remove)
-            return cluster.start()
+            return started.enter_context(Cluster(postgres, size, **options)).start()
 
         yield start
 

@@ -52,7 +52,7 @@ class Member(Daemon):
 class Cluster:
     """A new database, new storage, and `size` daemons: `cluster[0]`, or `a, b, c = cluster`.
 
-    The storage is a folder unless `s3` is given. `settings` go under [cluster], where None leaves the default.
+    The storage is a folder unless `s3` is given. `settings` go under [cluster], and None is the default.
     `config` is the rest of each daemon's file.
     """
 
@@ -74,6 +74,12 @@ class Cluster:
 
     def __len__(self):
         return len(self.members)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.remove()
 
     def add(self, **where):
         """One more daemon, not yet started."""

@@ -225,6 +225,7 @@ class Seaweed(Server):
         keys = {"accessKey": "computerd", "secretKey": secrets.token_hex(20)}
         identity = {"name": "computerd", "credentials": [keys], "actions": ["Admin"]}
         (self.home / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        (self.home / "master.toml").write_text("[master.volume_growth]\ncopy_1 = 1\ncopy_other = 1\n")
         # With keys given, a client never asks a cloud's metadata service for any.
         self.env = {
             "AWS_ACCESS_KEY_ID": keys["accessKey"],
@@ -235,9 +236,6 @@ class Seaweed(Server):
         }
 
     def _command(self):
-        # With its old votes it waits 15 s for an election. All else that it knew, it learns from the volumes.
-        shutil.rmtree(self.home / "master", ignore_errors=True)
-        (self.home / "master").mkdir()
         options = {
             **self.ports,
             "dir": self.home,
@@ -248,7 +246,6 @@ class Seaweed(Server):
             "s3.port.iceberg": 0,
             "s3.localSocket": self.home / "s3.sock",
             "filer.localSocket": self.home / "filer.sock",
-            "master.dir": self.home / "master",
             "master.telemetry": "false",
             "master.peers": "none",  # no election to wait for
             "master.volumeSizeLimitMB": 1024,
@@ -278,14 +275,22 @@ class Seaweed(Server):
             with contextlib.suppress(urllib.error.HTTPError):  # it exists
                 direct.open(urllib.request.Request(folder, method="POST"), timeout=5).close()
             client = self.client()
-            client.put("ready", bytes(4096))
+            for _ in range(2):  # some releases take one object, and then none for 15 s
+                client.put("ready", bytes(4096))
             return len(client.get("ready").bytes()) == 4096
-
-    def remove(self):
-        super().remove()
-        for name, port in self.ports.items():  # no option moves these
-            Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock").unlink(missing_ok=True)
 
     def new_storage(self):
         """A URL for `[cluster] storage`."""
         return f"s3://{self.BUCKET}/{secrets.token_hex(6)}"
+
+
+@contextlib.contextmanager
+def running(*makers):
+    """The servers that these functions make, started side by side."""
+    with contextlib.ExitStack() as stack:
+        servers = []
+        for make in reversed(makers):  # the store comes last in a caller's list, and takes longest
+            servers.insert(0, make())
+            stack.callback(servers[0].remove)
+            servers[0].launch()
+        yield [each.wait() for each in servers]
