@@ -40,7 +40,9 @@ class Fence:
                 for lease, confirmed in batch:
                     if confirmed.done():
                         continue
-                    confirmed.set_result(None) if lease.is_held else confirmed.set_exception(NotHere(lease.name))
+                    confirmed.set_result(None) if lease.is_held else confirmed.set_exception(
+                        NotHere(lease.name)
+                    )
         finally:
             self._is_asking = False
 

@@ -264,7 +264,9 @@ class Leases:
             if not (row := db.execute(delete, [lease.id, lease.epoch]).fetchone()):
                 raise NotHere(lease.name)
             db.execute("INSERT INTO deleted (id) VALUES (%s)", [lease.id])
-            insert = "INSERT INTO workspaces (name, epoch, owner, folder) VALUES (%s, %s, %s, %s) RETURNING id"
+            insert = (
+                "INSERT INTO workspaces (name, epoch, owner, folder) VALUES (%s, %s, %s, %s) RETURNING id"
+            )
             [(id,)] = db.execute(insert, [lease.name, lease.epoch, *row[:2]]).fetchall()
             db.execute("UPDATE cluster SET deletions = deletions + 1")
             return id, row[2] > 0

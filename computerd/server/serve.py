@@ -5,13 +5,14 @@ import contextlib
 import gc
 import os
 import signal
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import uvloop
 
 from computerd import allocator, confinement, fairness, paths, pidfd, rpc
-from computerd.config import Config
+from computerd.config import Cluster, Config, ConfigError
 from computerd.errors import ComputerdError
 from computerd.hosts.configured import ConfiguredModules
 from computerd.pool.isolate import IsolateGone
@@ -24,8 +25,10 @@ from computerd.session.clock import SystemClock
 from computerd.session.workspaces import Workspaces
 from computerd.store import format
 from computerd.store.folder import StateFolder
+from computerd.store.sole_owner import SoleOwner
 
 if TYPE_CHECKING:
+    from computerd.cluster.member import Member
     from computerd.server.http.mcp_servers import McpApp
 
 
@@ -46,7 +49,7 @@ def serve(
     places = Places(config_file and config_file.absolute(), state_dir.absolute(), socket_path.absolute())
     config = places.checked(config)
     confinement.require_unreadable([state_dir])
-    uvloop.run(_serve(StateFolder(places.state_dir), places, config, mcp))
+    uvloop.run(_serve(StateFolder(places.state_dir, as_cache=bool(config.cluster)), places, config, mcp))
 
 
 async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpApp | None") -> None:
@@ -59,9 +62,10 @@ async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpA
 
     async with contextlib.AsyncExitStack() as cleanup:
         await cleanup.enter_async_context(rpc.running())
+        member = config.cluster and await cleanup.enter_async_context(_connected(config.cluster, folder))
         pool = IsolatePool(config, folder.path)
         cleanup.push_async_callback(pool.close)
-        scan = asyncio.to_thread(lambda: pool.images.scan(folder.sizes()))
+        scan = asyncio.to_thread(lambda: pool.images.scan(member.cache.names() if member else folder.sizes()))
         try:
             await asyncio.gather(pool.zygote(), scan)
         except IsolateGone as gone:
@@ -71,7 +75,9 @@ async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpA
         modules = ConfiguredModules()
         cleanup.push_async_callback(modules.close)
         await modules.load(config)
-        workspaces = Workspaces(folder, config, pool, SystemClock(), modules)
+        ownership = member.ownership if member else SoleOwner(folder)
+        replica = attrgetter("path")
+        workspaces = Workspaces(folder, config, pool, SystemClock(), modules, ownership, replica)
         reloader = Reloader(places, workspaces, modules.load)
         workspaces.reload = reloader.reload
         workspaces.containers.private += [
@@ -103,11 +109,13 @@ async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpA
             "image_bytes": ("Heap images on disk", lambda: pool.images.used_bytes),
             "isolate_memory_bytes": ("Proportional memory of sessions' isolates", lambda: janitor.memory),
         }
-        telemetry.start(config.telemetry, gauges)
+        telemetry.start(config.telemetry, gauges | (member.gauges() if member else {}))
         mounts.warn_of_missing(config)
         pool.refill()
         gc.collect()
         gc.freeze()
+        if member:
+            await member.join(workspaces)
         for each in reversed(doors):  # once the socket answers, so does the port
             each.start()
         telemetry.log.info(
@@ -123,16 +131,33 @@ async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpA
             running = [
                 *map(chores.create_task, (janitor.run(), _feed_watchdog(), reloader.reload_when(reload)))
             ]
+            if member:
+                running.append(chores.create_task(member.run(stop.set)))
             await stop.wait()
             systemd.notify("STOPPING=1")
             telemetry.log.info("stopping")
-            for each in doors:
-                each.stop_accepting()
-            await workspaces.drain()
+            door.stop_accepting()
+            if http and not member:  # other daemons must still reach what a member has yet to hand over
+                http.stop_accepting()
+            await (member or workspaces).drain()
+            if http and member:
+                http.stop_accepting()
             for each in doors:
                 await each.close()
             for chore in running:
                 chore.cancel()
+        if member and member.failure:
+            raise member.failure
+
+
+def _connected(settings: Cluster, folder: StateFolder) -> "contextlib.AbstractAsyncContextManager[Member]":
+    try:
+        from computerd.cluster import member
+    except ImportError as error:
+        advice = "install them with `pip install 'computerd[cluster]'`"
+        reason = str(error).partition("\n")[0]
+        raise ConfigError(f"[cluster] needs its drivers: {advice} ({reason})") from None
+    return member.connected(settings, folder)
 
 
 def _require_kernel() -> None:

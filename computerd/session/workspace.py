@@ -9,12 +9,13 @@ from computerd import rpc
 from computerd.calls.bridge import storage_failure
 from computerd.config import Limits
 from computerd.errors import ComputerdError
+from computerd.ownership import Lease, NotHere
 from computerd.pool.isolate import IsolateGone
 from computerd.pool.pool import IsolatePool
 from computerd.protocol.records import CellError
 from computerd.session import script
 from computerd.session.actor import Actor, Errand, family
-from computerd.session.attempt import CANCELLED, Attempt
+from computerd.session.attempt import CANCELLED, Attempt, State
 from computerd.session.clock import Clock
 from computerd.session.session import Session
 from computerd.store import parked, requests, waits
@@ -23,12 +24,19 @@ from computerd.store.database import Database
 T = TypeVar("T")
 FAULT = CellError("crashed", "The daemon met a fault, which it has logged.", code="internal")
 
+ABANDONED = CellError(
+    "crashed",
+    "The daemon lost the workspace while the cell ran, so it is unknown how far that got. "
+    "Ask again with the same request id to find out.",
+    code="unknown",
+)
+
 
 class Workspace:
     def __init__(
         self,
-        name: str,
-        path: Path,
+        lease: Lease,
+        replica: Path,
         limits: Limits,
         pool: IsolatePool,
         clock: Clock,
@@ -36,12 +44,13 @@ class Workspace:
         on_idle: Callable[[], None],
     ) -> None:
         """Its file is opened once it is `admitted`. `on_idle` is told when it may have become `idle`."""
-        self.name = name
+        self.name = lease.name
+        self.lease = lease
         self._limits = limits
         self.pool = pool
         self.clock = clock
         self.admitted = admitted
-        self.database = Database(path, admitted, parked.sweep, limits.max_workspace_bytes)
+        self.database = Database(replica, admitted, parked.sweep, limits.max_workspace_bytes)
         self.database.on_idle = self._on_idle = on_idle
         self.database.make_way = pool.images.make_way
         self.actor = Actor(limits.max_queued_evals, self._on_errands_done)
@@ -101,6 +110,19 @@ class Workspace:
     def stop_attempts(self, why: CellError, chosen: Callable[[Attempt], bool]) -> None:
         for attempt in filter(chosen, self.actor.attempts()):
             attempt.stop(why)
+        self.actor.news.set()
+
+    def abandon(self) -> None:
+        """Its lease is lost. Only a request whose code has not begun may be sent to the next owner."""
+        for attempt in self.actor.attempts():
+            state = attempt.state
+            attempt.stop(ABANDONED)
+            if state in (State.QUEUED, State.PREPARING):
+                attempt.answer(NotHere(self.name))
+            elif attempt.request.answer:
+                attempt.answer(ComputerdError("unknown", ABANDONED.message))
+            else:
+                attempt.refuse(ABANDONED)
         self.actor.news.set()
 
     def cancel(self, session: str) -> "asyncio.Future[None] | None":
@@ -195,6 +217,9 @@ class Workspace:
         """Finish what has been accepted, then let go of the file and the isolates."""
         await self.actor.finished()
         for name in list(self.sessions):
-            await self.pool.images.has_time()
-            self.evict(name)
+            if self.lease.is_held:
+                await self.pool.images.has_time()
+                self.evict(name)
+            else:
+                self.forget(name)
         await self.database.close()

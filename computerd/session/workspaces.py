@@ -15,6 +15,7 @@ from computerd.config import Config, Limits
 from computerd.errors import ComputerdError
 from computerd.hosts.configured import ConfiguredModules
 from computerd.hosts.module import HostModule
+from computerd.ownership import Lease, NotHere, Ownership
 from computerd.pool.pool import IsolatePool
 from computerd.protocol.records import CellError
 from computerd.session.attempt import Attempt
@@ -22,8 +23,7 @@ from computerd.session.clock import Clock
 from computerd.session.granting import NOTHING, Granting
 from computerd.session.tokens import Tokens
 from computerd.session.workspace import Workspace
-from computerd.store import format
-from computerd.store.folder import StateFolder
+from computerd.store.folder import StateFolder, check_name
 from computerd.store.grants_file import GrantsFile
 from computerd.tasks import Tasks
 
@@ -43,8 +43,12 @@ class Workspaces:
         pool: IsolatePool,
         clock: Clock,
         modules: ConfiguredModules,
+        ownership: Ownership,
+        replica: Callable[[Lease], Path],
     ) -> None:
         self.folder = folder
+        self.ownership = ownership
+        self._replica = replica
         self.config = config
         self.pool = pool
         self.modules = modules
@@ -80,11 +84,11 @@ class Workspaces:
             return found[0]
         workspace = self.open.get(name)
         if workspace is None:
-            path = self.folder.claim(name)
+            lease = self.lease(name)
             self.close_surplus(newcomers=1)
             admitted = self._tasks.spawn(self._take_place(self._closing.get(name)))
             workspace = self.open[name] = Workspace(
-                name, path, self.limits(name), self.pool, self.clock, admitted, self._on_idle
+                lease, self._replica(lease), self.limits(name), self.pool, self.clock, admitted, self._on_idle
             )
             workspace.database.may_create = creating
         else:
@@ -92,6 +96,27 @@ class Workspaces:
             workspace.last_used = self.clock.steady()
             workspace.database.may_create |= creating
         return workspace
+
+    def lease(self, name: str) -> Lease:
+        """Raises ComputerdError for a bad name, or if the workspace is not here."""
+        if lease := self.ownership.held(check_name(name, "workspace")):
+            return lease
+        raise NotHere(name)
+
+    def is_in_use(self, name: str) -> bool:
+        return name in self.open or name in self._closing
+
+    def abandon(self, name: str) -> None:
+        """Its lease is lost. All that was built on its file is dropped, and the next request starts afresh."""
+        for workspace in (*self._leaving, self.open.get(name)):
+            if workspace and workspace.name == name:
+                workspace.abandon()
+        self.containers.forget(name)
+        self.close(name)
+
+    def forget_caches(self, name: str) -> None:
+        self.pool.images.clear_workspace(name)
+        self.containers.forget(name)
 
     def _on_idle(self) -> None:
         """Its place may be wanted. First, whoever it has just answered may give it more work."""
@@ -156,25 +181,19 @@ class Workspaces:
 
         The file goes last, so a crash leaves no token or grant to whoever takes the name next.
         """
-        path = self.folder.claim(name)
+        lease = self.lease(name)
         had_tokens = await self.tokens.end_all(name)  # first, or their holders could create it anew
         self.provided.pop(name, None)
-
-        def remove() -> None:
-            format.remove(path)
-            format.sync(path.parent)
 
         async def remove_all() -> None:
             had_more = await self.tokens.end_all(name) | await self.granting.change(name, lambda _: NOTHING)
             await self.modules.forget(name)
-            self.pool.images.clear_workspace(name)
-            self.containers.forget(name)
-            if path.exists():
-                await asyncio.to_thread(remove)
-            elif not (had_tokens or had_more):
+            self.forget_caches(name)
+            if not (await self.ownership.remove(lease) or had_tokens or had_more):
                 raise ComputerdError("notFound", f"there is no workspace {name!r}")
 
-        await self.close(name, remove_all)
+        with lease.kept():
+            await self.close(name, remove_all)
 
     def provide(self, workspace: str, name: str, module: HostModule) -> Callable[[], None]:
         """Returns the function that withdraws it."""
@@ -233,10 +252,15 @@ class Workspaces:
     async def sizes(self) -> dict[str, int]:
         """Every workspace, with its bytes on disk. One that has only grants or tokens has none."""
         named = dict.fromkeys((*self.granting.workspaces(), *self.tokens.workspaces()), 0)
-        return await asyncio.to_thread(lambda: dict(sorted((named | self.folder.sizes()).items())))
+        stored = await self.ownership.sizes()
+        return await asyncio.to_thread(lambda: dict(sorted((named | stored).items())))
 
     def at_work(self) -> list[Workspace]:
         return [workspace for workspace in (*self.open.values(), *self._leaving) if workspace.actor.errands]
+
+    def at_work_in(self, name: str) -> Workspace | None:
+        among = (self.open.get(name), *self._leaving)
+        return next((each for each in among if each and each.name == name and each.actor.errands), None)
 
     def running(self) -> dict[str, tuple[Workspace, Attempt]]:
         """The attempts under way, by the token of their execution."""
@@ -245,6 +269,8 @@ class Workspaces:
 
     def admit(self, name: str, caller: str) -> None:
         """Refuse work that the actor must not take. `caller`'s execution, if any, waits for that work."""
+        if not caller and (workspace := self.open.get(name)) and workspace.lease.is_leaving:
+            raise NotHere(name)
         if self.draining and not caller:
             raise ComputerdError("busy", "the daemon is stopping")
         running = self.running() if caller else {}

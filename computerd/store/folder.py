@@ -1,6 +1,7 @@
 """The state folder: who owns it, and which file holds which workspace."""
 
 import base64
+import contextlib
 import fcntl
 import os
 import shutil
@@ -10,6 +11,7 @@ from urllib.parse import quote, unquote
 
 from computerd.errors import ComputerdError
 from computerd.store import format
+from computerd.store.grants_file import GrantsFile
 
 MAX_NAME_BYTES = 200
 SEGMENT = 200  # a file name holds 255 bytes, and SQLite's whole path 512
@@ -27,10 +29,12 @@ def _unescape(escaped: str) -> str:
 
 
 class StateFolder:
-    """Owning the folder is owning every workspace in it. `claim` is the one place that decides that."""
+    """It holds either workspaces of its own, or a cluster's cache. One daemon at a time has it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, as_cache: bool = False) -> None:
         self.path = path
+        self.cache_path = path / "cache"
+        self._mark = path / "cluster"  # of a cache: the cluster's id, and the folder's own
         self.grants_path = path / "grants.db"
         self._workspaces = path / "workspaces"
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -40,13 +44,45 @@ class StateFolder:
         except BlockingIOError:
             os.close(self._lock)
             raise ComputerdError("busy", f"another daemon is using the state folder {path}") from None
+        try:
+            self._require_nothing_of_its_own() if as_cache else self._require_no_cache()
+        except ComputerdError:
+            os.close(self._lock)
+            raise
         self._workspaces.mkdir(mode=0o700, exist_ok=True)
         format.sync(path)
         for scratch in list(self._workspaces.rglob(f"tmp*{format.SCRATCH_SUFFIX}*")):
             shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink()
 
+    def _require_nothing_of_its_own(self) -> None:
+        if self.sizes() or any(GrantsFile(self.grants_path).read()):
+            raise ComputerdError(
+                "exists",
+                f"the state folder {self.path} has workspaces, grants or tokens of its own, which [cluster] "
+                "would hide. Move them in with `computerd cluster adopt`, or use another state folder",
+            )
+
+    def _require_no_cache(self) -> None:
+        if self._mark.exists():
+            raise ComputerdError(
+                "invalid",
+                f"the state folder {self.path} is only a cache of a cluster's workspaces. "
+                "Put [cluster] back in the configuration, or use another state folder",
+            )
+
+    def mark_as_cache(self, cluster_id: str) -> str:
+        """Returns the folder's id, which lasts as long as it serves that cluster."""
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            marked, folder_id = self._mark.read_text().split()
+            if marked == cluster_id:
+                return folder_id
+        folder_id = os.urandom(16).hex()
+        self._mark.write_text(f"{cluster_id} {folder_id}\n")
+        format.sync(self.path)
+        return folder_id
+
     def claim(self, name: str) -> Path:
-        """The file of a workspace that this daemon may write."""
+        """Checks the name, and gives the file that the workspace has on one machine."""
         escaped = quote(check_name(name, "workspace"), safe="").replace(".", "%2E")
         if len(escaped) > SEGMENT:
             escaped = "+" + base64.b32encode(name.encode()).decode()

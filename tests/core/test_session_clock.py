@@ -9,6 +9,7 @@ import pytest
 from computerd import rpc
 from computerd.calls.routes import Grants
 from computerd.config import Config, Isolates
+from computerd.ownership import Lease
 from computerd.pool.pool import IsolatePool
 from computerd.protocol import values
 from computerd.session import heap
@@ -34,8 +35,9 @@ class Rig:
         config, admitted = Config(isolates=Isolates(spares=0)), asyncio.Future()
         admitted.set_result(None)
         self.clock, self.pool = ManualClock(), CountingPool(config, folder)
+        lease = Lease("w", folder / "w.db")
         self.workspace = Workspace(
-            "w", folder / "w.db", config.limits, self.pool, self.clock, admitted, lambda: None
+            lease, lease.path, config.limits, self.pool, self.clock, admitted, lambda: None
         )
         self.workspace.database.may_create = True
 
