@@ -24,8 +24,9 @@ HANDOVER_PATIENCE_SECONDS = 1
 LISTED_AT_ONCE = 5000
 
 _FIND = """
-    SELECT epoch, workspaces.folder, daemons.id, advertise
-    FROM workspaces LEFT JOIN daemons ON daemons.id = owner WHERE name = %s
+    SELECT epoch, workspaces.folder, daemons.id, advertise, staying
+    FROM (SELECT count(*) AS staying FROM daemons WHERE NOT is_stopping) AS counted
+        LEFT JOIN workspaces ON name = %s LEFT JOIN daemons ON daemons.id = owner
 """
 _CLAIM = """
     INSERT INTO workspaces (name, owner, folder) SELECT %(name)s, id, folder FROM daemons WHERE id = %(me)s
@@ -147,8 +148,9 @@ class Leases:
                 raise NotHere(name) from None
 
     async def _try_to_find(self, name: str, settle_here: bool) -> Lease | Daemon | None:
-        rows = await self._postgres.fetch(_FIND, [name])
-        epoch, folder, owner, advertise = rows[0] if rows else (None,) * 4
+        [(epoch, folder, owner, advertise, staying)] = await self._postgres.fetch(_FIND, [name])
+        if not owner:
+            await self._roster.catch_up(staying)
         me, roster = self.me, self._roster
         if owner and owner != me.id:
             chosen = roster.others.setdefault(owner, Daemon(owner, advertise))

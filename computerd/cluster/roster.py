@@ -102,13 +102,20 @@ class Roster:
                 self.on_silence(False)
 
     async def beat(self) -> None:
+        """Those who ask while a heartbeat is under way share the next."""
+        asked_at = time.monotonic()
         async with self._one_at_a_time:
-            if not await self._renew():
+            if self._renewed_at < asked_at and not await self._renew():
                 log.warning("the lease ran out, so this daemon gives up its workspaces and joins again")
                 self.me = Daemon(secrets.token_hex(8), self.me.advertise, 0, self.me.is_stopping)
                 self.on_deposed()
                 await self.join(is_first=False)
                 await self._renew()
+
+    async def catch_up(self, staying: int) -> None:
+        """If so many are not stopping, a daemon may have come or gone since the last heartbeat."""
+        if staying != sum(not each.is_stopping for each in (self.me, *self.others.values())):
+            await self.beat()
 
     async def _renew(self) -> bool:
         me, started = self.me, time.monotonic()
