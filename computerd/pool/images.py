@@ -11,11 +11,12 @@ import os
 from collections import Counter, OrderedDict
 from collections.abc import Awaitable, Iterable
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
-
-from blake3 import blake3
+from typing import BinaryIO
 
 from computerd.errors import ComputerdError
+from computerd.pool.image import Elsewhere, Image, Incoming, workspace_key
+from computerd.pool.image import Owner as Owner
+from computerd.pool.image import owner as owner
 from computerd.pool.incoming_image import IncomingImage
 from computerd.pool.isolate import Isolate, IsolateGone
 from computerd.store.log import Point
@@ -28,33 +29,10 @@ SAVE_SECONDS = 120
 RESERVE_BYTES = 1 << 30  # of the disk stays free for workspaces; half, if it is small
 
 
-class Owner(NamedTuple):
-    """A session, by digests of the names."""
-
-    workspace: str
-    session: str
-
-
-def owner(workspace: str, session: str) -> Owner:
-    return Owner(_digest(workspace), _digest(session))
-
-
-class Image(NamedTuple):
-    point: Point
-    milliseconds: int  # that replay would take to get there
-    seal: bytes
-    inode: int = 0
-    size: int = 0
-
-    @property
-    def file(self) -> tuple[int, bytes]:
-        """Forks share one. The inode of a file that someone has deleted may come to be another's."""
-        return self.inode, self.seal
-
-
 class ImageFolder:
-    def __init__(self, path: Path, max_bytes: int) -> None:
+    def __init__(self, path: Path, max_bytes: int, elsewhere: Elsewhere | None = None) -> None:
         self._path = path
+        self.elsewhere = elsewhere
         self._max_bytes = max_bytes
         self._shelves: OrderedDict[Owner, list[Image]] = OrderedDict()  # least recently used first
         self._links = Counter[tuple[int, bytes]]()
@@ -65,7 +43,7 @@ class ImageFolder:
         self._promised_bytes = 0  # to the images that are being written
         self.used_bytes = 0
         self.max_saving = 64  # each holds a process
-        self.address_seed = self._read_seed()
+        self.address_seed = elsewhere.address_seed if elsewhere else self._read_seed()
 
     def _read_seed(self) -> bytes:
         with contextlib.suppress(OSError):
@@ -80,9 +58,9 @@ class ImageFolder:
         self._path.mkdir(mode=0o700, exist_ok=True)
         (self._path / SEED_FILE).write_bytes(seed)
 
-    def scan(self, workspaces: Iterable[str]) -> None:
+    def scan(self, workspaces: Iterable[str], ids: Iterable[str] = ()) -> None:
         """Take in what an earlier run left, before anything else is asked. It blocks."""
-        living, found = set(map(_digest, workspaces)), []
+        living, found = {*map(workspace_key, workspaces), *ids}, []
         with contextlib.suppress(OSError):
             for entry in os.scandir(self._path):
                 with contextlib.suppress(OSError):
@@ -115,6 +93,8 @@ class ImageFolder:
     def share(self, origin: Owner, copy: Owner, cells: int | None = None) -> None:
         """Give `copy` the images of `origin`, up to so many cells, in place of its own."""
         self.clear(copy)
+        if self.elsewhere:
+            self.elsewhere.share(origin, copy, cells)
         for image in self.of(origin):
             if cells is None or image.point.cells <= cells:
                 with contextlib.suppress(OSError):
@@ -123,6 +103,11 @@ class ImageFolder:
 
     def clear(self, whose: Owner, beyond: int = -1) -> None:
         """Remove its images of more than so many cells, and give up those that are being written."""
+        self._clear_here(whose, beyond)
+        if self.elsewhere:
+            self.elsewhere.clear(whose, beyond)
+
+    def _clear_here(self, whose: Owner, beyond: int = -1) -> None:
         for task, image in self.under_way(whose).items():
             if image.point.cells > beyond:
                 task.cancel()
@@ -130,11 +115,12 @@ class ImageFolder:
             if image.point.cells > beyond:
                 self.remove(whose, image)
 
-    def clear_workspace(self, name: str) -> None:
-        workspace = _digest(name)
+    def clear_workspace(self, name: str, workspace_id: str = "") -> None:
+        """From this disk."""
+        workspace = workspace_key(name, workspace_id)
         for whose in [*self._shelves, *(each for each, _ in self._saving.values())]:
             if whose.workspace == workspace:
-                self.clear(whose)
+                self._clear_here(whose)
 
     def remove(self, whose: Owner, image: Image) -> None:
         shelf = self._shelves.get(whose, [])
@@ -227,13 +213,14 @@ class ImageFolder:
             isolate = await asyncio.shield(source)
             async with self._writers, asyncio.timeout(SAVE_SECONDS):
                 if image.seal:
-                    await self._write(whose, image, isolate)
+                    await self.receive(whose, image, IncomingImage(isolate, image.seal))
 
-    async def _write(self, whose: Owner, image: Image, isolate: Isolate) -> None:
-        with contextlib.closing(IncomingImage(isolate, image.seal)) as incoming:
+    async def receive(self, whose: Owner, image: Image, incoming: Incoming) -> Image | None:
+        """As it is on disk, if it came and there was room. Raises OSError or ComputerdError."""
+        with contextlib.closing(incoming):
             size = await incoming.size()
             if not size or not self.could_hold(size):
-                return
+                return None
             self._make_room(size)
             self._promised_bytes += size
             part = self._path / f"{next(self._parts)}.part"
@@ -251,6 +238,12 @@ class ImageFolder:
                 self._unlink(part)
         self._shelve(whose, image)
         self._thin(whose)
+        return image
+
+    async def settle(self) -> None:
+        """Before a workspace goes to another daemon."""
+        if self.elsewhere:
+            await self.elsewhere.settle()
 
     async def close(self, seconds: float) -> None:
         for timeout in seconds, None:
@@ -258,6 +251,8 @@ class ImageFolder:
                 await asyncio.wait(self._saving, timeout=timeout)
             for task in self._saving:
                 task.cancel()
+        if self.elsewhere:
+            await self.elsewhere.close(seconds)
 
 
 def end(process: "asyncio.Future[Isolate]") -> None:
@@ -272,7 +267,3 @@ def _parse(name: str) -> tuple[Owner, Image] | None:
         return Owner(workspace, session), Image(point, int(milliseconds), bytes.fromhex(seal))
     except ValueError:
         return None
-
-
-def _digest(name: str) -> str:
-    return blake3(name.encode()).hexdigest(16)

@@ -16,6 +16,7 @@ from computerd import pidfd
 from computerd.config import Config
 from computerd.errors import ComputerdError
 from computerd.pool.fork_gate import ForkGate
+from computerd.pool.image import Elsewhere
 from computerd.pool.images import ImageFolder, end
 from computerd.pool.isolate import Isolate, IsolateGone
 from computerd.protocol import control, records
@@ -35,9 +36,9 @@ ZYGOTE_WARM_UPS = 12
 class IsolatePool:
     ready: records.Ready
 
-    def __init__(self, config: Config, state_dir: Path) -> None:
+    def __init__(self, config: Config, state_dir: Path, elsewhere: Elsewhere | None = None) -> None:
         self._config = config
-        self.images = ImageFolder(state_dir / "images", config.isolates.max_image_bytes)
+        self.images = ImageFolder(state_dir / "images", config.isolates.max_image_bytes, elsewhere)
         limits = config.limits
         settings = records.Settings(limits.max_payload_bytes, limits.max_log_bytes)
         self._boot = records.Boot(

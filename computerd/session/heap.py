@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from computerd.pool import images
+from computerd.pool.image import Image
 from computerd.pool.isolate import Isolate, IsolateGone
 from computerd.pool.pool import IsolatePool
 from computerd.protocol.records import CellError, Report
@@ -122,12 +123,12 @@ class Heap:
             self._images.remove(suspect)
         self.last_used = self._clock.steady()
 
-    async def _fitting_image(self, tip: Tip) -> images.Image | None:
+    async def _fitting_image(self, tip: Tip) -> Image | None:
         if self._checkpoint_at.point > tip.point or (self._checkpoint and _has_died(self._checkpoint)):
             self._drop_checkpoint()
         return await self._images.newest(tip, self._checkpoint_at) if self._is_kept and tip.cells else None
 
-    async def _restart(self, image: images.Image | None) -> bool:
+    async def _restart(self, image: Image | None) -> bool:
         """False if what it tried to start from has turned out useless, and is gone."""
         if image:
             self._drop_checkpoint()
@@ -251,6 +252,7 @@ class Heap:
 
     def on_long_pause(self) -> None:
         self._write_image(self._idle_isolate(), Occasion.PAUSE)
+        self._images.offer_newest()
 
     def retire(self) -> None:
         """Give up every process. The furthest along first writes an image, if that is worthwhile."""
@@ -267,6 +269,7 @@ class Heap:
         elif isolate and self._writer and not self._writer.done():  # it has yet to fork
             self.isolate = None
             self._writer.add_done_callback(lambda _: isolate.kill())
+        self._images.offer_newest(is_last_chance=True)
         self.drop()
 
     async def branch_from(self, origin: "Heap", cells: int) -> None:

@@ -1,15 +1,18 @@
 """One session's images: when another is worth writing, and which one fits its log."""
 
 import asyncio
+import contextlib
 import enum
 import functools
 import sqlite3
-from collections.abc import Callable
-from typing import NamedTuple
+import time
+from collections.abc import Awaitable, Callable
+from typing import BinaryIO, NamedTuple
 
 from blake3 import blake3
 
-from computerd.pool.images import Image, Owner
+from computerd.errors import ComputerdError
+from computerd.pool.image import Damaged, Elsewhere, Image, Owner
 from computerd.pool.isolate import Isolate
 from computerd.pool.pool import IsolatePool
 from computerd.protocol import control
@@ -19,6 +22,8 @@ from computerd.store.log import Point
 
 LOAD_SECONDS = 0.001
 LOADED_BYTES_PER_SECOND = 4e9
+OFFER_AGAIN_SECONDS = 5
+MIN_FETCH_PATIENCE_SECONDS = 1
 
 
 class Progress(NamedTuple):
@@ -49,6 +54,11 @@ class HeapImages:
         self._pool = pool
         self._folder = pool.images
         self._saved_at = 0.0  # in seconds of replay. It stands even if there was no room to keep that image
+        # Of what is kept beyond this machine
+        self._has_looked = False
+        self._fetched: set[bytes] = set()  # seals, each of which gets one try
+        self._offered: Point | None = None
+        self._offer_again_at: float | None = None  # after a failure
 
     def are_due(self, heap: Progress, occasion: Occasion) -> bool:
         factor, extra = occasion.value
@@ -69,7 +79,39 @@ class HeapImages:
         sealing = self._sealing(heap.point, runtime)
         seal = self._database.run(sealing, durable=False, epoch=epoch, size=0)
         seal.add_done_callback(lambda done: done.cancelled() or done.exception())
-        self._folder.save(self._owner, Image(heap.point, round(heap.seconds * 1000), b""), seal, source)
+        image = Image(heap.point, round(heap.seconds * 1000), b"")
+        self._folder.save(self._owner, image, seal, source)
+        self._offer(image._replace(size=heap.heap_bytes), seal)
+
+    def offer_newest(self, *, is_last_chance: bool = False) -> None:
+        """To other daemons, unless that has been done. The bucket may have been away when it was written."""
+        if not self._folder.elsewhere or self._folder.under_way(self._owner):
+            return
+        again_at = self._offer_again_at
+        is_due_again = again_at is not None and (is_last_chance or again_at <= time.monotonic())
+        for image in self._folder.of(self._owner)[-1:]:
+            if image.point != self._offered or is_due_again:
+                seal: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
+                seal.set_result(image.seal)
+                self._offer(image, seal)
+
+    def _offer(self, image: Image, seal: Awaitable[bytes | None]) -> None:
+        def on_done(offer: "asyncio.Task[bool]") -> None:
+            if not offer.cancelled() and not offer.result():
+                self._offer_again_at = time.monotonic() + OFFER_AGAIN_SECONDS
+
+        self._offered, self._offer_again_at = image.point, None
+        elsewhere = self._folder.elsewhere
+        if elsewhere and (offer := elsewhere.offer(self._owner, image, seal, self._open_when_written)):
+            offer.add_done_callback(on_done)
+
+    async def _open_when_written(self, seal: bytes) -> BinaryIO:
+        if coming := self._folder.under_way(self._owner):
+            await asyncio.wait(coming)
+        for image in self._folder.of(self._owner):
+            if image.seal == seal:
+                return self._folder.open(self._owner, image)
+        raise FileNotFoundError
 
     def _sealing(self, point: Point, runtime: int) -> Callable[[sqlite3.Connection], bytes | None]:
         key = self._pool.ready.image_keys[runtime - 1]
@@ -77,16 +119,46 @@ class HeapImages:
 
     async def newest(self, tip: log.Tip, beyond: Progress) -> Image | None:
         """The newest that fits the log, if it beats replay from `beyond`. Those that do not are removed."""
+        here = await self._newest_here(tip, beyond)
+        if (elsewhere := self._folder.elsewhere) and not self._has_looked:
+            with contextlib.suppress(OSError, ComputerdError):
+                if fetched := await self._fetch(elsewhere, tip, progress_of(here) if here else beyond):
+                    return fetched
+            return await self._newest_here(tip, beyond)  # it may have made way for the other
+        return here
+
+    async def _fetch(self, elsewhere: Elsewhere, tip: log.Tip, beyond: Progress) -> Image | None:
+        """It takes no longer than the replay that it would save."""
+        offered = await elsewhere.of(self._owner)
+        self._has_looked = True
+        for image in reversed(offered):
+            gain = _gain(image, beyond) - elsewhere.seconds_to_fetch(image.size)
+            if not await self._fits(image, tip):
+                elsewhere.remove(self._owner, image)
+            elif gain > 0 and image.seal not in self._fetched:
+                self._fetched.add(image.seal)
+                with contextlib.suppress(Damaged):
+                    async with asyncio.timeout(max(gain, MIN_FETCH_PATIENCE_SECONDS)):
+                        incoming = elsewhere.incoming(self._owner, image)
+                        if fetched := await self._folder.receive(self._owner, image, incoming):
+                            self._offered = image.point
+                            return fetched
+        return None
+
+    async def _fits(self, image: Image, tip: log.Tip) -> bool:
+        sealing = self._sealing(image.point, tip.runtime)
+        return image.point <= tip.point and image.seal == await self._database.run(
+            sealing, durable=False, size=0
+        )
+
+    async def _newest_here(self, tip: log.Tip, beyond: Progress) -> Image | None:
         coming = self._folder.under_way(self._owner)
         if saved := [gain for each in coming.values() if (gain := _gain(each, beyond)) > 0]:
             await asyncio.wait(coming, timeout=max(saved))
         for image in reversed(self._folder.of(self._owner)):
             if _gain(image, beyond) <= 0:
                 return None
-            sealing = self._sealing(image.point, tip.runtime)
-            if image.point <= tip.point and image.seal == await self._database.run(
-                sealing, durable=False, size=0
-            ):
+            if await self._fits(image, tip):
                 return image
             self.remove(image)
         return None
@@ -101,10 +173,12 @@ class HeapImages:
 
     def remove(self, image: Image) -> None:
         self._folder.remove(self._owner, image)
+        if self._folder.elsewhere and image.seal in self._fetched:  # the fault is not this disk's
+            self._folder.elsewhere.remove(self._owner, image)
         self.reconsider()
 
     def reconsider(self) -> None:
-        self._saved_at = 0
+        self._saved_at, self._has_looked, self._offered = 0, False, None
 
 
 def progress_of(image: Image) -> Progress:

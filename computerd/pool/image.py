@@ -1,0 +1,90 @@
+"""What names an image, and what keeps images beyond this machine."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import BinaryIO, NamedTuple, Protocol
+
+from blake3 import blake3
+
+from computerd.store.log import Point
+
+
+class Owner(NamedTuple):
+    """A session, by its `workspace_key` and the digest of its name."""
+
+    workspace: str
+    session: str
+
+
+def workspace_key(name: str, workspace_id: str = "") -> str:
+    """In a cluster it is the id, since a deleted workspace's images may outlive it on another daemon's disk."""
+    return workspace_id or _digest(name)
+
+
+def owner(workspace: str, session: str, workspace_id: str = "") -> Owner:
+    return Owner(workspace_key(workspace, workspace_id), _digest(session))
+
+
+def _digest(name: str) -> str:
+    return blake3(name.encode()).hexdigest(16)
+
+
+class Image(NamedTuple):
+    point: Point
+    milliseconds: int  # that replay would take to get there
+    seal: bytes
+    inode: int = 0
+    size: int = 0
+
+    @property
+    def file(self) -> tuple[int, bytes]:
+        """Forks share one. The inode of a file that someone has deleted may come to be another's."""
+        return self.inode, self.seal
+
+
+class Damaged(OSError):
+    """Part of an image is missing, or is not what was stored."""
+
+
+class Incoming(Protocol):
+    """An image on its way to the disk. Its methods raise OSError or ComputerdError."""
+
+    async def size(self) -> int:
+        """0 if it is not coming."""
+
+    async def write_to(self, file: BinaryIO, size: int) -> None:
+        """It closes the file."""
+
+    def close(self) -> None: ...
+
+
+Opener = Callable[[bytes], Awaitable[BinaryIO]]  # of the image with that seal, once it is on disk
+
+
+class Elsewhere(Protocol):
+    """Where other daemons find images. Changes are made in the background, in order, and may be lost."""
+
+    address_seed: bytes  # the same for all of them
+
+    def seconds_to_fetch(self, size: int) -> float: ...
+
+    def offer(
+        self, whose: Owner, image: Image, seal: Awaitable[bytes | None], opener: Opener
+    ) -> "asyncio.Task[bool] | None":
+        """It is taken if that is worthwhile. The task gives False if a later offer might succeed."""
+
+    def share(self, origin: Owner, copy: Owner, cells: int | None) -> None: ...
+
+    def clear(self, whose: Owner, beyond: int) -> None: ...
+
+    def remove(self, whose: Owner, image: Image) -> None: ...
+
+    async def of(self, whose: Owner) -> list[Image]:
+        """Oldest first, with those that are on their way. Raises ComputerdError."""
+
+    def incoming(self, whose: Owner, image: Image) -> Incoming: ...
+
+    async def settle(self) -> None:
+        """Wait, though not for long, until the next owner would hear of all that has been offered."""
+
+    async def close(self, seconds: float) -> None: ...
