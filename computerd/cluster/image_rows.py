@@ -22,7 +22,8 @@ FINISH = """
     UPDATE images SET digests = %(digests)s, bytes = %(bytes)s, used_at = now() WHERE id = %(id)s RETURNING id
 """
 GIVE_UP = """
-    WITH unused AS (DELETE FROM image_uses WHERE image = %(id)s) UPDATE images SET digests = '' WHERE id = %(id)s
+    WITH unused AS (DELETE FROM image_uses WHERE image = %(id)s)
+    UPDATE images SET digests = '' WHERE id = %(id)s
 """
 # Older images are for rewinds and forks. Those stay that save the most replay.
 THIN = f"""

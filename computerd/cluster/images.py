@@ -90,7 +90,7 @@ class ClusterImages:
                 self._untidy.set()
 
     async def _ask(self, statement: str, whose: Owner | None = None, **parameters: object) -> list[Row]:
-        return await self._postgres.fetch(statement, parameters | (whose._asdict() if whose else {}))
+        return await self._postgres.fetch(statement, parameters | (_named(whose) if whose else {}))
 
     # Uploading
 
@@ -125,7 +125,7 @@ class ClusterImages:
     ) -> bool:
         if not (seal := await announced):
             return seal is not None
-        pieces, loop = Pieces(self._bucket, whose.workspace, image_id), asyncio.get_running_loop()
+        pieces, loop = Pieces(self._bucket, whose.workspace_id, image_id), asyncio.get_running_loop()
         try:
             file = await opener(seal)
             size = os.fstat(file.fileno()).st_size
@@ -153,7 +153,7 @@ class ClusterImages:
 
     async def of(self, whose: Owner) -> list[Image]:
         await self.settle()
-        rows = await self._postgres.fetch(image_rows.OF_SESSION, whose._asdict(), seconds=LOOK_SECONDS)
+        rows = await self._postgres.fetch(image_rows.OF_SESSION, _named(whose), seconds=LOOK_SECONDS)
         return [Image(Point(cells, ticks), ms, seal, size=size) for cells, ticks, ms, seal, size in rows]
 
     def incoming(self, whose: Owner, image: Image) -> "_Download":
@@ -204,7 +204,7 @@ class _Download:
 
     async def write_to(self, file: BinaryIO, size: int) -> None:
         images, loop = self._images, asyncio.get_running_loop()
-        pieces = Pieces(images._bucket, self._whose.workspace, self._id)
+        pieces = Pieces(images._bucket, self._whose.workspace_id, self._id)
         try:
             await loop.run_in_executor(images._downloaders, pieces.download, file, size, self._digests)
         except Damaged:
@@ -216,3 +216,7 @@ class _Download:
 
     def close(self) -> None:
         pass
+
+
+def _named(whose: Owner) -> dict[str, str]:
+    return {"workspace": whose.workspace_id, "session": whose.session}

@@ -8,25 +8,34 @@ from blake3 import blake3
 
 from computerd.store.log import Point
 
+DIGEST_BYTES = 16
+
 
 class Owner(NamedTuple):
-    """A session, by its `workspace_key` and the digest of its name."""
+    """A session, by digests of the names.
+
+    In a cluster the workspace's id follows its digest, since the images of a deleted namesake may still be on
+    this disk.
+    """
 
     workspace: str
     session: str
 
+    @property
+    def workspace_digest(self) -> str:
+        return self.workspace[: 2 * DIGEST_BYTES]
 
-def workspace_key(name: str, workspace_id: str = "") -> str:
-    """In a cluster it is the id, since a deleted workspace's images may outlive it on another daemon's disk."""
-    return workspace_id or _digest(name)
+    @property
+    def workspace_id(self) -> str:
+        return self.workspace[2 * DIGEST_BYTES :]
 
 
 def owner(workspace: str, session: str, workspace_id: str = "") -> Owner:
-    return Owner(workspace_key(workspace, workspace_id), _digest(session))
+    return Owner(digest(workspace) + workspace_id, digest(session))
 
 
-def _digest(name: str) -> str:
-    return blake3(name.encode()).hexdigest(16)
+def digest(name: str) -> str:
+    return blake3(name.encode()).hexdigest(DIGEST_BYTES)
 
 
 class Image(NamedTuple):

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from computerd.errors import ComputerdError
-from computerd.pool.image import Elsewhere, Image, Incoming, workspace_key
+from computerd.pool.image import Elsewhere, Image, Incoming, digest
 from computerd.pool.image import Owner as Owner
 from computerd.pool.image import owner as owner
 from computerd.pool.incoming_image import IncomingImage
@@ -58,14 +58,14 @@ class ImageFolder:
         self._path.mkdir(mode=0o700, exist_ok=True)
         (self._path / SEED_FILE).write_bytes(seed)
 
-    def scan(self, workspaces: Iterable[str], ids: Iterable[str] = ()) -> None:
+    def scan(self, workspaces: Iterable[str]) -> None:
         """Take in what an earlier run left, before anything else is asked. It blocks."""
-        living, found = {*map(workspace_key, workspaces), *ids}, []
+        living, found = set(map(digest, workspaces)), []
         with contextlib.suppress(OSError):
             for entry in os.scandir(self._path):
                 with contextlib.suppress(OSError):
                     stat, named = entry.stat(), _parse(entry.name)
-                    if named and named[0].workspace in living:
+                    if named and named[0].workspace_digest in living:
                         image = named[1]._replace(inode=stat.st_ino, size=stat.st_size)
                         found.append((stat.st_mtime, named[0], image))
                     elif entry.name != SEED_FILE:
@@ -115,11 +115,11 @@ class ImageFolder:
             if image.point.cells > beyond:
                 self.remove(whose, image)
 
-    def clear_workspace(self, name: str, workspace_id: str = "") -> None:
+    def clear_workspace(self, name: str) -> None:
         """From this disk."""
-        workspace = workspace_key(name, workspace_id)
+        workspace = digest(name)
         for whose in [*self._shelves, *(each for each, _ in self._saving.values())]:
-            if whose.workspace == workspace:
+            if whose.workspace_digest == workspace:
                 self._clear_here(whose)
 
     def remove(self, whose: Owner, image: Image) -> None:
