@@ -74,7 +74,7 @@ async def version(postgres: Postgres) -> int:
 
 
 def changes_since(postgres: Postgres, seen: int) -> Changes:
-    """From 0, or from a version that PostgreSQL has forgotten or never had, it gives everything. It blocks."""
+    """It blocks. From 0, or from a version that is forgotten or never was, it gives everything."""
     [(latest, forgotten, grants, tokens)] = postgres.fetch_blocking(
         _CHANGES, {"seen": seen}, seconds=READ_SECONDS
     )

@@ -123,8 +123,7 @@ class Tokens:
             await self._store.change_tokens([], [token], "revoked")
 
     async def end_all(self, workspace: str) -> bool:
-        """Whether it had any. If not, this does not pause on one machine."""
-        await self.confirm()
+        """Whether it had any. If not, this does not pause."""
         if workspace not in self._by_workspace:
             return False
         async with self._changing:
