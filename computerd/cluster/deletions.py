@@ -1,6 +1,6 @@
 """Finishing deletions: any daemon removes the objects of a workspace that has a row in `deleted`.
 
-The row goes last, so a crash only delays this. It is done twice, since an upload may still have been on its way.
+The row goes last, so a crash only delays this. It is done twice, in case an upload was on its way.
 """
 
 import asyncio

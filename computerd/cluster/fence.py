@@ -49,7 +49,7 @@ class Fence:
     async def _check(self, leases: set[Lease]) -> None:
         """A deletion changes the id, so the row is found by its name, which has no line break."""
         rows = await self._postgres.fetch(_EPOCHS, ["\n".join(lease.name for lease in leases)])
-        epochs = dict(rows)
+        epochs: dict[str, int] = dict(rows)
         for lease in leases:
             if epochs.get(lease.name) != lease.epoch:
                 lease.lose()

@@ -30,7 +30,8 @@ _FIND = """
 """
 _CLAIM = """
     INSERT INTO workspaces (name, owner, folder) SELECT %(name)s, id, folder FROM daemons WHERE id = %(me)s
-    ON CONFLICT (name) DO UPDATE SET owner = excluded.owner, folder = excluded.folder, epoch = nextval('epochs')
+    ON CONFLICT (name) DO UPDATE
+        SET owner = excluded.owner, folder = excluded.folder, epoch = nextval('epochs')
         WHERE workspaces.epoch = %(epoch)s
     RETURNING id, epoch
 """

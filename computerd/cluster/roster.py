@@ -133,7 +133,7 @@ class Roster:
     def _note(self, rows: list[tuple[str, str, int, bool, str, bool]]) -> None:
         before, self.others, self.folders, self.late = self.others, {}, {}, set()
         for id, advertise, workspaces, is_stopping, folder, is_late in rows:
-            daemon = self.others[id] = before.pop(id, None) or Daemon(id, advertise)
+            daemon = self.others[id] = before.pop(id, Daemon(id, advertise))
             daemon.workspaces = max(workspaces, daemon.workspaces if id in self.placed_on else 0)
             daemon.is_stopping, self.folders[id] = is_stopping, folder
             if is_late:

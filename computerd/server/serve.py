@@ -62,7 +62,7 @@ async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpA
 
     async with contextlib.AsyncExitStack() as cleanup:
         await cleanup.enter_async_context(rpc.running())
-        member = config.cluster and await cleanup.enter_async_context(_connected(config.cluster, folder))
+        member = await cleanup.enter_async_context(_membership(config.cluster, folder))
         pool = IsolatePool(config, folder.path)
         cleanup.push_async_callback(pool.close)
         scan = asyncio.to_thread(lambda: pool.images.scan(member.cache.names() if member else folder.sizes()))
@@ -150,7 +150,11 @@ async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpA
             raise member.failure
 
 
-def _connected(settings: Cluster, folder: StateFolder) -> "contextlib.AbstractAsyncContextManager[Member]":
+def _membership(
+    settings: Cluster | None, folder: StateFolder
+) -> "contextlib.AbstractAsyncContextManager[Member | None]":
+    if settings is None:
+        return contextlib.nullcontext()
     try:
         from computerd.cluster import member
     except ImportError as error:

@@ -107,7 +107,7 @@ class Workspaces:
         return name in self.open or name in self._closing
 
     def abandon(self, name: str) -> None:
-        """Its lease is lost. All that was built on its file is dropped, and the next request starts afresh."""
+        """Its lease is lost. What was built on its file is dropped, and the next request starts afresh."""
         for workspace in (*self._leaving, self.open.get(name)):
             if workspace and workspace.name == name:
                 workspace.abandon()
