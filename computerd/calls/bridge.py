@@ -25,6 +25,7 @@ from computerd.hosts.module import HostCall, Wait, guest_error
 from computerd.protocol import plain, records
 from computerd.protocol.records import Call, CellError, Reply
 from computerd.store import log
+from computerd.store.replication import Ended
 
 ABORT_GRACE_SECONDS = 1.0  # for a host function that is slow to honour its cancellation
 MAX_TARGET_CHARACTERS = 1000
@@ -312,10 +313,11 @@ class Bridge(rpc.Server):
 
 
 def storage_failure(error: ComputerdError) -> CellError:
-    if error.code == "unknown":
-        advice = "Once the disk works, ask again with the same request id, or look at the history."
+    """For a cell that may have acted. What it did before its workspace ended may have been kept."""
+    if error.code == "unknown" or isinstance(error, Ended):
+        advice = "Once saving works, ask again with the same request id, or look at the history."
         return CellError(
-            "crashed", f"The cell's outcome is unknown: {error.message}. {advice}", code=error.code
+            "crashed", f"The cell's outcome is unknown: {error.message}. {advice}", code="unknown"
         )
     message = f"Nothing more could be saved: {error.message}. The cell's latest file writes may be lost."
     return CellError("limit" if error.code == "full" else "crashed", message, code=error.code)

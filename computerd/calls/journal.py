@@ -25,7 +25,8 @@ from computerd.store.files.nodes import Volume
 from computerd.store.parked import ParkedCell
 
 T = TypeVar("T")
-FLUSH_SECONDS = 0.05  # calls that follow each other faster than this share a sync, and do not wait for it
+# Calls that follow each other faster than this share a sync. On one machine they do not wait for it.
+FLUSH_SECONDS = 0.05
 
 
 class AttemptJournal:
@@ -95,6 +96,8 @@ class AttemptJournal:
         if call.long_arguments:
             self._unsaved_arguments[seq] = call.long_arguments
         self.cancel_fired_timers()
+        if self.database.is_replicated:  # only a commit can tell that this daemon is still the owner
+            self._synced = None
         if self._flush is None:
             self._flush = asyncio.get_running_loop().call_later(FLUSH_SECONDS, self._flush_now)
 
@@ -167,6 +170,7 @@ class AttemptJournal:
                 await asyncio.shield(synced)
             self._synced_at = time.monotonic()
         synced.result()
+        self.database.require_not_ended()
 
     def _flush_now(self) -> None:
         self._flush = None

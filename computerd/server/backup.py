@@ -1,8 +1,10 @@
 """A workspace over time: copying it out, restoring a copy, and checking that it still replays."""
 
 import asyncio
+import contextlib
 import functools
 import tempfile
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,46 +16,61 @@ from computerd.server.api.service import PIECE_BYTES
 from computerd.session.workspace import Workspace
 from computerd.store import copies, format, sessions
 from computerd.store.database import explained
+from computerd.store.replication import moment
 
 
-def _existing(access: WorkspaceAccess) -> Path:
-    path = access.workspaces.folder.claim(access.name)
-    if not path.exists():
-        raise ComputerdError("notFound", f"there is no workspace {access.name!r}")
-    return path
+def _holding(access: WorkspaceAccess) -> contextlib.AbstractContextManager[Workspace]:
+    """It does not create the workspace."""
+    workspaces = access.workspaces
+    return workspaces.holding(workspaces.get(access.name, access.caller, creating=False))
+
+
+@contextlib.asynccontextmanager
+async def _existing(access: WorkspaceAccess) -> AsyncIterator[Workspace]:
+    with _holding(access) as workspace:
+        if not await workspace.database.exists():
+            raise ComputerdError("notFound", f"there is no workspace {access.name!r}")
+        yield workspace
+
+
+def _scratch_folder(access: WorkspaceAccess) -> "tempfile.TemporaryDirectory[str]":
+    return tempfile.TemporaryDirectory(
+        dir=access.workspaces.folder.path / "workspaces", suffix=format.SCRATCH_SUFFIX
+    )
 
 
 async def export(access: WorkspaceAccess, sink: rpc.Capability) -> None:
-    path = _existing(access)
+    since = moment()
     try:
-        with tempfile.NamedTemporaryFile(dir=path.parent, suffix=format.SCRATCH_SUFFIX) as copy:
-            with access.holding() as workspace:
-                await workspace.database.run(lambda _: None)  # checks the file, and commits what is open
-                await asyncio.to_thread(copies.copy_out, path, Path(copy.name))
-            await pieces.send(access, sink, lambda: asyncio.to_thread(copy.read, PIECE_BYTES))
+        with _scratch_folder(access) as folder:
+            path = Path(folder, "copy")
+            async with _existing(access) as workspace:
+                await workspace.database.copy_out(path)
+                await workspace.database.confirm(since)  # its pieces leave before its answer
+            with path.open("rb") as copy:
+                await pieces.send(access, sink, lambda: asyncio.to_thread(copy.read, PIECE_BYTES))
     except copies.FAILURES as error:
         raise explained(error) from None
 
 
 async def restore(access: WorkspaceAccess, source: rpc.Capability) -> None:
     access.require_writable()
-    workspaces = access.workspaces
-    path, limit = workspaces.folder.claim(access.name), workspaces.limits(access.name).max_workspace_bytes
+    limit = access.workspaces.limits(access.name).max_workspace_bytes
     taken = ComputerdError(
         "exists", f"the workspace {access.name!r} already exists: delete it, or use another name"
     )
-    if path.exists():
-        raise taken
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, suffix=format.SCRATCH_SUFFIX) as folder:
+        with _holding(access) as workspace, _scratch_folder(access) as folder:
+            if await workspace.database.exists():
+                raise taken
             received, checked = Path(folder, "received"), Path(folder, "checked")
             with received.open("wb") as file:
                 await pieces.receive(
                     access, source, lambda piece: asyncio.to_thread(_append, file, piece, limit)
                 )
             await asyncio.to_thread(copies.copy_in, received, checked)
-            await workspaces.close(access.name, lambda: asyncio.to_thread(format.install, checked, path))
+            with _holding(access) as workspace:  # another, if that has been closed
+                await workspace.database.install(checked)
     except FileExistsError:
         raise taken from None
     except copies.FAILURES as error:
@@ -68,11 +85,11 @@ def _append(file: BinaryIO, piece: bytes, limit: int) -> None:
 
 async def verify(access: WorkspaceAccess) -> list[rpc.Fields]:
     """A session at a time, in the actor's turn, so that none is rewound under the replay."""
-    _existing(access)
 
     async def check(workspace: Workspace, name: str) -> rpc.Fields:
         cells, error = await workspace.session(name).verify()
         return {"session": name, "cells": cells} | ({"error": fields.error(error)} if error else {})
 
-    listing = await access.open().database.run(sessions.listing)
+    async with _existing(access) as workspace:
+        listing = await workspace.database.run(sessions.listing)
     return [await access.in_turn(functools.partial(check, name=name), name) for name, _, _ in listing]

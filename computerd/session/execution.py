@@ -22,6 +22,7 @@ from computerd.session.attempt import Attempt, Next
 from computerd.session.clock import Alarm
 from computerd.store import attempts, log, parked, payloads, waits
 from computerd.store.database import Work
+from computerd.store.replication import Ended
 
 if TYPE_CHECKING:
     from computerd.session.workspace import Workspace
@@ -269,6 +270,9 @@ class Execution:
 
     def _answer(self, outcome: Outcome, stored: "asyncio.Future[None]") -> None:
         error, record = stored.exception(), self._record
+        if isinstance(error, Ended) and not record.acted:  # it left no trace, so it may be sent again
+            self._attempt.answer(error)
+            return
         # A script that changed nothing has nothing to lose, and may be how someone looks at a full disk.
         if error and (record.session or record.acted or self._attempt.key):
             if not isinstance(error, ComputerdError):

@@ -17,8 +17,10 @@ from typing import Any, TypeVar
 import aiosqlite
 
 from computerd.errors import ComputerdError
-from computerd.store import attempts, format, reserve
+from computerd.store import attempts, copies, format, reserve
+from computerd.store.replication import Ended, OneMachine, Replication
 from computerd.store.shrinker import Shrinker
+from computerd.tasks import Tasks
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
@@ -79,10 +81,12 @@ def leave_loop(db: object) -> None:
 
 class Database:
     def __init__(
-        self, path: Path, after: Awaitable[object] | None, on_open: Work[None], max_bytes: int
+        self, file: Path | Replication, after: Awaitable[object] | None, on_open: Work[None], max_bytes: int
     ) -> None:
         """The file is opened by the first work, once `after` is done."""
-        self.path = path
+        self.replication: Replication = OneMachine(file) if isinstance(file, Path) else file
+        self.is_replicated = self.replication.is_remote
+        self.ended: str | None = None  # why nothing more can be done with it. Never on one machine
         self.may_create = True  # if not, a missing file reads as an empty workspace
         self.on_idle: Callable[[], None] = lambda: None
         self.make_way: Callable[[bool], Awaitable[None]] | None = None  # frees caches: some, or if true all
@@ -97,8 +101,10 @@ class Database:
         self._quick_syncs = 0  # in a row
         self._thread_epoch = 0
         self._disk_was_full = False  # when work was last lost
+        self._must_give_up = False
         self._in_doubt = False  # a commit that failed may still be in the log
         self._is_stand_in = False
+        self._is_replaced = False  # a file has been installed since the stand-in was made
         self._after = after
         self._on_open = on_open
         self._connection: aiosqlite.Connection | None = None
@@ -109,6 +115,16 @@ class Database:
         self._alone: _Queued | None = None
         self._pump: asyncio.Task[None] | None = None
         self._shrinker = Shrinker(self)
+        self._opening = asyncio.Lock()
+        self._file_users = Tasks()  # besides the connection
+
+    @property
+    def path(self) -> Path:
+        return self.replication.path
+
+    @property
+    def may_exist(self) -> bool:
+        return self.is_replicated or self.path.exists()
 
     def run(
         self,
@@ -150,13 +166,62 @@ class Database:
             self.run(lambda _: self._measure(), durable=False).add_done_callback(asyncio.Future.exception)
 
     def run_alone(self, work: Work[T]) -> "asyncio.Future[T]":
-        """For the shrinker: run `work` on the thread, outside any transaction. It must change no row."""
+        """For the shrinker: run `work` on the thread, outside any transaction. It must change no row.
+
+        What it commits is shipped when it returns, so it must not checkpoint after a commit.
+        """
         self._alone = _Queued(work, True, True, None, self._loop.create_future())
         self._start()
         return self._alone.future
 
+    def is_confirmed(self, since: int) -> bool:
+        return self.replication.is_confirmed(since)
+
+    async def confirm(self, since: int) -> None:
+        """For an answer to a request that came at that `moment`: raise unless this daemon may give it."""
+        if not self.is_confirmed(since):
+            await self.replication.confirm(since)
+
+    def end(self) -> None:
+        """The workspace is no longer this daemon's. All work that has not been committed is refused."""
+        self.ended = self.ended or Ended().message
+
+    async def exists(self) -> bool:
+        return await self._with_file(self.replication.exists)
+
+    async def copy_out(self, copy: Path) -> None:
+        await self.run(lambda _: None)  # checks the file, and commits what is open
+        await self._with_file(lambda: copies.copy_out(self.path, copy))
+        if self.is_replicated:
+            await self.run(lambda _: None)  # the copy may hold a commit that was still being shipped
+
+    async def install(self, finished: Path) -> None:
+        """Raises FileExistsError if the workspace exists."""
+
+        def install() -> None:
+            self.replication.install(finished)
+            self._is_replaced = True
+
+        try:
+            await self._with_file(install)
+        except ComputerdError as error:
+            if self.is_replicated:  # a new epoch keeps it from arriving late
+                self.ended = self.ended or error.message
+                self.replication.give_up()
+            raise
+
+    async def _with_file(self, work: Callable[[], T]) -> T:
+        """On another thread. The file is neither opened nor given up meanwhile."""
+
+        async def use() -> T:
+            async with self._opening:
+                await self._admitted()
+                return await asyncio.to_thread(work)
+
+        return await asyncio.shield(self._file_users.spawn(use()))
+
     def _try_here(self, job: _Queued) -> bool:
-        if not self._connection or self._is_stand_in or self._in_doubt:
+        if not self._connection or self._is_stand_in or self._in_doubt or self.ended:
             return False
         if job.durable and (self._db.in_transaction or self._quick_syncs < QUICK_SYNCS):
             return False
@@ -184,15 +249,18 @@ class Database:
 
     async def close(self) -> None:
         await self._shrinker.close()
+        await self._file_users.wait()
         self._start()
         while self._pump:
             await asyncio.shield(self._pump)
         if self._after:
             await self._after
+        has_ended = bool(self.ended)
+        if self.is_replicated:
+            self.end()  # a reopening would not be the owner's
         if self._connection:
             connection, self._connection = self._connection, None
-            if self.is_damaged:
-                await connection._execute(format.close_untouched, self._db, self.path)  # type: ignore[no-untyped-call]
+            await connection._execute(self._disconnect, has_ended)  # type: ignore[no-untyped-call]
             await connection.close()
 
     async def _drain(self) -> None:
@@ -202,7 +270,8 @@ class Database:
             else:
                 run, batch, self._jobs = self._run_batch, self._jobs, []
             try:
-                if self._connection and self._is_stand_in and self.may_create:
+                if self._connection and self._is_stand_in and (self.may_create or self._is_replaced):
+                    self._thread_epoch += self._is_replaced  # sessions were known to be empty
                     stand_in, self._connection = self._connection, None
                     await stand_in.close()
                 connection = self._connection or await self._open()
@@ -220,7 +289,7 @@ class Database:
 
     def _answer(self, batch: list[_Queued]) -> None:
         self.epoch = self._thread_epoch
-        if self._connection and not self._is_stand_in:
+        if self._connection and not self._is_stand_in and not self.ended:
             self._shrinker.note(self._commits)
         for job in batch:
             if job.future.cancelled():
@@ -229,27 +298,59 @@ class Database:
                 job.future.set_result(job.result)
             else:
                 job.future.set_exception(job.error)
+        if self._must_give_up:
+            self._must_give_up = False
+            self.replication.give_up()
 
-    async def _open(self) -> aiosqlite.Connection:
+    async def _admitted(self) -> None:
         if self._after:
             await self._after
             self._after = None
+        self.require_not_ended()
 
-        def connect() -> sqlite3.Connection:
-            self._is_stand_in = not self.may_create and not self.path.exists()
-            self._db = format.blank() if self._is_stand_in else format.connect(self.path)
-            try:
-                self._on_open(self._db)
-                self._measure()
-            except BaseException:
-                format.close_untouched(self._db, self.path)
-                raise
-            return self._db
+    def require_not_ended(self) -> None:
+        if self.ended:
+            raise Ended(self.ended)
 
-        self._connection = await aiosqlite.Connection(connect, iter_chunk_size=64)
+    async def _open(self) -> aiosqlite.Connection:
+        async with self._opening:
+            await self._admitted()
+            self._connection = await aiosqlite.Connection(self._connect, iter_chunk_size=64)
         return self._connection
 
     # On the database's thread
+
+    def _connect(self) -> sqlite3.Connection:
+        self._is_stand_in = not self.may_create and not self.replication.exists()
+        self._db = format.blank() if self._is_stand_in else self.replication.connect()
+        try:
+            self._on_open(self._db)
+            self._ship(is_requested=False)
+            self._measure()
+        except BaseException:
+            self._disconnect(untouched=True)
+            raise
+        return self._db
+
+    def _disconnect(self, untouched: bool) -> None:
+        if untouched or self.is_damaged:
+            format.close_untouched(self._db, self.path)
+        else:
+            self._db.close()
+        self.replication.close(is_sound=not self.is_damaged)
+
+    def _ship(self, *, is_requested: bool = True) -> None:
+        """The local file is ahead of what is durable until this returns. If it fails, that stays so."""
+        try:
+            self.replication.ship()
+        except Exception as failure:
+            error = explained(failure)
+            self.ended, self._must_give_up = str(error), True
+            if isinstance(error, ComputerdError) and error.code == "unknown" and not is_requested:
+                raise Ended("the cluster's database (PostgreSQL) became unavailable: try again") from None
+            if isinstance(error, ComputerdError) and error.code == "busy":
+                raise Ended(error.message) from None
+            raise
 
     def _run_batch(self, batch: list[_Queued], connection: Any) -> None:
         """The work gets `connection`."""
@@ -268,6 +369,8 @@ class Database:
         except sqlite3.Error as error:
             self.is_damaged |= format.is_damage(error)
             raise
+        finally:
+            self._ship(is_requested=False)
 
     def _require_sound(self) -> None:
         if self.is_damaged:
@@ -275,6 +378,7 @@ class Database:
 
     def _run_transaction(self, batch: list[_Queued], connection: Any) -> None:
         db = self._db
+        self.require_not_ended()
         if self._in_doubt:
             self._erase_failed_commit()
         try:
@@ -339,9 +443,11 @@ class Database:
         except sqlite3.Error as error:
             self._in_doubt = error.sqlite_errorcode not in _UNWRITTEN
             raise
-        self._quick_syncs = self._quick_syncs + 1 if time.monotonic() - started < QUICK_SECONDS else 0
+        self._ship()
+        is_quick = time.monotonic() - started < QUICK_SECONDS and not self.is_replicated
+        self._quick_syncs = self._quick_syncs + 1 if is_quick else 0
         self._commits += 1
-        if self._commits % COMMITS_PER_CHECKPOINT == 0:
+        if self._commits % COMMITS_PER_CHECKPOINT == 0 or self.replication.is_log_long:
             # The log then starts over, and syncing what overwrites a file is quicker than what extends it.
             with contextlib.suppress(sqlite3.Error):  # the commit stands
                 self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
@@ -359,6 +465,7 @@ class Database:
             )
             raise ComputerdError("unknown", message) from None
         self._in_doubt = False
+        self._ship(is_requested=False)
 
     @property
     def _is_near_full(self) -> bool:

@@ -20,12 +20,14 @@ MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
 ]
 PRAGMAS = """
     PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = FULL;
     PRAGMA secure_delete = FAST;
     PRAGMA temp_store = MEMORY;
     PRAGMA trusted_schema = OFF;
     PRAGMA journal_size_limit = 8388608;
 """
+_DURABLE = "PRAGMA synchronous = FULL;"
+# A checkpoint lets the log start over, so none may happen before the log's commits have been shipped.
+_CACHED = "PRAGMA synchronous = OFF; PRAGMA wal_autocheckpoint = 0;"
 PAGE_BYTES = 4096
 OLDEST_SQLITE = 3, 35
 SCRATCH_SUFFIX = ".part"
@@ -48,7 +50,7 @@ def require_sqlite() -> None:
         raise ComputerdError("storage", f"{message}, which computerd needs: use a newer Python")
 
 
-def connect(path: Path) -> sqlite3.Connection:
+def connect(path: Path, *, is_cache: bool = False) -> sqlite3.Connection:
     """Open the file, creating it if need be. One that is not ours to use is left untouched."""
     if not path.exists():
         _create(path)
@@ -60,7 +62,7 @@ def connect(path: Path) -> sqlite3.Connection:
         found = _stored_version(db)
         if size <= MAX_CHECKED_BYTES and not passes_check(db):
             raise ComputerdError("storage", "the workspace's file is damaged: it fails SQLite's check")
-        db.executescript(PRAGMAS)
+        db.executescript(PRAGMAS + (_CACHED if is_cache else _DURABLE))
         if found < version():
             db.execute("BEGIN IMMEDIATE")
             for migrate in MIGRATIONS[found - 1 :]:
@@ -118,14 +120,21 @@ def blank() -> sqlite3.Connection:
     return db
 
 
+def blank_file() -> bytes:
+    with contextlib.closing(blank()) as db:
+        return in_wal_mode(db.serialize())
+
+
+def in_wal_mode(start_of_file: bytes) -> bytes:
+    """Switching to WAL later would cost three more syncs, and would change the file past its log."""
+    return start_of_file[: _WAL_VERSIONS.start] + b"\2\2" + start_of_file[_WAL_VERSIONS.stop :]
+
+
 def _create(path: Path) -> None:
     """A workspace's file appears whole, so an empty one is damage and never a new workspace."""
-    with contextlib.closing(blank()) as db:
-        image = bytearray(db.serialize())
-    image[_WAL_VERSIONS] = b"\2\2"  # switching to WAL later would cost three more syncs
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent, suffix=SCRATCH_SUFFIX) as scratch:
-        scratch.write(image)
+        scratch.write(blank_file())
         scratch.flush()
         install(Path(scratch.name), path)
 

@@ -34,6 +34,7 @@ FIRST_STEP_PAGES, MOST_STEP_PAGES = 32, 2048
 STALL_SECONDS = 0.25  # after so long, and as long again for each spare GiB, a rewrite gives way to other work
 STALL_SHARE = 1 / 20  # of the time, for rewrites that never finish
 REWRITE_ROOM = 3  # times what is kept: a copy, SQLite's log, and as much again for other workspaces
+MOST_SHIPPED_BYTES = 16 << 20  # a rewrite cannot give way while a cluster takes it in
 _FAILURES = ComputerdError, sqlite3.Error, OSError
 
 
@@ -80,7 +81,7 @@ class Shrinker:
                     break
             with contextlib.suppress(*_FAILURES):  # it stays under way
                 await self._shrink()
-            if self._closing.is_set() or self._database.is_damaged:
+            if self._closing.is_set() or self._database.is_damaged or self._database.ended:
                 return
             if self._is_under_way:
                 await self._sleep(retry_seconds)
@@ -106,9 +107,13 @@ class Shrinker:
         if not self._is_checked and not await asyncio.to_thread(_is_sound, database.path, self._is_late):
             database.is_damaged = True
             return
+        if database.is_replicated:  # a step that cannot be shipped would end the workspace
+            await asyncio.to_thread(database.replication.require_room_for_bulk)
         self._is_checked, pages = True, FIRST_STEP_PAGES
+        most_rewritten = MOST_SHIPPED_BYTES if database.is_replicated else math.inf
         while space.spare > NEGLIGIBLE_BYTES and not self._is_late():
-            wants_rewrite = space.is_wasteful and (space.spare > space.kept or not space.allows_steps)
+            is_quicker = space.spare > space.kept and space.kept <= most_rewritten
+            wants_rewrite = space.is_wasteful and (is_quicker or not space.allows_steps)
             if wants_rewrite and time.monotonic() > self._rewrite_from and _has_room(database.path, space):
                 await self._try_rewrite(STALL_SECONDS * (1 + space.spare / (1 << 30)))
             elif space.allows_steps:
@@ -137,6 +142,7 @@ class Shrinker:
             if error.code != "full" or pages == 1:
                 raise
             return pages // 2
+        await self._database.run_alone(_fold_log)  # which cuts the file
         await self._sleep(time.monotonic() - started)  # half of the time is the workspace's
         return min(2 * pages, MOST_STEP_PAGES) if seconds < STEP_SECONDS else max(pages // 2, 1)
 
@@ -165,9 +171,7 @@ def _step(pages: int, db: sqlite3.Connection) -> float:
     _fold_log(db)  # so that this step can write over it
     started = time.thread_time()
     db.executescript(f"PRAGMA incremental_vacuum({pages})")  # `execute` would stop after one page
-    seconds = time.thread_time() - started
-    _fold_log(db)  # which cuts the file
-    return seconds
+    return time.thread_time() - started
 
 
 def _fold_log(db: sqlite3.Connection) -> None:

@@ -1,0 +1,198 @@
+"""What the cluster holds of one workspace: its row and commits in PostgreSQL, and its objects. All blocks."""
+
+import contextlib
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
+
+from computerd.cluster import forms
+from computerd.cluster.bucket import Bucket
+from computerd.cluster.forms import Commit, Damaged, Form, Manifest, Origin
+from computerd.cluster.postgres import Away, InDoubt, Postgres
+from computerd.store.format import PAGE_BYTES
+from computerd.store.replication import Ended
+
+T = TypeVar("T")
+R = TypeVar("R")
+TRANSFERS = 8  # of one job, at once
+COMMITS_PER_READ = 128
+TIDY_SECONDS = 30  # after a commit
+SETTLE_SECONDS, SETTLE_PAUSE_SECONDS = 2.5, 0.05
+
+_IS_NEXT = "id = %(id)s AND epoch = %(epoch)s AND position = %(position)s - 1 AND stamp = %(previous)s"
+_APPEND = f"""
+    WITH moved AS (
+        UPDATE workspaces SET position = %(position)s, stamp = %(stamp)s, bytes = %(bytes)s,
+            tidy_at = least(tidy_at, now() + %(tidy_seconds)s * interval '1 second')
+        WHERE {_IS_NEXT} RETURNING id, position, stamp
+    )
+    INSERT INTO commits SELECT id, position, stamp, %(body)s FROM moved RETURNING true
+"""
+_BEGIN_WITH_COPY = f"""
+    UPDATE workspaces SET position = 1, stamp = %(stamp)s, bytes = %(bytes)s,
+        copy = %(copy)s, copy_position = 1
+    WHERE {_IS_NEXT} RETURNING true
+"""
+# It writes, and so waits until a synchronous standby has all that it reports.
+_FATE = """
+    UPDATE workspaces SET bytes = bytes WHERE id = %(id)s RETURNING epoch, position,
+        CASE position WHEN %(position)s THEN stamp
+        ELSE (SELECT stamp FROM commits WHERE workspace = %(id)s AND position = %(position)s) END
+"""
+_REPLACE_COPY = """
+    WITH replaced AS (
+        UPDATE workspaces SET copy = %(copy)s, copy_position = %(position)s
+        WHERE id = %(id)s AND epoch = %(epoch)s AND copy_position = %(was)s RETURNING id
+    ), dropped AS (
+        DELETE FROM commits WHERE workspace = (SELECT id FROM replaced) AND position <= %(position)s
+    )
+    SELECT true FROM replaced
+"""
+
+
+class Head(NamedTuple):
+    """The workspace's row, at one instant."""
+
+    epoch: int
+    position: int
+    stamp: bytes
+    copy: str | None
+    copy_position: int
+
+
+class Archive:
+    def __init__(self, postgres: Postgres, bucket: Bucket, id: str) -> None:
+        self.id = id
+        self.bucket = bucket
+        self.is_abandoned = False  # set from another thread, it ends a long job
+        self._postgres = postgres
+        self._folder = f"workspaces/{id}/file"
+
+    def head(self) -> Head | None:
+        query = "SELECT epoch, position, stamp, copy, copy_position FROM workspaces WHERE id = %s"
+        rows = self._postgres.fetch_blocking(query, [self.id])
+        return Head(*rows[0]) if rows else None
+
+    def commits_backwards(self, head: Head, after: int) -> Iterator[Commit]:
+        """Each is checked against the stamp that the later one names."""
+        query = """
+            SELECT body FROM commits WHERE workspace = %s AND position > %s AND position <= %s
+            ORDER BY position DESC
+        """
+        position, stamp = head.position, head.stamp
+        while position > after:
+            start = max(after, position - COMMITS_PER_READ)
+            for (body,) in self._postgres.fetch_blocking(query, [self.id, start, position]):
+                if forms.checksum(body) != stamp:
+                    break
+                commit = forms.decode(Commit, body)
+                position, stamp = position - 1, commit.previous
+                yield commit
+            if position > start:
+                raise Damaged(f"its commit {position} is missing from PostgreSQL, or is damaged")
+
+    def append(self, commit: Commit, *, tidy_now: bool = False) -> tuple[bytes, bool]:
+        """Returns its stamp, and whether the epoch still stands. Only InDoubt leaves its fate open."""
+        body = forms.encode(commit)
+        stamp = forms.checksum(body)
+        values = self._values(
+            Origin(commit.epoch, commit.position), commit.previous, stamp, commit.file_pages
+        )
+        values |= {"body": body, "tidy_seconds": 0 if tidy_now else TIDY_SECONDS}
+        return stamp, self._advance(_APPEND, values)
+
+    def begin_with_copy(self, epoch: int, manifest: Manifest) -> None:
+        """For a workspace that has no commit yet. It raises as `append` does."""
+        origin = Origin(epoch, 1)
+        values = self._values(origin, b"", manifest.stamp, manifest.file_pages)
+        self._advance(_BEGIN_WITH_COPY, values | {"copy": self.put(manifest, origin)})
+
+    def replace_copy(self, head: Head, copy: str) -> bool:
+        """With one as of `head`, unless the epoch or the copy has changed since. The commits in it go."""
+        values = {"id": self.id, "copy": copy, "position": head.position}
+        values |= {"epoch": head.epoch, "was": head.copy_position}
+        return bool(self._postgres.fetch_blocking(_REPLACE_COPY, values, writes=True, seconds=30))
+
+    def expect_objects(self) -> None:
+        """So that they are collected if nothing comes to refer to them."""
+        statement = """
+            UPDATE workspaces SET tidy_at = now() + %s * interval '1 second' WHERE id = %s AND tidy_at IS NULL
+        """
+        self._postgres.fetch_blocking(statement, [TIDY_SECONDS, self.id])
+
+    def put(self, form: Form, origin: Origin, unless: str | None = None) -> str:
+        """Returns the object's name. That is `unless`, if that object holds the same."""
+        self._require_wanted()
+        data = forms.encode(form)
+        if unless and forms.is_named(data, unless):
+            return unless
+        name = forms.object_name(type(form), origin, data)
+        self.bucket.put(f"{self._folder}/{name}", data)
+        return name
+
+    def get(self, kind: type[Form], name: str) -> Form:
+        self._require_wanted()
+        key = f"{self._folder}/{name}"
+        data = self.bucket.get(key)
+        if data is None or not forms.is_named(data, name):
+            raise Damaged(f"the object {key} is {'missing' if data is None else 'damaged'}")
+        return forms.decode(kind, data)
+
+    def objects(self) -> Iterator[str]:
+        return (key.removeprefix(f"{self._folder}/") for key in self.bucket.list(self._folder))
+
+    def remove(self, names: Iterable[str]) -> None:
+        self.bucket.delete(f"{self._folder}/{name}" for name in names)
+
+    def _require_wanted(self) -> None:
+        if self.is_abandoned:
+            raise Ended
+
+    def _values(self, origin: Origin, previous: bytes, stamp: bytes, file_pages: int) -> dict[str, Any]:
+        values = {"id": self.id, "epoch": origin.epoch, "position": origin.position}
+        return values | {"previous": previous, "stamp": stamp, "bytes": file_pages * PAGE_BYTES}
+
+    def _advance(self, statement: str, values: Mapping[str, Any]) -> bool:
+        try:
+            if self._postgres.fetch_blocking(statement, values, writes=True):
+                return True
+        except InDoubt as doubt:
+            return self._settle(statement, values, doubt)
+        raise Ended
+
+    def _settle(self, statement: str, values: Mapping[str, Any], doubt: InDoubt) -> bool:
+        """Send it again. It can succeed only once, and after it has been refused the first cannot succeed."""
+        deadline, fetch = time.monotonic() + SETTLE_SECONDS, self._postgres.fetch_blocking
+        while (seconds := deadline - time.monotonic()) > 0:
+            try:
+                if fetch(statement, values, seconds=seconds):
+                    return True
+                rows = fetch(_FATE, values, seconds=seconds)
+            except Away:
+                time.sleep(SETTLE_PAUSE_SECONDS)
+                continue
+            except Exception:  # which says nothing of the first
+                break
+            for epoch, position, stamp in rows:
+                if stamp == values["stamp"]:
+                    return bool(epoch == values["epoch"])
+                if stamp or position < values["position"]:
+                    raise Ended
+            break  # the workspace has been compacted or deleted since
+        raise doubt
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """The results, in order. Only a few are in memory at once."""
+    pending: deque[Future[R]] = deque()
+    with contextlib.ExitStack() as stack:
+        threads = ThreadPoolExecutor(TRANSFERS, "transfer")
+        stack.callback(threads.shutdown, cancel_futures=True)
+        for item in items:
+            pending.append(threads.submit(work, item))
+            if len(pending) > TRANSFERS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
