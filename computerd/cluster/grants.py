@@ -21,6 +21,8 @@ PACE_SECONDS = 0.05  # so wrong tokens cause 20 reads a second at most
 
 
 class ClusterGrants:
+    is_shared = True
+
     def __init__(self, postgres: Postgres, held: Callable[[str], Lease | None]) -> None:
         """Only a workspace's owner may change its grants or give it tokens: `held` says if it is here."""
         self._postgres = postgres

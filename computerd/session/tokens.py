@@ -28,6 +28,7 @@ class Tokens:
 
     def __init__(self, store: GrantStore, stored: Iterable[Token], clock: Clock) -> None:
         self._store = store
+        self.are_shared = store.is_shared
         store.on_tokens = self._take_in
         self._clock = clock
         self._by_id: dict[str, Token] = {}

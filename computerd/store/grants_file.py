@@ -83,6 +83,7 @@ def version() -> int:
 class GrantStore(Protocol):
     """Where grants and tokens last. When a change returns, it is durable and has been told."""
 
+    is_shared: bool  # other daemons change it too
     # Told of every change since `read`, whichever daemon made it
     on_granted: Callable[[str, Granted], None]
     on_tokens: Callable[[Sequence[Token], Mapping[str, Ending]], None]  # the new, and the ended by id
@@ -103,6 +104,8 @@ class GrantStore(Protocol):
 
 class GrantsFile:
     """One machine's GrantStore. The first change creates the file."""
+
+    is_shared = False
 
     def __init__(self, path: Path) -> None:
         self._path = path
