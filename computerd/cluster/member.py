@@ -8,9 +8,11 @@ import structlog
 
 from computerd import rpc
 from computerd.cluster import deletions, handover, schema
+from computerd.cluster.bucket import Bucket
 from computerd.cluster.cache import Cache
 from computerd.cluster.leases import Leases
 from computerd.cluster.postgres import Postgres
+from computerd.cluster.replicas import Replicas
 from computerd.cluster.roster import BEATS_PER_LEASE, Roster
 from computerd.config import Cluster
 from computerd.errors import ComputerdError
@@ -28,9 +30,11 @@ class Member:
         self.settings = settings
         self.postgres = postgres
         self.identity = identity
+        self.bucket = Bucket(settings)
         self.cache = Cache(folder.cache_path, postgres, settings.max_cache_bytes)
         self.roster = Roster(settings, identity.id, folder.mark_as_cache(identity.id))
         self.ownership = Leases(postgres, self.roster, self.cache)
+        self.replicas = Replicas(postgres, self.bucket, self.ownership, folder.path)
         self.failure: Exception | None = None  # why it had to stop
         self._deletions_seen = -1
         self._workspaces: Workspaces
@@ -44,6 +48,7 @@ class Member:
         self.roster.on_silence = lambda is_silent: setattr(self.postgres, "is_silent", is_silent)
         await self.roster.join()
         await self.roster.beat()
+        self.replicas.start()
 
     async def run(self, stop: Callable[[], None]) -> None:
         """Each chore has a task, so that a slow bucket delays no heartbeat and no release."""
@@ -104,6 +109,8 @@ class Member:
         if self.roster.has_orphans:
             await deletions.remove_orphans(self.postgres)
             self.roster.has_orphans = False
+        if self.roster.has_objects_to_remove:
+            await deletions.remove_objects(self.postgres, self.bucket.delete_folder)
 
 
 @contextlib.asynccontextmanager
@@ -111,8 +118,10 @@ async def connected(settings: Cluster, folder: StateFolder) -> AsyncIterator[Mem
     """Raises ConfigError or ComputerdError if the database or the bucket cannot be used."""
     async with contextlib.AsyncExitStack() as cleanup:
         postgres = cleanup.enter_context(contextlib.closing(Postgres(settings)))
+        await asyncio.to_thread(Bucket(settings).check)  # first, since a new cluster remembers its storage
         member = Member(settings, folder, postgres, await schema.prepare(postgres, settings))
         cleanup.callback(member.roster.close)
         cleanup.push_async_callback(member.roster.leave)
+        cleanup.push_async_callback(member.replicas.close)
         await member.cache.scan()
         yield member

@@ -76,7 +76,7 @@ async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpA
         cleanup.push_async_callback(modules.close)
         await modules.load(config)
         ownership = member.ownership if member else SoleOwner(folder)
-        replica = attrgetter("path")
+        replica = member.replicas.replica if member else attrgetter("path")
         workspaces = Workspaces(folder, config, pool, SystemClock(), modules, ownership, replica)
         reloader = Reloader(places, workspaces, modules.load)
         workspaces.reload = reloader.reload

@@ -20,10 +20,12 @@ from computerd.session.clock import Clock
 from computerd.session.session import Session
 from computerd.store import parked, requests, waits
 from computerd.store.database import Database
+from computerd.store.replication import Replication
 
 T = TypeVar("T")
 FAULT = CellError("crashed", "The daemon met a fault, which it has logged.", code="internal")
 
+NOT_BEGUN = State.QUEUED, State.PREPARING
 ABANDONED = CellError(
     "crashed",
     "The daemon lost the workspace while the cell ran, so it is unknown how far that got. "
@@ -36,7 +38,7 @@ class Workspace:
     def __init__(
         self,
         lease: Lease,
-        replica: Path,
+        replica: Replication | Path,
         limits: Limits,
         pool: IsolatePool,
         clock: Clock,
@@ -114,10 +116,11 @@ class Workspace:
 
     def abandon(self) -> None:
         """Its lease is lost. Only a request whose code has not begun may be sent to the next owner."""
+        self.database.end()
         for attempt in self.actor.attempts():
             state = attempt.state
             attempt.stop(ABANDONED)
-            if state in (State.QUEUED, State.PREPARING):
+            if state in NOT_BEGUN:
                 attempt.answer(NotHere(self.name))
             elif attempt.request.answer:
                 attempt.answer(ComputerdError("unknown", ABANDONED.message))
@@ -129,7 +132,7 @@ class Workspace:
         """End the session's evals and its waiting cell. It does not wait for the actor."""
         self.stop_attempts(CANCELLED, lambda attempt: attempt.request.session == session)
         known = self.sessions.get(session)
-        if not (known.may_be_waiting if known else self.database.path.exists()):
+        if not (known.may_be_waiting if known else self.database.may_exist):
             return None
         return self.database.run(lambda db: parked.cancel(db, session), writes=True)
 
@@ -201,7 +204,8 @@ class Workspace:
         except IsolateGone as gone:
             attempt.refuse(gone.error)
         except ComputerdError as error:
-            if error.code == "invalid" or request.answer:
+            may_be_resent = error.code == "busy" and attempt.state in NOT_BEGUN
+            if error.code == "invalid" or request.answer or may_be_resent:
                 attempt.answer(error)
             else:
                 attempt.refuse(storage_failure(error))

@@ -25,6 +25,7 @@ from computerd.session.tokens import Tokens
 from computerd.session.workspace import Workspace
 from computerd.store.folder import StateFolder, check_name
 from computerd.store.grants_file import GrantsFile
+from computerd.store.replication import Replication
 from computerd.tasks import Tasks
 
 DRAIN_SECONDS = 60
@@ -44,7 +45,7 @@ class Workspaces:
         clock: Clock,
         modules: ConfiguredModules,
         ownership: Ownership,
-        replica: Callable[[Lease], Path],
+        replica: Callable[[Lease], Replication | Path],
     ) -> None:
         self.folder = folder
         self.ownership = ownership
