@@ -24,7 +24,7 @@ AT_ONCE = 4
 class Pieces:
     def __init__(self, bucket: Bucket, workspace_id: str, image_id: str) -> None:
         self._bucket = bucket
-        self._prefix = f"workspaces/{workspace_id}/images/{image_id}/"
+        self._folder = f"workspaces/{workspace_id}/images/{image_id}"
         self.stopped = threading.Event()  # set it to end a transfer soon
 
     def upload(self, file: BinaryIO, size: int) -> bytes:
@@ -33,7 +33,7 @@ class Pieces:
         def send(number: int) -> bytes:
             content = os.pread(file.fileno(), PIECE_BYTES, number * PIECE_BYTES)
             piece = zstandard.compress(content, 1)
-            self._bucket.put(f"{self._prefix}{number}", piece)
+            self._bucket.put(f"{self._folder}/{number}", piece)
             return blake3(piece).digest()
 
         with file:
@@ -43,7 +43,7 @@ class Pieces:
         """It closes the file."""
 
         def receive(number: int) -> None:
-            piece = self._bucket.get(f"{self._prefix}{number}")
+            piece = self._bucket.get(f"{self._folder}/{number}")
             at = number * DIGEST_BYTES
             if piece is None or blake3(piece).digest() != digests[at : at + DIGEST_BYTES]:
                 raise Damaged
@@ -54,7 +54,7 @@ class Pieces:
             self._each(receive, size)
 
     def delete(self) -> None:
-        self._bucket.delete(list(self._bucket.list(self._prefix)))
+        self._bucket.delete_folder(self._folder)
 
     def _each(self, transfer: Callable[[int], T], size: int) -> list[T]:
         def unless_stopped(number: int) -> T:
