@@ -1,6 +1,7 @@
 """Kills the daemon and its children at random under load, then checks every promise.
 
 python -m tests.soak [--kills N] [--seed N]
+python -m tests.soak --cluster [--faults N] [--seed N]
 """
 
 import argparse
@@ -8,6 +9,7 @@ import asyncio
 import contextlib
 import os
 import random
+import sys
 import time
 from collections import Counter
 
@@ -16,7 +18,6 @@ import psutil
 from computerd.errors import Disconnected
 from tests.daemons import Daemon
 from tests.production.promises import (
-    CELLS,
     Account,
     assert_no_fault,
     assert_no_leak,
@@ -27,7 +28,6 @@ from tests.production.promises import (
 
 WORKSPACES = 4
 KILLS_PER_ROUND = 50  # each round has new workspaces, so replays stay short
-WEIGHTS = [8, 1, 4, 8, 0.3, 2, 3]  # of CELLS
 VICTIMS = {"daemon": 15, "zygote": 10, "child": 50, "busy child": 20, "every child": 5}
 WRITING = " while an image is written"
 VICTIMS |= {f"daemon{WRITING}": 5, f"every child{WRITING}": 5}
@@ -41,19 +41,13 @@ async def _work(daemon, account, chance, finished, working):
             async with daemon.connect() as client:
                 await account.attach(client)
                 while True:
-                    asked = await asyncio.gather(
-                        *map(account.ask, account.unanswered), return_exceptions=True
-                    )
-                    for each in asked:
-                        if isinstance(each, BaseException):
-                            raise each
+                    await account.ask_unanswered()
                     if finished.is_set():
                         break
                     await working.wait()
                     if account.answers and chance.random() < 0.3:
                         await account.ask(chance.choice(list(account.answers)[-20:]))
-                    for kind in chance.choices(list(CELLS), WEIGHTS, k=chance.choice([1, 1, 4])):
-                        account.new_request(kind)
+                    account.new_requests(chance)
         except Disconnected:
             await asyncio.sleep(0.02)
 
@@ -130,12 +124,26 @@ async def soak(kills, seed, report=lambda *_: None):
     return tally
 
 
+def _cluster_soak():
+    from tests.cluster.servers import Missing, postgres_programs, weed_program
+    from tests.cluster.soak import network, rounds
+
+    try:
+        postgres_programs(), weed_program(), network.move_in()
+    except Missing as missing:
+        sys.exit(f"The cluster's soak {missing}.")
+    return rounds.soak
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--cluster", action="store_true", help="three daemons, PostgreSQL and SeaweedFS")
+    parser.add_argument("--faults", type=int, default=300, help="with --cluster")
     parser.add_argument("--seed", type=int, default=1)
     options, started = parser.parse_args(), time.monotonic()
-    tally = asyncio.run(soak(options.kills, options.seed, lambda line: print(line, flush=True)))
+    run, count = (_cluster_soak(), options.faults) if options.cluster else (soak, options.kills)
+    tally = asyncio.run(run(count, options.seed, lambda line: print(line, flush=True)))
     print(f"Every promise held (seed {options.seed}, {time.monotonic() - started:.0f} s).")
     for what, count in sorted(tally.items()):
         print(f"{count:8}  {what}")

@@ -33,6 +33,7 @@ CELLS = {
     "throwing": CALLING + 'throw new Error("ID");',
     "parking": CALLING.replace(SEND, ASK),
 }
+WEIGHTS = [8, 1, 4, 8, 0.3, 2, 3]
 # The value depends on the whole history, recorded randomness included.
 VALUE = "globalThis.sum = (globalThis.sum ?? 0) + Math.random(); [done.length, sum]"
 
@@ -71,6 +72,10 @@ class Account:
         self.kinds[request] = kind
         return request
 
+    def new_requests(self, chance):
+        for kind in chance.choices(list(CELLS), WEIGHTS, k=chance.choice([1, 1, 4])):
+            self.new_request(kind)
+
     @property
     def unanswered(self):
         return [request for request in self.kinds if request not in self.answers]
@@ -85,6 +90,11 @@ class Account:
             assert result == earlier, f"{self.name} {request}: the answer changed to {result}"
         self.answers[request] = result
         return result
+
+    async def ask_unanswered(self):
+        for each in await asyncio.gather(*map(self.ask, self.unanswered), return_exceptions=True):
+            if isinstance(each, BaseException):
+                raise each
 
     async def _to_its_end(self, request):
         while True:
@@ -107,10 +117,14 @@ class Account:
                 else:
                     await self.workspace.respond(call.id, request)
             except computerd.ComputerdError as error:
-                assert error.code == "notFound" or "was not used" in error.message, error
+                if error.code != "notFound" and "was not used" not in error.message:
+                    raise
 
     async def run(self, kind):
         return await self.ask(self.new_request(kind))
+
+    def excuses(self, error):
+        return error.kind in ("crashed", "interrupted", "limit")
 
     async def check(self):
         cells = sorted(
@@ -140,7 +154,7 @@ class Account:
             if error is None or (kind == "throwing" and error.message == request):
                 assert traces == whole, story
             else:
-                assert error.kind in ("crashed", "interrupted", "limit"), story
+                assert self.excuses(error), story
                 assert traces in [whole[:count] + (0,) * (3 - count) for count in range(4)], story
 
 
