@@ -15,7 +15,7 @@ from computerd.pool.pool import IsolatePool
 from computerd.protocol.records import CellError
 from computerd.session import script
 from computerd.session.actor import Actor, Errand, family
-from computerd.session.attempt import CANCELLED, Attempt, State
+from computerd.session.attempt import CANCELLED, Attempt
 from computerd.session.clock import Clock
 from computerd.session.session import Session
 from computerd.store import parked, requests, waits
@@ -25,7 +25,6 @@ from computerd.store.replication import Replication
 T = TypeVar("T")
 FAULT = CellError("crashed", "The daemon met a fault, which it has logged.", code="internal")
 
-NOT_BEGUN = State.QUEUED, State.PREPARING
 ABANDONED = CellError(
     "crashed",
     "The daemon lost the workspace while the cell ran, so it is unknown how far that got. "
@@ -118,9 +117,8 @@ class Workspace:
         """Its lease is lost. Only a request whose code has not begun may be sent to the next owner."""
         self.database.end()
         for attempt in self.actor.attempts():
-            state = attempt.state
             attempt.stop(ABANDONED)
-            if state in NOT_BEGUN:
+            if not _has_begun(attempt):
                 attempt.answer(NotHere(self.name))
             elif attempt.request.answer:
                 attempt.answer(ComputerdError("unknown", ABANDONED.message))
@@ -204,7 +202,7 @@ class Workspace:
         except IsolateGone as gone:
             attempt.refuse(gone.error)
         except ComputerdError as error:
-            may_be_resent = error.code == "busy" and attempt.state in NOT_BEGUN
+            may_be_resent = error.code == "busy" and not _has_begun(attempt)
             if error.code == "invalid" or request.answer or may_be_resent:
                 attempt.answer(error)
             else:
@@ -227,3 +225,8 @@ class Workspace:
             else:
                 self.forget(name)
         await self.database.close()
+
+
+def _has_begun(attempt: Attempt) -> bool:
+    """It gets a token with its first execution or its command."""
+    return bool(attempt.token)
