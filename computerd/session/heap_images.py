@@ -47,8 +47,10 @@ class Occasion(enum.Enum):
 
 
 class HeapImages:
-    def __init__(self, whose: Owner, session: str, database: Database, pool: IsolatePool) -> None:
-        self._owner = whose
+    def __init__(
+        self, whose: Owner | Callable[[], Owner], session: str, database: Database, pool: IsolatePool
+    ) -> None:
+        self._whose = whose
         self._session = session
         self._database = database
         self._pool = pool
@@ -59,6 +61,11 @@ class HeapImages:
         self._fetched: set[bytes] = set()  # seals, each of which gets one try
         self._offered: Point | None = None
         self._offer_again_at: float | None = None  # after a failure
+
+    @functools.cached_property
+    def _owner(self) -> Owner:
+        """Asked late: a workspace that follows a deletion has its id only once its file is open."""
+        return self._whose() if callable(self._whose) else self._whose
 
     def are_due(self, heap: Progress, occasion: Occasion) -> bool:
         factor, extra = occasion.value
