@@ -9,6 +9,8 @@ the same noise. All keep their data in the cache folder, which should be on a re
 Host calls, files, loops and computation are net: the median of a trivial eval, sampled alternately, is
 taken off. A ratio is the other side's median over computerd's, so higher is better. Below 100 samples
 the p99 is the maximum. Syncs are counted only if strace is installed.
+
+The cluster's groups need PostgreSQL and SeaweedFS (`make seaweedfs`). PostgreSQL syncs, under /var/tmp.
 """
 
 import asyncio

@@ -14,6 +14,7 @@ from bench.runner import Figures, Measured
 
 COLUMNS = "Workload", "Work", "Median", "p99", "Against", "Its median", "Its p99", "Ratio", "Target", "Met"
 HEADER = f"| {' | '.join(COLUMNS)} |\n|---|---|--:|--:|---|--:|--:|--:|--:|---|"
+VERDICTS = {True: "yes", False: "**no**", None: ""}
 
 
 def record(measured: Measured) -> dict[str, Any]:
@@ -25,7 +26,14 @@ def record(measured: Measured) -> dict[str, Any]:
             {**dataclasses.asdict(rival), **dataclasses.asdict(figures), "ratio": ratio, "met": met}
         )
     workload = measured.workload
-    about = {"name": measured.name, "group": workload.group, "title": workload.title, "unit": workload.unit}
+    about: dict[str, Any] = {
+        "name": measured.name,
+        "group": workload.group,
+        "title": workload.title,
+        "unit": workload.unit,
+    }
+    if workload.limit:
+        about |= {"limit": workload.limit, "met": measured.ours.p99 < workload.limit}
     return {**about, **dataclasses.asdict(measured.ours), "against": against}
 
 
@@ -38,10 +46,13 @@ def rows(measured: Measured) -> str:
             *_pair(figures, unit),
             f"{_number(each['ratio'])}x",
             f"{each['target']:.2g}x" if each["target"] else "",
-            {True: "yes", False: "**no**", None: ""}[each["met"]],
+            VERDICTS[each["met"]],
         ]
         for each, figures in zip(record(measured)["against"], measured.rivals.values(), strict=True)
-    ] or [[""] * 6]
+    ]
+    if limit := measured.workload.limit:
+        theirs.append([""] * 4 + [f"under {limit:,} {unit}", VERDICTS[record(measured)["met"]]])
+    theirs = theirs or [[""] * 6]
     lines = [ours + theirs[0], *([""] * len(ours) + each for each in theirs[1:])]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench import programs
-from bench.ours import cells, container, interfaces, load, over_http, sessions, waiting
+from bench.ours import cells, cluster, container, interfaces, load, over_http, sessions, waiting
 from bench.ours.daemon import Daemon, Samples
+from tests.cluster.servers import are_installed
 
 Measurement = Callable[[Daemon], Samples]
 
@@ -27,13 +28,22 @@ class Workload:
     measure: Measurement
     rivals: tuple[Rival, ...]
     unit: str
+    limit: float | None  # that every sample should be under
 
 
 WORKLOADS: dict[str, Workload] = {}
 
 
-def _add(group: str, name: str, title: str, measure: Measurement, *rivals: Rival, unit: str = "ms") -> None:
-    WORKLOADS[name] = Workload(group, title, measure, rivals, unit)
+def _add(
+    group: str,
+    name: str,
+    title: str,
+    measure: Measurement,
+    *rivals: Rival,
+    unit: str = "ms",
+    limit: float | None = None,
+) -> None:
+    WORKLOADS[name] = Workload(group, title, measure, rivals, unit, limit)
 
 
 def _with(measure: Callable[..., Samples], *args: Any, **options: Any) -> Measurement:
@@ -235,3 +245,43 @@ if shutil.which("strace"):
     syncs("syncs_call", "Per host call", _with(load.syncs, programs.HOST_CALL))
     syncs("syncs_parallel", "Per host call, 16 at a time", _with(load.syncs, programs.HOST_CALL_PARALLEL))
     syncs("syncs_fs", "Per small file operation", _with(load.syncs, programs.FS_SMALL))
+
+if are_installed():
+    several, idle = (
+        functools.partial(_add, "cluster"),
+        functools.partial(_add, "cluster_idle", unit="statements/s"),
+    )
+    several("cluster_eval", "Warm eval at the owner", cluster.warm_eval, ours("eval_and_commit", 1 / 1.3))
+    several(
+        "eval_and_commit", "Warm eval on one machine, and a bare PostgreSQL commit", cluster.eval_and_commit
+    )
+    several(
+        "cluster_forwarded",
+        "Warm eval through another daemon",
+        _with(cluster.warm_eval, forwarded=True),
+        cloudflare("exec_journaled", 2),
+    )
+    several(
+        "cluster_takeover",
+        "First answer after the owner is killed, 100 MB workspace",
+        _with(cluster.takeover, 100),
+        limit=10_000,
+    )
+    several("cluster_handover", "Pause during a planned handover", cluster.handover, limit=1000)
+    several("cluster_handover_100mb", "The same with 100 MB", _with(cluster.handover, 100), limit=1000)
+    several("cluster_log", "PostgreSQL's log, per eval", _with(cluster.commit_cost, "log"), unit="KiB")
+    several("cluster_cpu", "PostgreSQL's processor time, per eval", _with(cluster.commit_cost, "processor"))
+    for _count in 1, 3:
+        several(
+            f"cluster_busy_{_count}",
+            f"12 busy workspaces; daemons: {_count}",
+            _with(cluster.busy_workspaces, _count, 12),
+            unit="evals/s",
+        )
+    idle(
+        "idle_10000",
+        "Load on PostgreSQL from 10,000 idle workspaces",
+        _with(cluster.idle_load, 10_000),
+        ours("idle_10", 1),
+    )
+    idle("idle_10", "The same from 10", _with(cluster.idle_load, 10))

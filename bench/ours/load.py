@@ -18,7 +18,12 @@ MEASURED_SESSIONS = 20
 
 async def busy_workspaces(daemon: Daemon, count: int) -> Samples:
     """Each has one eval in flight, all over one connection."""
-    repls = [await daemon.session() for _ in range(count)]
+    async for sample in rate_of([await daemon.session() for _ in range(count)]):
+        yield sample
+
+
+async def rate_of(repls: list[computerd.Repl]) -> Samples:
+    count = len(repls)
     each = max(4, BURST_EVALS // count)
 
     async def work(repl: computerd.Repl, done: int) -> None:

@@ -95,6 +95,13 @@ class Cluster:
     def sql(self, statement, parameters=None):
         return self.postgres.sql(statement, parameters, self.database)
 
+    def owner_of(self, workspace):
+        """None if it is free. A daemon that has died owns it until another has noticed."""
+        query = """SELECT d.advertise FROM computerd.workspaces w JOIN computerd.daemons d ON d.id = w.owner
+            WHERE w.name = %s"""
+        found = self.sql(query, [workspace])
+        return next((each for each in self.members if (each.url,) in found), None)
+
     def objects(self):
         """The size of everything in the storage, by its key."""
         if self.s3:

@@ -44,6 +44,12 @@ def weed_program():
     return program("weed", "install SeaweedFS, as with `make seaweedfs`", [ROOT / ".venv/seaweedfs/bin"])
 
 
+def are_installed():
+    with contextlib.suppress(Missing):
+        return bool(postgres_programs() and weed_program())
+    return False
+
+
 def tied(death="KILL", *options):
     """Starts a command that gets this signal when the thread that started it ends, however it does."""
     return [program("setpriv", "install util-linux"), *options, "--pdeathsig", death]
@@ -62,9 +68,9 @@ class Server:
 
     STOP = signal.SIGTERM
 
-    def __init__(self, host):
+    def __init__(self, host, under=None):
         self.host = host
-        self.home = Path(tempfile.mkdtemp(prefix=f"computerd-{type(self).__name__.lower()}-"))
+        self.home = Path(tempfile.mkdtemp(prefix=f"computerd-{type(self).__name__.lower()}-", dir=under))
         self.process = None
         self._ports = []
 
@@ -164,7 +170,7 @@ class Postgres(Server):
 
     def __init__(self, host=LOOPBACK, durable=False):
         self._programs, self._as_user = postgres_programs(), []
-        super().__init__(host)
+        super().__init__(host, "/var/tmp" if durable else None)  # /tmp may be memory
         self.port, self.password = self._new_port(), secrets.token_hex(12)
         (self.home / "password").write_text(self.password)
         if os.geteuid() == 0:  # it refuses to run as root

@@ -13,7 +13,7 @@ PATIENCE_SECONDS = 90  # every fault ends long before
 
 
 def fate_of(failure):
-    """ "refused" if surely nothing was done, "unknown", or None if no fault of the soak's excuses it."""
+    """It is "refused" if surely nothing was done, and None if no fault of the soak's excuses it."""
     if isinstance(failure, Disconnected) or getattr(failure, "code", None) == "unknown":
         return "unknown"
     return "refused" if isinstance(failure, ComputerdError) and failure.code == "busy" else None
@@ -21,9 +21,10 @@ def fate_of(failure):
 
 def settled(result):
     """Raises what is no answer to an eval, so that it is sent again."""
-    if (error := result.error) and error.code != "waiting":
-        if error.code == "unknown" or error.kind == "busy":
-            raise ComputerdError("unknown" if error.code == "unknown" else "busy", error.message)
+    if (error := result.error) and error.code == "unknown":
+        raise ComputerdError("unknown", error.message)
+    if error and error.kind == "busy":
+        raise ComputerdError("busy", error.message)
     return result
 
 

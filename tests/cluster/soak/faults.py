@@ -52,20 +52,18 @@ class Faults:
         self._tally[f"faults: {name.replace('_', ' ')}"] += 1
 
     async def _owners(self):
-        """The URL of each shared workspace's owner, as far as PostgreSQL can say just now."""
-        if self._locks[self._cluster.postgres].locked():
-            return {}
-        query = """SELECT w.name, d.advertise
-            FROM computerd.workspaces w JOIN computerd.daemons d ON d.id = w.owner WHERE w.name = ANY(%s)"""
-        names = [each.name for each in self.shared]
-        with contextlib.suppress(psycopg.OperationalError):
-            return dict(await asyncio.to_thread(self._cluster.sql, query, [names]))
+        """Of each shared workspace, as far as PostgreSQL can say just now."""
+        if not self._locks[self._cluster.postgres].locked():
+            with contextlib.suppress(psycopg.OperationalError):
+                return await asyncio.to_thread(
+                    lambda: {each: self._cluster.owner_of(each.name) for each in self.shared}
+                )
         return {}
 
     async def _an_owner(self):
-        urls = (await self._owners()).values()
+        owners = (await self._owners()).values()
         free = [each for each in self._cluster if not self._locks[each].locked()]
-        return self._chance.choice([each for each in free if each.url in urls] or free)
+        return self._chance.choice([each for each in free if each in owners] or free)
 
     async def _a_while(self):
         """As often within a lease as beyond it."""
@@ -87,7 +85,7 @@ class Faults:
     async def _until_deposed(self, member):
         """After the block, waits until others have changed its workspaces, and asks it to read them."""
         owners = await self._owners()
-        owned = [each for each in self.shared if owners.get(each.name) == member.url]
+        owned = [each for each in self.shared if owners.get(each) is member]
         yield
         since = time.monotonic() + self._lease / 2
         await asyncio.sleep(self._lease)
