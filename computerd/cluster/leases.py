@@ -22,6 +22,7 @@ from computerd.store.folder import check_name
 MAX_RACES = 5
 HANDOVER_PATIENCE_SECONDS = 1
 LISTED_AT_ONCE = 5000
+BEFORE_ALL_NAMES = "\x1f"  # a workspace that is being adopted has a name that sorts before this
 
 _FIND = """
     SELECT epoch, workspaces.folder, daemons.id, advertise, staying
@@ -254,7 +255,9 @@ class Leases:
     async def sizes(self) -> dict[str, int]:
         sizes: dict[str, int] = {}
         while True:
-            rows = await self._postgres.fetch(_LIST, [next(reversed(sizes), ""), LISTED_AT_ONCE])
+            rows = await self._postgres.fetch(
+                _LIST, [next(reversed(sizes), BEFORE_ALL_NAMES), LISTED_AT_ONCE]
+            )
             sizes.update(rows)
             if len(rows) < LISTED_AT_ONCE:
                 return sizes

@@ -10,6 +10,8 @@ from computerd import rpc
 from computerd.cluster import deletions, handover, schema
 from computerd.cluster.bucket import Bucket
 from computerd.cluster.cache import Cache
+from computerd.cluster.grants import ClusterGrants
+from computerd.cluster.images import ClusterImages
 from computerd.cluster.leases import Leases
 from computerd.cluster.postgres import Postgres
 from computerd.cluster.replicas import Replicas
@@ -35,6 +37,9 @@ class Member:
         self.roster = Roster(settings, identity.id, folder.mark_as_cache(identity.id))
         self.ownership = Leases(postgres, self.roster, self.cache)
         self.replicas = Replicas(postgres, self.bucket, self.ownership, folder.path)
+        self.grants = ClusterGrants(postgres, self.ownership.held)
+        self.ownership.after_claim = self.grants.refresh
+        self.images = ClusterImages(postgres, self.bucket, identity.address_seed, settings.max_image_bytes)
         self.failure: Exception | None = None  # why it had to stop
         self._deletions_seen = -1
         self._workspaces: Workspaces
@@ -120,6 +125,7 @@ async def connected(settings: Cluster, folder: StateFolder) -> AsyncIterator[Mem
         postgres = cleanup.enter_context(contextlib.closing(Postgres(settings)))
         await asyncio.to_thread(Bucket(settings).check)  # first, since a new cluster remembers its storage
         member = Member(settings, folder, postgres, await schema.prepare(postgres, settings))
+        cleanup.callback(member.grants.close)
         cleanup.callback(member.roster.close)
         cleanup.push_async_callback(member.roster.leave)
         cleanup.push_async_callback(member.replicas.close)

@@ -25,6 +25,7 @@ from computerd.session.clock import SystemClock
 from computerd.session.workspaces import Workspaces
 from computerd.store import format
 from computerd.store.folder import StateFolder
+from computerd.store.grants_file import GrantsFile
 from computerd.store.sole_owner import SoleOwner
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpA
     async with contextlib.AsyncExitStack() as cleanup:
         await cleanup.enter_async_context(rpc.running())
         member = await cleanup.enter_async_context(_membership(config.cluster, folder))
-        pool = IsolatePool(config, folder.path)
+        pool = IsolatePool(config, folder.path, member.images if member else None)
         cleanup.push_async_callback(pool.close)
         scan = asyncio.to_thread(lambda: pool.images.scan(member.cache.names() if member else folder.sizes()))
         try:
@@ -77,7 +78,8 @@ async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpA
         await modules.load(config)
         ownership = member.ownership if member else SoleOwner(folder)
         replica = member.replicas.replica if member else attrgetter("path")
-        workspaces = Workspaces(folder, config, pool, SystemClock(), modules, ownership, replica)
+        grants = member.grants if member else GrantsFile(folder.grants_path)
+        workspaces = Workspaces(folder, config, pool, SystemClock(), modules, ownership, replica, grants)
         reloader = Reloader(places, workspaces, modules.load)
         workspaces.reload = reloader.reload
         workspaces.containers.private += [

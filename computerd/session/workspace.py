@@ -225,6 +225,7 @@ class Workspace:
             else:
                 self.forget(name)
         await self.database.close()
+        await self.pool.images.settle()
 
 
 def _has_begun(attempt: Attempt) -> bool:

@@ -24,7 +24,7 @@ from computerd.session.granting import NOTHING, Granting
 from computerd.session.tokens import Tokens
 from computerd.session.workspace import Workspace
 from computerd.store.folder import StateFolder, check_name
-from computerd.store.grants_file import GrantsFile
+from computerd.store.grants_file import GrantStore
 from computerd.store.replication import Replication
 from computerd.tasks import Tasks
 
@@ -46,6 +46,7 @@ class Workspaces:
         modules: ConfiguredModules,
         ownership: Ownership,
         replica: Callable[[Lease], Replication | Path],
+        grant_store: GrantStore,
     ) -> None:
         self.folder = folder
         self.ownership = ownership
@@ -58,10 +59,9 @@ class Workspaces:
         self._stopped = False
         self.draining = False  # the daemon is stopping, and takes no new work
         self.clock = clock
-        file = GrantsFile(folder.grants_path)
-        granted, tokens = file.read()
-        self.granting = Granting(file, granted, config, self._apply_limits)
-        self.tokens = Tokens(file, tokens, clock)
+        granted, tokens = grant_store.read()
+        self.granting = Granting(grant_store, granted, config, self._apply_limits)
+        self.tokens = Tokens(grant_store, tokens, clock)
         self.containers = Containers(
             folder.path / "checkouts", lambda: self.config, [folder.path, Path.home()]
         )

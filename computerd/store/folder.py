@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from computerd.errors import ComputerdError
-from computerd.store import format
+from computerd.store import adoption_mark, format
 from computerd.store.grants_file import GrantsFile
 
 MAX_NAME_BYTES = 200
@@ -31,7 +31,7 @@ def _unescape(escaped: str) -> str:
 class StateFolder:
     """It holds either workspaces of its own, or a cluster's cache. One daemon at a time has it."""
 
-    def __init__(self, path: Path, *, as_cache: bool = False) -> None:
+    def __init__(self, path: Path, *, as_cache: bool = False, to_adopt: bool = False) -> None:
         self.path = path
         self.cache_path = path / "cache"
         self._mark = path / "cluster"  # of a cache: the cluster's id, and the folder's own
@@ -45,7 +45,11 @@ class StateFolder:
             os.close(self._lock)
             raise ComputerdError("busy", f"another daemon is using the state folder {path}") from None
         try:
-            self._require_nothing_of_its_own() if as_cache else self._require_no_cache()
+            if as_cache:
+                self._require_nothing_of_its_own()
+            elif not to_adopt:
+                self._require_no_cache()
+                adoption_mark.require_none(path)
         except ComputerdError:
             os.close(self._lock)
             raise
@@ -55,6 +59,8 @@ class StateFolder:
             shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink()
 
     def _require_nothing_of_its_own(self) -> None:
+        if adoption_mark.is_finished(self.path):
+            return
         if self.sizes() or any(GrantsFile(self.grants_path).read()):
             raise ComputerdError(
                 "exists",
