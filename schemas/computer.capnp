@@ -190,10 +190,10 @@ struct Failure {
   # notFound, exists
   # readOnly     The capability does not allow it.
   # denied       The connection's user or token may not do this.
-  # busy         A queue is full or the daemon is stopping. Try again later.
+  # busy         A queue is full, the daemon is stopping, or part of its cluster is away. Try again later.
   # full         The workspace or the disk is full.
   # storage      The file is damaged, of a newer format, or could not be written.
-  # unknown      The disk failed while saving, and the change may or may not have been kept.
+  # unknown      A disk, or part of a cluster, failed meanwhile. The change may or may not have been kept.
   # diverged     The session could not be replayed.
   # internal     A fault in the daemon, which has logged it.
   # For files, the POSIX name, such as ENOENT.
@@ -494,6 +494,15 @@ struct Status {
   connections @5 :UInt32;
   openWorkspaces @6 :UInt32;
   isolates @7 :UInt32;  # Checkpoints and spares included.
+  daemons @8 :List(Daemon);  # The whole cluster's. Empty on one machine.
+
+  struct Daemon {
+    id @0 :Text;  # New at each start.
+    advertise @1 :Text;
+    workspaces @2 :UInt32;  # That it owns.
+    stopping @3 :Bool;
+    isThis @4 :Bool;  # It is the one that answers.
+  }
 
   struct Layer {
     name @0 :Text;

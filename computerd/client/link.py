@@ -65,7 +65,7 @@ class Link:
             raise
         except rpc.RpcError as error:
             error.__traceback__ = None
-            if self.closed or getattr(error, "type", "") == "DISCONNECTED":
+            if self.closed or rpc.is_disconnection(error):
                 why = self._wire.farewell or "the daemon went away"
                 raise Disconnected(f"{why}; the request's outcome is unknown") from None
             raise ComputerdError("internal", str(error)) from None

@@ -9,7 +9,7 @@ from typing import TypeVar
 from computerd import rpc
 from computerd.client import Client, launch
 from computerd.client.address import Address
-from computerd.errors import Disconnected
+from computerd.errors import ComputerdError, Disconnected
 
 T = TypeVar("T")
 MAX_TRIES = 3
@@ -40,8 +40,13 @@ class Reconnecting:
         """
         for _ in range(MAX_TRIES - 1 if repeatable else 0):
             client = await self._connect()
-            with contextlib.suppress(Disconnected):
+            try:
                 return await work(client)
+            except Disconnected:
+                pass
+            except ComputerdError as error:
+                if error.code != "unknown":  # as when the workspace's owner in a cluster went away
+                    raise
         return await work(await self._connect())
 
     async def close(self) -> None:

@@ -201,6 +201,15 @@ class Offer:
 
 
 @dataclass(frozen=True, slots=True)
+class DaemonInfo:
+    id: str
+    advertise: str
+    workspaces: int  # that it owns
+    stopping: bool
+    is_this: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Status:
     version: str
     pid: int
@@ -211,6 +220,7 @@ class Status:
     connections: int
     open_workspaces: int
     isolates: int
+    daemons: list[DaemonInfo]  # the whole cluster's, and none on one machine
 
     @classmethod
     def read(cls, status: Fields) -> "Status":
@@ -225,4 +235,10 @@ class Status:
             status["connections"],
             status["openWorkspaces"],
             status["isolates"],
+            [
+                DaemonInfo(
+                    each["id"], each["advertise"], each["workspaces"], each["stopping"], each["isThis"]
+                )
+                for each in status.get("daemons", ())
+            ],
         )

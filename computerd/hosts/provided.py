@@ -36,7 +36,7 @@ class _Provided:
             params.clear()
             reply = await rpc.results_of(promise, "host", method)
         except rpc.RpcError as error:
-            if getattr(error, "type", "") == "DISCONNECTED":
+            if rpc.is_disconnection(error):
                 message = (
                     f"{name} is not available: its provider has gone, and may or may not have done this call"
                 )

@@ -16,7 +16,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine
 from pathlib import Path
 from types import CoroutineType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import capnp
 
@@ -75,9 +75,14 @@ def send(capability: Capability, method: str, params: Fields) -> Any:
 
 async def send_long(capability: Capability, method: str, params: Fields) -> Any:
     """Like `send`, for parameters with `Rows`, a `Deferred` or long lists. Others may overtake it."""
+    return (await filled(capability, method, params)).send()
+
+
+async def filled(capability: Capability, method: str, params: Fields) -> Any:
+    """A call that is ready to `send()`."""
     request = capability._request(method)
     await Filling(request, params).finish()
-    return request.send()
+    return request
 
 
 async def results_of(promise: Any, interface: str, method: str) -> Fields:
@@ -91,6 +96,23 @@ async def results_of(promise: Any, interface: str, method: str) -> Fields:
         raise RpcError(f"the answer is malformed: {error}") from None
     finally:
         del promise  # a traceback may keep this frame
+
+
+async def uncopied_results_of(promise: Any, interface: str, method: str) -> Fields:
+    """Like `results_of`, for passing them on: structs and lists stay in their message."""
+    try:
+        response, shape = await promise, _result_shapes[interface, method]
+        return {name: response._get(name) for name in shape.present_in(response)}
+    finally:
+        promise = response = None  # a traceback may keep this frame
+
+
+def is_disconnection(error: Exception) -> bool:
+    return getattr(error, "type", "") == "DISCONNECTED"
+
+
+def is_capability(value: object) -> bool:
+    return isinstance(value, capnp.lib.capnp._DynamicCapabilityClient)
 
 
 def ask(capability: Capability, interface: str, method: str, params: Fields) -> Coroutine[Any, Any, Fields]:
@@ -126,10 +148,12 @@ class IncomingCall:
 
     def start(self) -> Results:
         fields, self.params.fields = self.params.fields, {}
-        results = self._handler(self._server, **fields)
-        return (
-            asyncio.shield(self._server.tasks.spawn(results)) if type(results) is CoroutineType else results
-        )
+        return _start(self._server, self._handler, fields)
+
+    def detach(self) -> "Request":
+        """In place of `start`, for a call that may be carried out later, or elsewhere."""
+        fields, self.params.fields = self.params.fields, {}
+        return Request(self._server, self.method, fields, self._handler)
 
     def fill(self, results: Fields) -> Filling:
         return Filling(self.context.results, results)
@@ -141,6 +165,21 @@ class IncomingCall:
             for name in results:
                 self.context.results.disown(name)
             raise
+
+
+class Request(NamedTuple):
+    server: "Server"
+    method: str
+    params: Fields
+    handler: Callable[..., Any]
+
+    def start(self) -> Results:
+        return _start(self.server, self.handler, self.params)
+
+
+def _start(server: "Server", handler: Callable[..., Any], params: Fields) -> Results:
+    results = handler(server, **params)
+    return asyncio.shield(server.tasks.spawn(results)) if type(results) is CoroutineType else results
 
 
 def _malformed_request(error: Exception) -> ComputerdError:

@@ -39,6 +39,15 @@ class Shape:
         self.has_union = False
         self.inner: defaultdict[str, Shape] = defaultdict(Shape)
 
+    def present_in(self, struct: Any) -> list[str]:
+        if self.names is None:
+            self.has_union = bool(struct.schema.union_fields)
+            self.names = tuple(struct.schema.non_union_fields)
+        present = [*filter(struct._has, self.names)]
+        if self.has_union:
+            present.append(struct._which_str())
+        return present
+
 
 class Reading:
     """Copies a struct into `fields`. Absent pointers are left out."""
@@ -65,15 +74,8 @@ class Reading:
             self.left.clear()
 
     def _struct(self, struct: Any, shape: Shape) -> Fields:
-        names = shape.names
-        if names is None:
-            shape.has_union = bool(struct.schema.union_fields)
-            names = shape.names = tuple(struct.schema.non_union_fields)
-        present = [*filter(struct._has, names)]
-        if shape.has_union:
-            present.append(struct._which_str())
         fields = {}
-        for name in present:
+        for name in shape.present_in(struct):
             value = struct._get(name)
             kind = type(value)
             if kind is bytes or kind is str:

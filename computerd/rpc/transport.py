@@ -42,6 +42,8 @@ class Transport:
         self.clogged_since = 0.0  # unless 0, what is unsent has exceeded `max_backlog` since then
         self.written = 0  # pieces, while it was open
         self.watchers: set[asyncio.Event] = set()  # set whenever less is unsent or owed
+        self._feeders: set[Transport] = set()
+        self._fed: Transport | None = None
         self._wanted = self._closed = self._blocked = False
         self._throttled = self._backlogged = False
         wire.when_readable(self._read)
@@ -57,9 +59,22 @@ class Transport:
             self._backlogged = False
             self._watch()
 
+    def feed(self, other: "Transport") -> None:
+        """What arrives here is passed on to `other`, so nothing is read while that is clogged."""
+        self._fed = other
+        other._feeders.add(self)
+        self._watch()
+
     def _watch(self) -> None:
         if not self._closed:
-            self.wire.when_readable(None if self._throttled or self._backlogged else self._read)
+            is_held = self._throttled or self._backlogged or (self._fed and self._fed.clogged_since)
+            self.wire.when_readable(None if is_held else self._read)
+
+    def _set_clogged(self, clogged: bool) -> None:
+        if clogged != bool(self.clogged_since):
+            self.clogged_since = time.monotonic() if clogged else 0
+            for feeder in self._feeders:
+                feeder._watch()
 
     def _read(self) -> None:
         if self._unread:
@@ -157,8 +172,7 @@ class Transport:
     def _throttle(self) -> None:
         throttled = self._unsent_bytes + self.owed_bytes > self._max_backlog
         if throttled or self._throttled:
-            clogged = self._unsent_bytes > self._max_backlog and not self._closed
-            self.clogged_since = self.clogged_since or time.monotonic() if clogged else 0
+            self._set_clogged(self._unsent_bytes > self._max_backlog and not self._closed)
             if throttled != self._throttled:
                 self._throttled = throttled
                 self._watch()
@@ -191,7 +205,10 @@ class Transport:
         self._closed = True
         self.wire.lost |= bool(self._unsent)
         self._unsent.clear()
-        self.clogged_since = self._unsent_bytes = 0
+        self._unsent_bytes = 0
+        self._set_clogged(False)
+        if self._fed:
+            self._fed._feeders.discard(self)
         self.wire.close()
         self._protocol.connection_lost(None)
         self._on_close()

@@ -8,7 +8,7 @@ import contextlib
 import logging
 import socket
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from websockets.frames import CloseCode, Opcode
 from websockets.protocol import Protocol, Side, State
@@ -34,6 +34,8 @@ class WebSocketWire(BufferedWire, asyncio.Protocol):
         self._unparsed = bytearray()
         self._left_of_message = 0  # bytes that the message being sent still lacks
         self._paused = self._congested = False
+        self.silent_pings = 0  # that have been sent since anything arrived
+        self.on_ping: Callable[[bytes], None] | None = None
         self.closed: asyncio.Future[None] = self._loop.create_future()
         transport.set_protocol(self)
 
@@ -41,6 +43,7 @@ class WebSocketWire(BufferedWire, asyncio.Protocol):
         if self._ended:
             return
         self._unparsed += data
+        self.silent_pings = 0
         if not self._awake:
             self._take_turn()
         if len(self._unparsed) >= TURN_BYTES and not self._paused and not self._transport.is_closing():
@@ -77,6 +80,8 @@ class WebSocketWire(BufferedWire, asyncio.Protocol):
                 elif frame.opcode is Opcode.TEXT:  # type: ignore[union-attr]
                     frames.fail(CloseCode.UNSUPPORTED_DATA, "messages must be binary")
                     break
+                elif frame.opcode is Opcode.PING and self.on_ping:  # type: ignore[union-attr]
+                    self.on_ping(bytes(frame.data))  # type: ignore[union-attr]
             if frames.state is not State.OPEN:
                 self._ended = True
                 self.farewell = frames.close_rcvd.reason if frames.close_rcvd else ""
@@ -115,16 +120,17 @@ class WebSocketWire(BufferedWire, asyncio.Protocol):
         self._transport.write(b"".join(frames.data_to_send()))
         return sent
 
-    def ping(self) -> None:
+    def ping(self, note: bytes = b"") -> None:
         """Keeps a proxy from taking the connection for idle."""
+        self.silent_pings += not self._paused
         if self._frames.state is State.OPEN:
-            self._frames.send_ping(b"")
+            self._frames.send_ping(note)
             self._send_control_frames()
 
     def close(self) -> None:
         super().close()
         self._unparsed.clear()
-        self._ended = True
+        self._ended, self.on_ping = True, None
         if self._frames.state is State.OPEN:
             reason = self.farewell.encode()[:MAX_REASON_BYTES].decode(errors="ignore")
             self._frames.send_close(CloseCode.POLICY_VIOLATION if reason else CloseCode.GOING_AWAY, reason)

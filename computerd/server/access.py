@@ -12,6 +12,7 @@ from computerd.errors import ComputerdError
 from computerd.hosts.module import HostModule
 from computerd.server.peer import Peer
 from computerd.server.rights import Right
+from computerd.server.routing import Fence, Lane
 from computerd.session.workspace import Workspace
 from computerd.session.workspaces import Workspaces
 
@@ -28,6 +29,7 @@ class WorkspaceAccess:
     name: str
     caller: str  # the token of the execution whose host function holds the capability
     read_only: bool = False
+    lane: Lane | None = None  # in a cluster
 
     def open(self) -> Workspace:
         """Give it work before the next `await`. To keep it longer, use `holding`."""
@@ -35,6 +37,14 @@ class WorkspaceAccess:
 
     def holding(self) -> contextlib.AbstractContextManager[Workspace]:
         return self.workspaces.holding(self.open())
+
+    def admit(self) -> None:
+        """Refuse work that the actor must not take."""
+        self.workspaces.admit(self.name, (self.lane and self.lane.waiting_caller) or self.caller)
+
+    def fence(self) -> Fence | None:
+        """Get it as a call starts. Await it before the call sends the client anything ahead of its answer."""
+        return self.lane.fence() if self.lane else None
 
     def require_writable(self) -> None:
         if self.read_only:
@@ -58,7 +68,7 @@ class WorkspaceAccess:
 
     def in_turn(self, work: Callable[[Workspace], Awaitable[T]], *sessions: str) -> "asyncio.Future[T]":
         """Let the workspace's actor do `work`, between evals. It touches only those sessions."""
-        self.workspaces.admit(self.name, self.caller)
+        self.admit()
         workspace = self.open()
         return workspace.in_turn(lambda: work(workspace), self.peer, sessions)
 

@@ -7,7 +7,6 @@ import os
 import pwd
 import socket
 import stat
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,12 +19,14 @@ from computerd.server import telemetry
 from computerd.server.acceptor import Acceptor
 from computerd.server.peer import MAX_BACKLOG_BYTES, Peer
 from computerd.server.rights import Right
+from computerd.server.routing import Router
 from computerd.store.grants_file import Token
 
 SO_PEERGROUPS = 59
 MAX_REFUSED = 64  # connections that are kept just long enough to be told why
 REFUSED_SECONDS = 2
 FINISHING_SECONDS, PARTING_SECONDS = 15, 2
+LAST_ANSWER_SECONDS = 0.1
 HANDOVER_SECONDS = 0.005  # an answer takes a few turns of the loop to pass through pycapnp
 
 
@@ -65,7 +66,9 @@ class Listener:
         except KeyError as error:
             raise ConfigError(f"access: {error.args[0]}") from None
         self.connections: dict[Peer, rpc.Connection] = {}
-        self._on_socket: Counter[bool] = Counter()  # by whether they were refused
+        self.new_router: Callable[[Peer], Router] | None = None  # in a cluster
+        self._on_socket: set[Peer] = set()
+        self._refused: set[Peer] = set()
         self._loop = asyncio.get_running_loop()
 
     def start(self) -> None:
@@ -89,6 +92,8 @@ class Listener:
         return Peer(right, token, self._limits.max_waiting_bytes)
 
     def serve(self, wire: socket.socket | Wire, peer: Peer) -> rpc.Connection:
+        if self.new_router and not peer.router:
+            peer.router = self.new_router(peer)
         connection = self.connections[peer] = rpc.Connection(
             wire,
             bootstrap=self._bootstrap(peer),
@@ -99,16 +104,25 @@ class Listener:
         peer.transport = connection.transport
         return connection
 
+    def dismiss(self, peer: Peer, connection: rpc.Connection, why: str) -> None:
+        """Its token has ended."""
+        connection.transport.wire.farewell = why
+        peer.refusal = ComputerdError("denied", why)
+        if peer.own_workspace is None:  # an administrator may have revoked its own
+            self._loop.call_later(LAST_ANSWER_SECONDS, connection.close)
+        else:
+            connection.close()
+
     def _welcome(self, sock: socket.socket) -> None:
         _, uid, gid = CREDENTIALS.unpack(
             sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size)
         )
         peer = self.new_peer(Right.OPERATE if uid in (0, os.geteuid()) else Right.ADMINISTER)
         peer.refusal = self._refusal(sock, uid, gid)
-        if peer.refusal and self._on_socket[True] >= MAX_REFUSED:
+        if peer.refusal and len(self._refused) >= MAX_REFUSED:
             sock.close()
             return
-        self._on_socket[peer.refusal is not None] += 1
+        (self._refused if peer.refusal else self._on_socket).add(peer)
         connection = self.serve(sock, peer)
         if peer.refusal:
             telemetry.log.warning("connection refused", uid=uid, reason=peer.refusal.code)
@@ -117,7 +131,7 @@ class Listener:
     def _refusal(self, sock: socket.socket, uid: int, gid: int) -> ComputerdError | None:
         if uid not in self._users and self._groups.isdisjoint([gid, *_peer_groups(sock)]):
             return ComputerdError("denied", f"user {uid} is not among the users and groups under [access]")
-        if self._on_socket[False] >= self._limits.max_connections:
+        if len(self._on_socket) >= self._limits.max_connections:
             return ComputerdError(
                 "busy", f"the daemon has max_connections ({self._limits.max_connections}) already"
             )
@@ -125,8 +139,10 @@ class Listener:
 
     def _on_close(self, peer: Peer) -> None:
         peer.gone = True
-        if not peer.token:
-            self._on_socket[peer.refusal is not None] -= 1
+        self._on_socket.discard(peer)
+        self._refused.discard(peer)
+        if peer.router:
+            peer.router.close()
         self._loop.call_soon(self.connections.pop(peer).close)
         while peer.on_close:
             peer.on_close.popitem()[1]()

@@ -14,9 +14,11 @@ from computerd import fairness
 from computerd.errors import ComputerdError
 from computerd.rpc.transport import Transport
 from computerd.server.rights import Right
+from computerd.server.routing import Router
 from computerd.store.grants_file import Token
 
 MAX_BACKLOG_BYTES = 64 << 20
+MAX_PROVIDED_MODULES = 1000
 LARGE_READS = 8  # at once
 WAITING_CALL_BYTES = 8 << 10
 STUCK_SECONDS = 0.02
@@ -48,6 +50,7 @@ class Peer:
         self.own_workspace = token.workspace if token else None  # if set, the only one that it may open
         self.refusal: ComputerdError | None = None  # if set, the answer to every request
         self.gone = False
+        self.router: Router | None = None  # in a cluster
         self.on_close: dict[object, Callable[[], object]] = {}
         self.calls_from, self.calls_to = fairness.InOrder(), fairness.InOrder()
         self._unfinished_answers = 0

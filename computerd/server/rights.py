@@ -55,6 +55,11 @@ def of_token(token: Token) -> Right:
     return Right.READ if token.read_only else Right.APPROVE if token.may_approve else Right.WRITE
 
 
+def only_reads(interface: str, method: str) -> bool:
+    """A script needs no more right than a read, but acts where it may."""
+    return NEEDED.get((interface, method)) is Right.READ and method != "exec"
+
+
 def require(interface: str, method: str, held: Right, read_only: bool) -> None:
     """`held` is the connection's right. A capability that is `read_only` has given up all but the first."""
     needed = NEEDED.get((interface, method), Right.ADMINISTER)

@@ -12,6 +12,7 @@ from computerd.protocol import values
 from computerd.rpc import Capability, Fields
 from computerd.server.api import evals
 from computerd.server.api.service import WorkspaceBound
+from computerd.server.routing import Fence
 from computerd.session import command as commands
 
 
@@ -29,7 +30,7 @@ class CommandMethods(WorkspaceBound):
     ) -> "asyncio.Future[Fields] | Fields":
         access = self._access
         access.require_writable()
-        access.workspaces.folder.claim(access.name)
+        access.workspaces.lease(access.name)
         try:
             request.require_grant(access.workspaces.grants(access.name, access.read_only))
         except GuestError as error:
@@ -37,13 +38,16 @@ class CommandMethods(WorkspaceBound):
         variables = {each.get("name", ""): each.get("value", "") for each in env or ()}
         given = {"cwd": cwd, "env": variables, "stdin": stdin, "timeoutMs": timeoutMs}
         options = {"packed": values.pack({name: value for name, value in given.items() if value})}
-        run = functools.partial(commands.run, None if watcher is None else functools.partial(_tell, watcher))
+        tell = None if watcher is None else functools.partial(_tell, watcher, access.fence())
+        run = functools.partial(commands.run, tell)
         return evals.submit(
             access, self.tasks, "", source=command, input=options, timeoutMs=timeoutMs, run=run, **params
         )
 
 
-async def _tell(watcher: Capability, stream: str, data: bytes) -> None:
+async def _tell(watcher: Capability, fence: Fence | None, stream: str, data: bytes) -> None:
     """The command waits for a slow watcher, as it would for a terminal."""
-    with contextlib.suppress(rpc.RpcError):
+    with contextlib.suppress(rpc.RpcError, ComputerdError):
+        if fence:
+            await fence()
         await watcher.output(**{stream: data})

@@ -36,6 +36,7 @@ class ComputerService(ClientService):
         peer, caller = self._peer, caller.partition(":")[0]
         if peer.refusal:
             return {"workspace": Refusing(peer.refusal)}
+        lane = peer.router and peer.router.lane(peer.own_workspace or name, caller)
         if own := peer.own_workspace:
             if name not in ("", own):
                 refusal = ComputerdError("denied", f"this token opens only the workspace {own!r}")
@@ -43,7 +44,7 @@ class ComputerService(ClientService):
             # Naming a caller gets past a shutdown, and tells what that execution waits for.
             calling = self._workspaces.running().get(caller) if caller else None
             name, caller = own, caller if calling and calling[0].name == own else ""
-        access = WorkspaceAccess(self._workspaces, peer, name, caller, read_only=peer.right is Right.READ)
+        access = WorkspaceAccess(self._workspaces, peer, name, caller, peer.right is Right.READ, lane)
         return {"workspace": WorkspaceService(access)}
 
     @rpc.method
@@ -53,7 +54,7 @@ class ComputerService(ClientService):
 
     @rpc.method
     def status_context(self) -> Fields:
-        pool = self._workspaces.pool
+        pool, ownership = self._workspaces.pool, self._workspaces.ownership
         ready = pool.ready
         status = {
             "version": metadata.version("computerd"),
@@ -67,6 +68,16 @@ class ComputerService(ClientService):
             "connections": self._connections(),
             "openWorkspaces": len(self._workspaces.open),
             "isolates": max(pool.living() - 1, 0),
+            "daemons": [
+                {
+                    "id": each.id,
+                    "advertise": each.advertise,
+                    "workspaces": each.workspaces,
+                    "stopping": each.is_stopping,
+                    "isThis": each.id == ownership.me.id,
+                }
+                for each in ownership.daemons()
+            ],
         }
         return {"status": status}
 

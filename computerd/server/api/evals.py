@@ -8,6 +8,7 @@ from computerd import fairness, rpc
 from computerd.calls.waiting import Answer
 from computerd.config import Limits
 from computerd.errors import ComputerdError
+from computerd.ownership import NotHere
 from computerd.protocol import nodes, plain, values
 from computerd.protocol.records import CellError, EvalAnswer, Outcome
 from computerd.server import telemetry
@@ -42,16 +43,16 @@ def submit(
     timeout_ms = timeoutMs or min(limits.timeout_ms, limits.max_timeout_ms)
     grants = workspaces.grants(access.name, access.read_only)
     request = RunRequest(session, source, timeout_ms, grants, requestId, access.caller, run=run)
-    call = _EvalCall(access, request, packed, Watcher(watcher, tasks) if watcher is not None else None, input)
+    call = _EvalCall(access, request, packed, _watcher(access, watcher, tasks), input)
     try:
         workspace = access.open()
-        workspaces.admit(access.name, access.caller)
+        access.admit()
         refusal = _beyond("source", plain.text_bytes(source), "max_source_bytes", limits.max_source_bytes)
         refusal = refusal or _beyond("timeout", timeoutMs, "max_timeout_ms", limits.max_timeout_ms)
         if refusal is None:
             return call.queue_in(workspace)
     except ComputerdError as error:
-        if error.code != "busy":
+        if error.code != "busy" or isinstance(error, NotHere):
             raise
         refusal = CellError("busy", f"The cell was not run: {error.message}.")
     known = workspaces.open.get(access.name)
@@ -74,10 +75,14 @@ async def continue_cell(
         if answer.verdict == "responded":
             answer.value = await fairness.run(nodes.size_of(value), _plain_value, value, workspace.limits)
         session = await workspace.session_waiting_for(answer.call_id)
-    workspaces.admit(access.name, access.caller)
+    access.admit()
     request = RunRequest(session, "", 0, workspaces.grants(access.name, access.read_only), answer=answer)
-    call = _EvalCall(access, request, packed, Watcher(watcher, tasks) if watcher is not None else None, None)
+    call = _EvalCall(access, request, packed, _watcher(access, watcher, tasks), None)
     return await call.queue_in(access.open())
+
+
+def _watcher(access: WorkspaceAccess, capability: rpc.Capability, tasks: Tasks) -> Watcher | None:
+    return None if capability is None else Watcher(capability, tasks, access.fence())
 
 
 class _EvalCall:

@@ -200,7 +200,7 @@ class FilesService(WorkspaceBound):
 
     @rpc.method
     def download_context(self, path: str = "", sink: Capability = None) -> "asyncio.Task[None]":
-        access = self._access
+        access, fence = self._access, self._access.fence()
 
         async def download() -> None:
             # A small file needs no detached copy, and so no write.
@@ -208,6 +208,8 @@ class FilesService(WorkspaceBound):
             with access.owing(PIECE_BYTES):
                 small = await reading
             if small:
+                if fence:
+                    await fence()
                 await pieces.ask(sink, "write", {"data": small.pop()})
                 return
             with _transfer(access) as transfer:

@@ -10,11 +10,14 @@ from computerd.server.access import WorkspaceAccess
 
 async def send(access: WorkspaceAccess, sink: rpc.Capability, read: Callable[[], Awaitable[bytes]]) -> None:
     """Until `read` gives nothing."""
+    fence = access.fence()
     while True:
         async with access.large_read():
             params = {"data": await read()}
         if not params["data"]:
             return
+        if fence:
+            await fence()
         await ask(sink, "write", params)
 
 

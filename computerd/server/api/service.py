@@ -2,14 +2,15 @@
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
-from typing import ClassVar
+from contextlib import AbstractContextManager, nullcontext
+from typing import ClassVar, cast
 
 from computerd import rpc
 from computerd.errors import ComputerdError
 from computerd.server import rights
 from computerd.server.access import WorkspaceAccess
 from computerd.server.peer import WAITING_CALL_BYTES, Peer
+from computerd.server.routing import Route, Step
 
 PIECE_BYTES = 1 << 20  # of a file or a listing, in one message
 SMALL_ANSWER_BYTES = 512 << 10  # far more than it takes, so that no more than 128 are answered in one turn
@@ -30,7 +31,8 @@ class ClientService(rpc.Server):
         peer, method = self._peer, call.method
         rights.require(self.interface, method, peer.right, self._read_only)
         if method in self.narrowing:
-            return await super().answer(call)
+            call.fill(self._narrow(call))
+            return
         if refusal := peer.refusal:
             raise ComputerdError(refusal.code, refusal.message)
         if method not in self.prompt:
@@ -39,15 +41,21 @@ class ClientService(rpc.Server):
             with peer.owing(UNCOPIED_BYTES):
                 async with peer.calls_from:
                     await call.read_lists()
-                    results = call.start()
+                    results = self._start(call)
         else:
-            results = call.start()
+            results = self._start(call)
         if isinstance(results, asyncio.Future):
             with self._pending(method, call.params.size):
                 results = await results
         if (filling := call.fill(results or {})).left:  # capnp-es cannot read results that were never made
             with peer.making_answer(UNCOPIED_BYTES):
                 await call.fill_lists(filling, results or {})
+
+    def _narrow(self, call: rpc.IncomingCall) -> rpc.Fields:
+        return cast(rpc.Fields, call.start())
+
+    def _start(self, call: rpc.IncomingCall) -> rpc.Results:
+        return call.start()
 
     def _pending(self, method: str, size: int) -> AbstractContextManager[None]:
         if method in self.prompt:
@@ -59,9 +67,28 @@ class ClientService(rpc.Server):
 
 
 class WorkspaceBound(ClientService):
+    """In a cluster, each of its calls is carried out by whichever daemon owns the workspace then."""
+
+    route: Route = ()
+
     def __init__(self, access: WorkspaceAccess) -> None:
         super().__init__(access.peer, access.read_only)
         self._access = access
 
+    def _narrow(self, call: rpc.IncomingCall) -> rpc.Fields:
+        params = tuple(call.params.fields.items())
+        results = super()._narrow(call)
+        for field, service in results.items():
+            service.route = *self.route, Step(call.method, params, field)
+        return results
+
+    def _start(self, call: rpc.IncomingCall) -> rpc.Results:
+        if lane := self._access.lane:
+            return lane.start(call.detach(), self.route, call.method in self.prompt)
+        return call.start()
+
     def _owing(self, size: int) -> AbstractContextManager[None]:
-        return self._access.owing(size)
+        if not (router := self._peer.router):
+            return self._access.owing(size)
+        # Any call may have to wait for its workspace. The daemon that has the client holds it back.
+        return nullcontext() if router.is_relayed else self._access.owing(size + WAITING_CALL_BYTES)

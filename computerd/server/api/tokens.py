@@ -14,7 +14,7 @@ class TokenMethods(WorkspaceBound):
     def _managed(self) -> Workspaces:
         access = self._access
         access.require_writable()
-        access.workspaces.folder.claim(access.name)
+        access.workspaces.lease(access.name)
         return access.workspaces
 
     @rpc.method

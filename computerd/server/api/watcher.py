@@ -5,13 +5,16 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from computerd import rpc
+from computerd.errors import ComputerdError
 from computerd.pool.transcript import LogEntry
 from computerd.server.api import fields
+from computerd.server.routing import Fence
 from computerd.tasks import Tasks
 
 
 class Watcher:
-    def __init__(self, capability: rpc.Capability, tasks: Tasks) -> None:
+    def __init__(self, capability: rpc.Capability, tasks: Tasks, fence: Fence | None = None) -> None:
+        self._fence = fence
         self._capability = capability
         self._tasks = tasks
         self._unsent: list[LogEntry] = []
@@ -37,6 +40,12 @@ class Watcher:
             self._sending = self._tasks.spawn(self._send())
 
     async def _send(self) -> None:
+        if self._fence:
+            try:
+                await self._fence()
+            except ComputerdError:
+                self._closed = True
+                return
         while self._unsent or self._progress:
             with contextlib.suppress(rpc.RpcError):
                 if self._progress:

@@ -22,9 +22,8 @@ from computerd.server.api.grants import GrantMethods
 from computerd.server.api.repl import ReplService
 from computerd.server.api.service import PIECE_BYTES
 from computerd.server.api.waiting import AnsweringService
+from computerd.server.peer import MAX_PROVIDED_MODULES
 from computerd.store import history, sessions
-
-MAX_PROVIDED_MODULES = 1000  # for one connection
 
 
 class WorkspaceService(GrantMethods, AnsweringService, CommandMethods):
@@ -61,7 +60,7 @@ class WorkspaceService(GrantMethods, AnsweringService, CommandMethods):
     ) -> None:
         access = self._access
         access.require_writable()
-        access.workspaces.folder.claim(access.name)
+        access.workspaces.lease(access.name)
         if not HOST_MODULE_NAME.match(name) or module is None:
             raise ComputerdError(
                 "invalid", f"a host module needs a capability and a name like ws:NAME, not {name[:80]!r}"
@@ -91,7 +90,7 @@ class WorkspaceService(GrantMethods, AnsweringService, CommandMethods):
     @rpc.method
     async def describe_context(self) -> Fields:
         workspaces = self._access.workspaces
-        workspaces.folder.claim(self._access.name)
+        workspaces.lease(self._access.name)
         grants = workspaces.grants(self._access.name, self._access.read_only)
         if not grants.read_only:
             await module_starts.list_all(grants.host_modules)
@@ -118,7 +117,7 @@ class WorkspaceService(GrantMethods, AnsweringService, CommandMethods):
     async def delete_context(self) -> None:
         access = self._access
         access.require_writable()
-        access.workspaces.admit(access.name, access.caller)
+        access.admit()
         await access.workspaces.delete(access.name)
 
     @rpc.method

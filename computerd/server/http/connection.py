@@ -21,6 +21,7 @@ from computerd.rpc.websocket import (
     probe_when_silent,
 )
 from computerd.server.http.admission import RPC_PATH, Admitted, Refusal
+from computerd.server.routing import Visit
 from computerd.store.grants_file import Token
 
 MAX_HEAD_BYTES = 16 << 10
@@ -32,6 +33,8 @@ class Door(Protocol):
 
     max_message_bytes: int
 
+    def admit_daemon(self, connection: "HttpConnection") -> Visit | None: ...
+    def answer_probe(self, path: bytes) -> None: ...
     def admit(self, connection: "HttpConnection") -> Admitted: ...
     def serve_rpc(self, wire: WebSocketWire, token: Token) -> None: ...
     def note_refusal(self, reason: str) -> None: ...
@@ -45,6 +48,7 @@ class HttpConnection(HttpToolsProtocol):
         self._refusal: Refusal | None = None
         self._is_over = False  # no more of it is read as HTTP
         self.token: Token | None = None  # of its latest request: a proxy sends many tenants' on one
+        self.is_daemon = False
         self.give_up_seat: Callable[[], None] = lambda: None
         self.settled: asyncio.Future[None] = self.loop.create_future()  # admitted, or closed
         self.closed: asyncio.Future[None] = self.loop.create_future()
@@ -69,9 +73,13 @@ class HttpConnection(HttpToolsProtocol):
         try:
             if self._is_over or self.is_answering:
                 raise Refusal(HTTPStatus.BAD_REQUEST, "requests cannot be pipelined")
+            self._door.answer_probe(self.url)
+            if visit := self._door.admit_daemon(self):
+                self.is_daemon = True
+                return visit.serve(self._become_websocket(visit.headers))
             admitted = self._door.admit(self)
             if admitted.path == RPC_PATH:
-                return self._become_websocket(admitted.token)
+                return self._serve_rpc(admitted.token)
             if self.parser.should_upgrade():
                 raise Refusal(HTTPStatus.BAD_REQUEST, "MCP is served over HTTP/1.1, without an upgrade")
         except Refusal as refusal:
@@ -115,7 +123,11 @@ class HttpConnection(HttpToolsProtocol):
             self.transport.write_eof()
         self.loop.call_later(LINGER_SECONDS, self.transport.abort)
 
-    def _become_websocket(self, token: Token) -> None:
+    def _serve_rpc(self, token: Token) -> None:
+        own = {} if token.workspace is None else {WORKSPACE_HEADER: quote(token.workspace, safe="")}
+        self._door.serve_rpc(self._become_websocket(own), token)
+
+    def _become_websocket(self, more_headers: dict[str, str]) -> WebSocketWire:
         headers = datastructures.Headers()
         for name, value in self.headers:
             if name.startswith((b"connection", b"upgrade", b"sec-websocket-")) and value.isascii():
@@ -124,8 +136,7 @@ class HttpConnection(HttpToolsProtocol):
         if response.status_code != HTTPStatus.SWITCHING_PROTOCOLS or self.parser.get_method() != b"GET":
             wanted = (b"upgrade", b"websocket"), (b"sec-websocket-version", b"13")
             raise Refusal(HTTPStatus.UPGRADE_REQUIRED, f"{RPC_PATH} is a WebSocket", *wanted)
-        if token.workspace is not None:
-            response.headers[WORKSPACE_HEADER] = quote(token.workspace, safe="")
+        response.headers.update(more_headers)
         self._is_over = True
         self._settle()
         self.connections.discard(self)
@@ -133,7 +144,7 @@ class HttpConnection(HttpToolsProtocol):
         wire = WebSocketWire(self.transport, Side.SERVER, self._door.max_message_bytes)
         give_up_seat = self.give_up_seat
         wire.closed.add_done_callback(lambda _: give_up_seat())
-        self._door.serve_rpc(wire, token)
+        return wire
 
     def end(self) -> None:
         """Close it, even if the client does not read what is left."""

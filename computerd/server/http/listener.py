@@ -23,8 +23,9 @@ from computerd.server.http.connection import HttpConnection
 from computerd.server.http.mcp_servers import McpApp, McpServers
 from computerd.server.http.site import Site
 from computerd.server.http.strangers import HEAD_SECONDS, RefusalLog, Strangers
-from computerd.server.listener import Listener
+from computerd.server.listener import LAST_ANSWER_SECONDS, Listener
 from computerd.server.peer import Peer
+from computerd.server.routing import MeetDaemon, Visit
 from computerd.session.tokens import Ending, Tokens
 from computerd.store.grants_file import Token
 
@@ -32,7 +33,6 @@ MIN_STRANGERS = 32
 SPARE_SEATS = 16  # for administrators, when all others are taken
 KEEP_ALIVE_SECONDS = 75  # longer than proxies keep an idle connection, so that they close first
 PING_SECONDS = 20
-LAST_ANSWER_SECONDS = 0.1
 _ENDINGS: dict[Ending, str] = {
     "revoked": "the token has been revoked",
     "expired": "the token has expired",
@@ -46,6 +46,8 @@ class HttpListener:
         self._site = Site(settings)
         self._tokens = tokens
         self._door = door
+        self.is_ready: Callable[[], bool] = lambda: True
+        self.meet_daemon: MeetDaemon | None = None  # in a cluster
         self.max_message_bytes = door.max_message_bytes
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self._most = min(settings.max_connections, descriptors // 4)
@@ -131,8 +133,27 @@ class HttpListener:
         except OSError:
             self.note_refusal("the TLS handshake failed" if tls else "the connection failed")
         finally:
-            if connection.transport and not connection.token:
+            if connection.transport and not (connection.token or connection.is_daemon):
                 connection.transport.abort()
+
+    def answer_probe(self, path: bytes) -> None:
+        """Raises the answer. A prober has no token, and names the daemon by whatever address it has."""
+        if path == b"/readyz" and not self.is_ready():
+            raise Refusal(
+                HTTPStatus.SERVICE_UNAVAILABLE, "the daemon is stopping, or cannot reach its cluster"
+            )
+        if path in (b"/healthz", b"/readyz"):
+            raise Refusal(HTTPStatus.OK, "")
+
+    def admit_daemon(self, connection: HttpConnection) -> Visit | None:
+        """None for a client. A daemon takes no seat, since its client has one where it is connected."""
+        if not self.meet_daemon:
+            return None
+        authorization = dict(connection.headers).get(b"authorization", b"").decode("latin-1")
+        try:
+            return self.meet_daemon(authorization, self._site.certificate)
+        except ComputerdError as error:
+            raise Refusal(HTTPStatus.UNAUTHORIZED, error.message, (b"www-authenticate", b"Bearer")) from None
 
     def admit(self, connection: HttpConnection) -> Admitted:
         local_address = connection.server[0] if connection.server else ""
@@ -173,15 +194,9 @@ class HttpListener:
         peer = self._door.new_peer(rights.of_token(token), token=token)
         connection = self._door.serve(wire, peer)
 
-        def on_end(why: Ending) -> None:
-            wire.farewell = _ENDINGS[why]
-            peer.refusal = ComputerdError("denied", wire.farewell)
-            if token.workspace is None:  # an administrator may have revoked its own
-                self._loop.call_later(LAST_ANSWER_SECONDS, connection.close)
-            else:
-                connection.close()
-
-        peer.on_close[token.id] = self._tokens.watch(token, on_end)
+        peer.on_close[token.id] = self._tokens.watch(
+            token, lambda why: self._door.dismiss(peer, connection, _ENDINGS[why])
+        )
         return peer
 
 

@@ -35,7 +35,7 @@ class Site:
         if settings.key and not settings.certificate:
             raise ConfigError("http.key: it needs `certificate` too")
         self.tls = _tls(settings.certificate, settings.key) if settings.certificate else None
-        certified = _names_in(settings.certificate) if settings.certificate else []
+        self.certificate, certified = _read(settings.certificate) if settings.certificate else (b"", [])
         self._hosts = [*LOOPBACK_NAMES, host, *certified, *map(_host_pattern, settings.hosts)]
         self._origins = set(map(_origin, settings.origins))
 
@@ -107,12 +107,17 @@ def _tls(certificate: str, key: str | None) -> ssl.SSLContext:
     return context
 
 
-def _names_in(certificate: str) -> list[str]:
+def _read(certificate: str) -> tuple[bytes, list[str]]:
+    """As a peer sees it, and the names in it."""
     from cryptography import x509  # slow to load, and needed only with TLS
+    from cryptography.hazmat.primitives.serialization import Encoding
 
+    encoded = b""
     try:
-        extensions = x509.load_pem_x509_certificates(Path(certificate).read_bytes())[0].extensions
-        names = extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        own = x509.load_pem_x509_certificates(Path(certificate).read_bytes())[0]
+        encoded = own.public_bytes(Encoding.DER)
+        names = own.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     except (x509.ExtensionNotFound, ValueError):
-        return []
-    return [str(each.value).lower() for each in names if isinstance(each, x509.DNSName | x509.IPAddress)]
+        return encoded, []
+    hosts = (each for each in names if isinstance(each, x509.DNSName | x509.IPAddress))
+    return encoded, [str(each.value).lower() for each in hosts]

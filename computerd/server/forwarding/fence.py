@@ -1,0 +1,56 @@
+"""A daemon that has lost a workspace may not know it yet. So nothing leaves until PostgreSQL has said no."""
+
+import asyncio
+
+from computerd import rpc
+from computerd.errors import ComputerdError
+from computerd.ownership import Lease
+from computerd.server import rights
+from computerd.session.workspaces import Workspaces
+from computerd.store.replication import moment
+
+_TELL_NOTHING = "busy", "unknown"
+
+
+class CallFence:
+    """For one call. Make it before the call reads anything."""
+
+    __slots__ = ("_is_passed", "_lease", "_since", "_workspace", "_workspaces")
+
+    def __init__(self, workspaces: Workspaces, lease: Lease) -> None:
+        self._workspaces = workspaces
+        self._lease = lease
+        self._workspace = workspaces.open.get(lease.name)  # it may be closed by the time that it has answered
+        self._since = moment()
+        self._is_passed = False
+
+    async def __call__(self) -> None:
+        """A commit that began after the call did has said so already."""
+        if self._is_passed:
+            return
+        workspace = self._workspace or self._workspaces.open.get(self._lease.name)
+        if not (
+            workspace and workspace.lease is self._lease and workspace.database.is_confirmed(self._since)
+        ):
+            await self._workspaces.ownership.confirm(self._lease)
+        self._is_passed = True
+
+    async def let_through(self, request: rpc.Request, results: rpc.Results) -> rpc.Fields | None:
+        """The call's results or its refusal, if they may leave."""
+        try:
+            fields = await results if isinstance(results, asyncio.Future) else results
+        except ComputerdError as refusal:
+            if refusal.code not in _TELL_NOTHING:
+                await self()
+            raise
+        error = (fields or {}).get("outcome", {}).get("error", {})
+        if error.get("code") != "unknown":
+            try:
+                await self()
+            except ComputerdError as doubt:
+                if error.get("kind") == "busy" or rights.only_reads(request.server.interface, request.method):
+                    raise
+                raise ComputerdError(
+                    "unknown", f"the request's outcome is unknown: {doubt.message}"
+                ) from None
+        return fields

@@ -1,0 +1,123 @@
+"""A daemon's part in forwarding: a router for each connection, and a door for the other daemons."""
+
+import asyncio
+import functools
+import secrets
+
+from computerd import rpc
+from computerd.cluster.member import Member
+from computerd.cluster.providers import ProviderRows
+from computerd.errors import ComputerdError
+from computerd.rpc.websocket import WebSocketWire
+from computerd.server.forwarding.credentials import PROOF_HEADER, SCHEME, Credentials, Identity
+from computerd.server.forwarding.links import LEAVING, PARTING_SECONDS, Dialer, Links, Pulse
+from computerd.server.forwarding.neighbours import Neighbours
+from computerd.server.forwarding.providers import Providers
+from computerd.server.forwarding.router import Router
+from computerd.server.http.listener import HttpListener
+from computerd.server.listener import Listener
+from computerd.server.peer import Peer
+from computerd.server.rights import Right
+from computerd.server.routing import Visit
+from computerd.session.workspaces import DRAIN_SECONDS, Workspaces
+from computerd.store.grants_file import Token
+from computerd.tasks import Tasks
+
+TAKEOVER_LEASES, TAKEOVER_SECONDS = 1.5, 2  # a call waits so long, in all, for an owner
+
+
+class Forwarder:
+    def __init__(self, member: Member, workspaces: Workspaces, door: Listener, http: HttpListener) -> None:
+        lease_seconds = member.settings.lease_seconds
+        self.workspaces = workspaces
+        self.patience_seconds = TAKEOVER_LEASES * lease_seconds + TAKEOVER_SECONDS
+        self.is_closing = False
+        self.calls = Tasks()
+        self._door = door
+        self._advertise = member.settings.advertise
+        self._credentials = Credentials(member.identity.secret)
+        self._pulse = Pulse(lease_seconds)
+        self._clients: dict[str, Router] = {}
+        self._visitors: dict[WebSocketWire, rpc.Connection] = {}
+        self.dialer = Dialer(self._credentials, self._pulse, lease_seconds)
+        self.neighbours = Neighbours(workspaces, Links(self.dialer, None), self._provide_again)
+        self.providers = Providers(workspaces, ProviderRows(member.postgres), self.neighbours)
+        door.new_router, http.meet_daemon = self._new_router, self._meet
+
+    def _new_router(self, peer: Peer) -> Router:
+        token_id = peer.token.id if peer.token else ""
+        client = Identity(secrets.token_hex(16), self._advertise, peer.right, token_id, peer.own_workspace)
+        router = self._clients[client.id] = Router(self, peer, client, is_relayed=False)
+        return router
+
+    def forget(self, router: Router) -> None:
+        if not router.is_relayed:
+            del self._clients[router.client.id]
+        self.providers.forget(router)
+
+    async def _provide_again(self, workspace: str, client: str, modules: list[str]) -> list[str]:
+        router = self._clients.get(client)
+        return await router.provide_again(workspace, modules) if router else modules
+
+    def _meet(self, authorization: str, certificate: bytes) -> Visit | None:
+        if not authorization.startswith(SCHEME):
+            return None
+        client = self._credentials.check(authorization, self.workspaces.ownership.me.id, certificate)
+        headers = {PROOF_HEADER: self._credentials.proof(authorization)}
+        return Visit(headers, functools.partial(self._serve, client))
+
+    def _serve(self, client: Identity | None, wire: WebSocketWire) -> None:
+        if client:
+            connection = self._serve_client(client, wire)
+        else:
+            most = self._door.max_message_bytes
+            connection = rpc.Connection(wire, bootstrap=self.neighbours, max_message_bytes=most)
+        self._visitors[wire] = connection
+        wire.closed.add_done_callback(lambda _: self._visitors.pop(wire))
+        self._pulse.keep(wire, connection.close)
+
+    def _serve_client(self, client: Identity, wire: WebSocketWire) -> rpc.Connection:
+        peer = self._door.new_peer(client.right, _token_of(client))
+        peer.router = Router(self, peer, client, is_relayed=True)
+        connection = self._door.serve(wire, peer)
+        if peer.token:
+            self.calls.spawn(self._end_with_token(peer, peer.token, connection))
+        return connection
+
+    async def _end_with_token(self, peer: Peer, token: Token, connection: rpc.Connection) -> None:
+        """Even if the client's own daemon is cut off from PostgreSQL. Each call confirms the token too."""
+        tokens = self.workspaces.tokens
+        try:
+            if not tokens.by_id(token.id):
+                await tokens.confirm()
+        except ComputerdError:
+            return connection.close()
+        if not peer.gone and (known := tokens.by_id(token.id)):
+            end = functools.partial(
+                self._door.dismiss, peer, connection, "the token has expired or been revoked"
+            )
+            peer.on_close[token.id] = tokens.watch(known, lambda _: end())
+
+    async def close(self) -> None:
+        """Once this daemon owns nothing: the calls that it has sent on finish, and the others hang up first.
+
+        If it hung up itself, a call that was just on its way would have an unknown fate.
+        """
+        self.is_closing = True
+        for wire in self._visitors:
+            wire.ping(LEAVING)
+        self.providers.tasks.cancel()
+        await self.calls.wait(DRAIN_SECONDS)
+        await self.neighbours.links.close()
+        if self._visitors:
+            await asyncio.wait([wire.closed for wire in self._visitors], timeout=PARTING_SECONDS)
+        for connection in list(self._visitors.values()):
+            connection.close()
+
+
+def _token_of(client: Identity) -> Token | None:
+    """Enough to stand for it: one that has just been made may not be known here yet."""
+    if not client.token_id:
+        return None
+    read_only, may_approve = client.right is Right.READ, client.right is Right.APPROVE
+    return Token(bytes.fromhex(client.token_id), client.workspace, "", read_only, may_approve, 0, None)

@@ -1,0 +1,258 @@
+"""One client's calls on one workspace. Each starts here or at another daemon, in the order that they came.
+
+A call that surely did not start returns to its place in the queue. One that may have is never sent again.
+"""
+
+import asyncio
+import contextlib
+import functools
+import heapq
+import itertools
+import time
+from typing import TYPE_CHECKING
+
+from computerd import rpc
+from computerd.errors import ComputerdError
+from computerd.ownership import Daemon, Lease, NotHere
+from computerd.server.forwarding.fence import CallFence
+from computerd.server.forwarding.links import Unreachable
+from computerd.server.forwarding.upstream import MOVED, Passage, Upstream
+from computerd.server.routing import Route
+from computerd.store.replication import Ended
+
+if TYPE_CHECKING:
+    from computerd.server.forwarding.router import Router
+
+MIN_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.005, 0.2
+
+
+class Lane:
+    def __init__(self, router: "Router", name: str, caller: str) -> None:
+        self._router = router
+        self._forwarder = router.forwarder
+        self._workspaces = router.forwarder.workspaces
+        self._ownership = self._workspaces.ownership
+        self._name = name
+        self._caller = caller
+        self.waiting_caller = ""
+        self._is_traced = not caller
+        self._serials = itertools.count(1)
+        self._waiting: list[Passage] = []  # a heap
+        self._here: set[int] = set()  # the calls that are under way in this daemon
+        self._settled = 0  # a call before this one cannot be started again without being overtaken
+        self._upstream: Upstream | None = None
+        self._has_moved = False  # of a relayed lane, for good: a later call must not overtake one sent back
+        self._is_pumping = False
+
+    def start(
+        self, request: rpc.Request, route: Route, is_prompt: bool
+    ) -> "asyncio.Future[rpc.Fields | None]":
+        self._router.require_room_for(self._name, request)
+        results = asyncio.get_running_loop().create_future()
+        passage = Passage(next(self._serials), request, route, is_prompt, time.monotonic(), results)
+        if not self._is_pumping and not self._upstream and (lease := self._lease_for(passage)):
+            self._start_here(passage, lease)
+        else:
+            self._queue(passage)
+        return results
+
+    def fence(self) -> CallFence:
+        return CallFence(self._workspaces, self._workspaces.lease(self._name))
+
+    def _lease_for(self, passage: Passage) -> Lease | None:
+        """If the call can start here now. A workspace that is leaving still serves what its cells wait for."""
+        lease = None if self._has_moved else self._ownership.held(self._name)
+        if not lease or ((lease.is_leaving or self._workspaces.draining) and not self._is_wanted(passage)):
+            return None
+        is_ready = self._forwarder.providers.allows(lease, self._router.client, passage.request)
+        return lease if is_ready and not self._needs_tracing(passage) else None
+
+    def _is_wanted(self, passage: Passage) -> bool:
+        return bool(self._caller or (passage.is_prompt and self._workspaces.at_work_in(self._name)))
+
+    def _needs_tracing(self, passage: Passage) -> bool:
+        return not self._is_traced and not passage.is_prompt and bool(self._workspaces.at_work_in(self._name))
+
+    # The queue
+
+    def _queue(self, passage: Passage) -> None:
+        heapq.heappush(self._waiting, passage)
+        passage.results.add_done_callback(functools.partial(self._leave_queue, passage.serial))
+        if not self._is_pumping:
+            self._is_pumping = True
+            self._router.pumps.spawn(self._pump())
+
+    def _leave_queue(self, serial: int, results: "asyncio.Future[rpc.Fields | None]") -> None:
+        if results.cancelled() and not self._router.peer.gone:
+            self._waiting = sorted(each for each in self._waiting if each.serial != serial)
+
+    async def _pump(self) -> None:
+        while self._waiting:
+            try:
+                if obstacle := await self._advance():
+                    await self._pause(obstacle)
+                elif self._waiting:
+                    await asyncio.sleep(0)
+            except Exception as error:
+                while self._waiting:
+                    self._settle(heapq.heappop(self._waiting), error)
+        self._is_pumping = False
+
+    async def _pause(self, obstacle: ComputerdError) -> None:
+        now, patience = time.monotonic(), self._forwarder.patience_seconds
+        while self._waiting and (now - self._waiting[0].arrived > patience or self._router.peer.gone):
+            self._settle(heapq.heappop(self._waiting), obstacle)
+        if self._waiting:
+            waited = now - self._waiting[0].arrived
+            await asyncio.sleep(min(max(waited / 4, MIN_PAUSE_SECONDS), MAX_PAUSE_SECONDS))
+
+    def _settle(self, passage: Passage, error: Exception) -> None:
+        self._settled = max(self._settled, passage.serial)
+        passage.fail(error)
+
+    async def _advance(self) -> ComputerdError | None:
+        """One step towards starting the first call. Returns what stands in its way for now."""
+        first, upstream = self._waiting[0], self._upstream
+        if first.setback:
+            if any(serial > first.serial for serial in self._here):
+                return first.setback
+            if first.serial < self._settled:
+                heapq.heappop(self._waiting).fail(first.setback)
+                return None
+            first.setback = None
+        if upstream:
+            if upstream.is_usable:
+                return await self._send(heapq.heappop(self._waiting), upstream)
+            if upstream.may_return_calls:
+                return Unreachable(upstream.link.daemon, "it does not answer")
+            self._upstream = None
+            if upstream.has_moved:
+                return self._ask_again(upstream)
+        if lease := self._lease_for(first):
+            self._start_here(heapq.heappop(self._waiting), lease)
+            return None
+        return await self._find_owner(first)
+
+    def _ask_again(self, upstream: Upstream) -> ComputerdError:
+        if self._ownership.known_owner(self._name) is upstream.link.daemon:
+            self._ownership.forget_owner(self._name)
+        return NotHere(self._name)
+
+    async def _find_owner(self, first: Passage) -> ComputerdError | None:
+        """A relayed call is never relayed again, so there is no loop."""
+        is_relayed, ownership = self._router.is_relayed, self._ownership
+        try:
+            if self._has_moved:
+                raise NotHere(self._name)
+            found = ownership.held(self._name) or (None if is_relayed else ownership.known_owner(self._name))
+            found = found or await ownership.locate(self._name, settle_here=is_relayed)
+            if isinstance(found, Lease):
+                return await self._prepare(found, first)
+            if is_relayed:
+                raise NotHere(self._name)
+            return await self._connect(found)
+        except NotHere as error:
+            if not is_relayed:
+                return error
+            self._has_moved = True
+            raise ComputerdError(MOVED, error.message) from None
+
+    async def _prepare(self, lease: Lease, first: Passage) -> None:
+        if (lease.is_leaving or self._workspaces.draining) and not self._is_wanted(first):
+            raise NotHere(self._name)
+        await self._forwarder.providers.gathered(lease)
+        if self._needs_tracing(first):
+            self.waiting_caller = await self._forwarder.neighbours.trace(self._caller, self._name)
+            self._is_traced = True
+
+    async def _connect(self, owner: Daemon) -> ComputerdError | None:
+        try:
+            link = await self._router.links.to(owner, self._router.peer.transport)
+        except Unreachable as error:
+            self._ownership.forget_owner(self._name)
+            return error
+        self._upstream = Upstream(link, self._name, self._caller)
+        return None
+
+    # At another daemon
+
+    async def _send(self, passage: Passage, upstream: Upstream) -> ComputerdError | None:
+        self._ownership.known_owner(self._name)  # which keeps the route
+        try:
+            if self._forwarder.is_closing and not self._caller:
+                raise ComputerdError("busy", "the daemon is stopping")
+            request = await upstream.prepare(passage)
+        except Exception as error:
+            self._settle(passage, error)
+            return None
+        if passage.results.cancelled() and not self._router.peer.gone:
+            return None
+        if request is None or not upstream.is_usable:
+            heapq.heappush(self._waiting, passage)
+            return Unreachable(upstream.link.daemon, "it does not answer")
+        self._settled = max(self._settled, passage.serial)
+        answering = self._forwarder.calls.spawn(
+            self._answer(passage, upstream, [upstream.send(passage, request)])
+        )
+        answering.add_done_callback(functools.partial(upstream.forget, passage.serial))
+        passage.results.add_done_callback(functools.partial(self._cancel_there, answering, upstream))
+        return None
+
+    async def _answer(self, passage: Passage, upstream: Upstream, promise: list[object]) -> None:
+        """It holds the promise only while it waits: dropping that is what cancels the call."""
+        try:
+            results = await upstream.answer(passage, promise.pop())
+        except Exception as error:
+            return passage.fail(error)
+        if results is None:
+            if not passage.results.done():
+                self._queue(passage)
+        else:
+            self._succeed(passage, results)
+
+    def _cancel_there(self, answering: "asyncio.Task[None]", upstream: Upstream, _: object) -> None:
+        """A disconnect cancels nothing. The owner hears of it as one, when the link ends."""
+        if not self._router.peer.gone and answering.cancel():
+            upstream.link.has_cancelled = True
+
+    def _succeed(self, passage: Passage, results: rpc.Fields | None) -> None:
+        if not results or "failure" not in results:
+            self._router.note(self._name, passage)
+        if not passage.results.done():
+            passage.results.set_result(results)
+
+    # Here
+
+    def _start_here(self, passage: Passage, lease: Lease) -> None:
+        keeping, fence = contextlib.ExitStack(), CallFence(self._workspaces, lease)
+        keeping.enter_context(lease.kept())
+        self._here.add(passage.serial)
+        try:
+            results = self._forwarder.providers.start(lease, self._router, passage.request)
+        except Exception as error:
+            results = asyncio.get_running_loop().create_future()
+            results.set_exception(error)
+        if isinstance(results, asyncio.Future):
+            passage.results.add_done_callback(functools.partial(_cancel, results))
+        self._forwarder.calls.spawn(self._finish_here(passage, results, fence, keeping))
+
+    async def _finish_here(
+        self, passage: Passage, results: rpc.Results, fence: CallFence, keeping: contextlib.ExitStack
+    ) -> None:
+        try:
+            with keeping:
+                self._succeed(passage, await fence.let_through(passage.request, results))
+        except Exception as error:
+            if isinstance(error, NotHere | Ended) and passage.may_start_again(error):
+                passage.setback = error
+                return self._queue(passage)
+            passage.fail(error)
+        finally:
+            self._here.remove(passage.serial)
+            if not passage.setback:
+                self._settled = max(self._settled, passage.serial)
+                passage.fail(ComputerdError("unknown", "the request was cut off, so its outcome is unknown"))
+
+
+def _cancel(work: "asyncio.Future[rpc.Fields | None]", _: object) -> None:
+    work.cancel()

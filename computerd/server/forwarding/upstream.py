@@ -1,0 +1,113 @@
+"""A workspace's capability at another daemon, and the calls that are under way there."""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Any
+
+from computerd import rpc
+from computerd.errors import ComputerdError
+from computerd.ownership import NotHere
+from computerd.server.forwarding.links import Link
+from computerd.server.routing import Route, Step
+
+MOVED = (
+    "moved"  # the failure of a call that did not start. Every later one through that capability gets it too
+)
+MAX_CAPABILITIES = 1024
+MAX_SETBACKS = 2
+
+
+@dataclass(slots=True, order=True)
+class Passage:
+    """A call, from its arrival to its answer."""
+
+    serial: int
+    request: rpc.Request = field(compare=False)
+    route: Route = field(compare=False)
+    is_prompt: bool = field(compare=False)
+    arrived: float = field(compare=False)
+    results: "asyncio.Future[rpc.Fields | None]" = field(compare=False)
+    setback: ComputerdError | None = field(compare=False, default=None)  # why its start here came to nothing
+    setbacks: int = field(compare=False, default=0)
+
+    def fail(self, error: Exception) -> None:
+        if not self.results.done():
+            self.results.set_exception(error)
+
+    def may_start_again(self, error: ComputerdError) -> bool:
+        """Not if the client may have seen a part of it. A watcher sees only a cell that has begun."""
+        self.setbacks += 1
+        used = {name for name, value in self.request.params.items() if rpc.is_capability(value)}
+        unseen = {"watcher", "module"} if isinstance(error, NotHere) else set()
+        return used <= unseen and self.setbacks < MAX_SETBACKS and not self.results.done()
+
+
+class Upstream:
+    def __init__(self, link: Link, workspace: str, caller: str) -> None:
+        self.link = link
+        self._opening = Step("workspace", (("name", workspace), ("caller", caller)), "workspace")
+        self._capabilities: dict[Route, rpc.Capability] = {}
+        self._unanswered: set[int] = set()
+        self._first_moved = 0
+
+    @property
+    def has_moved(self) -> bool:
+        return bool(self._first_moved)
+
+    @property
+    def is_usable(self) -> bool:
+        return not self._first_moved and self.link.is_usable
+
+    @property
+    def may_return_calls(self) -> bool:
+        """Until it no longer does, whatever went elsewhere could overtake them."""
+        return any(serial > self._first_moved for serial in self._unanswered)
+
+    async def prepare(self, passage: Passage) -> Any:
+        """The request to `send`, or None if the link has ended."""
+        try:
+            with self.link.in_use():
+                capability = await self._capability(passage.route)
+                return await rpc.filled(capability, passage.request.method, passage.request.params)
+        except (rpc.RpcError, AttributeError, ValueError) as error:
+            if self.link.connection.closed or rpc.is_disconnection(error):
+                return None
+            raise ComputerdError("invalid", "the request is malformed") from None
+
+    async def _capability(self, route: Route) -> rpc.Capability:
+        """It waits for each step, since a call that was pipelined on one could be overtaken."""
+        if route not in self._capabilities:
+            holder = await self._capability(route[:-1]) if route else self.link.remote
+            method, params, result = route[-1] if route else self._opening
+            results = await rpc.ask(holder, "narrowing", method, dict(params))
+            if len(self._capabilities) >= MAX_CAPABILITIES:
+                self._capabilities = {(): self._capabilities[()]}
+            self._capabilities[route] = results[result]
+        return self._capabilities[route]
+
+    def send(self, passage: Passage, request: Any) -> Any:
+        """The promise for `answer`. Call `forget` in the end."""
+        self._unanswered.add(passage.serial)
+        self.link.is_kept |= passage.request.method == "provide"
+        self.link.begin_call()
+        return request.send()
+
+    async def answer(self, passage: Passage, promise: Any) -> rpc.Fields | None:
+        """None if the call did not start, and has to be sent again."""
+        request = passage.request
+        try:
+            results = await rpc.uncopied_results_of(promise, request.server.interface, request.method)
+        except rpc.RpcError as error:
+            what = "stopped answering" if rpc.is_disconnection(error) else "could not answer"
+            lost = f"the workspace's owner, at {self.link.daemon.advertise}, {what}"
+            raise ComputerdError("unknown", f"{lost}, so the request's outcome is unknown") from None
+        finally:
+            promise = None  # a traceback may keep this frame
+        if "failure" in results and results["failure"].code == MOVED:
+            self._first_moved = min(self._first_moved or passage.serial, passage.serial)
+            return None
+        return results
+
+    def forget(self, serial: int, _: object) -> None:
+        self._unanswered.remove(serial)
+        self.link.end_call()
