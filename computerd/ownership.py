@@ -25,7 +25,7 @@ class Daemon:
     is_stopping: bool = False
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, weakref_slot=True, eq=False)
 class Lease:
     """The right to serve a workspace. A deletion gives it another id and path."""
 

@@ -103,6 +103,12 @@ async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpA
             from computerd.server.http.listener import HttpListener  # its libraries are slow to load
 
             http = reloader.http = HttpListener(config.http, workspaces.tokens, door, mcp)
+            http.is_ready = lambda: ownership.is_ready and not workspaces.draining
+        forwarder = None
+        if http and member:
+            from computerd.server.forwarding.forwarder import Forwarder
+
+            forwarder = Forwarder(member, workspaces, door, http)
         doors: list[listener.Listener | HttpListener] = [door, http] if http else [door]
         gauges = {
             "connections": ("Connected clients", lambda: len(door.connections)),
@@ -142,8 +148,9 @@ async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpA
             if http and not member:  # other daemons must still reach what a member has yet to hand over
                 http.stop_accepting()
             await (member or workspaces).drain()
-            if http and member:
+            if http and forwarder:
                 http.stop_accepting()
+                await forwarder.close()
             for each in doors:
                 await each.close()
             for chore in running:
