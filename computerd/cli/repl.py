@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-from pathlib import Path
 
 import click
 
@@ -10,6 +9,7 @@ from computerd.cli import common
 from computerd.cli.evaluate import exit_for, read_text, tell_how_to_answer, until_interrupted
 from computerd.cli.output import CellOutput, is_waiting
 from computerd.client import Client
+from computerd.client.address import Address
 from computerd.client.reconnect import new_request_id, reconnecting
 from computerd.client.results import Result
 
@@ -19,7 +19,7 @@ from computerd.client.results import Result
 @common.workspace_option
 @common.session_option
 @common.timeout_option
-def repl(socket_path: Path | None, workspace: str, session: str, timeout_ms: int | None) -> None:
+def repl(socket_path: Address, workspace: str, session: str, timeout_ms: int | None) -> None:
     """Work in a session interactively.
 
     Everything that you declare is still there next time, even after a crash. Type .help for keys and
@@ -37,7 +37,7 @@ def repl(socket_path: Path | None, workspace: str, session: str, timeout_ms: int
 
 
 async def _run_piped(
-    socket_path: Path | None, workspace: str, session: str, timeout_ms: int | None, source: str
+    socket_path: Address, workspace: str, session: str, timeout_ms: int | None, source: str
 ) -> Result:
     output, request_id = CellOutput(), new_request_id()
 

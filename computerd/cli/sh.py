@@ -4,13 +4,13 @@ import codecs
 import os
 import shlex
 import sys
-from pathlib import Path
 from typing import BinaryIO
 
 import click
 
 from computerd.cli import common, evaluate
 from computerd.client import Client
+from computerd.client.address import Address
 from computerd.client.commands import CommandResult
 from computerd.client.render import printable
 
@@ -60,7 +60,7 @@ def _variable(text: str) -> tuple[str, str]:
 @common.json_option
 def sh(
     words: tuple[str, ...],
-    socket_path: Path | None,
+    socket_path: Address,
     workspace: str,
     cwd: str | None,
     env: tuple[str, ...],

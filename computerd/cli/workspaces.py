@@ -3,13 +3,13 @@
 import dataclasses
 import sys
 import textwrap
-from pathlib import Path
 from typing import Any
 
 import click
 
 from computerd.cli import common
 from computerd.client import Client, render
+from computerd.client.address import Address
 from computerd.client.results import CellError, Verdict
 from computerd.errors import ComputerdError
 
@@ -82,7 +82,7 @@ def delete() -> None:
 @common.socket_option
 @common.workspace_option
 @yes_option
-def delete_session(name: str, socket_path: Path | None, workspace: str, yes: bool) -> None:
+def delete_session(name: str, socket_path: Address, workspace: str, yes: bool) -> None:
     """Delete a session, its backups and its failed attempts.
 
     Files belong to the workspace, and stay. To empty a session in a way that can be undone, use `reset`.
@@ -99,7 +99,7 @@ def delete_session(name: str, socket_path: Path | None, workspace: str, yes: boo
 @click.argument("name")
 @common.socket_option
 @yes_option
-def delete_workspace(name: str, socket_path: Path | None, yes: bool) -> None:
+def delete_workspace(name: str, socket_path: Address, yes: bool) -> None:
     """Delete a workspace, with all its sessions and files.
 
     `export` makes a copy to keep.
