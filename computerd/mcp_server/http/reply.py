@@ -7,7 +7,7 @@ from typing import Any
 from mcp.types import ErrorData, RequestId
 from starlette.types import Receive, Send
 
-PING_SECONDS = 15  # so that no proxy takes a slow call for a dead one
+PING_SECONDS = 4  # so that nobody takes a slow call for a dead one: httpx gives up after 5
 _STREAM_HEADERS = [
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache, no-transform"),
