@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import signal
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import TypeVar
 
 from prompt_toolkit.application import get_app_or_none
@@ -14,7 +13,8 @@ from computerd.cli.common import say
 from computerd.cli.output import CellOutput, is_waiting
 from computerd.cli.terminal import answers
 from computerd.cli.terminal.editor import COMMAND, editor
-from computerd.client import render
+from computerd.client import Client, render
+from computerd.client.address import Address
 from computerd.client.reconnect import Reconnecting, new_request_id, reconnecting
 from computerd.client.repl import Repl
 from computerd.client.results import Result
@@ -43,7 +43,7 @@ KEYS = {
 }
 
 
-async def converse(socket_path: Path | None, workspace: str, session: str, timeout_ms: int | None) -> None:
+async def converse(socket_path: Address, workspace: str, session: str, timeout_ms: int | None) -> None:
     output = CellOutput()
 
     def on_lost() -> None:
@@ -81,7 +81,8 @@ class Conversation:
         await self._count_cells()
         prompt = editor(self._complete, [usage.split()[0] for usage in COMMANDS])
         state = f"has {render.count(self._cells, 'cell')}" if self._cells else "is empty"
-        say(f"The session {self._session!r} in {self._workspace!r} {state}. Type .help for help.", dim=True)
+        name = await self._connection.call(self._workspace_name)
+        say(f"The session {self._session!r} in {name!r} {state}. Type .help for help.", dim=True)
         if calls := await self._pending():
             self._answers.show(calls)
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupt)
@@ -129,6 +130,10 @@ class Conversation:
         return await self._connection.call(
             lambda client: work(client.workspace(self._workspace).repl(self._session)), repeatable=repeatable
         )
+
+    async def _workspace_name(self, client: Client) -> str:
+        """A token may decide it."""
+        return client.workspace(self._workspace).name
 
     async def _count_cells(self) -> None:
         self._cells = await self._connection.call(
