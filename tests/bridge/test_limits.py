@@ -9,6 +9,7 @@ from computerd import rpc
 from computerd.calls.bridge import Bridge
 from computerd.calls.journal import AttemptJournal
 from computerd.calls.routes import Grants
+from computerd.calls.waiting import WaitingCalls
 from computerd.config import Limits
 from computerd.hosts.module import PythonModule
 from computerd.protocol import records, values
@@ -127,7 +128,8 @@ async def bare_bridge(path, stops):
     journal = AttemptJournal(
         database, 0, Limits(), AttemptRecord("token", "cell", "main", 1, "", 0), None, list
     )
-    bridge = Bridge(grants, Limits(max_concurrent_calls=2), journal, lambda: None, stops.append)
+    waiting = WaitingCalls(journal.attempt, Limits())
+    bridge = Bridge(grants, Limits(max_concurrent_calls=2), journal, waiting, lambda: None, stops.append)
     ours, theirs = socket.socketpair()
     server = rpc.Connection(theirs, bootstrap=bridge, max_message_bytes=1 << 20)
     client = rpc.Connection(ours, max_message_bytes=1 << 20)

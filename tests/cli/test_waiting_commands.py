@@ -19,13 +19,13 @@ def sent(daemon, cli):
 
 
 def test_a_waiting_cell_is_listed_whole_and_answered(cli, sent):
-    deep = {"a": {"b": {"c": {"d": {"e": {"text": "x" * 20_000 + "\n\x1b[2Jend"}}}}}}
+    deep = {"a": {"b": {"c": {"d": {"e": {"text": "x" * 20_000 + "\n\x1b[2Jend\U000e0041"}}}}}}
     code = f"{IMPORT} await Promise.all([send({json.dumps(deep)}), send(2), send(3).catch((e) => e.message)])"
     waiting = cli("eval", code, status=4)
     first, second, third = cli.json("pending")
     assert (first["args"], first["target"], first["session"]) == ([deep], "ws:mail#send", "main")
     for text in waiting.stderr, cli("pending").stdout:
-        assert first["id"] in text and "x" * 20_000 + "\\n\\u001b[2Jend" in text
+        assert first["id"] in text and "x" * 20_000 + "\\n\\u001b[2Jend\\u{e0041}" in text
     assert "is waiting" in cli("eval", "1", status=1).stderr
     assert "* wait for approval of ws:mail#send(2)" in cli("log").stdout
 

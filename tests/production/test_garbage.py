@@ -198,6 +198,7 @@ ATTACKS = [
     "report = b'\\x91\\x92\\xa7crashed\\xa1\\xff'",
     "report = b'\\x98\\xc0\\xc2\\xc4\\0\\xc4\\0\\xc4\\0\\0\\xc2' + b'\\x91' * 100_000",
     "exchange(b'junk')",
+    "report = records.encode(records.Report(records.CellError('waiting', '')))",
     "exchange(records.encode([records.Call(seq, 'fs.stat', b'\\x90') for seq in range(10_000)]))",
     "report = records.encode(records.Report(timers_due=1))",
     "exchange(b'\\x91\\x93\\0\\xa1\\xff\\xc4\\0')",
@@ -228,7 +229,7 @@ async def test_a_hostile_isolate_fails_only_its_own_cell(start_daemon):
         for count, attack in enumerate(ATTACKS, 1):
             async with asyncio.timeout(30):
                 result = await victim.eval(f"#python\n{attack}", timeout_ms=100)
-            assert result.error, (attack, result.value)
+            assert result.error and result.error.kind != "waiting", (attack, result.value)
             assert [(await repl.eval("++n")).value for repl in (victim, bystander)] == [count] * 2, attack
     await assert_no_leak(daemon)
     assert_no_fault(daemon)
