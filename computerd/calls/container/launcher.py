@@ -172,7 +172,9 @@ def _launch(clone: int, plan: Plan, channel: socket.socket) -> None:
 
 def serve(requests: socket.socket) -> None:
     """A request is the number of `clone` and a plan, with a socket for the fork."""
-    os.closerange(3, resource.getrlimit(resource.RLIMIT_NOFILE)[1])  # whatever the daemon itself inherited
+    for inherited in map(int, os.listdir("/proc/self/fd")):  # none of the daemon's may reach a command
+        with contextlib.suppress(OSError):  # the listing's own
+            os.set_inheritable(inherited, False)
     os.chdir("/")
     os.umask(0o022)
     while True:
