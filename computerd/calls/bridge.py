@@ -6,16 +6,16 @@ Nothing that the isolate sends is trusted.
 
 import asyncio
 import functools
-import math
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from computerd import fairness, rpc
 from computerd.calls import checked
 from computerd.calls.budget import Budgets
 from computerd.calls.checked import Checked, CheckedAnswer, CheckedCall
+from computerd.calls.deadlines import Deadlines
 from computerd.calls.journal import AttemptJournal
 from computerd.calls.routes import Grants, Outside, Routes
 from computerd.calls.waiting import WaitingCalls, host_function
@@ -34,12 +34,6 @@ _FAULT = records.CallError(
     "The daemon met a fault in handling this call, which it has logged. The call may have been done.",
     code="ERR_INTERNAL",
 )
-
-
-class _Abortable(NamedTuple):
-    target: str
-    timeout_ms: int
-    deadline: float
 
 
 class Bridge(rpc.Server):
@@ -68,9 +62,7 @@ class Bridge(rpc.Server):
         self.last_seq = -1
         self._unchecked: deque[tuple[int, list[Call]]] = deque()  # a large batch, and those behind it
         self._in_flight: dict[int, asyncio.Future[Any]] = {}
-        self._abortable: dict[int, _Abortable] = {}
-        self._alarm: asyncio.TimerHandle | None = None  # for no later than the earliest deadline
-        self._alarm_at = math.inf
+        self._deadlines = Deadlines()
         self._replies: list[Reply] = []
         self._exchange: asyncio.Future[rpc.Fields] | None = None
         self._flushing = False
@@ -176,46 +168,33 @@ class Bridge(rpc.Server):
         call_id, seconds = f"{self._journal.attempt.token}:{seq}", timeout_ms / 1000
         host_call = HostCall(call_id, time.time() + seconds, self._grants.workspace)
         self._in_flight[seq] = self.tasks.spawn(self._perform(call, checked, outside, host_call))
-        self._abortable[seq] = _Abortable(target, timeout_ms, deadline := time.monotonic() + seconds)
-        self._wake_by(deadline)
-
-    def _wake_by(self, deadline: float) -> None:
-        if deadline < self._alarm_at:
-            if self._alarm:
-                self._alarm.cancel()
-            self._alarm = self._loop.call_later(deadline - time.monotonic(), self._abort_overdue)
-            self._alarm_at = deadline
+        self._deadlines.add(seq, target, timeout_ms, self._time_out)
 
     async def _perform(self, call: Call, checked: CheckedCall, outside: Outside, host_call: HostCall) -> None:
         seq, target = call.seq, call.target
         try:
             await self._journal.before_outside_call()
         except Exception as failure:
-            del self._abortable[seq]
+            del self._deadlines.calls[seq]
             self._refuse(seq, target, failure)
             return
         try:
             value = await outside.perform(host_call)
         except Wait as wait:
-            if self._abortable.pop(seq, None):
+            if self._deadlines.calls.pop(seq, None):
                 self._wait(call, checked, str(wait))
         except BaseException as raised:  # even SystemExit is only that function's failure
-            if self._abortable.pop(seq, None):
+            if self._deadlines.calls.pop(seq, None):
                 self._fail(seq, target, raised)
         else:
-            if self._abortable.pop(seq, None):
+            if self._deadlines.calls.pop(seq, None):
                 self._succeed(seq, target, value, at_once=outside.may_change_answer)
 
-    def _abort_overdue(self) -> None:
-        self._alarm, self._alarm_at = None, math.inf
-        for seq, (_, timeout_ms, deadline) in list(self._abortable.items()):
-            if deadline > time.monotonic():
-                self._wake_by(deadline)
-            else:
-                self._abort(seq, f"timed out after call_timeout_ms ({timeout_ms})", "ETIMEDOUT")
+    def _time_out(self, seq: int, timeout_ms: int) -> None:
+        self._abort(seq, f"timed out after call_timeout_ms ({timeout_ms})", "ETIMEDOUT")
 
     def _abort(self, seq: int, why: str, code: str) -> None:
-        if aborts := self._abortable.pop(seq, None):
+        if aborts := self._deadlines.calls.pop(seq, None):
             self._in_flight[seq].cancel()
             self._fail(seq, aborts.target, GuestError(f"{aborts.target} {why}", code=code))
 
@@ -296,10 +275,9 @@ class Bridge(rpc.Server):
         self._open = False
         if self.last_seq < 0:
             return
-        if self._alarm:
-            self._alarm.cancel()
+        self._deadlines.stop()
         self._routes.module_starts.abort()
-        for seq in list(self._abortable):
+        for seq in list(self._deadlines.calls):
             self._abort(seq, "was aborted as its cell ended", "ABORT_ERR")
         while self._in_flight:  # a long answer from the file goes on to be packed by a task of its own
             await asyncio.wait(self._in_flight.values())
