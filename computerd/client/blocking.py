@@ -238,6 +238,10 @@ class Client(_Wrapper[client.Client]):
         except Disconnected:
             return True
 
+    @property
+    def own_workspace(self) -> str | None:
+        return self._inner.own_workspace
+
     def workspace(self, name: str = client.DEFAULT_WORKSPACE) -> Workspace:
         return Workspace(self._connection, self._inner.workspace(name))
 
