@@ -224,6 +224,7 @@ class Client(_Wrapper[client.Client]):
     status = _blocking(client.Client.status)
     reload = _blocking(client.Client.reload)
     stop = _blocking(client.Client.stop)
+    round_trip = _blocking(client.Client.round_trip)
     create_token = _blocking(client.Client.create_token)
     revoke_token = _blocking(client.Client.revoke_token)
     tokens = _blocking(client.Client.tokens)
