@@ -98,6 +98,11 @@ async def test_disk_is_bounded_while_it_runs(tight, opening):
     assert await out(tight, "ls") == ""
 
 
+async def test_empty_files_count_as_disk(tight):
+    with pytest.raises(ComputerdError, match="max_write_bytes"):
+        await tight.sh("for i in {1..99}; do touch $i-{1..1000}; sleep 0.01; done")
+
+
 async def test_output_is_bounded(tight):
     result = await tight.sh("yes")
     assert result.exit_code == 137 and "max_output_bytes" in result.stderr

@@ -33,7 +33,7 @@ _OWN_ETC = {
 
 
 class Layout:
-    """Folders reach bubblewrap through the launcher's stage, so the command learns no path of the host."""
+    """Folders reach bubblewrap through the launcher's stage, since its user may be unable to reach them."""
 
     def __init__(self, config: Config, private: Iterable[Path]) -> None:
         """The `private` paths are hidden wherever they lie within a folder that is shown."""

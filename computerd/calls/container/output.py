@@ -14,7 +14,7 @@ from computerd.readiness import readable
 MAX_TEXT_BYTES = 1 << 20
 END_BYTES = 32 << 10  # of the head, and of the tail
 READ_BYTES = 1 << 16
-FOLDER = "/tmp/output/"  # in the workspace
+FOLDER = "/tmp/computerd-output/"  # in the workspace
 
 
 class Output:

@@ -195,13 +195,13 @@ class Run:
             if not self._context.grants.container:
                 self._fail(_not_kept("the container's grant was withdrawn", "ERR_CONTAINER_DENIED"))
             with contextlib.suppress(OSError):  # it has just ended
-                if await asyncio.to_thread(usage.exceeds_memory, sandbox.processes, sandbox.scratch, limit):
+                if await usage.check(usage.exceeds_memory, sandbox.processes, sandbox.scratch, limit):
                     self._kill(
                         KILLED, f"it took more memory than max_memory_bytes under [container] ({limit})"
                     )
                 if disk.is_full():
                     self._fail(_not_kept("the daemon's disk is full", "ENOSPC"))
-                elif disk.is_suspect() and await asyncio.to_thread(disk.exceeds_limit, sandbox.processes):
+                elif disk.is_suspect() and await usage.check(disk.exceeds_limit, sandbox.processes):
                     self._fail(_not_kept(TOO_MUCH_WRITTEN, "ENOSPC"))
 
     async def _scan(self) -> list[Change]:

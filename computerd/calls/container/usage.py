@@ -1,16 +1,28 @@
 """Watches a command's memory and disk. The kernel would bound them only with privileges that we lack."""
 
+import asyncio
 import contextlib
 import os
 import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from computerd.calls.container.checkout import BLOCK_BYTES, Checkout
 from computerd.store import reserve
 
 CHECK_SECONDS = 0.05
+RESERVED_FILES = 1000
 _RESIDENT = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap|VmPTE):\s*(\d+)", re.MULTILINE)
 _PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s*(\d+)", re.MULTILINE)
+
+
+_threads = ThreadPoolExecutor(64, "computerd-usage")  # its own, so that no other work delays a check
+
+
+async def check(measure: Callable[..., bool], *args: Any) -> bool:
+    return await asyncio.get_running_loop().run_in_executor(_threads, measure, *args)
 
 
 def _pids(processes: int) -> list[str]:
@@ -30,7 +42,7 @@ def exceeds_memory(processes: int, scratch: int, limit: int) -> bool:
     # A process whose first thread has ended shows its memory only in the others.
     sizes = {}
     for pid in _pids(processes):
-        for path in pid, *_threads(processes, pid):
+        for path in pid, *_tasks(processes, pid):
             if size := _bytes_in(processes, f"{path}/status", _RESIDENT):
                 sizes[path] = size
                 break
@@ -40,7 +52,7 @@ def exceeds_memory(processes: int, scratch: int, limit: int) -> bool:
     return sum(shares) > room
 
 
-def _threads(processes: int, pid: str) -> list[str]:
+def _tasks(processes: int, pid: str) -> list[str]:
     with contextlib.suppress(OSError):
         return [f"{pid}/task/{each}" for each in os.listdir(f"/proc/self/fd/{processes}/{pid}/task")]
     return []
@@ -53,19 +65,22 @@ class DiskUse:
         self._path = checkout.path
         self._most = checkout.disk_bytes + limit
         self._at_start = self._room()
-        self._measure_below = self._at_start - limit
+        self._measure_below = sum(self._at_start) - limit
 
-    def _room(self) -> float:
-        return reserve.room_above(self._path, 0)
+    def _room(self) -> tuple[float, float]:
+        """In bytes, and in files, each of which counts as a block."""
+        disk = os.statvfs(self._path)
+        files = BLOCK_BYTES * (disk.f_favail - RESERVED_FILES) if disk.f_files else 0
+        return reserve.room_above(self._path, 0), files
 
     def is_full(self) -> bool:
-        return self._room() < min(0, self._at_start)
+        return any(now < min(0, then) for now, then in zip(self._room(), self._at_start, strict=True))
 
     def is_suspect(self) -> bool:
-        return self._room() < self._measure_below
+        return sum(self._room()) < self._measure_below
 
     def exceeds_limit(self, processes: int) -> bool:
-        room = self._room()
+        room = sum(self._room())
         left = self._most - _tree_bytes(self._path) - _removed_bytes(processes, self._path)
         self._measure_below = room - left
         return left < 0
@@ -77,10 +92,10 @@ def _tree_bytes(root: Path) -> float:
     hidden: list[OSError] = []
     try:
         for _, directories, files, directory in os.fwalk(root, onerror=hidden.append):
-            total += BLOCK_BYTES * len(directories)
+            total += BLOCK_BYTES * (len(directories) + len(files))
             for name in files:
                 with contextlib.suppress(FileNotFoundError):
-                    total += 512 * os.lstat(name, dir_fd=directory).st_blocks
+                    total += max(512 * os.lstat(name, dir_fd=directory).st_blocks - BLOCK_BYTES, 0)
     except (RecursionError, PermissionError):
         return float("inf")
     return float("inf") if any(isinstance(each, PermissionError) for each in hidden) else total
