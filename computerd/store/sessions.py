@@ -19,7 +19,12 @@ class Listed(NamedTuple):
 
 
 def listing(db: sqlite3.Connection) -> list[Listed]:
-    rows = db.execute("SELECT name, ifnull(backup_of, '') FROM sessions ORDER BY name").fetchall()
+    """A session whose first cell waits is among them."""
+    query = """SELECT name, ifnull(backup_of, '') FROM sessions UNION ALL
+               SELECT session, '' FROM parked
+               WHERE session NOT NULL AND session NOT IN (SELECT name FROM sessions)
+               ORDER BY 1"""
+    rows = db.execute(query).fetchall()
     return [Listed(name, log.tip(db, name), backup_of) for name, backup_of in rows]
 
 

@@ -37,7 +37,7 @@ async def test_a_released_workspace_replays(daemon, ws, repl, js, version, how):
             await ws.import_from(opened)
 
     verdicts = [(each.session, each.cells, each.error) for each in await ws.verify()]
-    assert verdicts == [("branch", 3, None), ("main", 7, None)]
+    assert verdicts == [("branch", 3, None), ("main", 7, None)] + [("waiting", 0, None)] * (version >= 4)
     history = await repl.history()
     [failed] = [each for each in history if each.result.error]
     assert [each.target for each in failed.result.calls] == ["fs.writeFile", "ws:shop#add"]

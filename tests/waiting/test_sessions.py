@@ -65,6 +65,7 @@ async def test_replacing_the_log_ends_the_wait(ws, repl, js, mail, park, change)
 async def test_a_first_cell_can_wait_and_holds_its_name(ws, repl, mail):
     new = ws.repl("new")
     await new.eval('import { send } from "ws:mail"; await send(1)')
+    assert [(each.name, each.cells) for each in await ws.sessions()] == [("main", 1), ("new", 0)]
     assert (await refusal(repl.fork("new"))).code == "exists"
     [call] = await ws.pending()
     assert (await ws.approve(call.id)).execution_count == 1
