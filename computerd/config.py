@@ -152,6 +152,9 @@ def load(path: Path | None) -> Config:
             if module.file is not None:
                 source = _read(path.parent / module.file)
                 config.modules[name] = msgspec.structs.replace(module, file=None, source=source)
+        if root := config.container.root:
+            container = msgspec.structs.replace(config.container, root=str(path.absolute().parent / root))
+            config = msgspec.structs.replace(config, container=container)
         if http := config.http:
             files = {"certificate": http.certificate, "key": http.key}
             found = {key: str(path.absolute().parent / file) for key, file in files.items() if file}

@@ -4,10 +4,18 @@ import asyncio
 import select
 
 
-def is_readable(descriptor: int) -> bool:
+def _shows(descriptor: int, events: int) -> bool:
     poll = select.poll()
-    poll.register(descriptor, select.POLLIN)
+    poll.register(descriptor, events)
     return bool(poll.poll(0))
+
+
+def is_readable(descriptor: int) -> bool:
+    return _shows(descriptor, select.POLLIN)
+
+
+def has_hung_up(descriptor: int) -> bool:
+    return _shows(descriptor, select.POLLHUP)
 
 
 async def readable(descriptor: int) -> None:

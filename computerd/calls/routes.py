@@ -181,7 +181,7 @@ class _Offered(Mapping[str, Mapping[str, bool]]):
     def __getitem__(self, name: str) -> Mapping[str, bool]:
         modules = self._grants.host_modules
         if name == container.MODULE and name not in modules:
-            return {container.FUNCTION.name: False}
+            return {container.FUNCTION: False}
         return {each.name: each.yields for each in modules[name].functions.values()}
 
     def __iter__(self) -> Iterator[str]:

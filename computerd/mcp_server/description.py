@@ -27,6 +27,16 @@ _CELLS = (
     "display(value, image bytes or SVG) and the last expression's value. A failed cell leaves variables as "
     "they were, but its finished writes and host calls stay. Keep large data in variables."
 )
+_CONTAINER = {
+    "ws:container": [
+        FunctionInfo(
+            "exec",
+            "(command, {cwd, env, stdin, timeoutMs})",
+            "Run a bash shell command on the files, for {exitCode, stdout, stderr}. child_process works too.",
+            False,
+        )
+    ]
+}
 _READ_ONLY = "This connection is read-only: it can read files, history and variables, but runs no cell."
 _IMPORTING = (
     'Host modules: import { f } from "ws:NAME", or import m from "ws:NAME" for m["a-b"]. Await each call.'
@@ -62,7 +72,7 @@ def matching(offer: Offer, search: str) -> str:
             for each in functions
             if all(word in f"{module} {each.name} {each.doc}".casefold() for word in words)
         ]
-        for module, functions in _callable(offer).items()
+        for module, functions in (_callable(offer) | (_CONTAINER if offer.container else {})).items()
     }
     text = _in_detail({module: functions for module, functions in found.items() if functions})
     return _joined(text or "No host function matches.")
@@ -163,7 +173,7 @@ def _platform(offer: Offer, *, brief: bool) -> str:
     def listed(items: list[str]) -> str:
         return _first(items, MAX_LIST_BYTES) if brief else ", ".join(items)
 
-    builtins = [each for each in offer.builtin_modules if offer.container or each != "child_process"]
+    builtins = sorted(offer.builtin_modules + ["child_process"] * offer.container)
     lines = [
         f"This is not Node: no {'' if offer.container else 'subprocesses, npm install, '}sockets or servers. "
         + (

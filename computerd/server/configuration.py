@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from computerd import config, paths, rpc
 from computerd.calls import egress
-from computerd.config import Config, ConfigError, Telemetry
+from computerd.calls.container.layout import Layout
+from computerd.config import Config, ConfigError, Container, Telemetry
 from computerd.errors import ComputerdError
 from computerd.protocol import credentials
 from computerd.server import mounts, telemetry
@@ -42,7 +43,13 @@ class Places:
                 except ValueError as error:
                     raise ConfigError(f"workspaces.{name}.egress: {error}") from None
         file = self.config_file or paths.config_file()
-        return mounts.with_checked_mounts(settings, file, self.state_dir, self.socket_path)
+        settings = mounts.with_checked_mounts(settings, file, self.state_dir, self.socket_path)
+        if settings.container != Container() or any(each.container for each in settings.workspaces.values()):
+            try:
+                Layout(settings, [])
+            except (ValueError, OSError) as error:
+                raise ConfigError(f"container: {error}") from None
+        return settings
 
     def read(self) -> Config:
         return self.checked(config.load(self.config_file or paths.config_file()))

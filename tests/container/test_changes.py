@@ -95,6 +95,12 @@ async def test_each_kind_of_change_is_listed(ws):
     assert await ws.calls(entry) == result.calls
 
 
+async def test_a_cells_descriptor_follows_a_file_that_a_command_moves(js):
+    await js(IMPORT + "const fs = require('fs'); await exec('mkdir d; echo a > d/f; echo b > g')")
+    await js("const fd = fs.openSync('d/f', 'r'); await exec('mv d e'); await exec('mv e/f g')")
+    assert await js("[fs.readFileSync(fd, 'utf8'), fs.readFileSync('g', 'utf8')]") == ["a\n"] * 2
+
+
 async def test_a_hard_link_becomes_a_copy_and_a_write_through_one_is_kept(ws):
     await out(ws, "mkdir x y; echo 1 > x/a; mkfifo pipe")
     await out(ws, "ln x/a y/b; echo 2 >> y/b")
@@ -140,8 +146,8 @@ async def test_a_clients_writes_meanwhile_are_not_lost(ws):
 )
 async def test_changes_that_cannot_all_be_stored_are_all_dropped(tight, command, code):
     await tight.fs.write_file("a", "kept")
-    with pytest.raises(ComputerdError, match="none of its changes") as refusal:
-        await tight.sh(command)
+    with pytest.raises(ComputerdError, match=r"(?s)none of its changes.*was 3.*\nsaid") as refusal:
+        await tight.sh(f"echo said; {command}; exit 3")
     assert refusal.value.code == code
     assert await out(tight, "ls; cat a") == "a\nkept"
 

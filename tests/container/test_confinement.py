@@ -119,8 +119,15 @@ async def test_a_root_folder_replaces_the_hosts_programs_and_mounts_are_read_onl
     mounts = f'[mounts]\n"/workspace/in/data" = "{data}"\n"/missing" = "{tmp_path}/missing"\n'
     async with start_daemon(f'{GRANTED}[container]\nroot = "{root}"\n{mounts}').connect() as client:
         result = await client.workspace("w").sh("echo /bin/* $(<in/data/a); echo > in/data/b; echo > in/c")
+        data.rename(tmp_path / "missing")
+        assert await out(client.workspace("w"), "echo $(</missing/a) in/data/*") == "mounted in/data/*\n"
     assert result.stdout == "/bin/bash mounted\n" and "Read-only" in result.stderr
     assert [each.arguments[0] for each in result.calls[1:]] == ["/workspace/in/c"]
+
+
+def test_a_container_that_could_not_work_is_refused_at_start(start_daemon, tmp_path):
+    with pytest.raises(RuntimeError, match="lies in the container's own /usr"):
+        start_daemon(f'{GRANTED}[mounts]\n"/usr/local/x" = "{tmp_path}"')
 
 
 async def test_it_runs_under_the_units_filter_only_with_the_drop_in(start_daemon):

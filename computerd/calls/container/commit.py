@@ -26,7 +26,7 @@ def commit(volume: Volume, checkout: Checkout, changes: list[Change]) -> list[tu
     """For the database's thread. Returns entries, each with the id of the node that now equals it."""
     storing = _Commit(volume)
     for change in changes:
-        storing.hold_if_moved(change)
+        storing.detach_if_moved(change)
     for change in changes:
         if change.new is None:
             storing.remove(change)
@@ -43,7 +43,7 @@ def commit(volume: Volume, checkout: Checkout, changes: list[Change]) -> list[tu
 class _Commit:
     def __init__(self, volume: Volume) -> None:
         self._volume = volume
-        self._held: dict[str, bytes] = {}  # the content of files that moved, by their new paths
+        self._moving: dict[str, Node] = {}  # by their new paths
         self._directories = {"/": False}  # those known to exist, and whether each is new
         self.stored: list[tuple[Entry, int]] = []
 
@@ -52,10 +52,12 @@ class _Commit:
         node = nodes.find(self._volume, change.prefix, change.name)
         return node if node and change.old and change.old.stored == (node.id, node.changed_ms) else None
 
-    def hold_if_moved(self, change: Change) -> None:
+    def detach_if_moved(self, change: Change) -> None:
+        """The node itself moves, so a cell's descriptors follow it."""
         if change.moved_from and (node := self._unchanged(change.moved_from)):
-            ref = self._held[change.path] = content.reference(self._volume, node)
-            chunks.share(self._volume.db, ref)
+            self._volume.db.execute("UPDATE nodes SET directory = NULL WHERE id = ?", (node.id,))
+            nodes.touch_directory(self._volume, node.directory)
+            self._moving[change.path] = node
 
     def remove(self, change: Change) -> None:
         """What a client has written there meanwhile stays, and so does a directory that holds any."""
@@ -86,7 +88,8 @@ class _Commit:
         volume, new, place = self._volume, change.new, (change.prefix, change.name)
         assert new
         node = None if self._directories[change.prefix] else nodes.find(volume, *place)
-        if node and (stat.S_IFMT(node.mode) != new.kind or node.is_link):
+        moving = self._moving.get(change.path)
+        if node and (stat.S_IFMT(node.mode) != new.kind or node.is_link or moving):
             if nodes.has_children(volume, node):
                 raise FileError(
                     f"it replaced {node.path}, in which a client wrote meanwhile", code="ENOTEMPTY"
@@ -102,14 +105,16 @@ class _Commit:
             return
         if new.kind == stat.S_IFLNK:
             node = nodes.insert(volume, *place, new.mode, new.size, target=new.content.decode())
+        elif moving and change.moved_from and change.moved_from.old:
+            tree.move(volume, node := moving, *place)
+            new.content = change.moved_from.old.content
         elif node and not change.has_new_content:
             is_same = self._unchanged(change) is not None
             nodes.set_permissions(volume, node, new.mode)
             if not is_same:  # the client's content stays
                 return
         else:
-            ref = self._held.get(change.path)
-            new.content = b"".join(self._retained(change, directory)) if ref is None else ref
+            new.content = b"".join(self._retained(change, directory))
             node = content.put(volume, *place, node, new.mode, new.content, new.size)
         nodes.set_times(volume, node, volume.now_ms, new.modified_ns / 1e6)
         if not change.is_shared:

@@ -78,8 +78,8 @@ class Containers:
         if self._layout is None or self._layout[0] is not config:
             try:
                 self._layout = config, Layout(config, self.private)
-            except (KeyError, ValueError, OSError) as error:
-                raise unavailable(f"mend `root` or `user` under [container]: {error}") from None
+            except (ValueError, OSError) as error:
+                raise unavailable(f"the daemon's configuration must be mended: {error}") from None
         return self._layout[1]
 
     def _checkout(self, place: _Place, layout: Layout) -> Checkout:

@@ -43,7 +43,7 @@ class Plan(TypedDict):
 
 class Order(TypedDict):
     arguments: list[str]  # of bubblewrap, its path first
-    checkout: str
+    binds: dict[str, str]  # the checkout and the mounts, as they are now
     listen: list[tuple[str, int]]
     limits: dict[int, int]
 
@@ -81,6 +81,17 @@ def _give_up_root(user: tuple[int, int]) -> None:
     _map_user(user)
 
 
+def _bind(binds: dict[str, str]) -> None:
+    for path, source in binds.items():
+        if os.path.isdir(source):
+            os.makedirs(path)
+            _mount(source, path, "", BIND | RECURSIVE)
+        elif os.path.isfile(source):  # a copy, since every mount slows bubblewrap
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with open(source, "rb") as original, open(path, "wb") as copy:
+                copy.write(original.read())
+
+
 def _stage(plan: Plan) -> None:
     _mount("none", "/", "", RECURSIVE | PRIVATE)
     _mount("proc", "/proc", "proc", NO_SUID_OR_DEVICES | NO_EXEC)
@@ -88,15 +99,7 @@ def _stage(plan: Plan) -> None:
     for path, text in plan["files"].items():
         os.makedirs(os.path.dirname(path), exist_ok=True)
         _write(path, text)
-    for path, source in plan["binds"].items():
-        if os.path.isdir(source):
-            os.makedirs(path)
-            _mount(source, path, "", BIND | RECURSIVE)
-        elif os.path.exists(source):  # a copy, since every mount slows bubblewrap
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            with open(source, "rb") as original, open(path, "wb") as copy:
-                copy.write(original.read())
-    os.mkdir(FILES)
+    _bind(plan["binds"])
     os.mkdir(f"{STAGE}/empty")
     _write(f"{STAGE}/blank", "")
     for path in filter(os.path.exists, plan["hidden"]):
@@ -132,7 +135,7 @@ def _become_sandbox(plan: Plan, channel: socket.socket) -> None:
 
     order, descriptors = _receive(channel)
     program = os.open(order["arguments"][0], os.O_PATH)
-    _mount(order["checkout"], FILES, "", BIND)
+    _bind(order["binds"])
     told += [socket.create_server(address, backlog=1024).detach() for address in order["listen"]]
     if is_root:
         _give_up_root(plan["user"])

@@ -36,7 +36,10 @@ class Layout:
     """Folders reach bubblewrap through the launcher's stage, since its user may be unable to reach them."""
 
     def __init__(self, config: Config, private: Iterable[Path]) -> None:
-        """The `private` paths are hidden wherever they lie within a folder that is shown."""
+        """The `private` paths are hidden wherever they lie within a folder that is shown.
+
+        Raises ValueError and OSError.
+        """
         settings = config.container
         self.user = _user(settings.user)
         self._binds: dict[str, str] = {}
@@ -51,8 +54,10 @@ class Layout:
             self._show_host()
         self.options += ["--proc", "/proc", "--dev", "/dev", "--bind", SCRATCH, "/dev/shm"]
         self.options += ["--remount-ro", "/dev", "--bind", SCRATCH, "/run"]
-        for path, source in sorted(config.mounts.items()):
-            self._show(path, Path(source))
+        self._system = self.fixed.keys() - {CWD, HOME, "/home", "/tmp"}
+        self.mounts: dict[str, str] = {}
+        for path, source in config.mounts.items():
+            self._mount(path, source)
         hidden = [
             f"{staged}/{path.relative_to(source)}"
             for path in map(Path.resolve, (*private, *map(Path, _NOT_PROGRAMS)))
@@ -88,9 +93,12 @@ class Layout:
         self.fixed |= dict.fromkeys(map(str, PurePosixPath(path).parents[:-1]))
         self.fixed[path] = target
 
-    def _show(self, path: str, source: Path) -> None:
-        staged = f"{STAGE}/{len(self._binds)}"
-        self._binds[staged] = str(source.resolve())
+    def _mount(self, path: str, source: str) -> None:
+        top = "/" + path.split("/")[1]
+        if top in self._system:
+            raise ValueError(f'the mount at "{path}" lies in the container\'s own {top}: put it elsewhere')
+        staged = f"{STAGE}/mount{len(self.mounts)}"
+        self.mounts[staged] = source
         self.options += ["--ro-bind-try", staged, path]
         self._fix(path)
 
@@ -98,7 +106,9 @@ class Layout:
         if entry.is_symlink():
             self._fix(f"/{entry.name}", os.readlink(entry))
         elif entry.is_dir():
-            self._show(f"/{entry.name}", entry)
+            self._binds[f"{STAGE}/top/{entry.name}"] = str(entry.resolve())
+            self.options += ["--ro-bind", f"{STAGE}/top/{entry.name}", f"/{entry.name}"]
+            self._fix(f"/{entry.name}")
 
     def _show_host(self) -> None:
         for name in _HOST_PROGRAMS:
@@ -113,7 +123,7 @@ class Layout:
 
     def _show_root(self, root: Path) -> None:
         for entry in sorted(root.iterdir()):
-            if entry.name not in _NEVER_FROM_ROOT:
+            if entry.name not in _NEVER_FROM_ROOT and not (entry.is_dir() and _is_empty(entry)):
                 self._show_top(entry)
         if "/etc" not in self.fixed:
             self._show_own_etc()
@@ -122,15 +132,22 @@ class Layout:
                 self.options += ["--ro-bind", f"{STAGE}/etc/{name}", f"/etc/{name}"]
 
 
+def _is_empty(folder: Path) -> bool:
+    """Such as /opt or /mnt, which would only cover the workspace's own."""
+    return next(folder.iterdir(), None) is None
+
+
 def _is_plain_file(path: Path) -> bool:
     return path.is_file() and not path.is_symlink()
 
 
 def _user(name: str) -> tuple[int, int]:
-    """Raises KeyError and ValueError."""
     if os.geteuid():
         return os.geteuid(), os.getegid()
-    account = pwd.getpwnam(name)
+    try:
+        account = pwd.getpwnam(name)
+    except KeyError:
+        raise ValueError(f"there is no user {name!r}") from None
     if not (account.pw_uid and account.pw_gid):
         raise ValueError("commands never run as root")
     return account.pw_uid, account.pw_gid

@@ -13,6 +13,7 @@ from computerd.readiness import readable
 
 MAX_TEXT_BYTES = 1 << 20
 END_BYTES = 32 << 10  # of the head, and of the tail
+QUOTED_BYTES = 2000  # in an error
 READ_BYTES = 1 << 16
 FOLDER = "/tmp/computerd-output/"  # in the workspace
 
@@ -22,7 +23,7 @@ class Output:
         self.name = name
         self.path = FOLDER + spool.name
         self.size = 0
-        self.ends_a_line = True
+        self._end = b""
         self._spool = spool
         self._most = most_in_memory
         self._held = bytearray()
@@ -41,7 +42,7 @@ class Output:
 
     def add(self, data: bytes) -> None:
         self.size += len(data)
-        self.ends_a_line = data.endswith(b"\n")
+        self._end = (self._end + data[-QUOTED_BYTES:])[-QUOTED_BYTES:]
         if self.size <= self._most:
             self._held += data
             return
@@ -57,6 +58,13 @@ class Output:
         self._file.flush()
         entry = Entry(stat.S_IFREG | 0o644, self.size, time.time_ns())
         return [Change(FOLDER, self._spool.name, None, entry, source=self._spool)]
+
+    @property
+    def ends_a_line(self) -> bool:
+        return self._end[-1:] in (b"", b"\n")
+
+    def end(self) -> str:
+        return self._end.decode(errors="replace")
 
     def whole(self) -> bytes | None:
         return None if self._file else bytes(self._held)

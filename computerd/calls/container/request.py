@@ -13,20 +13,15 @@ from computerd.calls import checked
 from computerd.calls.journal import AttemptJournal
 from computerd.config import Limits
 from computerd.errors import ComputerdError, GuestError
-from computerd.hosts.module import HostFunction
 from computerd.protocol import records, values
 from computerd.store.files.paths import CWD
 
 if TYPE_CHECKING:
     from computerd.calls.grants import Grants
 
-MODULE = "ws:container"
-EXEC = f"{MODULE}#exec"
-FUNCTION = HostFunction(
-    "exec",
-    "(command, { cwd, env, stdin, timeoutMs } = {})",
-    "Run bash on the workspace's files. Gives { exitCode, stdout, stderr }, also after a non-zero exit.",
-)
+MODULE, FUNCTION = "ws:container", "exec"
+EXEC = f"{MODULE}#{FUNCTION}"
+USAGE = "Call it as exec(command, { cwd, env, stdin, timeoutMs })"
 MAX_WORD_BYTES = 128 * 1024 - 1  # Linux's, for one argument or variable
 MAX_WORDS_BYTES = 1 << 20  # half of Linux's usual limit for all of them
 MAX_VARIABLES = 2000  # bubblewrap takes 9,000 arguments
@@ -91,9 +86,8 @@ def parse(args: list[Any]) -> Command:
     try:
         return _parse(*args)
     except (ValueError, TypeError) as error:
-        usage = f"Call it as exec{FUNCTION.signature}"
         why = "it takes a command, and perhaps options" if isinstance(error, TypeError) else error
-        raise GuestError(f"{EXEC}: {why}. {usage}", name="TypeError", code="ERR_INVALID_ARG_TYPE") from None
+        raise GuestError(f"{EXEC}: {why}. {USAGE}", name="TypeError", code="ERR_INVALID_ARG_TYPE") from None
 
 
 def _parse(words: Any, given: Any = None) -> Command:

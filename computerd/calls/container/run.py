@@ -33,8 +33,9 @@ CHANGE_BYTES = 1000  # what one change weighs, for `fairness`
 TOO_MUCH_WRITTEN = "it wrote more than max_write_bytes under [container]"
 
 
-def _not_kept(why: str, code: str | None) -> GuestError:
-    return GuestError(f"The command ran, but none of its changes to files were kept: {why}.", code=code)
+class _NotKept(GuestError):
+    def __init__(self, why: str, code: str | None) -> None:
+        super().__init__(f"The command ran, but none of its changes to files were kept: {why}.", code=code)
 
 
 class Run:
@@ -86,12 +87,21 @@ class Run:
     async def run(self) -> dict[str, Any]:
         with contextlib.closing(self._stdout), contextlib.closing(self._stderr):
             await self._in_checkout(self._refresh(), ran=False)
+            exit_code = KILLED
             try:
-                exit_code = await self._execute()
-            finally:
-                changes = await self._in_checkout(self._scan(), ran=True)
-            await self._add_notes()
-            await self._commit([*changes, *self._stdout.as_change(), *self._stderr.as_change()])
+                try:
+                    exit_code = await self._execute()
+                finally:
+                    changes = await self._in_checkout(self._scan(), ran=True)
+                await self._add_notes()
+                await self._commit([*changes, *self._stdout.as_change(), *self._stderr.as_change()])
+            except _NotKept as error:
+                ends = "".join(
+                    f"\nThe end of its {each.name}:\n{each.end()}" for each in self._outputs if each.size
+                )
+                raise GuestError(
+                    f"{error.message} Its exit code was {exit_code}.{ends}", code=error.code
+                ) from None
             return self._result(exit_code)
 
     async def _in_checkout(self, work: Awaitable[T], *, ran: bool) -> T:
@@ -107,7 +117,7 @@ class Run:
             else:
                 raise
             if ran:
-                raise self._failure or _not_kept(why, code) from None
+                raise self._failure or _NotKept(why, code) from None
             raise unavailable(f"the workspace's files could not be put on disk for it: {why}") from None
 
     async def _refresh(self) -> None:
@@ -162,7 +172,7 @@ class Run:
             return self._killed[0]
         if (exit_code := sandbox.exit_code()) is not None:
             return exit_code
-        said = self._stderr.text().strip()[-1000:]
+        said = self._stderr.end().strip()
         if not said.startswith("bwrap:"):  # the kernel or an operator killed it
             return KILLED
         if said.startswith("bwrap: Can't chdir"):
@@ -172,7 +182,8 @@ class Run:
             )
         if said.startswith("bwrap: execvp"):
             raise unavailable(f"{said}. The container's programs must include /bin/bash")
-        raise unavailable(f"{said}. {NAMESPACES_ADVICE}")
+        is_forbidden = "namespace" in said or said.endswith(("Operation not permitted", "Permission denied"))
+        raise unavailable(f"{said}. {NAMESPACES_ADVICE}" if is_forbidden else said)
 
     def _time_out(self) -> None:
         self._kill(TIMED_OUT, f"it did not finish in {self._timeout_ms:.0f} ms")
@@ -183,7 +194,7 @@ class Run:
             if not await output.read_from(pipe, self._context.on_output, limit):
                 self._kill(KILLED, f"it printed more than max_output_bytes under [container] ({limit})")
         except OSError as error:
-            self._fail(_not_kept(f"its output could not be stored ({error.strerror})", "ENOSPC"))
+            self._fail(_NotKept(f"its output could not be stored ({error.strerror})", "ENOSPC"))
 
     async def _watch(self, sandbox: Sandbox, disk: usage.DiskUse, ended: asyncio.Event) -> None:
         limit = self._settings.max_memory_bytes
@@ -193,16 +204,16 @@ class Run:
                     await ended.wait()
                     return
             if not self._context.grants.container:
-                self._fail(_not_kept("the container's grant was withdrawn", "ERR_CONTAINER_DENIED"))
+                self._fail(_NotKept("the container's grant was withdrawn", "ERR_CONTAINER_DENIED"))
             with contextlib.suppress(OSError):  # it has just ended
                 if await usage.check(usage.exceeds_memory, sandbox.processes, sandbox.scratch, limit):
                     self._kill(
                         KILLED, f"it took more memory than max_memory_bytes under [container] ({limit})"
                     )
                 if disk.is_full():
-                    self._fail(_not_kept("the daemon's disk is full", "ENOSPC"))
+                    self._fail(_NotKept("the daemon's disk is full", "ENOSPC"))
                 elif disk.is_suspect() and await usage.check(disk.exceeds_limit, sandbox.processes):
-                    self._fail(_not_kept(TOO_MUCH_WRITTEN, "ENOSPC"))
+                    self._fail(_NotKept(TOO_MUCH_WRITTEN, "ENOSPC"))
 
     async def _scan(self) -> list[Change]:
         checkout = self._checkout
@@ -225,7 +236,7 @@ class Run:
     async def _commit(self, changes: list[Change]) -> None:
         context, now = self._context, time.time() * 1000
         if commit.new_bytes(changes) > self._settings.max_write_bytes:
-            raise _not_kept(TOO_MUCH_WRITTEN, "ENOSPC")
+            raise _NotKept(TOO_MUCH_WRITTEN, "ENOSPC")
         actions = await fairness.run(len(changes) * CHANGE_BYTES, commit.actions, changes, context.seq)
         if self._failure:
             raise self._failure
@@ -243,7 +254,7 @@ class Run:
             stored = await journal.run(work, writes=True, size=None)
         except GuestError as error:
             full = f"the workspace is full: max_workspace_bytes is {most}"
-            raise _not_kept(full if error.code == "ENOSPC" else error.message, error.code) from None
+            raise _NotKept(full if error.code == "ENOSPC" else error.message, error.code) from None
         for entry, node in stored:
             entry.stored = node, now
         journal.actions += actions

@@ -20,11 +20,11 @@ from computerd.calls.container.layout import LONG_COMMAND, USER_ID, Layout
 from computerd.calls.container.request import MAX_WORD_BYTES, Command
 from computerd.calls.container.syscalls import seccomp_filter
 from computerd.errors import GuestError
-from computerd.readiness import readable
+from computerd.readiness import has_hung_up, readable
 from computerd.tasks import Tasks
 
 MAX_OPEN_FILES = 16_384
-SPARE_SECONDS = 1  # an older one may show folders that the host has since replaced
+SPARE_SECONDS = 10  # an older one may show programs that the host has since replaced
 # The descriptors that bubblewrap gets after the standard three.
 OPTIONS_FD, FILTER_FD, STATUS_FD, COMMAND_FD = "3", "4", "5", "6"
 _SEALS = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_GROW
@@ -48,7 +48,7 @@ class Sandbox:
 
     def __init__(self, layout: Layout, channel: socket.socket) -> None:
         self.layout = layout
-        self.made_at = time.monotonic()
+        self._made_at = time.monotonic()
         self._held = contextlib.ExitStack()
         self._channel = self._held.enter_context(channel)
         self._pidfd: int | None = None
@@ -61,6 +61,10 @@ class Sandbox:
         self._held.callback(os.close, descriptor)
         return descriptor
 
+    def is_fit_for(self, layout: Layout) -> bool:
+        is_fresh = time.monotonic() < self._made_at + SPARE_SECONDS
+        return layout is self.layout and is_fresh and not has_hung_up(self._channel.fileno())
+
     async def start(
         self, command: Command, checkout: Path, listen: list[tuple[str, int]], limits: dict[int, int]
     ) -> None:
@@ -70,7 +74,7 @@ class Sandbox:
         options, program, long_command = _arguments(command, self.layout)
         order = launcher.Order(
             arguments=[bubblewrap, "--args", OPTIONS_FD, "--", *program],
-            checkout=str(checkout),
+            binds={launcher.FILES: str(checkout), **self.layout.mounts},
             listen=listen,
             limits={resource.RLIMIT_NOFILE: MAX_OPEN_FILES, resource.RLIMIT_CORE: 0} | limits,
         )
@@ -144,7 +148,7 @@ class Launcher:
     def sandbox(self, layout: Layout) -> Sandbox:
         """One that is ready to `start`. The next is prepared meanwhile."""
         spare, self._spare = self._spare, None
-        if spare and (spare.layout is not layout or time.monotonic() > spare.made_at + SPARE_SECONDS):
+        if spare and not spare.is_fit_for(layout):
             self._tasks.spawn(spare.close())
             spare = None
         spare, self._spare = spare or self._fork(layout), self._fork(layout)
