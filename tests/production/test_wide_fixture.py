@@ -13,18 +13,23 @@ import sqlite3
 import pytest
 
 import computerd
+from computerd.store import format
 from tests.daemons import ROOT
 from tests.fixtures.wide.expected import answer_all, entry_of, files_of, outcome_of
 
 FIXTURES = sorted((ROOT / "tests" / "fixtures").glob("format-*-wide.db.xz"))
 
 
-def test_there_is_a_fixture():
-    assert FIXTURES
+def test_every_format_has_a_fixture():
+    assert len(FIXTURES) == format.version()
 
 
-@pytest.mark.parametrize("how", ["opened", "imported"])
-@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name.removesuffix("-wide.db.xz"))
+# An import migrates as opening does, and then copies rows. So the oldest and the newest cover it.
+@pytest.mark.parametrize(
+    ("fixture", "how"),
+    [*((each, "opened") for each in FIXTURES), (FIXTURES[0], "imported"), (FIXTURES[-1], "imported")],
+    ids=lambda value: getattr(value, "name", value).removesuffix("-wide.db.xz"),
+)
 async def test_a_wide_workspace_is_as_it_was_released(start_daemon, fixture, how, tmp_path):
     content = for_this_c_library(lzma.decompress(fixture.read_bytes()), tmp_path / "wide.db")
     expected = json.loads(

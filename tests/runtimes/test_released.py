@@ -10,7 +10,7 @@ import tomllib
 from computerd.isolate import fingerprint, runtimes
 from tests.daemons import ROOT
 
-RELEASED = {1: "109e25e8c47c99d3", 2: "d726d9609c667b5c"}
+RELEASED = {1: "109e25e8c47c99d3", 2: "d726d9609c667b5c", 3: "949398503a6ba87c"}
 # Every runtime runs on these. Change the digest once you have made sure that old runtimes behave as they did.
 SHARED_PYTHON = (
     "natives/**/*.py",
@@ -23,7 +23,7 @@ SHARED_PYTHON = (
     "values.py",
     "libm.js",
 )
-SHARED_PYTHON_DIGEST = "785cc3f5b1f9ab72"
+SHARED_PYTHON_DIGEST = "3d94027d17a88418"
 BUNDLES = {
     "npm/punycode-2.js": "3eec56334b473ffe",
     "npm/readable-stream-4.js": "2098341f9e90bc2d",
