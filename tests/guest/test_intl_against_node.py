@@ -4,7 +4,8 @@ import json
 import random
 
 import pytest
-from node_agreement import assert_agrees
+
+from tests.guest.node_agreement import assert_agrees
 
 LOCALES = """en-US en-GB en-IN en-AU en-CA de-DE de-CH fr-FR fr-CA es-ES es-MX it pt-BR pt-PT nl sv-SE da nb
 fi pl cs ru uk tr el he ar ar-EG fa hi bn th vi id ja-JP zh-CN zh-TW xx de-u-co-phonebk en-u-nu-deva"""
