@@ -224,6 +224,7 @@ class Client(_Wrapper[client.Client]):
     status = _blocking(client.Client.status)
     reload = _blocking(client.Client.reload)
     stop = _blocking(client.Client.stop)
+    round_trip = _blocking(client.Client.round_trip)
     create_token = _blocking(client.Client.create_token)
     revoke_token = _blocking(client.Client.revoke_token)
     tokens = _blocking(client.Client.tokens)
@@ -237,6 +238,10 @@ class Client(_Wrapper[client.Client]):
             return self._connection.call(look)
         except Disconnected:
             return True
+
+    @property
+    def own_workspace(self) -> str | None:
+        return self._inner.own_workspace
 
     def workspace(self, name: str = client.DEFAULT_WORKSPACE) -> Workspace:
         return Workspace(self._connection, self._inner.workspace(name))
