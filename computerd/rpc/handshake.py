@@ -35,7 +35,7 @@ def uri_of(url: SplitResult) -> WebSocketURI:
 async def shake_hands(
     uri: WebSocketURI, trust: ssl.SSLContext | None, authorize: Callable[[asyncio.Transport], str]
 ) -> tuple[Response | None, WebSocketWire | None]:
-    """The answer, if one came, and the wire, if it was a yes. `authorize` gives that header. Raises OSError."""
+    """The answer, if any, and the wire, if it was a yes. `authorize` gives that header. Raises OSError."""
     handshake = _Handshake(uri, authorize)
     try:
         await asyncio.get_running_loop().create_connection(lambda: handshake, uri.host, uri.port, ssl=trust)

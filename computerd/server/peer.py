@@ -15,6 +15,7 @@ from computerd.errors import ComputerdError
 from computerd.rpc.transport import Transport
 from computerd.server.rights import Right
 from computerd.server.routing import Router
+from computerd.server.token_check import TokenCheck
 from computerd.store.grants_file import Token
 
 MAX_BACKLOG_BYTES = 64 << 20
@@ -47,6 +48,7 @@ class Peer:
     def __init__(self, right: Right, token: Token | None, max_waiting_bytes: int) -> None:
         self.right = right
         self.token = token
+        self.token_check: TokenCheck | None = None  # in a cluster
         self.own_workspace = token.workspace if token else None  # if set, the only one that it may open
         self.refusal: ComputerdError | None = None  # if set, the answer to every request
         self.gone = False
@@ -121,6 +123,8 @@ class Peer:
         """Wait for this before making a large answer."""
         while self.transport.clogged_since:
             await self.progress()
+        if self.token_check:
+            await self.token_check.before_sending()
 
     async def progress(self, news: asyncio.Event | None = None, seconds: float | None = None) -> None:
         """Wait until it is owed less or has read more, for `news`, or for `seconds`."""

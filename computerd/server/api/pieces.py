@@ -14,6 +14,8 @@ async def send(access: WorkspaceAccess, sink: rpc.Capability, read: Callable[[],
     while True:
         async with access.large_read():
             params = {"data": await read()}
+            if check := access.peer.token_check:
+                await check.before_sending()
         if not params["data"]:
             return
         if fence:

@@ -33,6 +33,9 @@ class ClientService(rpc.Server):
         if method in self.narrowing:
             call.fill(self._narrow(call))
             return
+        if (check := peer.token_check) and not peer.refusal:
+            with peer.owing(call.params.size + WAITING_CALL_BYTES):
+                await check.before_call()
         if refusal := peer.refusal:
             raise ComputerdError(refusal.code, refusal.message)
         if method not in self.prompt:
@@ -47,6 +50,8 @@ class ClientService(rpc.Server):
         if isinstance(results, asyncio.Future):
             with self._pending(method, call.params.size):
                 results = await results
+                if check and method != "revokeToken":  # an administrator may revoke its own
+                    await check.before_answer()
         if (filling := call.fill(results or {})).left:  # capnp-es cannot read results that were never made
             with peer.making_answer(UNCOPIED_BYTES):
                 await call.fill_lists(filling, results or {})

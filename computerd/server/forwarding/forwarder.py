@@ -19,6 +19,7 @@ from computerd.server.listener import Listener
 from computerd.server.peer import Peer
 from computerd.server.rights import Right
 from computerd.server.routing import Visit
+from computerd.server.token_check import TokenCheck
 from computerd.session.workspaces import DRAIN_SECONDS, Workspaces
 from computerd.store.grants_file import Token
 from computerd.tasks import Tasks
@@ -81,6 +82,7 @@ class Forwarder:
         peer.router = Router(self, peer, client, is_relayed=True)
         connection = self._door.serve(wire, peer)
         if peer.token:
+            peer.token_check = TokenCheck(self.workspaces.tokens, peer.token)
             self.calls.spawn(self._end_with_token(peer, peer.token, connection))
         return connection
 

@@ -60,7 +60,7 @@ class Lane:
         return CallFence(self._workspaces, self._workspaces.lease(self._name))
 
     def _lease_for(self, passage: Passage) -> Lease | None:
-        """If the call can start here now. A workspace that is leaving still serves what its cells wait for."""
+        """If the call can start here now. A workspace that is leaving serves what its cells wait for."""
         lease = None if self._has_moved else self._ownership.held(self._name)
         if not lease or ((lease.is_leaving or self._workspaces.draining) and not self._is_wanted(passage)):
             return None
@@ -113,6 +113,8 @@ class Lane:
     async def _advance(self) -> ComputerdError | None:
         """One step towards starting the first call. Returns what stands in its way for now."""
         first, upstream = self._waiting[0], self._upstream
+        if refusal := self._router.peer.refusal:
+            raise ComputerdError(refusal.code, refusal.message)
         if first.setback:
             if any(serial > first.serial for serial in self._here):
                 return first.setback

@@ -41,7 +41,7 @@ class Neighbours(rpc.Server):
         return ended
 
     async def trace(self, caller: str, workspace: str) -> str:
-        """The workspace's execution that waits for `caller`, through host functions on any daemons, if any."""
+        """Which execution of the workspace waits for `caller`, through host functions on any daemons."""
         seen = {""}
         while caller not in seen:
             seen.add(caller)

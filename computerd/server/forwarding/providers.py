@@ -137,7 +137,7 @@ class Providers:
                 await self._save(lease, roll)
 
     async def _ask_for_missing(self, lease: Lease, roll: _Roll, daemons: list[Daemon]) -> None:
-        """A daemon that has lost its lease joins again under another id, but keeps its address and clients."""
+        """A daemon that lost its lease joins again under another id, but keeps its address and clients."""
 
         async def ask(daemon: Daemon, provider: Provider, modules: list[str]) -> None:
             with contextlib.suppress(ComputerdError):

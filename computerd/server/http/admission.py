@@ -70,6 +70,11 @@ def admit(
         raise
 
 
+def bearer(head: Headers) -> str | None:
+    scheme, _, text = b"".join(_values(head, b"authorization")).decode("latin-1").partition(" ")
+    return text.strip() if scheme.lower() == "bearer" else None
+
+
 def _values(head: Headers, wanted: bytes) -> list[bytes]:
     return [value for name, value in head if name == wanted]
 

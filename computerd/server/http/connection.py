@@ -1,6 +1,7 @@
 """One HTTP connection: uvicorn's, with a bound on a request's head and a decision before its body."""
 
 import asyncio
+import functools
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any, Protocol
@@ -13,6 +14,7 @@ from websockets import datastructures, http11
 from websockets.protocol import Side
 from websockets.server import ServerProtocol
 
+from computerd import rpc
 from computerd.rpc.websocket import (
     CLOSING_SECONDS,
     NO_LOG,
@@ -35,6 +37,9 @@ class Door(Protocol):
 
     def admit_daemon(self, connection: "HttpConnection") -> Visit | None: ...
     def answer_probe(self, path: bytes) -> None: ...
+    def prepare(self, connection: "HttpConnection") -> "asyncio.Future[None] | None":
+        """What `admit` must wait for, if anything."""
+
     def admit(self, connection: "HttpConnection") -> Admitted: ...
     def serve_rpc(self, wire: WebSocketWire, token: Token) -> None: ...
     def note_refusal(self, reason: str) -> None: ...
@@ -47,6 +52,7 @@ class HttpConnection(HttpToolsProtocol):
         self._room = MAX_HEAD_BYTES  # for what is not body: the head, the lines of chunks, and trailers
         self._refusal: Refusal | None = None
         self._is_over = False  # no more of it is read as HTTP
+        self._held: list[Callable[[], object]] | None = None  # what was parsed while its token is looked up
         self.token: Token | None = None  # of its latest request: a proxy sends many tenants' on one
         self.is_daemon = False
         self.give_up_seat: Callable[[], None] = lambda: None
@@ -68,8 +74,41 @@ class HttpConnection(HttpToolsProtocol):
                 limit = f"a request's head may have {MAX_HEAD_BYTES} bytes"
                 self._refuse(Refusal(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, limit))
 
+    def on_message_begin(self) -> None:
+        if self._held is not None:  # it would replace the head that waits
+            self._refusal = Refusal(HTTPStatus.BAD_REQUEST, "requests cannot be pipelined")
+            raise self._refusal
+        super().on_message_begin()
+
     def on_headers_complete(self) -> None:
         self._room = MAX_HEAD_BYTES
+        if not (self._is_over or self.is_answering) and (preparing := self._door.prepare(self)):
+            self._held = [self._begin_request]
+            if not self.parser.should_keep_alive():  # the parser will have forgotten
+                self._held.append(lambda: self.cycle and setattr(self.cycle, "keep_alive", False))
+            self.transport.pause_reading()
+            return preparing.add_done_callback(self._go_on)
+        self._begin_request()
+
+    def _go_on(self, prepared: "asyncio.Future[None]") -> None:
+        held, self._held, failure = self._held or [], None, prepared.exception()
+        if self._is_over or self.transport.is_closing():
+            return
+        try:
+            if failure:  # its text may describe the database, and this may be a stranger
+                later = "tokens cannot be checked while the cluster's database is away: try again later"
+                raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, later, (b"retry-after", b"1"))
+            self.transport.resume_reading()
+            for step in held:
+                step()
+        except Refusal as refusal:
+            self._refusal = None
+            self._refuse(refusal)
+        except Exception as error:
+            rpc.log_fault(error)
+            self.transport.abort()
+
+    def _begin_request(self) -> None:
         try:
             if self._is_over or self.is_answering:
                 raise Refusal(HTTPStatus.BAD_REQUEST, "requests cannot be pipelined")
@@ -91,12 +130,16 @@ class HttpConnection(HttpToolsProtocol):
 
     def on_body(self, body: bytes) -> None:
         self._room = MAX_HEAD_BYTES
-        if not self._is_over:
+        if self._held is not None:
+            self._held.append(functools.partial(self.on_body, body))
+        elif not self._is_over:
             super().on_body(body)
 
     def on_message_complete(self) -> None:
         self._room = MAX_HEAD_BYTES
-        if not self._is_over:
+        if self._held is not None:
+            self._held.append(self.on_message_complete)
+        elif not self._is_over:
             super().on_message_complete()
 
     def send_400_response(self, msg: str) -> None:

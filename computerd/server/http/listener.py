@@ -18,7 +18,7 @@ from computerd.rpc.websocket import CLOSING_SECONDS, WebSocketWire
 from computerd.rpc.wire import Wire
 from computerd.server import rights, telemetry
 from computerd.server.acceptor import Acceptor
-from computerd.server.http.admission import Admitted, Refusal, admit
+from computerd.server.http.admission import Admitted, Refusal, admit, bearer
 from computerd.server.http.connection import HttpConnection
 from computerd.server.http.mcp_servers import McpApp, McpServers
 from computerd.server.http.site import Site
@@ -26,6 +26,7 @@ from computerd.server.http.strangers import HEAD_SECONDS, RefusalLog, Strangers
 from computerd.server.listener import LAST_ANSWER_SECONDS, Listener
 from computerd.server.peer import Peer
 from computerd.server.routing import MeetDaemon, Visit
+from computerd.server.token_check import TokenCheck
 from computerd.session.tokens import Ending, Tokens
 from computerd.store.grants_file import Token
 
@@ -155,6 +156,10 @@ class HttpListener:
         except ComputerdError as error:
             raise Refusal(HTTPStatus.UNAUTHORIZED, error.message, (b"www-authenticate", b"Bearer")) from None
 
+    def prepare(self, connection: HttpConnection) -> "asyncio.Future[None] | None":
+        text = bearer(connection.headers) if self._tokens.are_shared else None
+        return self._tokens.refresh(text) if text else None
+
     def admit(self, connection: HttpConnection) -> Admitted:
         local_address = connection.server[0] if connection.server else ""
         request = connection.parser.get_method(), connection.url, connection.headers
@@ -192,6 +197,8 @@ class HttpListener:
 
     def _connect(self, wire: Wire, token: Token) -> Peer:
         peer = self._door.new_peer(rights.of_token(token), token=token)
+        if self._tokens.are_shared:
+            peer.token_check = TokenCheck(self._tokens, token)
         connection = self._door.serve(wire, peer)
 
         peer.on_close[token.id] = self._tokens.watch(
