@@ -38,6 +38,7 @@ SECTIONS = {
         "reload": "grants",
         "stop": "control",
         "schema": "control",
+        "cluster": "cluster",
     },
 }
 MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}

@@ -89,10 +89,13 @@ def changes_since(postgres: Postgres, seen: int) -> Changes:
     )
 
 
+def encoded(granted: Granted) -> str | None:
+    return None if granted == Granted() else msgspec.json.encode(granted).decode()
+
+
 async def set_granted(postgres: Postgres, owned: Owned, granted: Granted, seen: int) -> bool:
     """False if the workspace has another epoch, or if its grants have changed since the version `seen`."""
-    encoded = None if granted == Granted() else msgspec.json.encode(granted).decode()
-    return await _write(postgres, _SET_GRANTED, owned, granted=encoded, seen=seen)
+    return await _write(postgres, _SET_GRANTED, owned, granted=encoded(granted), seen=seen)
 
 
 async def change_tokens(
