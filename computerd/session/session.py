@@ -4,6 +4,7 @@ Its methods are for the workspace's actor, which calls one at a time.
 """
 
 import asyncio
+import functools
 import sqlite3
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -36,17 +37,21 @@ class Session:
         self._workspace = workspace
         self._database = workspace.database
         self._images = workspace.pool.images
-        self._owner = self._owner_named(name)
         self._heap = self._new_heap("run")
         self._tip = log.Tip()
         self._is_waiting = False  # as last read. A wait may be cancelled at any time, outside the actor
 
+    @property
+    def _owner(self) -> images.Owner:
+        return self._owner_named(self.name)
+
     def _owner_named(self, name: str) -> images.Owner:
-        return images.owner(self._workspace.name, name)
+        return _owner_in(self._workspace, name)
 
     def _new_heap(self, purpose: Purpose) -> Heap:
         workspace = self._workspace
-        own_images = HeapImages(self._owner, self.name, self._database, workspace.pool)
+        whose = functools.partial(_owner_in, workspace, self.name)
+        own_images = HeapImages(whose, self.name, self._database, workspace.pool)
         return Heap(self.name, self._database, workspace.pool, workspace.clock, own_images, purpose)
 
     @property
@@ -314,3 +319,7 @@ def _stopping_of(attempt: Attempt) -> "asyncio.Future[None]":
     stopping = asyncio.get_running_loop().create_future()
     attempt.on_stop = lambda _: None if stopping.done() else stopping.set_result(None)
     return stopping
+
+
+def _owner_in(workspace: "Workspace", session: str) -> images.Owner:
+    return images.owner(workspace.name, session, workspace.lease.id)
