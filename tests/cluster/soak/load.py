@@ -29,7 +29,9 @@ def _event(version, reply, story, is_read=True):
 async def _read(workspace, path):
     try:
         return await workspace.fs.read_file(path)
-    except FileNotFoundError:
+    except ComputerdError as error:
+        if error.code != "ENOENT":
+            raise
         return b""
 
 

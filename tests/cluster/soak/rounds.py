@@ -100,6 +100,7 @@ async def soak(count, seed, report):
             for each in cluster:
                 (evidence / f"{each.address}.log").write_text(each.log)
             (evidence / "postgres.log").write_text(cluster.postgres.log)
+            (evidence / "store.log").write_text(cluster.s3.log)
             clock = f"0.000 is {time.time() - time.monotonic():.3f} in Unix time"
             (evidence / "faults").write_text("\n".join([clock, *faults.diary, ""]))
             report(f"The daemons' logs and the faults' times are in {evidence}")
