@@ -272,10 +272,12 @@ class Deleter:
 
     async def _check(self, name):
         listed = [each.name for each in (await self._ask(lambda client: client.workspaces())).value]
-        sessions = (await self._ask(lambda client: client.workspace(name).sessions())).value
-        found = name in listed, sum(each.cells for each in sessions)
-        assert found[1] == self.cells[name], f"{name} has {found[1]} cells, not {self.cells[name]}"
-        assert found[0] == bool(self.cells[name]), f"{name} has {found[1]} cells, and listed is {found[0]}"
+        assert (name in listed) == bool(self.cells[name]), f"{name} has {self.cells[name]} cells: {listed}"
+        if name in listed:  # asking would create it
+            [session] = (await self._ask(lambda client: client.workspace(name).sessions())).value
+            assert session.cells == self.cells[name], (
+                f"{name} should have {self.cells[name]} cells: {session}"
+            )
 
     async def check(self, effects, tally):
         for name in self.cells:
