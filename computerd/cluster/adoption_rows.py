@@ -1,6 +1,6 @@
 """What an adoption does in PostgreSQL. All of it blocks.
 
-A file is stored and checked under a name that no client can give. One transaction then gives it its real name,
+A file is stored and checked under a name that no client can give. One transaction then gives it its name,
 its grants and its tokens, and records that. So a workspace is never seen without its limits, or half there.
 """
 

@@ -1,0 +1,85 @@
+"""A session that moves to another daemon does not compute again, and no bad image does more than that."""
+
+import pytest
+
+from tests.images.helpers import resumed
+from tests.production.promises import eventually
+
+COSTLY = "for (let i = 0; i < 1.2e7; i++);"  # several times what a fetch is reckoned to take
+EPOCH = "SELECT epoch FROM computerd.workspaces WHERE name = 'moved'"
+STORED = "SELECT count(*) FROM computerd.images WHERE length(digests) > 0"
+
+
+def pieces(cluster):
+    return sorted(key for key in cluster.objects() if "/images/" in key)
+
+
+def owner_of(cluster, name):
+    [(url,)] = cluster.sql(
+        "SELECT advertise FROM computerd.workspaces JOIN computerd.daemons d ON d.id = owner WHERE name = %s",
+        [name],
+    )
+    owner = next(each for each in cluster if each.url == url)
+    return owner, next(each for each in cluster if each is not owner and each.alive)
+
+
+async def costly(cluster, repl, code):
+    """Runs a costly cell, and waits until its image is in the bucket."""
+    [(before,)] = cluster.sql(STORED)
+    assert (await repl.eval(f"{COSTLY} {code}")).error is None
+    await eventually(lambda: cluster.sql(STORED)[0][0] > before)
+
+
+@pytest.fixture(scope="module")
+def pair(start_module_cluster):
+    return start_module_cluster(2, lease_seconds=0.5)
+
+
+@pytest.fixture
+def cluster(pair):
+    return pair.start()
+
+
+async def test_forks_and_rewinds_resume_from_images_after_the_disk_is_lost(cluster):
+    async with cluster[0].connect() as client:
+        ws = client.workspace("lost")
+        await costly(cluster, ws.repl(), "let n = 1")
+        await costly(cluster, ws.repl(), "n = 2")
+        await ws.repl().fork("fork")
+        await ws.repl().fork("damaged", at=1)
+        await ws.repl("other").eval("1")
+        await costly(cluster, ws.repl("other"), "let n = 7")
+    [(image,)] = cluster.sql("SELECT id FROM computerd.images ORDER BY used_at DESC LIMIT 1")
+    [damaged] = [cluster.folder / key for key in pieces(cluster) if image in key]
+    damaged.write_bytes(
+        next(cluster.folder / key for key in pieces(cluster) if image not in key).read_bytes()
+    )
+    owner, other = owner_of(cluster, "lost")
+    owner.wipe()
+    await eventually(lambda: len(cluster.sql("SELECT id FROM computerd.daemons")) == 1)
+    async with other.connect() as client:
+        ws = client.workspace("lost")
+        assert await resumed(ws.repl("fork"), "n") == (2, None)
+        await ws.repl().rewind(1)
+        assert await resumed(ws.repl(), "n") == (1, None)
+        assert await resumed(ws.repl("other"), "n") == (7, 0)
+        await eventually(lambda: not damaged.exists())
+        for name in "main", "fork", "damaged", "other":
+            await ws.repl(name).delete()
+        await eventually(lambda: not pieces(cluster))
+
+
+async def test_a_planned_stop_hands_on_an_image_that_is_not_yet_written(cluster):
+    async with cluster[0].connect() as client:
+        await client.workspace("moved").repl().eval("let n = 1")
+        owner, other = owner_of(cluster, "moved")
+    async with other.connect() as client, owner.connect() as at_owner:
+        repl = client.workspace("moved").repl()
+        await repl.eval(f"{COSTLY} const bytes = new Uint8Array(10e6).map((_, i) => i % 251)")
+        before = cluster.sql(EPOCH)
+        await at_owner.stop()
+        await eventually(lambda: cluster.sql(EPOCH) != before)
+        assert await resumed(repl, "bytes[9e6]") == (9e6 % 251, None)
+        await eventually(lambda: not owner.alive)
+        await client.workspace("moved").delete()
+        await eventually(lambda: not pieces(cluster))
