@@ -1,0 +1,90 @@
+"""Daemons that stop, die, freeze and join while they own workspaces."""
+
+import asyncio
+import random
+import time
+
+import pytest
+
+import computerd
+
+
+def owner_of(cluster, name):
+    found = cluster.sql(
+        "SELECT advertise FROM computerd.workspaces JOIN computerd.daemons ON daemons.id = owner"
+        " WHERE name = %s",
+        [name],
+    )
+    return next((each for each in cluster if [(each.url,)] == found), None)
+
+
+async def until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        await asyncio.sleep(0.02)
+
+
+async def running(repl, source):
+    """Returns the task of a cell that has begun."""
+    begun = asyncio.Event()
+    task = asyncio.create_task(repl.eval(f"console.log('begun'); {source}", on_log=lambda _: begun.set()))
+    await begun.wait()
+    return task
+
+
+@pytest.fixture(scope="module")
+def pair(start_module_cluster):
+    return start_module_cluster(2, lease_seconds=1)
+
+
+async def owned_by(cluster, owner, client, prefix):
+    for n in range(50):
+        repl = client.workspace(name := f"{prefix}{n}").repl("main")
+        await repl.eval("let n = 1")
+        if owner_of(cluster, name) is owner:
+            return name, repl
+    raise AssertionError("no workspace was placed there")
+
+
+async def test_a_lost_epoch_stops_the_cell_and_the_next_request_recovers(pair):
+    async with pair[0].connect() as client:
+        name, repl = await owned_by(pair, pair[0], client, "lost")
+        cell = await running(repl, "n = 2; for (;;);")
+        queued = asyncio.create_task(repl.eval("n += 10"))
+        pair.sql("DELETE FROM computerd.daemons WHERE advertise = %s", [pair[0].url])
+        assert (await cell).error.code == "unknown"
+        assert (await queued).value == 11
+        await until(lambda: len(pair.sql("SELECT 1 FROM computerd.daemons")) == 2)
+
+
+async def test_a_deletion_removes_objects_and_every_cached_copy(pair):
+    async with pair[0].connect() as client:
+        name, _ = await owned_by(pair, pair[1], client, "deleted")
+        workspace = client.workspace(name)
+        await workspace.fs.write_file("/large", random.Random(1).randbytes(1 << 20))
+        [(id,)] = pair.sql("SELECT id FROM computerd.workspaces WHERE name = %s", [name])
+        assert any(id in key for key in pair.objects())
+        await workspace.delete()
+        assert name not in [each.name for each in await client.workspaces()]
+        with pytest.raises(computerd.ComputerdError, match="no workspace"):
+            await workspace.delete()
+        await until(lambda: not any(id in key for key in pair.objects()))
+        assert not any((each.state_dir / "cache" / id).exists() for each in pair)
+        assert pair.sql("SELECT 1 FROM computerd.commits WHERE workspace = %s", [id]) == []
+
+
+async def test_a_long_cell_holds_up_no_other_handover(pair):
+    staying, stopping = pair
+    async with staying.connect() as client:
+        slow_name, slow = await owned_by(pair, stopping, client, "slow")
+        cell = await running(slow, "await new Promise((done) => setTimeout(done, 25_000))")
+        name, quick = await owned_by(pair, stopping, client, "quick")
+        stopping.process.terminate()
+        while owner_of(pair, name) is not staying:
+            assert (await quick.eval("n")).value == 1
+        assert owner_of(pair, slow_name) is stopping and not cell.done()
+        await slow.cancel()
+        assert (await cell).error.kind == "cancelled"
+        assert (await slow.eval("n")).value == 1
+        assert await asyncio.to_thread(stopping.process.wait, 30) == 0
