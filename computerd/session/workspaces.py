@@ -252,6 +252,7 @@ class Workspaces:
 
     async def sizes(self) -> dict[str, int]:
         """Every workspace, with its bytes on disk. One that has only grants or tokens has none."""
+        await self.granting.refresh()
         named = dict.fromkeys((*self.granting.workspaces(), *self.tokens.workspaces()), 0)
         stored = await self.ownership.sizes()
         return await asyncio.to_thread(lambda: dict(sorted((named | stored).items())))
