@@ -4,6 +4,7 @@ import re
 import tomllib
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 
@@ -111,7 +112,7 @@ class Cluster(Section, frozen=True):
         """No message quotes a value, since it may hold a password."""
         if not self.database.startswith(("postgresql://", "postgres://")):
             raise ValueError('`database` must be like "postgresql://USER:PASSWORD@HOST/NAME"')
-        if not re.fullmatch(r"s3://[^/@:?#]+(/[^?#]*)?|file:///.+", self.storage):
+        if not re.fullmatch(r"s3://[^/@:?#]+(/[^?#]*)?|file:///[^?#]+", self.storage):
             raise ValueError('`storage` must be like "s3://BUCKET/PREFIX" or "file:///a/shared/folder"')
         if not _is_origin(self.advertise):
             raise ValueError('`advertise` must be like "http://HOST:PORT", where others reach this daemon')
@@ -119,6 +120,11 @@ class Cluster(Section, frozen=True):
             raise ValueError('`storage_endpoint` must be like "https://HOST:PORT"')
         if (self.storage_access_key is None) != (self.storage_secret_key is None):
             raise ValueError("give both `storage_access_key` and `storage_secret_key`, or neither")
+
+    @property
+    def folder(self) -> Path | None:
+        """The storage, if that is a folder."""
+        return Path(unquote(urlsplit(self.storage).path)) if self.storage.startswith("file:") else None
 
     def __repr__(self) -> str:
         return f"Cluster(storage={self.storage!r}, advertise={self.advertise!r})"
@@ -170,6 +176,12 @@ class Config(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.cluster and not self.http:
             raise ValueError("[cluster] needs [http] with `listen`, since daemons reach each other there")
+        if self.cluster and self.http and not self.http.behind_proxy:
+            scheme = "https" if self.http.certificate else "http"
+            if not self.cluster.advertise.startswith(f"{scheme}:"):
+                raise ValueError(
+                    f"cluster.advertise must begin with {scheme}://, which is what [http] serves"
+                )
         for name, module in self.modules.items():
             if (module.python or module.mcp or module.url) and not HOST_MODULE_NAME.match(name):
                 raise ValueError(f"the host module `{name}` needs a name like `ws:NAME`")

@@ -3,7 +3,6 @@
 import asyncio
 
 from computerd.cluster.postgres import Postgres
-from computerd.errors import ComputerdError
 from computerd.ownership import Lease, NotHere
 from computerd.tasks import Tasks
 
@@ -32,7 +31,7 @@ class Fence:
                 batch, self._waiting = self._waiting, []
                 try:
                     await self._check({lease for lease, _ in batch})
-                except ComputerdError as error:
+                except Exception as error:
                     batch, self._waiting = batch + self._waiting, []  # or they would wait twice as long
                     for _, confirmed in batch:
                         if not confirmed.done():

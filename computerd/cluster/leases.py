@@ -38,13 +38,13 @@ _CLAIM = """
 """
 # The row of a workspace that never came to exist goes. Its first commit may have left an object.
 _RELEASE = """
-    WITH given AS (SELECT * FROM unnest(%s::text[], %s::bigint[]) AS given (id, epoch)),
+    WITH given AS (SELECT * FROM unnest(%s::text[], %s::bigint[]) AS given (name, epoch)),
     freed AS (
         UPDATE workspaces SET owner = NULL, epoch = nextval('epochs') FROM given
-        WHERE (workspaces.id, workspaces.epoch) = (given.id, given.epoch) AND position > 0
+        WHERE (workspaces.name, workspaces.epoch) = (given.name, given.epoch) AND position > 0
     ), unborn AS (
         DELETE FROM workspaces USING given
-        WHERE (workspaces.id, workspaces.epoch) = (given.id, given.epoch) AND position = 0
+        WHERE (workspaces.name, workspaces.epoch) = (given.name, given.epoch) AND position = 0
         RETURNING workspaces.id
     )
     INSERT INTO deleted (id) SELECT id FROM unborn RETURNING id
@@ -241,7 +241,7 @@ class Leases:
         if not leases:
             return
         try:
-            columns = [each.id for each in leases], [each.epoch for each in leases]
+            columns = [each.name for each in leases], [each.epoch for each in leases]
             unborn = {id for (id,) in await self._postgres.fetch(_RELEASE, columns)}
         except ComputerdError:
             self._unreleased |= leases

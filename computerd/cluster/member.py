@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 import structlog
 
 from computerd import rpc
-from computerd.cluster import deletions, handover, schema
+from computerd.cluster import deletions, handover, schema, storage_mark
 from computerd.cluster.bucket import Bucket
 from computerd.cluster.cache import Cache
 from computerd.cluster.grants import ClusterGrants
@@ -50,7 +50,7 @@ class Member:
         self.ownership.on_lost = lambda lease: workspaces.abandon(lease.name)
         self.ownership.on_return = workspaces.containers.forget
         self.cache.on_drop = workspaces.forget_caches
-        self.roster.on_silence = lambda is_silent: setattr(self.postgres, "is_silent", is_silent)
+        self.roster.on_silence = self.postgres.note_silence
         await self.roster.join()
         await self.roster.beat()
         self.replicas.start()
@@ -123,8 +123,8 @@ async def connected(settings: Cluster, folder: StateFolder) -> AsyncIterator[Mem
     """Raises ConfigError or ComputerdError if the database or the bucket cannot be used."""
     async with contextlib.AsyncExitStack() as cleanup:
         postgres = cleanup.enter_context(contextlib.closing(Postgres(settings)))
-        await asyncio.to_thread(Bucket(settings).check)  # first, since a new cluster remembers its storage
-        member = Member(settings, folder, postgres, await schema.prepare(postgres, settings))
+        identity = await storage_mark.prepare_both(postgres, Bucket(settings), settings)
+        member = Member(settings, folder, postgres, identity)
         cleanup.callback(member.grants.close)
         cleanup.callback(member.roster.close)
         cleanup.push_async_callback(member.roster.leave)

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -21,7 +21,8 @@ T = TypeVar("T")
 Row = tuple[Any, ...]
 Connection = psycopg.Connection[Row]
 Parameters = Sequence[Any] | Mapping[str, Any] | None
-SECONDS = 4.0
+SECONDS = 3.0
+SILENT_SECONDS = 0.5  # the wait for a server that is known not to answer
 WATCH_SECONDS = 0.2
 OLDEST_SERVER = 13
 _DEFAULTS = {
@@ -57,11 +58,23 @@ class InDoubt(ComputerdError):
         super().__init__("unknown", f"{failed}, so it is unknown whether the last change was kept")
 
 
+class _Time(NamedTuple):
+    """Waiting for a thread or a connection counts too."""
+
+    asked_at: float
+    deadline: float
+
+    @classmethod
+    def of(cls, seconds: float) -> "_Time":
+        return cls(now := time.monotonic(), now + seconds)
+
+
 class Postgres:
     def __init__(self, settings: Cluster, connections: int | None = None) -> None:
         """It connects when it is first used. Raises ConfigError."""
         self._options = _DEFAULTS | _parse(settings.database)
-        self.is_silent = False  # whoever knows that it does not answer sets this, so that nobody waits
+        self._answers = threading.Event()
+        self._answers.set()
         size = connections or settings.max_database_connections - 1  # the heartbeat has one to itself
         self._places = threading.Semaphore(size)
         self._threads = ThreadPoolExecutor(size, "postgres")
@@ -72,19 +85,19 @@ class Postgres:
         self, statement: str, parameters: Parameters = None, *, writes: bool = False, seconds: float = SECONDS
     ) -> list[Row]:
         """One statement, which commits by itself. If it `writes`, losing its answer raises InDoubt."""
-        return await self._on_thread(self._fetch, statement, parameters, writes, time.monotonic() + seconds)
+        return await self._on_thread(self._fetch, statement, parameters, writes, _Time.of(seconds))
 
     def fetch_blocking(
         self, statement: str, parameters: Parameters = None, *, writes: bool = False, seconds: float = SECONDS
     ) -> list[Row]:
-        return self._fetch(statement, parameters, writes, time.monotonic() + seconds)
+        return self._fetch(statement, parameters, writes, _Time.of(seconds))
 
     async def transaction(self, work: Callable[[Connection], T], *, seconds: float = SECONDS) -> T:
         """`work` runs on a thread, and must not pause between statements. If it raises, nothing is kept."""
-        return await self._on_thread(self._transact, work, time.monotonic() + seconds)
+        return await self._on_thread(self._transact, work, _Time.of(seconds))
 
     def transaction_blocking(self, work: Callable[[Connection], T], *, seconds: float = SECONDS) -> T:
-        return self._transact(work, time.monotonic() + seconds)
+        return self._transact(work, _Time.of(seconds))
 
     def connect(self) -> Connection:
         """A connection outside the pool, whose use has no deadline. It blocks, and raises Away."""
@@ -107,6 +120,10 @@ class Postgres:
         is_standby = "is read-only" in reason
         raise Away(f"{reason}. computerd needs the primary, not a standby" if is_standby else reason)
 
+    def note_silence(self, is_silent: bool) -> None:
+        """Whoever keeps trying it says so, and spares the others their deadlines."""
+        self._answers.clear() if is_silent else self._answers.set()
+
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._watchdog.close()
@@ -115,24 +132,26 @@ class Postgres:
     async def _on_thread(self, work: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
 
-    def _fetch(self, statement: str, parameters: Parameters, writes: bool, deadline: float) -> list[Row]:
-        with self._borrowed(deadline) as db, self._explaining(db, deadline, commits=writes):
+    def _fetch(self, statement: str, parameters: Parameters, writes: bool, allowed: _Time) -> list[Row]:
+        with self._borrowed(allowed) as db, self._explaining(db, allowed.deadline, commits=writes):
             cursor = db.execute(statement, parameters, binary=True)
             return cursor.fetchall() if cursor.rownumber is not None else []
 
-    def _transact(self, work: Callable[[Connection], T], deadline: float) -> T:
-        with self._borrowed(deadline) as db:
-            with self._explaining(db, deadline, commits=False):
+    def _transact(self, work: Callable[[Connection], T], allowed: _Time) -> T:
+        with self._borrowed(allowed) as db:
+            with self._explaining(db, allowed.deadline, commits=False):
                 db.execute("BEGIN")
                 result = work(db)
-            with self._explaining(db, deadline, commits=True):
+            with self._explaining(db, allowed.deadline, commits=True):
                 db.execute("COMMIT")
             return result
 
     @contextlib.contextmanager
-    def _borrowed(self, deadline: float) -> Iterator[Connection]:
+    def _borrowed(self, allowed: _Time) -> Iterator[Connection]:
+        asked_at, deadline = allowed
+        answers = self._answers.wait(min(asked_at + SILENT_SECONDS, deadline) - time.monotonic())
         patience = deadline - time.monotonic()
-        if self.is_silent or patience <= 0 or not self._places.acquire(timeout=patience):
+        if not answers or patience <= 0 or not self._places.acquire(timeout=patience):
             raise Away("it does not answer in time")
         try:
             db = self._take_idle() or self.connect()
@@ -207,7 +226,10 @@ class _Watchdog:
 
     @contextlib.contextmanager
     def watching(self, db: Connection, deadline: float) -> Iterator[None]:
-        descriptor = os.dup(db.fileno())
+        try:
+            descriptor = os.dup(db.fileno())
+        except OSError as error:
+            raise Away(str(error.strerror)) from None
         with self._lock:
             self._deadlines[descriptor] = deadline
         try:

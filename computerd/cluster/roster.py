@@ -43,7 +43,7 @@ _BEAT = """
             FOR UPDATE SKIP LOCKED
         ) RETURNING id
     )
-    SELECT cluster.id, version, deletions, EXISTS (SELECT FROM renewed), EXISTS (SELECT FROM dead),
+    SELECT cluster.id, version, deletions, EXISTS (SELECT FROM renewed),
         coalesce((SELECT min(due_at) FROM deleted) <= now(), false),
         (SELECT json_agg(json_build_array(id, advertise, workspaces, is_stopping, folder,
                 now() > renewed_at + 0.5 * (expires_at - renewed_at)))
@@ -94,7 +94,7 @@ class Roster:
                 if not failures:
                     log.error("lost the cluster's database", reason=error.message)
                 failures += 1
-                self.on_silence(failures > 1 and time.monotonic() - started > SECONDS / 4)
+                self.on_silence(time.monotonic() - started > SECONDS / 2)
             else:
                 if failures:
                     log.info("reached the cluster's database again")
@@ -121,12 +121,11 @@ class Roster:
         me, started = self.me, time.monotonic()
         values = {"id": me.id, "is_stopping": me.is_stopping, "workspaces": me.workspaces}
         [row] = await self._postgres.fetch(_BEAT, values | {"lease": self.lease_seconds})
-        cluster_id, version, self.deletions, is_alive, has_deposed, self.has_objects_to_remove, others = row
+        cluster_id, version, self.deletions, is_alive, self.has_objects_to_remove, others = row
         schema.require_known(version)
         if cluster_id != self._cluster_id:
             raise ConfigError("cluster.database: it now holds another cluster than when this daemon started")
         self._renewed_at = started if is_alive else float("-inf")
-        self.has_orphans |= has_deposed
         self._note(others or [])
         return bool(is_alive)
 
@@ -144,6 +143,7 @@ class Roster:
         for daemon in before.values():
             log.info("a daemon left the cluster", daemon=daemon.id, advertise=daemon.advertise)
             self._twins_since.pop(daemon.id, None)
+            self.has_orphans = True
             for tell in self.on_departure:
                 tell(daemon)
 

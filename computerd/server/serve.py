@@ -49,7 +49,7 @@ def serve(
     _require_kernel()
     places = Places(config_file and config_file.absolute(), state_dir.absolute(), socket_path.absolute())
     config = places.checked(config)
-    confinement.require_unreadable([state_dir])
+    confinement.require_unreadable([state_dir, *_storage_folders(config)])
     uvloop.run(_serve(StateFolder(places.state_dir, as_cache=bool(config.cluster)), places, config, mcp))
 
 
@@ -85,6 +85,7 @@ async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpA
         workspaces.containers.private += [
             socket_path,
             places.config_file or paths.config_file() or socket_path,
+            *_storage_folders(config),
         ]
         janitor = Janitor(workspaces)
 
@@ -171,6 +172,10 @@ def _membership(
         reason = str(error).partition("\n")[0]
         raise ConfigError(f"[cluster] needs its drivers: {advice} ({reason})") from None
     return member.connected(settings, folder)
+
+
+def _storage_folders(config: Config) -> list[Path]:
+    return [config.cluster.folder] if config.cluster and config.cluster.folder else []
 
 
 def _require_kernel() -> None:

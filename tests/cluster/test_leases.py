@@ -6,7 +6,8 @@ from collections import Counter
 
 import pytest
 
-from computerd.cluster import deletions, schema
+from computerd.cluster import deletions, schema, storage_mark
+from computerd.cluster.bucket import Bucket
 from computerd.cluster.cache import Cache
 from computerd.cluster.leases import Leases
 from computerd.cluster.postgres import Postgres
@@ -81,6 +82,26 @@ async def test_another_bucket_or_a_newer_version_is_refused(rig):
     for attempt in rig.join("b"), a.roster.beat():
         with pytest.raises(ConfigError, match="upgrade it"):
             await attempt
+
+
+async def test_a_folder_that_is_not_the_shared_one_is_refused(rig, tmp_path):
+    settings = rig.settings("a", (tmp_path / "objects").as_uri())
+    identity = await storage_mark.prepare_both(rig.postgres, Bucket(settings), settings)
+    await rig.postgres.fetch("INSERT INTO workspaces (name, position) VALUES ('w', 1)")
+    assert await storage_mark.prepare_both(rig.postgres, Bucket(settings), settings) == identity
+    settings.folder.rename(tmp_path / "unmounted")
+    with pytest.raises(ConfigError, match="not where this cluster keeps its objects"):
+        await storage_mark.prepare_both(rig.postgres, Bucket(settings), settings)
+
+
+async def test_a_later_version_migrates_the_tables_once(rig, tmp_path, monkeypatch):
+    await rig.create(await rig.join("a"), "w")
+    (folder := tmp_path / str(schema.VERSION + 1)).mkdir()
+    (folder / "change.sql").write_text("ALTER TABLE workspaces ADD note text DEFAULT '100%'")
+    monkeypatch.setattr(schema, "__file__", str(tmp_path / "__init__.py"))
+    monkeypatch.setattr(schema, "VERSION", schema.VERSION + 1)
+    await asyncio.gather(*map(rig.join, "bc"))
+    assert await rig.postgres.fetch("SELECT name, note FROM workspaces") == [("w", "100%")]
 
 
 async def test_a_silent_owner_is_deposed_and_joins_again(rig):
