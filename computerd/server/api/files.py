@@ -83,6 +83,8 @@ class _Transfer:
         self._access = access
         self._workspace = workspace
         self._token = secrets.token_hex(16)
+        # In a cluster, a small commit goes through PostgreSQL.
+        self.least_piece_bytes = PIECE_BYTES if workspace.database.is_replicated else 0
 
     @property
     def _still_open(self) -> bool:
@@ -234,7 +236,7 @@ class FilesService(WorkspaceBound):
             with _transfer(self._access) as transfer:
                 await transfer.step(transfers.start_upload, path, parents)
                 extend = functools.partial(transfer.step, transfers.extend_upload, path)
-                await pieces.receive(self._access, source, extend)
+                await pieces.receive(self._access, source, extend, transfer.least_piece_bytes)
                 await transfer.step(transfers.finish_upload, path, parents, mode)
 
         _check(path)

@@ -24,12 +24,24 @@ async def send(access: WorkspaceAccess, sink: rpc.Capability, read: Callable[[],
 
 
 async def receive(
-    access: WorkspaceAccess, source: rpc.Capability, write: Callable[[bytes], Awaitable[object]]
+    access: WorkspaceAccess,
+    source: rpc.Capability,
+    write: Callable[[bytes], Awaitable[object]],
+    least_bytes: int = 0,
 ) -> None:
+    """Pieces that are smaller than `least_bytes` are gathered, and so are held."""
+    gathered = bytearray()
     while piece := (await ask(source, "read", {})).get("data"):
+        if gathered or len(piece) < least_bytes:
+            gathered += piece
+            if len(gathered) < least_bytes:
+                continue
+            piece, gathered = bytes(gathered), bytearray()
         with access.peer.owing(len(piece)):
             await write(piece)
         del piece
+    if gathered:
+        await write(bytes(gathered))
 
 
 def _sent(capability: rpc.Capability, method: str, params: rpc.Fields) -> Any:
