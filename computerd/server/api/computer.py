@@ -98,7 +98,8 @@ class ComputerService(ClientService):
         await self._workspaces.tokens.revoke(token)
 
     @rpc.method
-    def tokens_context(self) -> Fields:
+    async def tokens_context(self) -> Fields:
+        await self._workspaces.tokens.confirm()
         return tokens.listed(self._workspaces.tokens.listing())
 
 

@@ -32,8 +32,9 @@ class TokenMethods(WorkspaceBound):
         await self._managed().tokens.revoke(token, self._access.name)
 
     @rpc.method
-    def tokens_context(self) -> Fields:
-        return listed(self._managed().tokens.listing(self._access.name))
+    async def tokens_context(self) -> Fields:
+        await (tokens := self._managed().tokens).confirm()
+        return listed(tokens.listing(self._access.name))
 
 
 def listed(tokens: list[Token]) -> Fields:
