@@ -21,8 +21,8 @@ async def prepare_both(postgres: Postgres, bucket: Bucket, settings: Cluster) ->
     if await asyncio.to_thread(bucket.get, key) is None:
         if is_in_use:
             raise ConfigError(
-                f"cluster.storage: {settings.storage} lacks the object {key}, so it is not where this cluster "
-                "keeps its objects. Check the endpoint, or that the folder is shared and mounted"
+                f"cluster.storage: {settings.storage} lacks the object {key}, so it is not where this "
+                "cluster keeps its objects. Check the endpoint, or that the folder is shared and mounted"
             )
         await asyncio.to_thread(bucket.put, key, b"")
     return identity
