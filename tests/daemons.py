@@ -28,6 +28,8 @@ class Daemon:
         self._log = self.home / "daemon.log"
         self.env = {**os.environ, **(env or {})}
         self._prefix = list(prefix)
+        self.command = [COMMAND, "serve", "--socket", self.socket]
+        self.command += ["--state-dir", self.state_dir, "--config", self.config_file]
         self.process = None
 
     @property
@@ -42,8 +44,7 @@ class Daemon:
         return self.launch().wait()
 
     def launch(self):
-        command = [*self._prefix, COMMAND, "serve", "--socket", self.socket]
-        command += ["--state-dir", self.state_dir, "--config", self.config_file]
+        command = [*self._prefix, *self.command]
         with self._log.open("a") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self.env)
         return self
