@@ -89,7 +89,7 @@ class ReplService(WorkspaceBound):
     @rpc.method
     def upgrade_context(self, watcher: rpc.Capability = None) -> Results:
         async def upgrade(session: Session) -> str:
-            with watching_replay(watcher, self.tasks) as on_replay:
+            with watching_replay(watcher, self.tasks, self._access.fence()) as on_replay:
                 return await session.upgrade(on_replay)
 
         return self._change(upgrade)
@@ -101,7 +101,7 @@ class ReplService(WorkspaceBound):
     @rpc.method
     def variables_context(self, watcher: rpc.Capability = None) -> Results:
         async def read() -> Fields:
-            with watching_replay(watcher, self.tasks) as on_replay:
+            with watching_replay(watcher, self.tasks, self._access.fence()) as on_replay:
                 rows = await self._look(list[tuple[str, str, str]], on_replay, variables=True)
             return {"variables": Rows(rows, lambda row: {"name": row[0], "type": row[1], "preview": row[2]})}
 

@@ -13,7 +13,7 @@ from computerd.tasks import Tasks
 
 
 class Watcher:
-    def __init__(self, capability: rpc.Capability, tasks: Tasks, fence: Fence | None = None) -> None:
+    def __init__(self, capability: rpc.Capability, tasks: Tasks, fence: Fence | None) -> None:
         self._fence = fence
         self._capability = capability
         self._tasks = tasks
@@ -62,9 +62,11 @@ class Watcher:
 
 
 @contextlib.contextmanager
-def watching_replay(capability: rpc.Capability, tasks: Tasks) -> Iterator[Callable[[int, int], None] | None]:
+def watching_replay(
+    capability: rpc.Capability, tasks: Tasks, fence: Fence | None
+) -> Iterator[Callable[[int, int], None] | None]:
     if capability is None:
         yield None
     else:
-        with contextlib.closing(Watcher(capability, tasks)) as watcher:
+        with contextlib.closing(Watcher(capability, tasks, fence)) as watcher:
             yield watcher.replaying

@@ -1,4 +1,4 @@
-"""A daemon that has lost a workspace may not know it yet. So nothing leaves until PostgreSQL has said no."""
+"""A daemon that has lost a workspace may not know it yet. So nothing leaves without PostgreSQL's word."""
 
 import asyncio
 
@@ -15,7 +15,7 @@ _TELL_NOTHING = "busy", "unknown"
 class CallFence:
     """For one call. Make it before the call reads anything."""
 
-    __slots__ = ("_is_passed", "_lease", "_since", "_workspace", "_workspaces")
+    __slots__ = ("_failure", "_is_passed", "_lease", "_since", "_workspace", "_workspaces")
 
     def __init__(self, workspaces: Workspaces, lease: Lease) -> None:
         self._workspaces = workspaces
@@ -23,16 +23,23 @@ class CallFence:
         self._workspace = workspaces.open.get(lease.name)  # it may be closed by the time that it has answered
         self._since = moment()
         self._is_passed = False
+        self._failure: tuple[str, str] | None = None
 
     async def __call__(self) -> None:
         """A commit that began after the call did has said so already."""
         if self._is_passed:
             return
+        if self._failure:  # or the client would get a stream with a gap
+            raise ComputerdError(*self._failure)
         workspace = self._workspace or self._workspaces.open.get(self._lease.name)
         if not (
             workspace and workspace.lease is self._lease and workspace.database.is_confirmed(self._since)
         ):
-            await self._workspaces.ownership.confirm(self._lease)
+            try:
+                await self._workspaces.ownership.confirm(self._lease)
+            except ComputerdError as error:
+                self._failure = error.code, error.message
+                raise
         self._is_passed = True
 
     async def let_through(self, request: rpc.Request, results: rpc.Results) -> rpc.Fields | None:

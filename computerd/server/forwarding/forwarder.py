@@ -2,7 +2,9 @@
 
 import asyncio
 import functools
+import math
 import secrets
+import time
 
 from computerd import rpc
 from computerd.cluster.member import Member
@@ -32,13 +34,15 @@ class Forwarder:
         lease_seconds = member.settings.lease_seconds
         self.workspaces = workspaces
         self.patience_seconds = TAKEOVER_LEASES * lease_seconds + TAKEOVER_SECONDS
-        self.is_closing = False
-        self.calls = Tasks()
+        self.closing_since = math.inf
+        self.sent = Tasks()  # the calls that other daemons are carrying out
+        self.chores = Tasks()
         self._door = door
         self._advertise = member.settings.advertise
         self._credentials = Credentials(member.identity.secret)
         self._pulse = Pulse(lease_seconds)
         self._clients: dict[str, Router] = {}
+        self._relayed: dict[str, Router] = {}  # other daemons' clients
         self._visitors: dict[WebSocketWire, rpc.Connection] = {}
         self.dialer = Dialer(self._credentials, self._pulse, lease_seconds)
         self.neighbours = Neighbours(workspaces, Links(self.dialer, None), self._provide_again)
@@ -52,8 +56,7 @@ class Forwarder:
         return router
 
     def forget(self, router: Router) -> None:
-        if not router.is_relayed:
-            del self._clients[router.client.id]
+        del (self._relayed if router.is_relayed else self._clients)[router.client.id]
         self.providers.forget(router)
 
     async def _provide_again(self, workspace: str, client: str, modules: list[str]) -> list[str]:
@@ -79,11 +82,14 @@ class Forwarder:
 
     def _serve_client(self, client: Identity, wire: WebSocketWire) -> rpc.Connection:
         peer = self._door.new_peer(client.right, _token_of(client))
-        peer.router = Router(self, peer, client, is_relayed=True)
+        if earlier := self._relayed.get(client.id):  # what is still on its way there would come out of order
+            earlier.peer.refusal = ComputerdError("busy", "the connection has been replaced")
+            self._door.connections[earlier.peer].close()
+        peer.router = self._relayed[client.id] = Router(self, peer, client, is_relayed=True)
         connection = self._door.serve(wire, peer)
         if peer.token:
             peer.token_check = TokenCheck(self.workspaces.tokens, peer.token)
-            self.calls.spawn(self._end_with_token(peer, peer.token, connection))
+            self.chores.spawn(self._end_with_token(peer, peer.token, connection))
         return connection
 
     async def _end_with_token(self, peer: Peer, token: Token, connection: rpc.Connection) -> None:
@@ -105,11 +111,12 @@ class Forwarder:
 
         If it hung up itself, a call that was just on its way would have an unknown fate.
         """
-        self.is_closing = True
+        self.closing_since = time.monotonic()
         for wire in self._visitors:
             wire.ping(LEAVING)
         self.providers.tasks.cancel()
-        await self.calls.wait(DRAIN_SECONDS)
+        await asyncio.gather(*(each.pumps.wait(PARTING_SECONDS) for each in self._clients.values()))
+        await self.sent.wait(DRAIN_SECONDS)
         await self.neighbours.links.close()
         if self._visitors:
             await asyncio.wait([wire.closed for wire in self._visitors], timeout=PARTING_SECONDS)

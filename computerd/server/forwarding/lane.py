@@ -38,10 +38,11 @@ class Lane:
         self._is_traced = not caller
         self._serials = itertools.count(1)
         self._waiting: list[Passage] = []  # a heap
+        self._withdrawals = 0  # since it was last cleared of those
         self._here: set[int] = set()  # the calls that are under way in this daemon
         self._settled = 0  # a call before this one cannot be started again without being overtaken
         self._upstream: Upstream | None = None
-        self._has_moved = False  # of a relayed lane, for good: a later call must not overtake one sent back
+        self._has_sent_back = False  # a relayed call. A later one must not overtake that
         self._is_pumping = False
 
     def start(
@@ -58,6 +59,10 @@ class Lane:
 
     def fence(self) -> CallFence:
         return CallFence(self._workspaces, self._workspaces.lease(self._name))
+
+    @property
+    def _has_moved(self) -> bool:
+        return self._has_sent_back or self._router.is_outdated
 
     def _lease_for(self, passage: Passage) -> Lease | None:
         """If the call can start here now. A workspace that is leaving serves what its cells wait for."""
@@ -77,14 +82,21 @@ class Lane:
 
     def _queue(self, passage: Passage) -> None:
         heapq.heappush(self._waiting, passage)
-        passage.results.add_done_callback(functools.partial(self._leave_queue, passage.serial))
+        passage.results.add_done_callback(functools.partial(self._note_withdrawal, passage))
         if not self._is_pumping:
             self._is_pumping = True
             self._router.pumps.spawn(self._pump())
 
-    def _leave_queue(self, serial: int, results: "asyncio.Future[rpc.Fields | None]") -> None:
-        if results.cancelled() and not self._router.peer.gone:
-            self._waiting = sorted(each for each in self._waiting if each.serial != serial)
+    def _note_withdrawal(self, passage: Passage, _: object) -> None:
+        """Its bytes no longer count against its connection, so such calls must not pile up."""
+        if passage.results.cancelled() and not self._router.peer.gone:
+            passage.is_withdrawn, passage.request = True, passage.request._replace(params={})
+            self._withdrawals += 1
+            if 2 * self._withdrawals > len(self._waiting):
+                self._withdrawals, self._waiting = (
+                    0,
+                    sorted(each for each in self._waiting if not each.is_withdrawn),
+                )
 
     async def _pump(self) -> None:
         while self._waiting:
@@ -115,6 +127,9 @@ class Lane:
         first, upstream = self._waiting[0], self._upstream
         if refusal := self._router.peer.refusal:
             raise ComputerdError(refusal.code, refusal.message)
+        if first.is_withdrawn:
+            heapq.heappop(self._waiting)
+            return None
         if first.setback:
             if any(serial > first.serial for serial in self._here):
                 return first.setback
@@ -156,7 +171,7 @@ class Lane:
         except NotHere as error:
             if not is_relayed:
                 return error
-            self._has_moved = True
+            self._has_sent_back = True
             raise ComputerdError(MOVED, error.message) from None
 
     async def _prepare(self, lease: Lease, first: Passage) -> None:
@@ -181,21 +196,21 @@ class Lane:
     async def _send(self, passage: Passage, upstream: Upstream) -> ComputerdError | None:
         self._ownership.known_owner(self._name)  # which keeps the route
         try:
-            if self._forwarder.is_closing and not self._caller:
+            if passage.arrived > self._forwarder.closing_since and not self._caller:
                 raise ComputerdError("busy", "the daemon is stopping")
             request = await upstream.prepare(passage)
         except Exception as error:
             self._settle(passage, error)
             return None
-        if passage.results.cancelled() and not self._router.peer.gone:
+        if passage.is_withdrawn:
             return None
         if request is None or not upstream.is_usable:
             heapq.heappush(self._waiting, passage)
             return Unreachable(upstream.link.daemon, "it does not answer")
         self._settled = max(self._settled, passage.serial)
-        answering = self._forwarder.calls.spawn(
-            self._answer(passage, upstream, [upstream.send(passage, request)])
-        )
+        # As on one machine, a daemon that stops waits for cells, but for no client's end of a copy.
+        tasks = self._forwarder.chores if passage.capabilities & {"sink", "source"} else self._forwarder.sent
+        answering = tasks.spawn(self._answer(passage, upstream, [upstream.send(passage, request)]))
         answering.add_done_callback(functools.partial(upstream.forget, passage.serial))
         passage.results.add_done_callback(functools.partial(self._cancel_there, answering, upstream))
         return None
@@ -205,6 +220,9 @@ class Lane:
         try:
             results = await upstream.answer(passage, promise.pop())
         except Exception as error:
+            if check := self._router.peer.token_check:  # the owner may have been first to learn of its end
+                with contextlib.suppress(ComputerdError):
+                    await check.before_call()
             return passage.fail(error)
         if results is None:
             if not passage.results.done():
@@ -218,7 +236,7 @@ class Lane:
             upstream.link.has_cancelled = True
 
     def _succeed(self, passage: Passage, results: rpc.Fields | None) -> None:
-        if not results or "failure" not in results:
+        if not passage.is_withdrawn and "failure" not in (results or ()):
             self._router.note(self._name, passage)
         if not passage.results.done():
             passage.results.set_result(results)
@@ -236,7 +254,7 @@ class Lane:
             results.set_exception(error)
         if isinstance(results, asyncio.Future):
             passage.results.add_done_callback(functools.partial(_cancel, results))
-        self._forwarder.calls.spawn(self._finish_here(passage, results, fence, keeping))
+        self._forwarder.chores.spawn(self._finish_here(passage, results, fence, keeping))
 
     async def _finish_here(
         self, passage: Passage, results: rpc.Results, fence: CallFence, keeping: contextlib.ExitStack

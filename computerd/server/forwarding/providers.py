@@ -9,6 +9,7 @@ import contextlib
 import time
 import weakref
 from collections import defaultdict
+from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
 from computerd import rpc
@@ -73,12 +74,10 @@ class Providers:
             roll.providers[module] = Provider(router.client.advertise, router.client.id)
             roll.missing.discard(module)
             router.provides_to.add(lease.name)
-        elif (request.server.interface, request.method) == ("computer.Workspace", "delete"):
-            roll.providers.clear()
-            roll.missing.clear()
-        else:
-            return results
-        return asyncio.shield(self.tasks.spawn(self._save_after(results, lease, roll)))
+            return asyncio.shield(self.tasks.spawn(self._note(lease, roll)))
+        if isinstance(results, asyncio.Future) and _is_delete(request):
+            return asyncio.shield(self.tasks.spawn(self._note_deletion(results, lease, roll)))
+        return results
 
     def forget(self, router: "Router") -> None:
         """A connection has ended. If it was a link, its client may still be there."""
@@ -88,16 +87,21 @@ class Providers:
                 roll.missing |= {each for each, by in roll.providers.items() if by.client == router.client.id}
                 self._search(lease, roll)
 
-    async def _save_after(self, results: rpc.Results, lease: Lease, roll: _Roll) -> rpc.Fields | None:
+    async def _note_deletion(self, deleting: Awaitable[object], lease: Lease, roll: _Roll) -> None:
+        """Even one that finds no workspace ends the modules."""
         try:
-            return await results if isinstance(results, asyncio.Future) else results
+            await deleting
         finally:
-            try:
-                await self._save(lease, roll)
-            except ComputerdError as error:
-                raise ComputerdError(
-                    "unknown", f"the request's outcome is unknown: {error.message}"
-                ) from None
+            left = self._workspaces.provided.get(lease.name, {})
+            roll.providers = {module: by for module, by in roll.providers.items() if module in left}
+            roll.missing.clear()
+            await self._note(lease, roll)
+
+    async def _note(self, lease: Lease, roll: _Roll) -> None:
+        try:
+            await self._save(lease, roll)
+        except ComputerdError as error:
+            raise ComputerdError("unknown", f"the request's outcome is unknown: {error.message}") from None
 
     async def _save(self, lease: Lease, roll: _Roll) -> None:
         async with roll.saving:
@@ -159,6 +163,10 @@ class Providers:
                 if daemon.advertise == provider.advertise
             )
         )
+
+
+def _is_delete(request: rpc.Request) -> bool:
+    return request.method == "delete" and request.server.interface == "computer.Workspace"
 
 
 def _is_provide(request: rpc.Request) -> bool:

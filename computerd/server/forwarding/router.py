@@ -24,11 +24,17 @@ class Router:
         self.peer = peer
         self.client = client
         self.is_relayed = is_relayed
+        self._daemon_id = forwarder.workspaces.ownership.me.id
         self.links = Links(forwarder.dialer, client)
         self.pumps = Tasks()
         self.provides_to: set[str] = set()  # the workspaces here that have had a module from it
         self._lanes: weakref.WeakValueDictionary[tuple[str, str], Lane] = weakref.WeakValueDictionary()
         self._provisions: dict[tuple[str, str], tuple[rpc.Request, Route]] = {}  # by workspace and module
+
+    @property
+    def is_outdated(self) -> bool:
+        """The calls were for a daemon that has lost its lease since. Their sender has given up on them."""
+        return self.is_relayed and self._daemon_id != self.forwarder.workspaces.ownership.me.id
 
     def lane(self, workspace: str, caller: str) -> Lane:
         """A host function has its own, since what waits in another may be waiting for its cell."""
@@ -62,7 +68,7 @@ class Router:
     def close(self) -> None:
         self._provisions.clear()
         self.forwarder.forget(self)
-        self.forwarder.calls.spawn(self._part())
+        self.forwarder.chores.spawn(self._part())
 
     async def _part(self) -> None:
         await self.pumps.wait(PARTING_SECONDS)

@@ -29,6 +29,11 @@ class Passage:
     results: "asyncio.Future[rpc.Fields | None]" = field(compare=False)
     setback: ComputerdError | None = field(compare=False, default=None)  # why its start here came to nothing
     setbacks: int = field(compare=False, default=0)
+    is_withdrawn: bool = field(compare=False, default=False)  # cancelled, which a disconnect is not
+
+    @property
+    def capabilities(self) -> set[str]:
+        return {name for name, value in self.request.params.items() if rpc.is_capability(value)}
 
     def fail(self, error: Exception) -> None:
         if not self.results.done():
@@ -37,9 +42,8 @@ class Passage:
     def may_start_again(self, error: ComputerdError) -> bool:
         """Not if the client may have seen a part of it. A watcher sees only a cell that has begun."""
         self.setbacks += 1
-        used = {name for name, value in self.request.params.items() if rpc.is_capability(value)}
         unseen = {"watcher", "module"} if isinstance(error, NotHere) else set()
-        return used <= unseen and self.setbacks < MAX_SETBACKS and not self.results.done()
+        return self.capabilities <= unseen and self.setbacks < MAX_SETBACKS and not self.results.done()
 
 
 class Upstream:
