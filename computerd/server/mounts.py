@@ -18,6 +18,8 @@ def with_checked_mounts(config: Config, config_file: Path | None, state_dir: Pat
     private = {"the state folder": state_dir, "the socket": socket, "the configuration": config_file}
     if config.http and (key := config.http.key or config.http.certificate):
         private["the TLS key"] = Path(key)
+    if config.cluster:
+        private["the cluster's storage"] = config.cluster.folder
     mounts: dict[str, str] = {}
     for given, source in config.mounts.items():
         try:
