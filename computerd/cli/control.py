@@ -12,6 +12,7 @@ from computerd import paths, pidfd, rpc
 from computerd.cli import common
 from computerd.client import Client
 from computerd.client.address import Address, Endpoint
+from computerd.client.results import DaemonInfo
 from computerd.errors import Disconnected
 
 EXIT_SECONDS = 30  # from closing its connections to its exit
@@ -49,7 +50,14 @@ def status(socket_path: Address, as_json: bool) -> None:
         "isolates": found.isolates,
         "sandbox": f"\n{'':17}".join(layers),
     }
+    if found.daemons:
+        facts["cluster"] = f"\n{'':17}".join(map(_described, found.daemons))
     common.say("\n".join(f"{name:17}{fact}" for name, fact in facts.items()))
+
+
+def _described(daemon: DaemonInfo) -> str:
+    remarks = ", this one" * daemon.is_this + ", stopping" * daemon.stopping
+    return f"{daemon.advertise} owns {daemon.workspaces}{remarks}"
 
 
 @click.command()

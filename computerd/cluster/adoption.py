@@ -137,8 +137,8 @@ def _digest(file: Path) -> bytes:
     return blake3().update_mmap(file).digest()
 
 
-def _stopped_at(name: str, failure: BaseException) -> ComputerdError:
-    error = failure if isinstance(failure, ComputerdError) else explained(failure)
+def _stopped_at(name: str, failure: Exception) -> ComputerdError:
+    error = explained(failure)
     code, message = getattr(error, "code", "storage"), str(error).removesuffix(".")
     what = f"the workspace {name!r}" if name else "the administrators' tokens"
     advice = "Run the command again to go on" + (", with --skip NAME to leave it out" if name else "")

@@ -120,7 +120,7 @@ class ClusterGrants:
         granted, ended, added_ids = changes.granted, changes.ended, {each.id for each in changes.added}
         if changes.is_everything:
             granted = dict.fromkeys(self._granted_names, Granted()) | granted
-            ended = dict.fromkeys(self._token_ids - added_ids, "revoked") | ended
+            ended = {each: ended.get(each, "revoked") for each in self._token_ids - added_ids}
         for name, its in granted.items():
             (self._granted_names.discard if its == Granted() else self._granted_names.add)(name)
             self.on_granted(name, its)

@@ -23,7 +23,7 @@ from computerd.tasks import Tasks
 
 T = TypeVar("T")
 FETCH_SECONDS, FETCHED_BYTES_PER_SECOND = 0.03, 2e8
-WORTH_FACTOR = 3  # an upload must save so many times the replay that its fetch costs
+WORTH_FACTOR = 1.5  # an upload must save so many times as much replay as its fetch would take
 MAX_UPLOADS, MAX_CHANGES = 64, 1000  # that wait. Any more are dropped
 UPLOADERS, DOWNLOADERS = 2, 4
 SETTLE_SECONDS = 0.3
@@ -105,7 +105,7 @@ class ClusterImages:
         async def announce() -> bytes | None:
             """The seal, if the image is wanted. None after a failure."""
             with contextlib.suppress(ComputerdError):
-                row = {
+                row: dict[str, object] = {
                     "seal": (sealed := await seal),
                     "milliseconds": image.milliseconds,
                     "bytes": image.size,

@@ -48,7 +48,7 @@ class Occasion(enum.Enum):
 
 class HeapImages:
     def __init__(
-        self, whose: Owner | Callable[[], Owner], session: str, database: Database, pool: IsolatePool
+        self, whose: Callable[[], Owner], session: str, database: Database, pool: IsolatePool
     ) -> None:
         self._whose = whose
         self._session = session
@@ -65,7 +65,7 @@ class HeapImages:
     @functools.cached_property
     def _owner(self) -> Owner:
         """Asked late: a workspace that follows a deletion has its id only once its file is open."""
-        return self._whose() if callable(self._whose) else self._whose
+        return self._whose()
 
     def are_due(self, heap: Progress, occasion: Occasion) -> bool:
         factor, extra = occasion.value
