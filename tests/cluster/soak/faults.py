@@ -39,10 +39,12 @@ class Faults:
         self.shared = []  # the workspaces whose owners are the victims
         self.tasks = None  # for requests that outlast their fault
         self.diary = []
+        self._copies = set()
 
     async def cause(self, name):
         part = {"postgres": self._cluster.postgres, "store": self._cluster.s3}
         victim = None if name.startswith("cut") else part.get(name.partition("_")[2])
+        await self._hasten_compaction()
         victim = victim or await self._an_owner()
         async with self._locks[victim]:
             began = time.monotonic()
@@ -51,14 +53,24 @@ class Faults:
             self.diary.append(f"{time.monotonic():.3f} {name} of {began:.3f} has ended")
         self._tally[f"faults: {name.replace('_', ' ')}"] += 1
 
-    async def _owners(self):
-        """Of each shared workspace, as far as PostgreSQL can say just now."""
+    async def _ask_postgres(self, ask):
+        """None while it is away."""
         if not self._locks[self._cluster.postgres].locked():
             with contextlib.suppress(psycopg.OperationalError):
-                return await asyncio.to_thread(
-                    lambda: {each: self._cluster.owner_of(each.name) for each in self.shared}
-                )
-        return {}
+                return await asyncio.to_thread(ask)
+
+    async def _hasten_compaction(self):
+        """By itself it would come too seldom to meet many faults."""
+        statement = """UPDATE computerd.workspaces SET tidy_at = now() WHERE id IN (
+            SELECT id FROM computerd.workspaces WHERE name = ANY(%s) AND tidy_at > now() FOR UPDATE SKIP LOCKED
+        ) RETURNING copy"""
+        names = [each.name for each in self.shared]
+        self._copies.update(await self._ask_postgres(lambda: self._cluster.sql(statement, [names])) or [])
+        self._tally["compactions seen"] = len(self._copies - {(None,)})
+
+    async def _owners(self):
+        owner_of = self._cluster.owner_of
+        return await self._ask_postgres(lambda: {each: owner_of(each.name) for each in self.shared}) or {}
 
     async def _an_owner(self):
         owners = (await self._owners()).values()
