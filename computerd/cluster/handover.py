@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import AsyncIterable
 
 from computerd.cluster import placement
 from computerd.cluster.leases import Leases
@@ -29,11 +30,11 @@ async def release_unused(leases: Leases, workspaces: Workspaces) -> None:
     await leases.release()
 
 
-async def hand_over_all(leases: Leases, workspaces: Workspaces) -> None:
+async def hand_over_all(in_order: AsyncIterable[Lease], leases: Leases, workspaces: Workspaces) -> None:
     """Returns once the daemon has drained."""
     turns = asyncio.Semaphore(AT_ONCE)
     async with asyncio.TaskGroup() as tasks:
-        for lease in leases.all_held():
+        async for lease in in_order:
             await turns.acquire()
             handover = tasks.create_task(_hand_over(lease, leases, workspaces))
             tasks.create_task(_end_turn(turns, handover, lease, workspaces))
@@ -51,6 +52,8 @@ async def _end_turn(
 
 async def _hand_over(lease: Lease, leases: Leases, workspaces: Workspaces) -> None:
     """Its accepted cells finish first. Until then it stays here, so that they can be cancelled."""
+    if not lease.is_held:
+        return
     lease.is_leaving = True
     while workspace := workspaces.at_work_in(lease.name):
         workspace.actor.news.set()

@@ -16,6 +16,7 @@ from computerd.cluster.leases import Leases
 from computerd.cluster.postgres import Postgres
 from computerd.cluster.replicas import Replicas
 from computerd.cluster.roster import BEATS_PER_LEASE, Roster
+from computerd.cluster.successors import Successors
 from computerd.config import Cluster
 from computerd.errors import ComputerdError
 from computerd.session.workspaces import Workspaces
@@ -41,6 +42,7 @@ class Member:
         self.ownership.after_claim = self.grants.refresh
         self.images = ClusterImages(postgres, self.bucket, identity.address_seed, settings.max_image_bytes)
         self.failure: Exception | None = None  # why it had to stop
+        self._successors = Successors(postgres, self.bucket, self.ownership, self.cache)
         self._deletions_seen = -1
         self._workspaces: Workspaces
 
@@ -58,7 +60,7 @@ class Member:
     async def run(self, stop: Callable[[], None]) -> None:
         """Each chore has a task, so that a slow bucket delays no heartbeat and no release."""
         async with asyncio.TaskGroup() as chores:
-            for chore in self._release_unused, self._tidy_cache, self._finish_deletions:
+            for chore in self._release_unused, self._tidy_cache, self._finish_deletions, self._get_ready:
                 chores.create_task(self._repeat(chore))
             try:
                 await self.roster.run()
@@ -70,7 +72,7 @@ class Member:
         self.ownership.me.is_stopping = True
         with contextlib.suppress(Exception):  # the heartbeat reports it
             await self.roster.beat()
-        await handover.hand_over_all(self.ownership, self._workspaces)
+        await handover.hand_over_all(self._successors.in_order(), self.ownership, self._workspaces)
 
     def gauges(self) -> dict[str, tuple[str, Callable[[], float]]]:
         ownership = self.ownership
@@ -95,19 +97,20 @@ class Member:
         self.ownership.forget_old_routes()
         await handover.release_unused(self.ownership, self._workspaces)
 
+    def _is_in_use(self, name: str) -> bool:
+        return self.ownership.holds(name) or self._workspaces.is_in_use(name)
+
+    async def _get_ready(self) -> None:
+        await self._successors.get_ready(self._is_in_use)
+
     async def _tidy_cache(self) -> None:
-        ownership, workspaces = self.ownership, self._workspaces
-
-        def is_in_use(name: str) -> bool:
-            return ownership.holds(name) or workspaces.is_in_use(name)
-
-        self.cache.fit(is_in_use, workspaces.pool.images.disk_is_short)
+        self.cache.fit(self._is_in_use, self._workspaces.pool.images.disk_is_short)
         if (count := self.roster.deletions) != self._deletions_seen:
             deleted = await self.cache.deleted()
             for name in deleted:
-                if not is_in_use(name):  # or else it is dropped once the loss has been noticed
+                if not self._is_in_use(name):  # or else it is dropped once the loss has been noticed
                     self.cache.drop(name)
-            if not any(map(is_in_use, deleted)):
+            if not any(map(self._is_in_use, deleted)):
                 self._deletions_seen = count
 
     async def _finish_deletions(self) -> None:

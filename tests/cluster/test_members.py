@@ -80,9 +80,13 @@ async def test_a_long_cell_holds_up_no_other_handover(pair):
         slow_name, slow = await owned_by(pair, stopping, client, "slow")
         cell = await running(slow, "await new Promise((done) => setTimeout(done, 25_000))")
         name, quick = await owned_by(pair, stopping, client, "quick")
+        await client.workspace(name).fs.write_file("/large", large := random.Random(2).randbytes(9 << 20))
+        [(id,)] = pair.sql("SELECT id FROM computerd.workspaces WHERE name = %s", [name])
         stopping.process.terminate()
-        while owner_of(pair, name) is not staying:
-            assert (await quick.eval("n")).value == 1
+        await until(lambda: owner_of(pair, name) is None)
+        assert (staying.state_dir / "cache" / id / "workspace.db").stat().st_size > len(large)
+        assert (await quick.eval("n")).value == 1
+        assert await client.workspace(name).fs.read_file("/large") == large
         assert owner_of(pair, slow_name) is stopping and not cell.done()
         await slow.cancel()
         assert (await cell).error.kind == "cancelled"

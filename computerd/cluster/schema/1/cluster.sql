@@ -39,3 +39,9 @@ CREATE TABLE deleted (
     due_at timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX ON deleted (due_at);
+
+-- The daemon that is to download a workspace, because the owner is stopping.
+CREATE TABLE successors (
+    workspace text PRIMARY KEY REFERENCES workspaces ON DELETE CASCADE,
+    daemon text NOT NULL REFERENCES daemons ON DELETE CASCADE
+);
