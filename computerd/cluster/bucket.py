@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from obstore import exceptions
 from obstore.store import LocalStore, S3Store
@@ -35,11 +34,12 @@ class StoreAway(ComputerdError):
 class Bucket:
     def __init__(self, settings: Cluster) -> None:
         """Raises ConfigError. It does not reach the store yet."""
-        url = urlsplit(settings.storage)
-        self._folder = Path(unquote(url.path)) if url.scheme == "file" else None
+        self._folder = settings.folder
         self._resting: tuple[float, str] = 0.0, ""
         try:
-            self._store = LocalStore(self._folder, mkdir=True) if self._folder else _s3(settings)
+            if self._folder:
+                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._store = LocalStore(self._folder) if self._folder else _s3(settings)
         except (*_FAILURES, ValueError) as error:
             raise ConfigError(f"cluster.storage: {_reason(error)}") from None
 
