@@ -47,6 +47,7 @@ class AttemptJournal:
         self.long_replies: dict[int, payloads.Parts] = {}  # for the log
         self.cancelled_timers: list[int] = []
         self.cancellations = 0  # the ticks that name those
+        self._saves_before = database.saves
         self._limits = limits
         self._request = request
         self._fired_timers = fired_timers
@@ -78,6 +79,11 @@ class AttemptJournal:
         self._unsaved_answer = spend_answer
         self.cancel_fired_timers()
         self._mark(durable=False)
+
+    @property
+    def left_no_trace(self) -> bool:
+        """For a workspace that has ended. Outside calls and file writes would have needed a commit."""
+        return not self.attempt.acted or self.database.saves == self._saves_before
 
     @property
     def last_call(self) -> int:

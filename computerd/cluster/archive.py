@@ -19,6 +19,7 @@ R = TypeVar("R")
 TRANSFERS = 8  # of one job, at once
 COMMITS_PER_READ = 128
 TIDY_SECONDS = 30  # after a commit
+DROP_SECONDS = 30
 SETTLE_SECONDS, SETTLE_PAUSE_SECONDS = 2.5, 0.05
 
 _IS_NEXT = "id = %(id)s AND epoch = %(epoch)s AND position = %(position)s - 1 AND stamp = %(previous)s"
@@ -42,13 +43,12 @@ _FATE = """
         ELSE (SELECT stamp FROM commits WHERE workspace = %(id)s AND position = %(position)s) END
 """
 _REPLACE_COPY = """
-    WITH replaced AS (
-        UPDATE workspaces SET copy = %(copy)s, copy_position = %(position)s
-        WHERE id = %(id)s AND epoch = %(epoch)s AND copy_position = %(was)s RETURNING id
-    ), dropped AS (
-        DELETE FROM commits WHERE workspace = (SELECT id FROM replaced) AND position <= %(position)s
-    )
-    SELECT true FROM replaced
+    UPDATE workspaces SET copy = %(copy)s, copy_position = %(position)s
+    WHERE id = %(id)s AND epoch = %(epoch)s AND copy_position = %(was)s RETURNING true
+"""
+_DROP_COMPACTED = """
+    DELETE FROM commits
+    WHERE workspace = %(id)s AND position <= (SELECT copy_position FROM workspaces WHERE id = %(id)s)
 """
 
 
@@ -110,10 +110,14 @@ class Archive:
         self._advance(_BEGIN_WITH_COPY, values | {"copy": self.put(manifest, origin)})
 
     def replace_copy(self, head: Head, copy: str) -> bool:
-        """With one as of `head`, unless the epoch or the copy has changed since. The commits in it go."""
+        """With one as of `head`, unless the epoch or the copy has changed since."""
         values = {"id": self.id, "copy": copy, "position": head.position}
         values |= {"epoch": head.epoch, "was": head.copy_position}
-        return bool(self._postgres.fetch_blocking(_REPLACE_COPY, values, writes=True, seconds=30))
+        return bool(self._postgres.fetch_blocking(_REPLACE_COPY, values, writes=True))
+
+    def drop_compacted(self) -> None:
+        """By itself, so that the workspace's row is not locked meanwhile."""
+        self._postgres.fetch_blocking(_DROP_COMPACTED, {"id": self.id}, seconds=DROP_SECONDS)
 
     def expect_objects(self) -> None:
         """So that they are collected if nothing comes to refer to them."""

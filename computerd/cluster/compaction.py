@@ -29,6 +29,7 @@ def tidy(archive: Archive, scratch: Path) -> bool:
         if (now := archive.head()) and now.copy == head.copy:
             raise
         return False  # another daemon was quicker
+    archive.drop_compacted()
     return _collect(archive, head, copy)
 
 

@@ -28,7 +28,7 @@ def _holding(access: WorkspaceAccess) -> contextlib.AbstractContextManager[Works
 @contextlib.asynccontextmanager
 async def _existing(access: WorkspaceAccess) -> AsyncIterator[Workspace]:
     with _holding(access) as workspace:
-        if not await workspace.database.exists():
+        if not await workspace.database.file.exists():
             raise ComputerdError("notFound", f"there is no workspace {access.name!r}")
         yield workspace
 
@@ -45,7 +45,7 @@ async def export(access: WorkspaceAccess, sink: rpc.Capability) -> None:
         with _scratch_folder(access) as folder:
             path = Path(folder, "copy")
             async with _existing(access) as workspace:
-                await workspace.database.copy_out(path)
+                await workspace.database.file.copy_out(path)
                 await workspace.database.confirm(since)  # its pieces leave before its answer
             with path.open("rb") as copy:
                 await pieces.send(access, sink, lambda: asyncio.to_thread(copy.read, PIECE_BYTES))
@@ -61,7 +61,7 @@ async def restore(access: WorkspaceAccess, source: rpc.Capability) -> None:
     )
     try:
         with _holding(access) as workspace, _scratch_folder(access) as folder:
-            if await workspace.database.exists():
+            if await workspace.database.file.exists():
                 raise taken
             received, checked = Path(folder, "received"), Path(folder, "checked")
             with received.open("wb") as file:
@@ -70,7 +70,7 @@ async def restore(access: WorkspaceAccess, source: rpc.Capability) -> None:
                 )
             await asyncio.to_thread(copies.copy_in, received, checked)
             with _holding(access) as workspace:  # another, if that has been closed
-                await workspace.database.install(checked)
+                await workspace.database.file.install(checked)
     except FileExistsError:
         raise taken from None
     except copies.FAILURES as error:

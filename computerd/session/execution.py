@@ -270,7 +270,7 @@ class Execution:
 
     def _answer(self, outcome: Outcome, stored: "asyncio.Future[None]") -> None:
         error, record = stored.exception(), self._record
-        if isinstance(error, Ended) and not record.acted:  # it left no trace, so it may be sent again
+        if isinstance(error, Ended) and self._journal.left_no_trace:  # so it may be sent again
             self._attempt.answer(error)
             return
         # A script that changed nothing has nothing to lose, and may be how someone looks at a full disk.

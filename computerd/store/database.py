@@ -17,10 +17,10 @@ from typing import Any, TypeVar
 import aiosqlite
 
 from computerd.errors import ComputerdError
-from computerd.store import attempts, copies, format, reserve
+from computerd.store import attempts, format, reserve
 from computerd.store.replication import Ended, OneMachine, Replication
 from computerd.store.shrinker import Shrinker
-from computerd.tasks import Tasks
+from computerd.store.whole_file import WholeFile
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
@@ -91,6 +91,7 @@ class Database:
         self.on_idle: Callable[[], None] = lambda: None
         self.make_way: Callable[[bool], Awaitable[None]] | None = None  # frees caches: some, or if true all
         self.epoch = 0  # how often uncommitted work has been lost; what was built on it is then void
+        self.saves = 0  # the commits that were kept, or may have been
         self.used_bytes = 0  # exact only when the limit is near
         self.is_damaged = False  # then it is only read
         self._max_bytes = max_bytes
@@ -104,7 +105,6 @@ class Database:
         self._must_give_up = False
         self._in_doubt = False  # a commit that failed may still be in the log
         self._is_stand_in = False
-        self._is_replaced = False  # a file has been installed since the stand-in was made
         self._after = after
         self._on_open = on_open
         self._connection: aiosqlite.Connection | None = None
@@ -115,8 +115,7 @@ class Database:
         self._alone: _Queued | None = None
         self._pump: asyncio.Task[None] | None = None
         self._shrinker = Shrinker(self)
-        self._opening = asyncio.Lock()
-        self._file_users = Tasks()  # besides the connection
+        self.file = WholeFile(self)
 
     @property
     def path(self) -> Path:
@@ -186,40 +185,6 @@ class Database:
         """The workspace is no longer this daemon's. All work that has not been committed is refused."""
         self.ended = self.ended or Ended().message
 
-    async def exists(self) -> bool:
-        return await self._with_file(self.replication.exists)
-
-    async def copy_out(self, copy: Path) -> None:
-        await self.run(lambda _: None)  # checks the file, and commits what is open
-        await self._with_file(lambda: copies.copy_out(self.path, copy))
-        if self.is_replicated:
-            await self.run(lambda _: None)  # the copy may hold a commit that was still being shipped
-
-    async def install(self, finished: Path) -> None:
-        """Raises FileExistsError if the workspace exists."""
-
-        def install() -> None:
-            self.replication.install(finished)
-            self._is_replaced = True
-
-        try:
-            await self._with_file(install)
-        except ComputerdError as error:
-            if self.is_replicated:  # a new epoch keeps it from arriving late
-                self.ended = self.ended or error.message
-                self.replication.give_up()
-            raise
-
-    async def _with_file(self, work: Callable[[], T]) -> T:
-        """On another thread. The file is neither opened nor given up meanwhile."""
-
-        async def use() -> T:
-            async with self._opening:
-                await self._admitted()
-                return await asyncio.to_thread(work)
-
-        return await asyncio.shield(self._file_users.spawn(use()))
-
     def _try_here(self, job: _Queued) -> bool:
         if not self._connection or self._is_stand_in or self._in_doubt or self.ended:
             return False
@@ -249,7 +214,6 @@ class Database:
 
     async def close(self) -> None:
         await self._shrinker.close()
-        await self._file_users.wait()
         self._start()
         while self._pump:
             await asyncio.shield(self._pump)
@@ -258,6 +222,7 @@ class Database:
         has_ended = bool(self.ended)
         if self.is_replicated:
             self.end()  # a reopening would not be the owner's
+        await self.file.close()
         if self._connection:
             connection, self._connection = self._connection, None
             await connection._execute(self._disconnect, has_ended)  # type: ignore[no-untyped-call]
@@ -270,8 +235,8 @@ class Database:
             else:
                 run, batch, self._jobs = self._run_batch, self._jobs, []
             try:
-                if self._connection and self._is_stand_in and (self.may_create or self._is_replaced):
-                    self._thread_epoch += self._is_replaced  # sessions were known to be empty
+                if self._connection and self._is_stand_in and (self.may_create or self.file.is_installed):
+                    self._thread_epoch += self.file.is_installed  # sessions were known to be empty
                     stand_in, self._connection = self._connection, None
                     await stand_in.close()
                 connection = self._connection or await self._open()
@@ -302,7 +267,7 @@ class Database:
             self._must_give_up = False
             self.replication.give_up()
 
-    async def _admitted(self) -> None:
+    async def admitted(self) -> None:
         if self._after:
             await self._after
             self._after = None
@@ -313,8 +278,8 @@ class Database:
             raise Ended(self.ended)
 
     async def _open(self) -> aiosqlite.Connection:
-        async with self._opening:
-            await self._admitted()
+        async with self.file.installing:
+            await self.admitted()
             self._connection = await aiosqlite.Connection(self._connect, iter_chunk_size=64)
         return self._connection
 
@@ -443,7 +408,12 @@ class Database:
         except sqlite3.Error as error:
             self._in_doubt = error.sqlite_errorcode not in _UNWRITTEN
             raise
-        self._ship()
+        try:
+            self._ship()
+        except Exception as error:
+            self.saves += not isinstance(error, Ended)
+            raise
+        self.saves += 1
         is_quick = time.monotonic() - started < QUICK_SECONDS and not self.is_replicated
         self._quick_syncs = self._quick_syncs + 1 if is_quick else 0
         self._commits += 1

@@ -66,7 +66,8 @@ class Shrinker:
             self._task = asyncio.create_task(self._watch())
 
     async def close(self) -> None:
-        self._deadline = time.monotonic() + CLOSING_SECONDS
+        # In a cluster, the next owner may be waiting.
+        self._deadline = time.monotonic() + (0 if self._database.is_replicated else CLOSING_SECONDS)
         self._closing.set()
         if self._task:
             await asyncio.wait([self._task])
@@ -101,7 +102,7 @@ class Shrinker:
     async def _shrink(self) -> None:
         database = self._database
         space = await database.run(_measure, durable=False, size=0)
-        if not (space.is_wasteful or self._is_under_way) or database.is_damaged:
+        if not (space.is_wasteful or self._is_under_way) or database.is_damaged or self._is_late():
             return
         self._is_under_way = True
         if not self._is_checked and not await asyncio.to_thread(_is_sound, database.path, self._is_late):

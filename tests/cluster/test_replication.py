@@ -316,7 +316,7 @@ async def test_a_file_is_put_in_whole_or_not_at_all_and_migrated(site):
     old = ROOT / "tests" / "fixtures" / "format-1.db"
     with store_away(site), pytest.raises(ComputerdError, match="unavailable"):
         copies.put_file(site.postgres, site.bucket, NAME, old)
-    assert not await site.open().exists()
+    assert not await site.open().file.exists()
     copies.put_file(site.postgres, site.bucket, NAME, old)
     with pytest.raises(ComputerdError, match="already has"):
         copies.put_file(site.postgres, site.bucket, NAME, old)

@@ -1,0 +1,59 @@
+"""A workspace's file as a whole: whether there is one, copying it out, and putting one in its place."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from computerd.errors import ComputerdError
+from computerd.store import copies
+from computerd.tasks import Tasks
+
+if TYPE_CHECKING:
+    from computerd.store.database import Database
+
+T = TypeVar("T")
+
+
+class WholeFile:
+    def __init__(self, database: "Database") -> None:
+        self._database = database
+        self._tasks = Tasks()
+        self.installing = asyncio.Lock()  # the file is not opened meanwhile
+        self.is_installed = False
+
+    async def exists(self) -> bool:
+        return await self._to_the_end(self._on_thread(self._database.replication.exists))
+
+    async def copy_out(self, copy: Path) -> None:
+        database = self._database
+        await database.run(lambda _: None)  # checks the file, and commits what is open
+        await self._to_the_end(self._on_thread(lambda: copies.copy_out(database.path, copy)))
+        if database.is_replicated:
+            await database.run(lambda _: None)  # the copy may hold a commit that was still being shipped
+
+    async def install(self, finished: Path) -> None:
+        """Raises FileExistsError if the workspace exists."""
+        await self._to_the_end(self._install(finished))
+
+    async def close(self) -> None:
+        await self._tasks.wait()
+
+    async def _install(self, finished: Path) -> None:
+        database = self._database
+        async with self.installing:
+            try:
+                await self._on_thread(lambda: database.replication.install(finished))
+            except ComputerdError:
+                database.end()  # a new epoch keeps it from arriving late
+                database.replication.give_up()
+                raise
+            self.is_installed = True
+
+    async def _on_thread(self, work: Callable[[], T]) -> T:
+        await self._database.admitted()
+        return await asyncio.to_thread(work)
+
+    async def _to_the_end(self, work: Coroutine[Any, Any, T]) -> T:
+        """A thread cannot be cancelled, and the database must not close under it."""
+        return await asyncio.shield(self._tasks.spawn(work))
