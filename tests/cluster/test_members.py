@@ -49,7 +49,7 @@ async def owned_by(cluster, owner, client, prefix):
 
 async def test_a_lost_epoch_stops_the_cell_and_the_next_request_recovers(pair):
     async with pair[0].connect() as client:
-        name, repl = await owned_by(pair, pair[0], client, "lost")
+        _, repl = await owned_by(pair, pair[0], client, "lost")
         cell = await running(repl, "n = 2; for (;;);")
         queued = asyncio.create_task(repl.eval("n += 10"))
         pair.sql("DELETE FROM computerd.daemons WHERE advertise = %s", [pair[0].url])
