@@ -21,6 +21,7 @@ from computerd.store.folder import check_name
 
 MAX_RACES = 5
 HANDOVER_PATIENCE_SECONDS = 1
+DELETION_SECONDS = 10  # its commits go with it
 LISTED_AT_ONCE = 5000
 BEFORE_ALL_NAMES = "\x1f"  # a workspace that is being adopted has a name that sorts before this
 
@@ -278,7 +279,7 @@ class Leases:
             return id, row[2] > 0
 
         try:
-            lease.id, existed = await self._postgres.transaction(replace_row)
+            lease.id, existed = await self._postgres.transaction(replace_row, seconds=DELETION_SECONDS)
         except (NotHere, InDoubt):
             lease.lose()
             raise

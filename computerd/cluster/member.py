@@ -21,6 +21,7 @@ from computerd.config import Cluster
 from computerd.errors import ComputerdError
 from computerd.session.workspaces import Workspaces
 from computerd.store.folder import StateFolder
+from computerd.tasks import Tasks
 
 MAX_ROUND_SECONDS = 1
 log = structlog.get_logger()
@@ -44,13 +45,14 @@ class Member:
         self.failure: Exception | None = None  # why it had to stop
         self._successors = Successors(postgres, self.bucket, self.ownership, self.cache)
         self._deletions_seen = -1
+        self._tasks = Tasks()
         self._workspaces: Workspaces
 
     async def join(self, workspaces: Workspaces) -> None:
         """From now on, other daemons send it work."""
         self._workspaces = workspaces
         self.ownership.on_lost = lambda lease: workspaces.abandon(lease.name)
-        self.ownership.on_return = workspaces.containers.forget
+        self.ownership.on_return = self._forget_earlier_use
         self.cache.on_drop = workspaces.forget_caches
         self.roster.on_silence = self.postgres.note_silence
         await self.roster.join()
@@ -97,6 +99,11 @@ class Member:
         self.ownership.forget_old_routes()
         await handover.release_unused(self.ownership, self._workspaces)
 
+    def _forget_earlier_use(self, name: str) -> None:
+        """Another daemon may have changed the workspace since, or deleted it and made a namesake."""
+        self._workspaces.containers.forget(name)
+        self._tasks.spawn(self._workspaces.modules.forget(name))
+
     def _is_in_use(self, name: str) -> bool:
         return self.ownership.holds(name) or self._workspaces.is_in_use(name)
 
@@ -110,6 +117,7 @@ class Member:
             for name in deleted:
                 if not self._is_in_use(name):  # or else it is dropped once the loss has been noticed
                     self.cache.drop(name)
+                    self._forget_earlier_use(name)
             if not any(map(self._is_in_use, deleted)):
                 self._deletions_seen = count
 
