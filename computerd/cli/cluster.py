@@ -123,12 +123,12 @@ def adopt(
     no daemon serves it alone. If the command is interrupted, run it again.
     """
     with _connected(config_file) as (postgres, settings):
-        from computerd.cluster import adoption, schema
+        from computerd.cluster import adoption, storage_mark
         from computerd.cluster.bucket import Bucket
 
         folder = adoption.open_folder((state_dir or paths.state_dir()).absolute())
-        (bucket := Bucket(settings)).check()
-        identity = asyncio.run(schema.prepare(postgres, settings))
+        bucket = Bucket(settings)
+        identity = asyncio.run(storage_mark.prepare_both(postgres, bucket, settings))
         for adopted in adoption.Adoption(folder, postgres, bucket, identity.id).run(dict(rename), skip):
             common.say(_described(adopted))
     common.say(f"Done. The old data is still in {folder.path}, which only a cluster's daemon can now use.")
