@@ -15,7 +15,9 @@ from computerd.session.clock import SystemClock
 from computerd.session.granting import NOTHING, Granting
 from computerd.session.tokens import Tokens
 from computerd.store.grants_file import Granted, GrantsFile
+from tests.daemons import ROOT
 
+FIRST_VERSION = ROOT / "tests" / "fixtures" / "cluster-grants-1.sql"
 FULL = Granted(("https://é.test",), True, {"https://a.test": {"X-Key": "'\"\\%s"}}, {"timeout_ms": 5})
 
 
@@ -148,3 +150,12 @@ async def test_those_who_ask_together_share_a_read(shared, monkeypatch):
     monkeypatch.setattr(grant_rows, "version", lambda postgres: reads.append(1) or read(postgres))
     await asyncio.gather(*(tokens.refresh(f"cmpd_{number}") for number in range(1000)))
     assert len(reads) == 1
+
+
+async def test_rows_of_the_first_version_are_read(shared):
+    shared.postgres.transaction_blocking(lambda db: db.execute(FIRST_VERSION.read_bytes()))
+    view, headers = shared.view(), {"https://a.test": {"Authorization": "Bearer example"}}
+    assert view.granting.granted("é") == Granted(("https://a.test",), True, headers, {"timeout_ms": 5})
+    token = view.tokens.find("cmpd_" + "A" * 43)
+    assert (token.workspace, token.label, token.read_only, token.may_approve) == ("é", "ui", True, False)
+    assert (view.granting.workspaces(), view.tokens.listing()) == (["é"], [token])
