@@ -120,6 +120,22 @@ class Postgres:
         is_standby = "is read-only" in reason
         raise Away(f"{reason}. computerd needs the primary, not a standby" if is_standby else reason)
 
+    @contextlib.contextmanager
+    def idle_connection(self) -> Iterator[Connection | None]:
+        """One from the pool, if that needs no waiting. Its user keeps a deadline of its own."""
+        has_place = self._answers.is_set() and self._places.acquire(blocking=False)
+        db = self._take_idle() if has_place else None
+        try:
+            yield db
+        finally:
+            if db and db.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+                self._idle.append(db)
+            elif db:
+                db.close()
+                self._drop_idle()
+            if has_place:
+                self._places.release()
+
     def note_silence(self, is_silent: bool) -> None:
         """Whoever keeps trying it says so, and spares the others their deadlines."""
         self._answers.clear() if is_silent else self._answers.set()
