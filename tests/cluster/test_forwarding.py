@@ -149,19 +149,15 @@ async def test_a_deposed_owner_answers_no_read(cluster, name, via, ask):
     await via[1].repl().eval("let later = 2")
     for path in "note", "later":
         await via[1].fs.write_file(path, "new")
-    with contextlib.suppress(Busy):
-        assert await unless_busy(ask(via[0])) == await ask(via[1])
+    assert await ask(via[0]) == await ask(via[1])
 
 
-class Busy(Exception):
-    pass
-
-
-async def unless_busy(call):
-    try:
-        return await call
-    except ComputerdError as error:
-        raise Busy if error.code == "busy" else error from None
+@pytest.mark.parametrize("copy", [lambda ws, to: ws.export_to(to), lambda ws, to: ws.fs.download("note", to)])
+async def test_a_deposed_owner_sends_no_piece_of_a_copy(cluster, name, via, copy):
+    await via[0].fs.write_file("note", "old")
+    give(cluster, name, cluster[1])
+    assert await code_of(copy(via[0], sink := io.BytesIO())) == "busy"
+    assert not sink.getvalue()
 
 
 async def test_a_deposed_owner_gives_no_stored_result(cluster, name, via):

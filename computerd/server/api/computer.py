@@ -36,7 +36,7 @@ class ComputerService(ClientService):
         peer, caller = self._peer, caller.partition(":")[0]
         if peer.refusal:
             return {"workspace": Refusing(peer.refusal)}
-        lane = peer.router and peer.router.lane(peer.own_workspace or name, caller)
+        lane = peer.router.lane(peer.own_workspace or name, caller) if peer.router else None
         if own := peer.own_workspace:
             if name not in ("", own):
                 refusal = ComputerdError("denied", f"this token opens only the workspace {own!r}")

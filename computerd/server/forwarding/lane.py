@@ -42,6 +42,7 @@ class Lane:
         self._here: set[int] = set()  # the calls that are under way in this daemon
         self._settled = 0  # a call before this one cannot be started again without being overtaken
         self._upstream: Upstream | None = None
+        self._former: Upstream | None = None  # whose capabilities may serve again
         self._has_sent_back = False  # a relayed call. A later one must not overtake that
         self._is_pumping = False
 
@@ -51,6 +52,8 @@ class Lane:
         self._router.require_room_for(self._name, request)
         results = asyncio.get_running_loop().create_future()
         passage = Passage(next(self._serials), request, route, is_prompt, time.monotonic(), results)
+        if not self._is_pumping:
+            self._check_route()
         if not self._is_pumping and not self._upstream and (lease := self._lease_for(passage)):
             self._start_here(passage, lease)
         else:
@@ -59,6 +62,12 @@ class Lane:
 
     def fence(self) -> CallFence:
         return CallFence(self._workspaces, self._workspaces.lease(self._name))
+
+    def _check_route(self) -> None:
+        """A workspace that has been left alone may have been released, and is then placed anew."""
+        known, upstream = self._ownership.known_owner(self._name), self._upstream
+        if upstream and not upstream.may_return_calls and not (known and known.id == upstream.link.daemon.id):
+            self._former, self._upstream = upstream, None
 
     @property
     def _has_moved(self) -> bool:
@@ -69,7 +78,7 @@ class Lane:
         lease = None if self._has_moved else self._ownership.held(self._name)
         if not lease or ((lease.is_leaving or self._workspaces.draining) and not self._is_wanted(passage)):
             return None
-        is_ready = self._forwarder.providers.allows(lease, self._router.client, passage.request)
+        is_ready = self._forwarder.providers.allows(lease, self._router, passage.request)
         return lease if is_ready and not self._needs_tracing(passage) else None
 
     def _is_wanted(self, passage: Passage) -> bool:
@@ -164,7 +173,8 @@ class Lane:
             found = ownership.held(self._name) or (None if is_relayed else ownership.known_owner(self._name))
             found = found or await ownership.locate(self._name, settle_here=is_relayed)
             if isinstance(found, Lease):
-                return await self._prepare(found, first)
+                await self._prepare(found, first)
+                return None
             if is_relayed:
                 raise NotHere(self._name)
             return await self._connect(found)
@@ -177,7 +187,7 @@ class Lane:
     async def _prepare(self, lease: Lease, first: Passage) -> None:
         if (lease.is_leaving or self._workspaces.draining) and not self._is_wanted(first):
             raise NotHere(self._name)
-        await self._forwarder.providers.gathered(lease)
+        await self._forwarder.providers.gathered(lease, self._router)
         if self._needs_tracing(first):
             self.waiting_caller = await self._forwarder.neighbours.trace(self._caller, self._name)
             self._is_traced = True
@@ -188,13 +198,14 @@ class Lane:
         except Unreachable as error:
             self._ownership.forget_owner(self._name)
             return error
-        self._upstream = Upstream(link, self._name, self._caller)
+        former, self._former = self._former, None
+        is_same = former and former.link is link and former.is_usable
+        self._upstream = former if is_same else Upstream(link, self._name, self._caller)
         return None
 
     # At another daemon
 
     async def _send(self, passage: Passage, upstream: Upstream) -> ComputerdError | None:
-        self._ownership.known_owner(self._name)  # which keeps the route
         try:
             if passage.arrived > self._forwarder.closing_since and not self._caller:
                 raise ComputerdError("busy", "the daemon is stopping")

@@ -51,13 +51,15 @@ class Providers:
         self._rolls: weakref.WeakKeyDictionary[Lease, _Roll] = weakref.WeakKeyDictionary()
         self.tasks = Tasks()
 
-    def allows(self, lease: Lease, client: Identity, request: rpc.Request) -> bool:
+    def allows(self, lease: Lease, router: "Router", request: rpc.Request) -> bool:
         """Whether a call may start without waiting for `gathered`."""
         if not (roll := self._rolls.get(lease)):
             return False
-        return not roll.gathering or (_is_provide(request) and roll.awaits(request.params["name"], client))
+        if _is_provide(request) and roll.awaits(request.params["name"], router.client):
+            return True
+        return not roll.gathering and not _has_returned(router, lease, roll)
 
-    async def gathered(self, lease: Lease) -> None:
+    async def gathered(self, lease: Lease, router: "Router") -> None:
         """Raises ComputerdError."""
         if not (roll := self._rolls.get(lease)):
             roll = self._rolls[lease] = _Roll()
@@ -65,6 +67,9 @@ class Providers:
             roll.gathering.add_done_callback(lambda task: task.cancelled() or task.exception())
         if roll.gathering:
             await asyncio.shield(roll.gathering)
+        if _has_returned(router, lease, roll):
+            await self._ask_for_missing(lease, roll, self._workspaces.ownership.daemons())
+            router.provides_to.add(lease.name)
 
     def start(self, lease: Lease, router: "Router", request: rpc.Request) -> rpc.Results:
         """Start any call. One that changes the providers is answered once that has been noted."""
@@ -163,6 +168,12 @@ class Providers:
                 if daemon.advertise == provider.advertise
             )
         )
+
+
+def _has_returned(router: "Router", lease: Lease, roll: _Roll) -> bool:
+    """A client whose link was lost is back on another, and its modules are not yet."""
+    is_new = lease.name not in router.provides_to
+    return is_new and any(roll.awaits(each, router.client) for each in roll.missing)
 
 
 def _is_delete(request: rpc.Request) -> bool:

@@ -85,10 +85,14 @@ class HttpConnection(HttpToolsProtocol):
         if not (self._is_over or self.is_answering) and (preparing := self._door.prepare(self)):
             self._held = [self._begin_request]
             if not self.parser.should_keep_alive():  # the parser will have forgotten
-                self._held.append(lambda: self.cycle and setattr(self.cycle, "keep_alive", False))
+                self._held.append(self._forgo_keep_alive)
             self.transport.pause_reading()
             return preparing.add_done_callback(self._go_on)
         self._begin_request()
+
+    def _forgo_keep_alive(self) -> None:
+        if self.cycle:
+            self.cycle.keep_alive = False
 
     def _go_on(self, prepared: "asyncio.Future[None]") -> None:
         held, self._held, failure = self._held or [], None, prepared.exception()
