@@ -1,18 +1,20 @@
-"""What the cluster holds of one workspace: its row and commits in PostgreSQL, and its objects. All blocks."""
+"""What the cluster holds of one workspace: its row and commits in PostgreSQL, and its objects. It blocks."""
 
 import contextlib
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from computerd.cluster import forms
 from computerd.cluster.bucket import Bucket
+from computerd.cluster.express import Express
 from computerd.cluster.forms import Commit, Damaged, Form, Manifest, Origin
 from computerd.cluster.postgres import Away, InDoubt, Postgres
 from computerd.store.format import PAGE_BYTES
-from computerd.store.replication import Ended
+from computerd.store.replication import Ended, moment
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -31,6 +33,13 @@ _APPEND = f"""
     )
     INSERT INTO commits SELECT id, position, stamp, %(body)s FROM moved RETURNING true
 """
+_EXPRESS_APPEND = Express(
+    "append",
+    _APPEND,
+    {"id": "text"}
+    | dict.fromkeys(("epoch", "position", "bytes", "tidy_seconds"), "bigint")
+    | dict.fromkeys(("previous", "stamp", "body"), "bytea"),
+)
 _BEGIN_WITH_COPY = f"""
     UPDATE workspaces SET position = 1, stamp = %(stamp)s, bytes = %(bytes)s,
         copy = %(copy)s, copy_position = 1
@@ -60,6 +69,17 @@ class Head(NamedTuple):
     stamp: bytes
     copy: str | None
     copy_position: int
+
+
+@dataclass(slots=True)
+class Shipment:
+    """A commit on its way to PostgreSQL."""
+
+    position: int
+    stamp: bytes
+    values: dict[str, Any]
+    made_at: int = field(default_factory=moment)
+    doubt: InDoubt | None = None  # set once it has been sent, and no answer came
 
 
 class Archive:
@@ -93,15 +113,26 @@ class Archive:
             if position > start:
                 raise Damaged(f"its commit {position} is missing from PostgreSQL, or is damaged")
 
-    def append(self, commit: Commit, *, tidy_now: bool = False) -> tuple[bytes, bool]:
-        """Returns its stamp, and whether the epoch still stands. Only InDoubt leaves its fate open."""
-        body = forms.encode(commit)
+    def shipment(self, commit: Commit, *, tidy_now: bool) -> Shipment:
+        body, origin = forms.encode(commit), Origin(commit.epoch, commit.position)
         stamp = forms.checksum(body)
-        values = self._values(
-            Origin(commit.epoch, commit.position), commit.previous, stamp, commit.file_pages
-        )
+        values = self._values(origin, commit.previous, stamp, commit.file_pages)
         values |= {"body": body, "tidy_seconds": 0 if tidy_now else TIDY_SECONDS}
-        return stamp, self._advance(_APPEND, values)
+        return Shipment(commit.position, stamp, values)
+
+    def append(self, shipment: Shipment) -> bool:
+        """Returns whether the epoch still stands. Of its errors, only InDoubt leaves the fate open."""
+        if shipment.doubt:
+            return self._settle(_APPEND, shipment.values, shipment.doubt)
+        return self._advance(_APPEND, shipment.values)
+
+    async def try_append(self, shipment: Shipment) -> bool:
+        """On the loop. Unless it succeeds, `append` must follow."""
+        try:
+            return await _EXPRESS_APPEND.gives_row(self._postgres, shipment.values)
+        except InDoubt as doubt:
+            shipment.doubt = doubt
+            return False
 
     def begin_with_copy(self, epoch: int, manifest: Manifest) -> None:
         """For a workspace that has no commit yet. It raises as `append` does."""

@@ -4,6 +4,7 @@ Each starts with four bytes that say what it is, and a version. Whatever refers 
 """
 
 import re
+import threading
 from typing import NamedTuple, TypeVar
 
 import blake3
@@ -55,6 +56,14 @@ class Damaged(ComputerdError):
         super().__init__("storage", f"the workspace cannot be recovered: {what}")
 
 
+class _OfThread(threading.local):
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(COMPRESSION_LEVEL)
+
+
+_this_thread = _OfThread()
+
+
 class Origin(NamedTuple):
     """What an object was uploaded for."""
 
@@ -65,7 +74,7 @@ class Origin(NamedTuple):
 def encode(form: Form) -> bytes:
     body = msgspec.msgpack.encode(form)
     if not isinstance(form, Commit):  # whose bulk is compressed already
-        body = zstandard.compress(body, COMPRESSION_LEVEL)
+        body = _this_thread.compressor.compress(body)
     return _MARKS[type(form)] + bytes([VERSION]) + body
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from computerd.cluster import copies, forms, recovery, seals
-from computerd.cluster.archive import Archive, Head, in_parallel
+from computerd.cluster.archive import Archive, Head, Shipment, in_parallel
 from computerd.cluster.bucket import Bucket
 from computerd.cluster.forms import Commit, Origin, Pages
 from computerd.cluster.postgres import Postgres
@@ -21,6 +21,7 @@ from computerd.store.wal import LogReader, Mark, Run
 
 # A commit goes through PostgreSQL if it is within both, before and after compression.
 MAX_INLINE_PAGES, MAX_INLINE_BYTES = 128, 128 << 10
+MAX_EXPRESS_PAGES = 16  # shipped from the loop
 OBJECT_PAGES = 512
 LONG_LOG_FRAMES = 1000
 # After so much has gone to PostgreSQL, compaction does not wait for its usual time.
@@ -41,6 +42,8 @@ class Replica:
         self._loop = asyncio.get_running_loop()
         self._log: LogReader | None = None
         self._unshipped_file: list[Run] = []  # a new one, which is not in the log
+        self._shipment: Shipment | None = None  # under way
+        self._end: Mark | None = None  # of the log, when that was made
         self._position, self._stamp = 0, b""
         self._confirmed_at = 0
         self._untidy_commits = self._untidy_bytes = 0
@@ -65,6 +68,7 @@ class Replica:
     def connect(self) -> sqlite3.Connection:
         head, path = self._head(), self.path
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._unshipped_file = []
         sealed = seals.break_seal(path)
         if not (sealed and recovery.catch_up(self._archive, head, path, *sealed)):
             format.remove(path)
@@ -94,26 +98,45 @@ class Replica:
         return head
 
     def ship(self) -> None:
-        if self._log is None:
-            return
+        if shipment := self._shipment or self._next_shipment():
+            is_owner = self._archive.append(shipment)
+            self._note_shipped(shipment)
+            if not is_owner:
+                self._loop.call_soon_threadsafe(self.give_up)
+
+    async def try_ship(self) -> bool:
+        assert self._log
         end = self._log.news()
-        if end:
-            self._append(self._commit_until(self._log, end))
-            self._log.take(end)
-            self.is_log_long = end.frames > LONG_LOG_FRAMES
-        elif self._unshipped_file:
-            self._append(
-                self._commit_of(self._unshipped_file, len(self._unshipped_file[0][0]), is_short=True)
+        if end and len(self._log.frames_until(end)) > MAX_EXPRESS_PAGES:
+            return False
+        if shipment := self._next_shipment():
+            if not await self._archive.try_append(shipment):
+                return False
+            self._note_shipped(shipment)
+        return True
+
+    def _next_shipment(self) -> Shipment | None:
+        """Of all that has not been shipped. What is too large for PostgreSQL is in the bucket on return."""
+        log, runs = self._log, self._unshipped_file
+        self._end = end = log.news() if log else None
+        if log and end:
+            is_short = len(log.frames_until(end)) <= MAX_INLINE_PAGES and not runs
+            commit = self._commit_of(
+                itertools.chain(runs, log.read(end, OBJECT_PAGES)), end.file_pages, is_short
             )
-        self._unshipped_file = []
+        elif log and runs:
+            commit = self._commit_of(runs, len(runs[0][0]), is_short=True)
+        else:
+            return None
+        self._untidy_commits += 1
+        self._untidy_bytes += len(commit.inline)
+        if tidy_now := self._untidy_commits >= TIDY_COMMITS or self._untidy_bytes >= TIDY_BYTES:
+            self._untidy_commits = self._untidy_bytes = 0
+        self._shipment = self._archive.shipment(commit, tidy_now=tidy_now)
+        return self._shipment
 
-    def _commit_until(self, log: LogReader, end: Mark) -> Commit:
-        runs = itertools.chain(self._unshipped_file, log.read(end, OBJECT_PAGES))
-        is_short = len(log.frames_until(end)) <= MAX_INLINE_PAGES and not self._unshipped_file
-        return self._commit_of(runs, end.file_pages, is_short=is_short)
-
-    def _commit_of(self, runs: Iterable[Run], file_pages: int, *, is_short: bool) -> Commit:
-        """A short one is one run. What is too large for PostgreSQL is in the bucket when this returns."""
+    def _commit_of(self, runs: Iterable[Run], file_pages: int, is_short: bool) -> Commit:
+        """A short one is one run."""
         origin = Origin(self._held.epoch, self._position + 1)
         commit = Commit(origin.position, origin.epoch, self._stamp, file_pages, b"", [])
         if is_short:
@@ -125,16 +148,13 @@ class Replica:
         commit.objects = list(in_parallel(lambda run: self._archive.put(Pages(*run), origin), runs))
         return commit
 
-    def _append(self, commit: Commit) -> None:
-        self._untidy_commits += 1
-        self._untidy_bytes += len(commit.inline)
-        if tidy_now := self._untidy_commits >= TIDY_COMMITS or self._untidy_bytes >= TIDY_BYTES:
-            self._untidy_commits = self._untidy_bytes = 0
-        began = moment()
-        self._stamp, is_owner = self._archive.append(commit, tidy_now=tidy_now)
-        self._position, self._confirmed_at = commit.position, began
-        if not is_owner:
-            self._loop.call_soon_threadsafe(self.give_up)
+    def _note_shipped(self, shipment: Shipment) -> None:
+        self._position, self._stamp = shipment.position, shipment.stamp
+        self._confirmed_at = max(self._confirmed_at, shipment.made_at)
+        self._shipment, self._unshipped_file = None, []
+        if self._log and self._end:
+            self._log.take(self._end)
+            self.is_log_long = self._end.frames > LONG_LOG_FRAMES
 
     def install(self, finished: Path) -> None:
         if self.exists():

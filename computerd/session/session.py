@@ -4,6 +4,7 @@ Its methods are for the workspace's actor, which calls one at a time.
 """
 
 import asyncio
+import contextlib
 import functools
 import sqlite3
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from computerd.session.execution import Execution
 from computerd.session.heap import Heap, Purpose
 from computerd.session.heap_images import HeapImages
 from computerd.store import log, parked, sessions
+from computerd.store.replication import Ended
 
 if TYPE_CHECKING:
     from computerd.session.workspace import Workspace
@@ -188,8 +190,9 @@ class Session:
         )
         copy = self._workspace.session(name)
         copy.forget()
-        if await copy._load() == epoch and cells:
-            await copy._heap.branch_from(self._heap, cells)
+        with contextlib.suppress(Ended):  # the fork has been made, and must not be tried again
+            if await copy._load() == epoch and cells:
+                await copy._heap.branch_from(self._heap, cells)
         for saving, image in self._images.under_way(self._owner).items():
             if image.point.cells <= cells and not copy.pids():
                 await self._workspace.actor.wait(saving)
@@ -308,6 +311,8 @@ class Session:
             await self._wait_for(heap, tip, None)
         except IsolateGone as gone:
             return tip.cells, gone.error
+        except Ended:
+            raise  # it says nothing of the log
         except ComputerdError as error:
             return tip.cells, CellError("crashed", error.message, code=error.code)
         finally:

@@ -103,6 +103,7 @@ class Database:
         self._thread_epoch = 0
         self._disk_was_full = False  # when work was last lost
         self._must_give_up = False
+        self._is_unshipped = False  # a commit made on the loop, where nothing may wait for the network
         self._in_doubt = False  # a commit that failed may still be in the log
         self._is_stand_in = False
         self._after = after
@@ -194,8 +195,25 @@ class Database:
         if isinstance(job.error, _NotQuick):
             job.error = None
             return False
-        self._answer([job])
+        if self._is_unshipped:
+            self._pump = self._loop.create_task(self._ship_and_drain(job, self._connection))
+        else:
+            self._answer([job])
         return True
+
+    async def _ship_and_drain(self, job: _Queued, connection: aiosqlite.Connection) -> None:
+        self._is_unshipped, is_shipped = False, False
+        try:
+            with contextlib.suppress(ComputerdError, OSError):  # the thread will meet it too
+                is_shipped = await self.replication.try_ship()
+            if is_shipped:
+                self._finish_commit()
+            else:
+                await connection._execute(self._finish_commit)  # type: ignore[no-untyped-call]
+        except Exception as error:
+            _fail([job], error)
+        self._answer([job])
+        await self._drain()
 
     def _start(self) -> None:
         if self._patience:
@@ -363,7 +381,7 @@ class Database:
                 if self._disk_room < 0 and self._pages > self._pages_at_begin:
                     raise OSError(errno.ENOSPC, "only the reserve is left")
                 if any(job.durable for job in batch):
-                    self._commit()
+                    self._commit(is_on_loop=connection is not db)
         except BaseException as error:
             self._thread_epoch += 1
             self.is_damaged |= format.is_damage(error)
@@ -400,22 +418,27 @@ class Database:
             db.execute("RELEASE work")
         return result
 
-    def _commit(self) -> None:
-        """The one place where work becomes durable. Every reply waits for it to return."""
+    def _commit(self, *, is_on_loop: bool) -> None:
+        """The one place where work becomes durable. Every reply waits until it is finished."""
         started = time.monotonic()
         try:
             self._db.execute("COMMIT")
         except sqlite3.Error as error:
-            self._in_doubt = error.sqlite_errorcode not in _UNWRITTEN
+            self._in_doubt = error.sqlite_errorcode not in _UNWRITTEN and not self.is_replicated
             raise
+        self._quick_syncs = self._quick_syncs + 1 if time.monotonic() - started < QUICK_SECONDS else 0
+        if is_on_loop and self.is_replicated:
+            self._is_unshipped = True
+        else:
+            self._finish_commit()
+
+    def _finish_commit(self) -> None:
         try:
             self._ship()
         except Exception as error:
             self.saves += not isinstance(error, Ended)
             raise
         self.saves += 1
-        is_quick = time.monotonic() - started < QUICK_SECONDS and not self.is_replicated
-        self._quick_syncs = self._quick_syncs + 1 if is_quick else 0
         self._commits += 1
         if self._commits % COMMITS_PER_CHECKPOINT == 0 or self.replication.is_log_long:
             # The log then starts over, and syncing what overwrites a file is quicker than what extends it.
@@ -435,7 +458,6 @@ class Database:
             )
             raise ComputerdError("unknown", message) from None
         self._in_doubt = False
-        self._ship(is_requested=False)
 
     @property
     def _is_near_full(self) -> bool:

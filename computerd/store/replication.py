@@ -38,6 +38,9 @@ class Replication(Protocol):
         If it raises, the database must end. Only the code `unknown` leaves the commit's fate in doubt.
         """
 
+    async def try_ship(self) -> bool:
+        """The same from the loop, if there is little. Unless it gives True, `ship` must follow."""
+
     def install(self, finished: Path) -> None:
         """Make a finished file the workspace, wholly or not at all. Raises FileExistsError if it has one."""
 
@@ -73,6 +76,9 @@ class OneMachine:
 
     def ship(self) -> None:
         pass
+
+    async def try_ship(self) -> bool:
+        return True
 
     def install(self, finished: Path) -> None:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from computerd.cluster import archive, compaction, copies, forms, recovery, replica, seals
+from computerd.cluster import archive, compaction, copies, express, forms, recovery, replica, seals
 from computerd.cluster.bucket import Bucket
 from computerd.cluster.postgres import Away, InDoubt
 from computerd.config import Cluster
@@ -67,7 +67,9 @@ async def test_random_work_compactions_and_recoveries_give_the_same_file(site, m
         key = draw.randrange(8)
         if step == "write":
             expected[key] = draw.randbytes(draw.choice([10, 3000, 20_000, 200_000]))
-            await write(database, key, expected[key], durable=draw.random() < 0.8)
+            await write(
+                database, key, expected[key], durable=draw.random() < 0.8, size=draw.choice([0, None])
+            )
         elif step == "remove":
             expected.pop(key, None)
             await write(database, key, None)
@@ -157,6 +159,26 @@ async def test_a_doubtful_commit_is_settled(site, monkeypatch, arrives):
     assert deliver() == []
     await write(database, 3, "next")
     assert site.recovered_notes() == {1: "first", 2: "doubtful", 3: "next"}
+
+
+@pytest.mark.parametrize("is_deposed", [False, True])
+async def test_a_commit_from_the_loop_that_gets_no_answer_is_settled(site, monkeypatch, is_deposed):
+    monkeypatch.setattr("computerd.store.database.QUICK_SECONDS", 30)
+    database, settle = site.open(), archive.Archive._settle
+    for number in range(4):
+        await write(database, 1, number, size=0)
+
+    def unlock_and_settle(*arguments):
+        blocker.execute("COMMIT")
+        assert "it did not answer" in arguments[-1].message  # and not that of a thread
+        return settle(*arguments)
+
+    monkeypatch.setattr(express, "SECONDS", 0.05)
+    monkeypatch.setattr(archive.Archive, "_settle", unlock_and_settle)
+    with site.postgres.connect() as blocker, pytest.raises(Ended) if is_deposed else contextlib.nullcontext():
+        blocker.execute(f"BEGIN; UPDATE workspaces SET epoch = epoch + {int(is_deposed)}")
+        await write(database, 1, "doubtful", size=0)
+    assert site.recovered_notes() == {1: 3 if is_deposed else "doubtful"}
 
 
 async def test_a_doubtful_commit_that_a_takeover_overtook_is_refused(site, monkeypatch):
