@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from computerd.server.forwarding.router import Router
 
 RETRY_SECONDS = 0.25
+RETURN_SECONDS = 2  # for a daemon that has woken to join again
 ABSENCE_SECONDS = 600  # for which a provider's daemon may be frozen or cut off
 
 
@@ -67,9 +68,13 @@ class Providers:
             roll.gathering.add_done_callback(lambda task: task.cancelled() or task.exception())
         if roll.gathering:
             await asyncio.shield(roll.gathering)
-        if _has_returned(router, lease, roll):
-            await self._ask_for_missing(lease, roll, self._workspaces.ownership.daemons())
-            router.provides_to.add(lease.name)
+        until = time.monotonic() + RETURN_SECONDS
+        while _has_returned(router, lease, roll):
+            await self._ask_for_missing(lease, roll, await self._rows.daemons())
+            if time.monotonic() > until:
+                router.provides_to.add(lease.name)
+            elif _has_returned(router, lease, roll):
+                await asyncio.sleep(RETRY_SECONDS)
 
     def start(self, lease: Lease, router: "Router", request: rpc.Request) -> rpc.Results:
         """Start any call. One that changes the providers is answered once that has been noted."""
