@@ -37,6 +37,14 @@ def printable(text: str, *, one_line: bool = False) -> str:
     return (_UNSAFE_IN_LINE if one_line else _UNSAFE_IN_TEXT).sub(_escape, text)
 
 
+def visible(line: str) -> str:
+    """For what a person approves: characters that show as nothing are escaped too."""
+    line = printable(line, one_line=True)
+    if line.isprintable():
+        return line
+    return "".join(each if each.isprintable() else f"\\u{{{ord(each):x}}}" for each in line)
+
+
 def _escape(match: re.Match[str]) -> str:
     return {"\t": "\\t", "\n": "\\n", "\r": "\\r"}.get(match[0]) or f"\\u{ord(match[0]):04x}"
 

@@ -95,9 +95,7 @@ async def _questions(context: Context, calls: list[PendingCall]) -> dict[str, st
 
 
 def _exactly(call: PendingCall) -> str:
-    """Characters that show as nothing are escaped too."""
-    text = _written(call, None)[: MAX_QUESTION_CHARACTERS + 1]
-    return "".join(each if each.isprintable() else f"\\u{{{ord(each):x}}}" for each in text)
+    return render.visible(_written(call, None)[: MAX_QUESTION_CHARACTERS + 1])
 
 
 def _written(call: PendingCall, most: int | None) -> str:
