@@ -31,14 +31,7 @@ def pending_text(label: str, call: PendingCall) -> str:
         f"  {call.target}({arguments})",
         *([f"  {call.reason}"] if call.reason else []),
     ]
-    return "\n".join(_visible(render.printable(line, one_line=True)) for line in lines)
-
-
-def _visible(text: str) -> str:
-    """Characters that show as nothing could hide a part of what is approved."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else f"\\u{{{ord(each):x}}}" for each in text)
+    return "\n".join(map(render.visible, lines))
 
 
 def pending_json(call: PendingCall) -> dict[str, Any]:

@@ -87,11 +87,16 @@ async def _questions(context: Context, calls: list[PendingCall]) -> dict[str, st
         return {}
     exact = await fairness.run(fairness.LARGE_BYTES, lambda: {each.id: _exactly(each) for each in calls})
     return {
-        id: f"Allow this call, made by a cell in the session {render.quote(calls[0].session)}?\n\n{text}\n\n"
-        "Accept makes the call, once. Decline makes it fail."
-        for id, text in exact.items()
-        if len(text) <= MAX_QUESTION_CHARACTERS
+        each.id: _question(each, exact[each.id])
+        for each in calls
+        if len(exact[each.id]) <= MAX_QUESTION_CHARACTERS
     }
+
+
+def _question(call: PendingCall, text: str) -> str:
+    opening = f"Allow this call, made by a cell in the session {render.quote(call.session)}?"
+    ending = "Accept makes the call, once. Decline makes it fail."
+    return "\n\n".join(filter(None, (opening, text, render.visible(call.reason), ending)))
 
 
 def _exactly(call: PendingCall) -> str:

@@ -1,6 +1,7 @@
 """Cells that wait, with a client that can ask the person and with one that cannot."""
 
 import asyncio
+import io
 
 import pytest
 from mcp import types
@@ -61,6 +62,17 @@ async def test_a_dismissed_question_leaves_the_cell_waiting_until_it_is_asked_ag
         while calls := calls_in(text):
             text = await model(calls[0][0], **calls[0][1])
     assert text == '=> "done"' and sent == list(range(12))
+
+
+async def test_the_person_is_warned_of_a_call_that_came_with_an_import(connect, ws, repl, sent):
+    await repl.eval(f"{SEND} await send('ada')")
+    await ws.export_to(copy := io.BytesIO())
+    await ws.delete()
+    await ws.import_from(io.BytesIO(copy.getvalue()))
+    [call], person = await ws.pending(), Person(lambda _: "decline")
+    async with connect(elicitation_callback=person) as model:
+        await model("outcome", fails=True)
+    assert call.reason and call.reason in person.asked[0]
 
 
 async def test_what_cannot_be_shown_or_approved_is_not_put_to_the_person(connect, sent):

@@ -216,6 +216,7 @@ async def test_the_first_runtime_reads_cells_as_it_did_and_an_upgrade_leaves_the
             "const seen = new Set<string>([])": "runs TypeScript",
             "import './typed.ts'": "runs TypeScript",
             "require('./maker.cjs')": "function constructors",
+            "require('child_process')": "runs child_process",
         }.items():
             assert gain in (await repl.eval(code)).error.message, code
         assert "upgrade" not in (await repl.eval("new Function('')")).error.message

@@ -24,6 +24,11 @@ class Differences:
     mended: dict[str, str] = field(default_factory=dict)
 
 
+_CHILD_PROCESS = {
+    r"^The Node module '(node:)?child_process'|^child_process\.(exec|spawn)\w* is not supported": (
+        "runs child_process in the container"
+    )
+}
 DIFFERENCES = {
     1: Differences(
         transform=1,
@@ -36,9 +41,10 @@ DIFFERENCES = {
             r"^.*This looks like TypeScript|^Unknown file extension \"\.[cm]?ts\"": "runs TypeScript",
             r"^\w*Function is not available.*\n/": ("lets imported files use the function constructors"),
             r"^File size .* is greater than": "reads a file of any size, in parts or as a stream",
+            **_CHILD_PROCESS,
         },
     ),
-    2: Differences(rendered_characters=104_857),
+    2: Differences(rendered_characters=104_857, mended=_CHILD_PROCESS),
 }
 _NONE = Differences()
 
