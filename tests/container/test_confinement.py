@@ -140,3 +140,24 @@ async def test_it_runs_under_the_units_filter_only_with_the_drop_in(start_daemon
     assert await run(CONTAINER) == "1\n"
     with pytest.raises(ComputerdError, match=r"user namespaces.*container\.conf"):
         await run()
+
+
+async def test_a_mount_whose_folder_is_replaced_is_empty_and_still_read_only(start_daemon, tmp_path):
+    above, elsewhere = tmp_path / "above", tmp_path / "elsewhere"
+    for folder in above, elsewhere:
+        (folder / "data").mkdir(parents=True)
+    (elsewhere / "data/decoy").write_text("not mounted")
+    async with start_daemon(f'{GRANTED}[mounts]\n"/data" = "{above}/data"').connect() as client:
+
+        async def is_empty_and_read_only():
+            result = await client.workspace("w").sh("ls /data; echo > /data/new")
+            return result.stdout == "" and "Read-only" in result.stderr
+
+        shutil.rmtree(above)
+        assert await is_empty_and_read_only()
+        above.symlink_to(elsewhere)
+        assert await is_empty_and_read_only()
+        above.unlink()
+        above.mkdir()
+        (above / "data").write_text("a file")
+        assert await is_empty_and_read_only()

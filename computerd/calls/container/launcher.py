@@ -43,7 +43,8 @@ class Plan(TypedDict):
 
 class Order(TypedDict):
     arguments: list[str]  # of bubblewrap, its path first
-    binds: dict[str, str]  # the checkout and the mounts, as they are now
+    checkout: str
+    mounts: dict[str, str]  # a path under STAGE, and the real path of the host's folder
     listen: list[tuple[str, int]]
     limits: dict[int, int]
 
@@ -92,6 +93,17 @@ def _bind(binds: dict[str, str]) -> None:
                 copy.write(original.read())
 
 
+def _bind_mount(path: str, source: str) -> None:
+    """It is left empty if the folder has gone, or if a link has taken its place or that of one above it."""
+    os.mkdir(path)
+    try:
+        folder = f"/proc/self/fd/{os.open(source, os.O_PATH | os.O_DIRECTORY)}"
+    except OSError:
+        return
+    if os.readlink(folder) == source:
+        _mount(folder, path, "", BIND | RECURSIVE)
+
+
 def _stage(plan: Plan) -> None:
     _mount("none", "/", "", RECURSIVE | PRIVATE)
     _mount("proc", "/proc", "proc", NO_SUID_OR_DEVICES | NO_EXEC)
@@ -135,7 +147,9 @@ def _become_sandbox(plan: Plan, channel: socket.socket) -> None:
 
     order, descriptors = _receive(channel)
     program = os.open(order["arguments"][0], os.O_PATH)
-    _bind(order["binds"])
+    _bind({FILES: order["checkout"]})
+    for path, source in order["mounts"].items():
+        _bind_mount(path, source)
     told += [socket.create_server(address, backlog=1024).detach() for address in order["listen"]]
     if is_root:
         _give_up_root(plan["user"])

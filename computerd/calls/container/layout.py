@@ -99,7 +99,7 @@ class Layout:
             raise ValueError(f'the mount at "{path}" lies in the container\'s own {top}: put it elsewhere')
         staged = f"{STAGE}/mount{len(self.mounts)}"
         self.mounts[staged] = source
-        self.options += ["--ro-bind-try", staged, path]
+        self.options += ["--ro-bind", staged, path]
         self._fix(path)
 
     def _show_top(self, entry: Path) -> None:

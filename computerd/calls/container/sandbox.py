@@ -74,7 +74,8 @@ class Sandbox:
         options, program, long_command = _arguments(command, self.layout)
         order = launcher.Order(
             arguments=[bubblewrap, "--args", OPTIONS_FD, "--", *program],
-            binds={launcher.FILES: str(checkout), **self.layout.mounts},
+            checkout=str(checkout),
+            mounts=self.layout.mounts,
             listen=listen,
             limits={resource.RLIMIT_NOFILE: MAX_OPEN_FILES, resource.RLIMIT_CORE: 0} | limits,
         )
