@@ -210,3 +210,8 @@ async def test_a_checkout_follows_its_workspace_through_closing_and_shrinking(st
             await asyncio.sleep(0.02)
         await ws.fs.write_file("a", "2\n")
         assert await out(ws, "cat a; stat -c %i b") == "2\n" + inode
+
+
+async def test_a_new_file_with_a_hard_link_is_listed_once(ws):
+    result = await ws.sh("echo 1 > a; ln a b")
+    assert [each.arguments[0] for each in result.calls[1:]] == ["/workspace/a", "/workspace/b"]

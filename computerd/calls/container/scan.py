@@ -84,7 +84,7 @@ class _Scan:
                 elif old and (old.changed_ns, old.inode) == (found.st_ctime_ns, found.st_ino):
                     if not (written and prefix + name in written):  # on tmpfs, mmap changes no time
                         continue
-                    written.remove(prefix + name)
+                written.discard(prefix + name)
                 self._note_arrival(prefix, name, directory, old, found)
 
     def _note_removal(self, prefix: str, name: str) -> None:
