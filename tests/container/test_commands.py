@@ -172,3 +172,8 @@ def test_the_command_line_and_the_blocking_client(daemon):
     assert json.loads(sh("--json", "echo", "-n", "$HOME;").stdout)["stdout"] == "$HOME;"
     with connect_blocking(daemon.socket) as client:
         assert client.workspace("cli").sh("wc -c < f").stdout == "2\n"
+
+
+async def test_a_timeout_that_passes_while_the_sandbox_starts_is_a_timeout(ws):
+    for timeout_ms in range(1, 12):
+        assert (await ws.sh("sleep 9", timeout_ms=timeout_ms)).timed_out

@@ -158,6 +158,10 @@ class Run:
             ended.set()
             await self._tasks.wait(self._timeout_ms / 1000)  # a watcher may never take the rest
             return self._exit_code(sandbox)
+        except GuestError:
+            if self._failure or self._killed:  # before it was ready
+                return self._exit_code(sandbox)
+            raise
         finally:
             alarm.cancel()
             self._tasks.cancel()
