@@ -5,6 +5,7 @@ import os
 import random
 import stat
 import subprocess
+import time
 
 import pytest
 
@@ -215,3 +216,17 @@ async def test_a_checkout_follows_its_workspace_through_closing_and_shrinking(st
 async def test_a_new_file_with_a_hard_link_is_listed_once(ws):
     result = await ws.sh("echo 1 > a; ln a b")
     assert [each.arguments[0] for each in result.calls[1:]] == ["/workspace/a", "/workspace/b"]
+
+
+async def test_a_very_deep_tree_is_stored_soon(ws):
+    began = time.monotonic()
+    await out(ws, "mkdir -p $(printf 'd/%.0s' {1..2000})")
+    await out(ws, "rm -r d")
+    assert time.monotonic() - began < 15
+
+
+async def test_paths_that_are_too_long_together_are_dropped(ws):
+    deep = "for i in {1..16}; do d=$(printf %0250d 0); mkdir $d; cd $d; done"
+    with pytest.raises(ComputerdError, match="none of its changes") as refusal:
+        await ws.sh(f"{deep}; seq 17000 | xargs touch")
+    assert refusal.value.code == "E2BIG"

@@ -1,13 +1,15 @@
 """A copy of a workspace's files on disk, on which commands run, and a manifest of what it holds.
 
 The copy is a cache. It is changed or read here only while no command runs, and since commands leave links
-in it, no path in it is ever resolved: each directory is opened by its name in the one above.
+in it, no link on any path in it is ever followed.
 """
 
 import contextlib
+import ctypes
 import errno
 import os
 import stat
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,6 +21,9 @@ BLOCK_BYTES = 4096
 PIECE_BYTES = 4 << 20  # of a file, in memory at once: a whole number of chunks
 _FILE = os.O_RDONLY | os.O_NOFOLLOW
 _DIRECTORY = _FILE | os.O_DIRECTORY
+_OPENAT2, _NO_LINKS, _BENEATH = 437, 0x4, 0x8
+_HOW = struct.pack("3Q", _DIRECTORY | os.O_CLOEXEC, 0, _NO_LINKS | _BENEATH)
+_syscall = ctypes.CDLL(None).syscall
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -71,9 +76,9 @@ class Checkout:
     def directory(self, prefix: str) -> Iterator[int]:
         descriptor = os.open(self.path, _DIRECTORY)
         try:
-            for name in prefix.split("/")[1:-1]:
-                above, descriptor = descriptor, os.open(name, _DIRECTORY, dir_fd=descriptor)
-                os.close(above)
+            if prefix != "/":
+                top, descriptor = descriptor, _open_below(descriptor, prefix[1:-1])
+                os.close(top)
             yield descriptor
         finally:
             os.close(descriptor)
@@ -105,6 +110,21 @@ class Checkout:
             below = (f"{above}{each}/" for each in names if self.entries[above][each].is_directory)
             levels += [(each, list(self.entries[each])) for each in below]
         return levels[::-1]
+
+
+def _open_below(top: int, path: str) -> int:
+    """In one step if the kernel can. Name by name, a deep tree costs the square of its depth."""
+    descriptor: int = _syscall(_OPENAT2, top, os.fsencode(path), _HOW, ctypes.c_size_t(len(_HOW)))
+    if descriptor >= 0:
+        return descriptor
+    descriptor = os.dup(top)
+    for name in path.split("/"):
+        above = descriptor
+        try:
+            descriptor = os.open(name, _DIRECTORY, dir_fd=above)
+        finally:
+            os.close(above)
+    return descriptor
 
 
 def split(path: str) -> tuple[str, str]:

@@ -14,6 +14,7 @@ from computerd.store.files.errors import FileError
 from computerd.store.files.nodes import MAX_PATH_BYTES
 
 MAX_CHANGES = 500_000
+MAX_NAMED_BYTES = 64 << 20  # of their paths together, each of which is held several times
 _STORABLE = stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK  # a pipe or a socket holds nothing
 
 
@@ -55,6 +56,7 @@ class _Scan:
         self._checkout = checkout
         self._written = written
         self._below: list[str] = []
+        self._named_bytes = 0
         self.has_links = False
         self.removals: list[Change] = []
         self.arrivals: list[Change] = []
@@ -99,7 +101,8 @@ class _Scan:
         self, prefix: str, name: str, directory: int, old: Entry | None, found: os.stat_result
     ) -> None:
         checkout, new = self._checkout, Entry.of(found)
-        _require_storable(prefix + name, len(self.arrivals))
+        _require_storable(prefix + name)
+        self._count(prefix + name)
         if old and old.kind != new.kind:
             self._note_removal(prefix, name)
             old = None
@@ -107,7 +110,7 @@ class _Scan:
         self.has_links |= change.is_shared
         if new.kind == stat.S_IFLNK:
             new.content = os.fsencode(os.readlink(name, dir_fd=directory))
-            _require_storable(os.fsdecode(new.content), 0)
+            _require_storable(os.fsdecode(new.content))
         elif new.kind == stat.S_IFREG and old and old.size == new.size:
             new.content = _reference(name, directory)
         checkout.note(prefix, name, new)
@@ -119,6 +122,13 @@ class _Scan:
             return
         if new.kind in _STORABLE:
             self.arrivals.append(change)
+
+    def _count(self, path: str) -> None:
+        self._named_bytes += len(path)
+        if self._named_bytes > MAX_NAMED_BYTES:
+            raise FileError(f"their paths are over {MAX_NAMED_BYTES} bytes together", code="E2BIG")
+        if len(self.arrivals) >= MAX_CHANGES:
+            raise FileError(f"it changed over {MAX_CHANGES} files", code="E2BIG")
 
     def match_moves(self) -> None:
         def marks(entry: Entry) -> tuple[int, ...]:
@@ -140,9 +150,7 @@ def _reference(name: str, directory: int) -> bytes:
     return b"".join(map(chunks.reference, pieces(name, directory)))
 
 
-def _require_storable(path: str, changes: int) -> None:
-    if changes >= MAX_CHANGES:
-        raise FileError(f"it changed over {MAX_CHANGES} files", code="E2BIG")
+def _require_storable(path: str) -> None:
     try:
         size = len(path.encode())
     except UnicodeEncodeError:
