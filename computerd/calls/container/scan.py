@@ -83,10 +83,10 @@ class _Scan:
                         os.chmod(name, stat.S_IMODE(found.st_mode) | stat.S_IRWXU, dir_fd=directory)
                     if old and old.mode == found.st_mode:
                         continue
+                elif written and prefix + name in written:  # on tmpfs, mmap changes no time
+                    written.remove(prefix + name)
                 elif old and (old.changed_ns, old.inode) == (found.st_ctime_ns, found.st_ino):
-                    if not (written and prefix + name in written):  # on tmpfs, mmap changes no time
-                        continue
-                written.discard(prefix + name)
+                    continue
                 self._note_arrival(prefix, name, directory, old, found)
 
     def _note_removal(self, prefix: str, name: str) -> None:
