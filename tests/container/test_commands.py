@@ -8,7 +8,8 @@ import subprocess
 import psutil
 import pytest
 
-from computerd import ComputerdError, connect_blocking
+from computerd import ComputerdError, connect_blocking, rpc
+from computerd.client import commands
 from tests.container.helpers import GRANTED, IMPORT, out, processes_of, started, until
 from tests.daemons import COMMAND
 
@@ -177,3 +178,14 @@ def test_the_command_line_and_the_blocking_client(daemon):
 async def test_a_timeout_that_passes_while_the_sandbox_starts_is_a_timeout(ws):
     for timeout_ms in range(1, 12):
         assert (await ws.sh("sleep 9", timeout_ms=timeout_ms)).timed_out
+
+
+async def test_the_result_has_the_output_that_a_stuck_watcher_never_took(ws, monkeypatch):
+    class Stuck(commands._OutputWatcher):
+        @rpc.method
+        async def output_context(self, stdout=b"", stderr=b""):
+            await asyncio.sleep(3)
+
+    monkeypatch.setattr(commands, "_OutputWatcher", Stuck)
+    result = await ws.sh("echo a; sleep 0.1; echo b", timeout_ms=1000, on_output=lambda *_: None)
+    assert result.stdout == "a\nb\n"

@@ -9,7 +9,7 @@ from pathlib import Path
 from computerd.calls.container.checkout import Entry
 from computerd.calls.container.request import OnOutput
 from computerd.calls.container.scan import Change
-from computerd.readiness import readable
+from computerd.readiness import is_readable, readable
 
 MAX_TEXT_BYTES = 1 << 20
 END_BYTES = 32 << 10  # of the head, and of the tail
@@ -39,6 +39,11 @@ class Output:
             if on_output:
                 await on_output(self.name, data)
         return False
+
+    def read_rest(self, pipe: int) -> None:
+        """Once nothing more can be written to it."""
+        while is_readable(pipe) and (data := os.read(pipe, READ_BYTES)):
+            self.add(data)
 
     def add(self, data: bytes) -> None:
         self.size += len(data)

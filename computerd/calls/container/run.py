@@ -8,7 +8,7 @@ import signal
 import sqlite3
 import sys
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator
 from typing import Any, TypeVar
 
 from computerd import fairness
@@ -93,8 +93,10 @@ class Run:
                     exit_code = await self._execute()
                 finally:
                     changes = await self._in_checkout(self._scan(), ran=True)
-                await self._add_notes()
-                await self._commit([*changes, *self._stdout.as_change(), *self._stderr.as_change()])
+                with self._storing_output():
+                    await self._add_notes()
+                    changes += [*self._stdout.as_change(), *self._stderr.as_change()]
+                await self._commit(changes)
             except _NotKept as error:
                 ends = "".join(
                     f"\nThe end of its {each.name}:\n{each.end()}" for each in self._outputs if each.size
@@ -157,6 +159,9 @@ class Run:
             alarm.cancel()
             ended.set()
             await self._tasks.wait(self._timeout_ms / 1000)  # a watcher may never take the rest
+            with self._storing_output():
+                for output, pipe in zip(self._outputs, sandbox.outputs, strict=True):
+                    output.read_rest(pipe)
             return self._exit_code(sandbox)
         except GuestError:
             if self._failure or self._killed:  # before it was ready
@@ -194,9 +199,14 @@ class Run:
 
     async def _read(self, output: Output, pipe: int) -> None:
         limit = self._settings.max_output_bytes
-        try:
+        with self._storing_output():
             if not await output.read_from(pipe, self._context.on_output, limit):
                 self._kill(KILLED, f"it printed more than max_output_bytes under [container] ({limit})")
+
+    @contextlib.contextmanager
+    def _storing_output(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             self._fail(_NotKept(f"its output could not be stored ({error.strerror})", "ENOSPC"))
 
