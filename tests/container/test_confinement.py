@@ -161,3 +161,15 @@ async def test_a_mount_whose_folder_is_replaced_is_empty_and_still_read_only(sta
         above.mkdir()
         (above / "data").write_text("a file")
         assert await is_empty_and_read_only()
+
+
+@needs("perl")
+async def test_memory_is_watched_while_a_large_tree_is_measured(start_daemon, tmp_path):
+    slow = "import os, time; walk = os.fwalk; os.fwalk = lambda *a, **k: time.sleep(2) or walk(*a, **k)"
+    (tmp_path / "sitecustomize.py").write_text(slow)
+    limits = f"[container]\nmax_memory_bytes = {20 << 20}\nmax_write_bytes = {1 << 20}"
+    hog = "perl -e '$a = q(x) x $ARGV[0]; sleep 1; print q(survived)' 50000000"
+    async with start_daemon(GRANTED + limits, env={"PYTHONPATH": str(tmp_path)}).connect() as client:
+        with pytest.raises(ComputerdError, match="max_write_bytes") as refusal:
+            await client.workspace("w").sh(f"head -c 30M /dev/zero > large; sleep 0.2; {hog}")
+    assert "survived" not in refusal.value.message

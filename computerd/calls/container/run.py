@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import resource
 import signal
@@ -152,7 +153,8 @@ class Run:
             self._proxy.start(sandbox.listeners)
             for output, pipe in zip(self._outputs, sandbox.outputs, strict=True):
                 self._tasks.spawn(self._read(output, pipe))
-            self._tasks.spawn(self._watch(sandbox, disk, ended))
+            for check in self._check_limits, self._check_writes:
+                self._tasks.spawn(usage.repeat(functools.partial(check, sandbox, disk), ended))
             if self._failure or self._killed:
                 sandbox.kill()
             await sandbox.ended()
@@ -210,24 +212,19 @@ class Run:
         except OSError as error:
             self._fail(_NotKept(f"its output could not be stored ({error.strerror})", "ENOSPC"))
 
-    async def _watch(self, sandbox: Sandbox, disk: usage.DiskUse, ended: asyncio.Event) -> None:
+    async def _check_limits(self, sandbox: Sandbox, disk: usage.DiskUse) -> None:
+        if not self._context.grants.container:
+            self._fail(_NotKept("the container's grant was withdrawn", "ERR_CONTAINER_DENIED"))
+        if disk.is_full():
+            self._fail(_NotKept("the daemon's disk is full", "ENOSPC"))
         limit = self._settings.max_memory_bytes
-        while True:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(usage.CHECK_SECONDS):
-                    await ended.wait()
-                    return
-            if not self._context.grants.container:
-                self._fail(_NotKept("the container's grant was withdrawn", "ERR_CONTAINER_DENIED"))
-            with contextlib.suppress(OSError):  # it has just ended
-                if await usage.check(usage.exceeds_memory, sandbox.processes, sandbox.scratch, limit):
-                    self._kill(
-                        KILLED, f"it took more memory than max_memory_bytes under [container] ({limit})"
-                    )
-                if disk.is_full():
-                    self._fail(_NotKept("the daemon's disk is full", "ENOSPC"))
-                elif disk.is_suspect() and await usage.check(disk.exceeds_limit, sandbox.processes):
-                    self._fail(_NotKept(TOO_MUCH_WRITTEN, "ENOSPC"))
+        if await usage.check(usage.exceeds_memory, sandbox.processes, sandbox.scratch, limit):
+            self._kill(KILLED, f"it took more memory than max_memory_bytes under [container] ({limit})")
+
+    async def _check_writes(self, sandbox: Sandbox, disk: usage.DiskUse) -> None:
+        """Apart from the other limits, since it can take seconds."""
+        if disk.is_suspect() and await usage.check(disk.exceeds_limit, sandbox.processes):
+            self._fail(_NotKept(TOO_MUCH_WRITTEN, "ENOSPC"))
 
     async def _scan(self) -> list[Change]:
         checkout = self._checkout

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,16 @@ _threads = ThreadPoolExecutor(64, "computerd-usage")  # its own, so that no othe
 
 async def check(measure: Callable[..., bool], *args: Any) -> bool:
     return await asyncio.get_running_loop().run_in_executor(_threads, measure, *args)
+
+
+async def repeat(look: Callable[[], Awaitable[None]], ended: asyncio.Event) -> None:
+    while True:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(CHECK_SECONDS):
+                await ended.wait()
+                return
+        with contextlib.suppress(OSError):  # it has just ended
+            await look()
 
 
 def _pids(processes: int) -> list[str]:
