@@ -71,7 +71,17 @@ class ResumedBridge(Bridge):
                 self._start(Call(call.seq, call.target, call.args), approved)
             except Exception as error:
                 self._refuse(call.seq, call.target, error)
-        elif answer.verdict == "responded":
+        else:
+            self._in_flight[call.seq] = self.tasks.spawn(self._deliver(call, answer))
+
+    async def _deliver(self, call: WaitingCall, answer: Answer) -> None:
+        """Only once it is on disk: a crash must not make a call pending again that the cell saw denied."""
+        try:
+            await self._journal.before_outside_call()
+        except Exception as failure:
+            self._refuse(call.seq, call.target, failure)
+            return
+        if answer.verdict == "responded":
             self._succeed(call.seq, call.target, answer.value)
         else:
             message = f"{call.target} was denied" + (f": {answer.reason}" if answer.reason else "")

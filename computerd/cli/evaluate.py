@@ -24,7 +24,9 @@ from computerd.protocol import plain, values
 T = TypeVar("T")
 Calls = list[PendingCall]
 WAITING = 4  # the exit status
-HOW_TO_ANSWER = "Answer with `computerd approve`, `deny` or `respond`, or give up with `computerd cancel`."
+HOW_TO_ANSWER = (
+    "Answer with `computerd approve`, `deny` or `respond`, or give up with `cancel`. Give the same -w."
+)
 MAX_FILE_BYTES = 64 << 20  # more than any request can hold
 CANCELLED = (
     "cancelled. Unless it had just finished, the cell leaves the session's variables as they were. "

@@ -102,4 +102,11 @@ def respond(value: str | None, file: BinaryIO | None, **options: Any) -> None:
 @common.connected
 async def cancel(client: Client, workspace: str, session: str) -> None:
     """Fail a session's waiting cell, and its running and queued ones."""
-    await (await common.existing_workspace(client, workspace)).repl(session).cancel()
+    found = await common.existing_workspace(client, workspace)
+    was_waiting = await found.pending(session)
+    await found.repl(session).cancel()
+    if not was_waiting:
+        common.say(
+            f"No cell was waiting in the session {session!r} of {workspace!r}. Any that ran are cancelled.",
+            err=True,
+        )

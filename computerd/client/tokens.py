@@ -44,8 +44,10 @@ class _Tokens:
 
     async def _create_token(self, label: str, expires_in: float | timedelta | None, **rights: bool) -> str:
         seconds = expires_in.total_seconds() if isinstance(expires_in, timedelta) else expires_in
-        if seconds is not None and not seconds > 0:
-            raise ValueError(f"expires_in must be a time above zero, or None for never, not {expires_in!r}")
+        if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
+            raise ValueError(
+                f"expires_in must be seconds above zero, a timedelta, or None for never, not {expires_in!r}"
+            )
         for name, right in rights.items():
             if not isinstance(right, bool):
                 raise TypeError(f"{name} must be True or False, not {right!r}")

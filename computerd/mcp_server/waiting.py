@@ -26,7 +26,8 @@ def ways_on(session: str) -> str:
     check, cancel = (call_text(tool, session=session) for tool in ("outcome", "cancel"))
     return (
         "You cannot answer for the person. Tell the user what is waiting, and do not run the code again. "
-        "Until the wait ends this session takes no new cell, but other sessions and the other tools work.\n"
+        "Until the wait ends this session takes no new cell, but other sessions and the other tools work. "
+        "Where your client can ask the person, the outcome tool asks again.\n"
         f"[to learn the outcome later: {check}]\n[to give up: {cancel}]"
     )
 

@@ -12,6 +12,8 @@ SHORTEST = 6  # a shorter text would be found all over innocent data
 _WINDOW_BYTES = 1 << 18  # one search holds the interpreter
 _MOST_BYTES_PER_CHARACTER = 16  # however it is escaped
 _COMPILING_COST = 1000  # for each character, in bytes that could be searched meanwhile
+_LINE_BREAK = r"(?:\r?\n|(?:\\r)?\\n)?"  # as it is, or in JSON
+_SHORTEST_LINE = 60  # of Base64
 _ENTITIES = {**codepoint2name, ord("'"): "apos", ord("/"): "sol", ord("+"): "plus", ord("="): "equals"}
 
 
@@ -53,12 +55,23 @@ class KnownSecrets:
     @cached_property
     def _patterns(self) -> list[tuple[bytes, re.Pattern[bytes]]]:
         """Each with a text that all its matches hold, which is far quicker to look for."""
-        escapable = {form.lower() for secret in self._secrets for form in (secret, *_in_base64(secret))}
+        plain = {secret.lower() for secret in self._secrets}
+        wrappable = {form.lower() for secret in self._secrets for form in _in_base64(secret)}
         exact = {form.lower() for secret in self._secrets for form in _spelled_out(secret)}
         return [
-            *((_longest_word(each), re.compile("".join(map(_escaped, each)).encode())) for each in escapable),
+            *((_longest_word(each), re.compile("".join(map(_escaped, each)).encode())) for each in plain),
+            *(
+                (_longest_word(half), re.compile(_LINE_BREAK.join(map(_escaped, each)).encode()))
+                for each in wrappable
+                for half in _halves(each[:_SHORTEST_LINE])
+            ),
             *((each, re.compile(re.escape(each))) for each in exact),
         ]
+
+
+def _halves(text: str) -> tuple[str, str]:
+    """One line break leaves one of them whole."""
+    return text[: len(text) // 2], text[len(text) // 2 :]
 
 
 def _longest_word(text: str) -> bytes:
@@ -94,6 +107,6 @@ def _escaped(character: str) -> str:
         rf"&(?:amp;)?(?:#0{{0,3}}{code}|#x0{{0,3}}{code:x}{entity});",
         rf"\\\\?(?:u{code:04x}|x{code:02x})",
         rf"\\{{0,3}}{re.escape(character)}",
-        *{" ": [r"\+", "%2b"], "\t": [r"\\\\?t"]}.get(character, ()),
+        *{" ": [r"\+", "%2b"], "+": [" ", "%20"], "\t": [r"\\\\?t"]}.get(character, ()),
     ]
     return f"(?:{'|'.join(ways)})"

@@ -215,10 +215,9 @@ def outcome_of(stored: bytes | None, position: int, actions: list[records.Action
         return records.decode(stored, type=records.Outcome)
     listed = "".join(f"\n  {describe.action(each)}" for each in actions[:MAX_LISTED_CALLS])
     more = f"\n  and {len(actions) - MAX_LISTED_CALLS} more" if len(actions) > MAX_LISTED_CALLS else ""
-    message = (
-        "A crash cut this cell off. It is not in the log, and was not run again. "
-        f"These calls had been started, and later ones may have been:{listed}{more}"
-    )
+    message = "A crash cut this cell off. It is not in the log, and was not run again."
+    if actions:
+        message += f" These calls had been started, and later ones may have been:{listed}{more}"
     return records.Outcome(
         error=records.CellError("interrupted", message), execution_count=max(position - 1, 0)
     )

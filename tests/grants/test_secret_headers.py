@@ -108,6 +108,15 @@ async def test_the_secret_part_of_a_value_is_hidden(ws, api, name, value, said, 
     assert answer["body"] == seen.replace("*", "[hidden]")
 
 
+def test_a_secret_is_found_across_lines_of_base64_and_with_a_plus_read_as_a_space():
+    known = KnownSecrets([KEY])
+    for before in range(30, 60):
+        wrapped = base64.encodebytes(b"x" * before + KEY.encode() + b"x" * 9)
+        for echo in wrapped, wrapped.replace(b"\n", b"\\r\\n"):
+            assert known.hide(echo).count(b"[hidden]") == 1
+    assert known.hide(KEY.replace("+", " ").encode()) == b"[hidden]"
+
+
 def test_a_secret_is_found_wherever_it_lies(monkeypatch):
     monkeypatch.setattr(known_secrets, "_WINDOW_BYTES", 64)
     known, generator = KnownSecrets([KEY]), random.Random(1)

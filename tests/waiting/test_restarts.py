@@ -64,6 +64,21 @@ async def test_the_daemon_dies(daemon, moment, skip, state):
         assert value(await ws.repl().eval("1")) == 1 and await verified(ws)
 
 
+async def test_a_denial_that_the_cell_has_seen_outlives_a_kill(daemon):
+    name, mail, seen = uuid.uuid4().hex, Mail(), asyncio.Event()
+    code = f"{IMPORT} await send(1).catch(() => console.log('denied'));"
+    code += "await new Promise((r) => setTimeout(r, 9e3))"
+    async with attached(daemon, name, mail) as ws:
+        await ws.repl().eval(code)
+        [call] = await ws.pending()
+        denying = asyncio.create_task(ws.deny(call.id, on_log=lambda _: seen.set()))
+        await seen.wait()
+        daemon.kill()
+        await asyncio.gather(denying, return_exceptions=True)
+    async with attached(daemon.start(), name, mail) as ws:
+        assert "was denied" in (await refusal(ws.approve(call.id))).message and not mail.calls
+
+
 async def test_an_isolate_that_dies_on_its_way_to_the_call_spends_nothing(daemon, ws, mail, park):
     [call] = await park("await send(1)")
     trap.set_trap(daemon, "before ask", "isolate", 1)  # the first is the replay of the import
@@ -103,11 +118,11 @@ async def test_a_cell_that_diverges_still_waits_and_can_be_cancelled(daemon, ws,
     assert value(await repl.eval("1")) == 1
 
 
-async def test_a_fault_in_the_commit_after_a_response_leaves_the_cell_waiting(start_daemon):
+async def test_a_fault_in_the_commit_of_a_response_leaves_the_cell_waiting(start_daemon):
     daemon, mail = start_daemon(prefix=trap.PREFIX), Mail()
     async with attached(daemon, "w", mail) as ws:
         await ws.repl().eval(CELL)
         [call] = await ws.pending()
-        trap.set_trap(daemon, "after append", "fault")
+        trap.set_trap(daemon, "after spend", "fault")
         await asyncio.gather(ws.respond(call.id, 1), return_exceptions=True)
         assert value(await ws.respond(call.id, 2)) == [mail.calls[0][1], 2]
