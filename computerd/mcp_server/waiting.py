@@ -26,7 +26,8 @@ def ways_on(session: str) -> str:
     check, cancel = (call_text(tool, session=session) for tool in ("outcome", "cancel"))
     return (
         "You cannot answer for the person. Tell the user what is waiting, and do not run the code again. "
-        "Until the wait ends this session takes no new cell, but other sessions and the other tools work.\n"
+        "Until the wait ends this session takes no new cell, but other sessions and the other tools work. "
+        "Where your client can ask the person, the outcome tool asks again.\n"
         f"[to learn the outcome later: {check}]\n[to give up: {cancel}]"
     )
 
@@ -87,17 +88,20 @@ async def _questions(context: Context, calls: list[PendingCall]) -> dict[str, st
         return {}
     exact = await fairness.run(fairness.LARGE_BYTES, lambda: {each.id: _exactly(each) for each in calls})
     return {
-        id: f"Allow this call, made by a cell in the session {render.quote(calls[0].session)}?\n\n{text}\n\n"
-        "Accept makes the call, once. Decline makes it fail."
-        for id, text in exact.items()
-        if len(text) <= MAX_QUESTION_CHARACTERS
+        each.id: _question(each, exact[each.id])
+        for each in calls
+        if len(exact[each.id]) <= MAX_QUESTION_CHARACTERS
     }
 
 
+def _question(call: PendingCall, text: str) -> str:
+    opening = f"Allow this call, made by a cell in the session {render.quote(call.session)}?"
+    ending = "Accept makes the call, once. Decline makes it fail."
+    return "\n\n".join(filter(None, (opening, text, render.visible(call.reason), ending)))
+
+
 def _exactly(call: PendingCall) -> str:
-    """Characters that show as nothing are escaped too."""
-    text = _written(call, None)[: MAX_QUESTION_CHARACTERS + 1]
-    return "".join(each if each.isprintable() else f"\\u{{{ord(each):x}}}" for each in text)
+    return render.visible(_written(call, None)[: MAX_QUESTION_CHARACTERS + 1])
 
 
 def _written(call: PendingCall, most: int | None) -> str:

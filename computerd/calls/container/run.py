@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import resource
 import signal
 import sqlite3
 import sys
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator
 from typing import Any, TypeVar
 
 from computerd import fairness
@@ -93,8 +94,10 @@ class Run:
                     exit_code = await self._execute()
                 finally:
                     changes = await self._in_checkout(self._scan(), ran=True)
-                await self._add_notes()
-                await self._commit([*changes, *self._stdout.as_change(), *self._stderr.as_change()])
+                with self._storing_output():
+                    await self._add_notes()
+                    changes += [*self._stdout.as_change(), *self._stderr.as_change()]
+                await self._commit(changes)
             except _NotKept as error:
                 ends = "".join(
                     f"\nThe end of its {each.name}:\n{each.end()}" for each in self._outputs if each.size
@@ -150,14 +153,22 @@ class Run:
             self._proxy.start(sandbox.listeners)
             for output, pipe in zip(self._outputs, sandbox.outputs, strict=True):
                 self._tasks.spawn(self._read(output, pipe))
-            self._tasks.spawn(self._watch(sandbox, disk, ended))
+            for check in self._check_limits, self._check_writes:
+                self._tasks.spawn(usage.repeat(functools.partial(check, sandbox, disk), ended))
             if self._failure or self._killed:
                 sandbox.kill()
             await sandbox.ended()
             alarm.cancel()
             ended.set()
             await self._tasks.wait(self._timeout_ms / 1000)  # a watcher may never take the rest
+            with self._storing_output():
+                for output, pipe in zip(self._outputs, sandbox.outputs, strict=True):
+                    output.read_rest(pipe)
             return self._exit_code(sandbox)
+        except GuestError:
+            if self._failure or self._killed:  # before it was ready
+                return self._exit_code(sandbox)
+            raise
         finally:
             alarm.cancel()
             self._tasks.cancel()
@@ -190,30 +201,30 @@ class Run:
 
     async def _read(self, output: Output, pipe: int) -> None:
         limit = self._settings.max_output_bytes
-        try:
+        with self._storing_output():
             if not await output.read_from(pipe, self._context.on_output, limit):
                 self._kill(KILLED, f"it printed more than max_output_bytes under [container] ({limit})")
+
+    @contextlib.contextmanager
+    def _storing_output(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             self._fail(_NotKept(f"its output could not be stored ({error.strerror})", "ENOSPC"))
 
-    async def _watch(self, sandbox: Sandbox, disk: usage.DiskUse, ended: asyncio.Event) -> None:
+    async def _check_limits(self, sandbox: Sandbox, disk: usage.DiskUse) -> None:
+        if not self._context.grants.container:
+            self._fail(_NotKept("the container's grant was withdrawn", "ERR_CONTAINER_DENIED"))
+        if disk.is_full():
+            self._fail(_NotKept("the daemon's disk is full", "ENOSPC"))
         limit = self._settings.max_memory_bytes
-        while True:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(usage.CHECK_SECONDS):
-                    await ended.wait()
-                    return
-            if not self._context.grants.container:
-                self._fail(_NotKept("the container's grant was withdrawn", "ERR_CONTAINER_DENIED"))
-            with contextlib.suppress(OSError):  # it has just ended
-                if await usage.check(usage.exceeds_memory, sandbox.processes, sandbox.scratch, limit):
-                    self._kill(
-                        KILLED, f"it took more memory than max_memory_bytes under [container] ({limit})"
-                    )
-                if disk.is_full():
-                    self._fail(_NotKept("the daemon's disk is full", "ENOSPC"))
-                elif disk.is_suspect() and await usage.check(disk.exceeds_limit, sandbox.processes):
-                    self._fail(_NotKept(TOO_MUCH_WRITTEN, "ENOSPC"))
+        if await usage.check(usage.exceeds_memory, sandbox.processes, sandbox.scratch, limit):
+            self._kill(KILLED, f"it took more memory than max_memory_bytes under [container] ({limit})")
+
+    async def _check_writes(self, sandbox: Sandbox, disk: usage.DiskUse) -> None:
+        """Apart from the other limits, since it can take seconds."""
+        if disk.is_suspect() and await usage.check(disk.exceeds_limit, sandbox.processes):
+            self._fail(_NotKept(TOO_MUCH_WRITTEN, "ENOSPC"))
 
     async def _scan(self) -> list[Change]:
         checkout = self._checkout
