@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -67,7 +66,7 @@ class Daemon:
 
     def remove(self):
         self.kill()
-        shutil.rmtree(self.home)
+        subprocess.run(["rm", "-rf", self.home], check=True)  # a checkout may be too deep for shutil
 
     def connect(self):
         return computerd.connect(self.socket)

@@ -76,7 +76,7 @@ class AttemptJournal:
         """From here on a crash interrupts the cell. The answer is synced as spent before any outside call."""
         self._unsaved_answer = spend_answer
         self.cancel_fired_timers()
-        self._mark(durable=False)
+        self._mark(durable=True)
 
     @property
     def last_call(self) -> int:

@@ -57,6 +57,16 @@ async def test_only_granted_origins_are_reached_and_only_under_their_own_name(ws
     assert not other.seen and len(granted.seen) == 2
 
 
+async def test_withdrawing_a_grant_ends_a_connection_that_is_open(ws):
+    with socket.create_server((HOST, 0)) as silent:
+        silent.setblocking(False)
+        await ws.grant(egress=[origin := "http://{}:{}".format(*silent.getsockname())])
+        waiting = asyncio.create_task(ws.sh(f"curl -s {origin}"))
+        with (await asyncio.get_running_loop().sock_accept(silent))[0]:
+            await ws.grant(egress=[])
+            assert (await waiting).exit_code in (52, 56)  # curl's, for a connection that ended early
+
+
 async def test_a_name_for_a_private_address_needs_a_grant_of_that_address(serve, monkeypatch):
     server, resolve = await serve({"/": b"private"}), socket.getaddrinfo
     monkeypatch.setattr(socket, "getaddrinfo", lambda _, *rest: resolve(HOST, *rest))

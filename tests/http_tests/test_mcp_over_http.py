@@ -14,7 +14,7 @@ import pytest
 from mcp.client.streamable_http import streamable_http_client
 
 from computerd.mcp_server.http.endpoint import MAX_IDLE_SESSIONS
-from computerd.mcp_server.http.intake import MAX_BODY_BYTES
+from computerd.mcp_server.http.intake import MAX_BODY_BYTES, MAX_VALUES
 from tests.daemons import COMMAND
 from tests.http_tests.serving import HELLO, by_hand, open_session, rpc_request
 from tests.mcp_tests.helpers import Model
@@ -209,6 +209,14 @@ async def test_a_body_past_the_limit_is_refused_unread(served, token):
         head = f"Host: localhost\r\nAuthorization: Bearer {token}\r\nContent-Length: {MAX_BODY_BYTES + 1}"
         writer.write(f"POST /mcp HTTP/1.1\r\n{head}\r\n\r\n".encode())
         assert b" 413 " in await reader.readline()
+
+
+async def test_a_body_of_too_many_values_is_refused_but_text_is_not_counted(served, token):
+    async with by_hand(served, token) as http:
+        session = await open_session(http)
+        for extra, status in ([{}] * MAX_VALUES, 413), (["\\", '\\"{},' * MAX_VALUES], 200):
+            request = rpc_request("ping") | {"params": {"extra": extra}}
+            assert (await http.post("/mcp", headers=session, json=request)).status_code == status
 
 
 async def test_the_mcp_command_reaches_a_url(served, ws, token):

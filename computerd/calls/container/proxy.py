@@ -9,6 +9,7 @@ import contextlib
 import socket
 from collections.abc import Callable, Sequence
 from ipaddress import ip_address
+from typing import Any
 
 import h11
 
@@ -43,11 +44,20 @@ class Proxy:
         self.refusals: list[str] = []
         self._places = asyncio.Semaphore(MAX_CONNECTIONS)
         self._tasks = Tasks()
+        self._connected: dict[asyncio.Task[Any] | None, Origin] = {}  # by the task that serves each
 
     def start(self, listeners: list[int]) -> None:
         """They listen at `addresses`."""
         for listener, origin in zip(listeners, (None, *self._forwarded), strict=True):
             self._tasks.spawn(self._accept(listener, origin))
+
+    def drop_withdrawn(self) -> None:
+        """End the connections to origins that are no longer granted."""
+        if self._connected:
+            allowlist = Allowlist(self._egress())
+            for task, origin in self._connected.items():
+                if task and not allowlist.allows_origin(origin):
+                    task.cancel()
 
     async def close(self) -> None:
         self._tasks.cancel()
@@ -66,6 +76,7 @@ class Proxy:
 
     async def _serve(self, connection: socket.socket, origin: Origin | None) -> None:
         with contextlib.ExitStack() as opened, contextlib.suppress(OSError):
+            opened.callback(self._connected.pop, asyncio.current_task(), None)
             async with self._places:
                 client = await asyncio.open_connection(sock=connection)
                 opened.callback(client[1].transport.abort)
@@ -103,6 +114,7 @@ class Proxy:
         allowlist = Allowlist(self._egress())
         if not allowlist.allows_origin(origin):
             raise self._refusal(f"this workspace may not reach {origin}: it needs an `egress` grant for it")
+        self._connected[asyncio.current_task()] = origin
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 found = await asyncio.get_running_loop().getaddrinfo(

@@ -215,6 +215,7 @@ class Run:
     async def _check_limits(self, sandbox: Sandbox, disk: usage.DiskUse) -> None:
         if not self._context.grants.container:
             self._fail(_NotKept("the container's grant was withdrawn", "ERR_CONTAINER_DENIED"))
+        self._proxy.drop_withdrawn()
         if disk.is_full():
             self._fail(_NotKept("the daemon's disk is full", "ENOSPC"))
         limit = self._settings.max_memory_bytes

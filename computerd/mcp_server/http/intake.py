@@ -6,7 +6,10 @@ import msgspec
 from mcp import types
 from starlette.requests import ClientDisconnect, Request
 
+from computerd import fairness
+
 MAX_BODY_BYTES = 16 << 20
+MAX_VALUES, VALUE_BYTES = 100_000, 200
 MAX_HELD_BYTES = 256 << 20
 REQUEST_BYTES = 128 << 10  # what each counts besides its body, so that their number is bounded too
 
@@ -70,7 +73,19 @@ class Intake:
         except ClientDisconnect:
             raise Rejected(400, "The body was cut off") from None
         self.body_bytes = len(body)
+        if (values := await fairness.run(len(body), _most_values, body)) > MAX_VALUES:
+            raise Rejected(413, f"A request may have {MAX_VALUES} JSON values")
+        self._take(values * VALUE_BYTES)
         return _decode(body)
+
+
+def _most_values(body: bytearray) -> int:
+    """Decoded, `{},` takes 25 times its length. This counts what is outside strings, and does not decode."""
+    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    if (strings := unescaped.count(b'"') // 2) > 2 * MAX_VALUES:
+        return strings
+    structure = b"".join(unescaped.split(b'"')[::2])
+    return sum(map(structure.count, b"{[,"))
 
 
 def _require_fit(size: int) -> None:
