@@ -78,7 +78,7 @@ class AttemptJournal:
         """From here on a crash interrupts the cell. The answer is synced as spent before any outside call."""
         self._unsaved_answer = spend_answer
         self.cancel_fired_timers()
-        self._mark(durable=False)
+        self._mark(durable=True)
 
     @property
     def left_no_trace(self) -> bool:
