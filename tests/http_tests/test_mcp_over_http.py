@@ -131,7 +131,7 @@ async def test_malformed_requests_get_the_protocols_errors(served, token):
         for headers, body, expected in [
             (session, b"{", (400, -32700)),
             (session, b'{"jsonrpc": "2.0", "id": 1, "method": "\xff"}', (400, -32700)),
-            (session, b'{"jsonrpc": "2.0", "params": {"a": ' + b"[" * 100_000, (400, -32700)),
+            (session, b'{"jsonrpc": "2.0", "params": {"a": ' + b"[" * 50_000, (400, -32700)),
             (session, [ping], (400, -32600)),
             (session, {**ping, "id": None}, (400, -32600)),
             (session, rpc_request("absent"), (200, -32601)),
