@@ -146,7 +146,19 @@ class Postgres:
         self._drop_idle()
 
     async def _on_thread(self, work: Callable[..., T], *arguments: object) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+        """The thread keeps no error: its traceback comes to hold pycapnp's objects, fatal to free there."""
+        errors: list[Exception] = []
+
+        def run() -> Any:
+            try:
+                return work(*arguments)
+            except Exception as error:
+                errors.append(error)
+
+        result: T = await asyncio.get_running_loop().run_in_executor(self._threads, run)
+        if errors:
+            raise errors.pop()
+        return result
 
     def _fetch(self, statement: str, parameters: Parameters, writes: bool, allowed: _Time) -> list[Row]:
         with self._borrowed(allowed) as db, self._explaining(db, allowed.deadline, commits=writes):
