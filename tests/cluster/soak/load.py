@@ -183,8 +183,8 @@ class Provider(Account):
         self._clients, self._chance = clients, chance
 
     def excuses(self, error):
-        """Here a cell can outlive the daemon through which its module was provided."""
-        return error.kind in CUT_SHORT or "ws:outbox" in error.message
+        """Here a cell can outlive its module's provider, or find that its token cannot be checked."""
+        return error.kind in CUT_SHORT or "ws:outbox" in error.message or error.code == "busy"
 
     async def _to_its_end(self, request):
         return settled(await super()._to_its_end(request))
