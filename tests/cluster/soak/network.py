@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from collections import Counter
 
 from tests.cluster.servers import Missing, program, tied
 
@@ -41,6 +42,7 @@ def move_in():
 class Host:
     def __init__(self, number, prefix=()):
         self.number, self.prefix = number, list(prefix)
+        self._cuts = Counter()  # two faults may cut the same way
 
     def address(self, subnet):
         return f"{SUBNETS[subnet]}.{self.number}"
@@ -54,10 +56,13 @@ class Host:
 
     def drop(self, subnet, other):
         """What it sends there goes to a card that nobody has, so it vanishes and no error says so."""
+        self._cuts[subnet, other] += 1
         self.run(f"neighbour replace {other.address(subnet)} lladdr {NOBODY} dev wire nud permanent")
 
     def mend(self, subnet, other):
-        self.run(f"neighbour delete {other.address(subnet)} dev wire")
+        self._cuts[subnet, other] -= 1
+        if not self._cuts[subnet, other]:
+            self.run(f"neighbour delete {other.address(subnet)} dev wire")
 
 
 class Network:

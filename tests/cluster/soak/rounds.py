@@ -59,7 +59,7 @@ async def _round(number, names, faults, clients, effects, chance, tally):
     await asyncio.gather(*(each.check(fired, tally) for each in [*faults.shared, *others]))
     tally["calls of a configured module"] = fired.total()
     for member in cluster:
-        faulty = [line for line in member.log.splitlines() if "Traceback" in line]
+        faulty = [line for line in member.log.splitlines() if "Traceback" in line or '"fault"' in line]
         assert not faulty, f"{member.address} logged a fault of its own: {faulty[0]}"
 
 
