@@ -27,6 +27,7 @@ from computerd.store.parked import ParkedCell
 T = TypeVar("T")
 # Calls that follow each other faster than this share a sync. On one machine they do not wait for it.
 FLUSH_SECONDS = 0.05
+BULK_BYTES = 512 << 10
 
 
 class AttemptJournal:
@@ -61,6 +62,7 @@ class AttemptJournal:
         self._is_marked = False  # the attempt has a row, and that names all the timers
         self._synced: asyncio.Future[None] | None = None  # None while something has to be synced
         self._synced_at = 0.0
+        self._written_bytes = 0
         self._may_hold_chunks = self._may_have_orphans = False
         self._in_order = fairness.InOrder()
         self._flush: asyncio.TimerHandle | None = None
@@ -133,6 +135,9 @@ class AttemptJournal:
             if not self._is_marked:
                 self._mark(durable=False)
             self._synced = None
+            self._written_bytes += size or 0
+            if self._written_bytes > BULK_BYTES:  # calls between its writes cut a file into small commits
+                self.database.replication.expects_bulk = True
             if self._may_have_orphans:
                 work = functools.partial(self._adopting_orphans, work)
         return self.database.run(work, writes=writes, durable=False, epoch=self.epoch, size=size)

@@ -21,6 +21,7 @@ from computerd.store.wal import LogReader, Mark, Run
 
 # A commit goes through PostgreSQL if it is within both, before and after compression.
 MAX_INLINE_PAGES, MAX_INLINE_BYTES = 128, 128 << 10
+MAX_INLINE_BULK_BYTES = 16 << 10
 MAX_EXPRESS_PAGES = 16  # shipped from the loop
 OBJECT_PAGES = 512
 LONG_LOG_FRAMES = 1000
@@ -34,7 +35,7 @@ class Replica:
     is_remote = True
 
     def __init__(self, postgres: Postgres, bucket: Bucket, ownership: Ownership, lease: Lease) -> None:
-        self.is_log_long = False
+        self.is_log_long = self.expects_bulk = False
         self._postgres = postgres
         self._bucket = bucket
         self._ownership = ownership
@@ -107,7 +108,7 @@ class Replica:
     async def try_ship(self) -> bool:
         assert self._log
         end = self._log.news()
-        if end and len(self._log.frames_until(end)) > MAX_EXPRESS_PAGES:
+        if self.expects_bulk or (end and len(self._log.frames_until(end)) > MAX_EXPRESS_PAGES):
             return False
         if shipment := self._next_shipment():
             if not await self._archive.try_append(shipment):
@@ -139,9 +140,10 @@ class Replica:
         """A short one is one run."""
         origin = Origin(self._held.epoch, self._position + 1)
         commit = Commit(origin.position, origin.epoch, self._stamp, file_pages, b"", [])
+        most, self.expects_bulk = MAX_INLINE_BULK_BYTES if self.expects_bulk else MAX_INLINE_BYTES, False
         if is_short:
             runs = [run] = list(runs)
-            if len(inline := forms.encode(Pages(*run))) <= MAX_INLINE_BYTES:
+            if len(inline := forms.encode(Pages(*run))) <= most:
                 commit.inline = inline
                 return commit
         self._archive.expect_objects()

@@ -23,6 +23,7 @@ class Replication(Protocol):
 
     is_remote: bool  # then the local file is only a cache, and a commit waits for the network
     is_log_long: bool  # and SQLite will not checkpoint by itself
+    expects_bulk: bool  # set it if the next commit brings a piece of something large
 
     @property
     def path(self) -> Path: ...
@@ -63,7 +64,7 @@ class Replication(Protocol):
 class OneMachine:
     """SQLite's own sync makes a commit durable, and the state folder's lock makes the daemon the owner."""
 
-    is_remote = is_log_long = False
+    is_remote = is_log_long = expects_bulk = False
 
     def __init__(self, path: Path) -> None:
         self.path = path

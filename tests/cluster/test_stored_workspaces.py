@@ -54,6 +54,17 @@ async def test_an_upload_in_small_pieces_stays_out_of_postgresql_and_is_compacte
         assert await ws.fs.read_file("large") == CONTENT
 
 
+async def test_a_file_that_is_written_between_calls_stays_out_of_postgresql(pair):
+    async with pair[0].connect() as client:
+        ws, pieces = client.workspace("streamed"), io.BytesIO(CONTENT)
+        await ws.provide("ws:source", {"read": lambda: pieces.read(60_000)})
+        cell = """import { read } from "ws:source";
+            for (let piece; (piece = await read()).length; ) require("fs").appendFileSync("large", piece)"""
+        assert (await ws.repl("main").eval(cell)).error is None
+        assert stored(pair, "streamed", "sum(length(body))") < len(CONTENT) / 3
+        assert await ws.fs.read_file("large") == CONTENT
+
+
 async def test_a_copy_travels_through_any_daemon_whole_or_not_at_all(pair):
     async with pair[0].connect() as first, pair[1].connect() as second:
         original, copy, file = first.workspace("original"), second.workspace("copy"), io.BytesIO()
