@@ -179,7 +179,20 @@ class Request(NamedTuple):
 
 def _start(server: "Server", handler: Callable[..., Any], params: Fields) -> Results:
     results = handler(server, **params)
-    return asyncio.shield(server.tasks.spawn(results)) if type(results) is CoroutineType else results
+    return to_its_end(server.tasks, results) if type(results) is CoroutineType else results
+
+
+def to_its_end(tasks: Tasks, work: Coroutine[Any, Any, Any]) -> "asyncio.Future[Any]":
+    """Cancelling the future leaves the work running. A refusal that then has nobody to go to is no fault."""
+
+    def note_outcome(task: "asyncio.Task[Any]") -> None:
+        error = None if task.cancelled() else task.exception()
+        if error and results.cancelled() and not isinstance(error, ComputerdError):
+            log_fault(error)
+
+    results = asyncio.shield(task := tasks.spawn(work))
+    task.add_done_callback(note_outcome)
+    return results
 
 
 def _malformed_request(error: Exception) -> ComputerdError:

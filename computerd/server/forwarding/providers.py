@@ -84,9 +84,9 @@ class Providers:
             roll.providers[module] = Provider(router.client.advertise, router.client.id)
             roll.missing.discard(module)
             router.provides_to.add(lease.name)
-            return asyncio.shield(self.tasks.spawn(self._note(lease, roll)))
+            return rpc.to_its_end(self.tasks, self._note(lease, roll))
         if isinstance(results, asyncio.Future) and _is_delete(request):
-            return asyncio.shield(self.tasks.spawn(self._note_deletion(results, lease, roll)))
+            return rpc.to_its_end(self.tasks, self._note_deletion(results, lease, roll))
         return results
 
     def forget(self, router: "Router") -> None:
