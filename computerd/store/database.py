@@ -329,8 +329,10 @@ class Database:
         except Exception as failure:
             error = explained(failure)
             self.ended, self._must_give_up = str(error), True
-            if isinstance(error, ComputerdError) and error.code == "unknown" and not is_requested:
-                raise Ended("the cluster's database (PostgreSQL) became unavailable: try again") from None
+            if isinstance(error, ComputerdError) and error.code == "unknown":  # but later work is not
+                self.ended = "the cluster's database (PostgreSQL) became unavailable: try again"
+                if not is_requested:
+                    raise Ended(self.ended) from None
             if isinstance(error, ComputerdError) and error.code == "busy":
                 raise Ended(error.message) from None
             raise
