@@ -130,6 +130,17 @@ async def test_a_deposed_owner_commits_nothing(site):
     assert await site.open("a").run(notes) == {1: "first", 2: "second"}
 
 
+async def test_a_deposed_owner_stops_shrinking(site, monkeypatch):
+    monkeypatch.setattr(shrinker, "PAUSE_SECONDS", 0.01)
+    database = site.open()
+    await write(database, 1, LARGE)
+    await write(database, 1, None)
+    lease, position = site.lease, site.archive().head().position
+    site.open("b")
+    await database._shrinker._task
+    assert (lease.is_held, site.archive().head().position) == (False, position)
+
+
 def lose_answer(site, monkeypatch, *, arrives, stays_away=False, meanwhile=lambda: None):
     """Of the next commit. Returns the function that delivers it late."""
     fetch, lost = site.postgres.fetch_blocking, []
