@@ -282,6 +282,6 @@ if are_installed():
         "idle_10000",
         "Load on PostgreSQL from 10,000 idle workspaces",
         _with(cluster.idle_load, 10_000),
-        ours("idle_10", 1),
+        ours("idle_10", 1 / 1.05),  # a sample may catch one heartbeat more
     )
     idle("idle_10", "The same from 10", _with(cluster.idle_load, 10))
