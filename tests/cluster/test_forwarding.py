@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import io
 import random
+import time
 import uuid
 
 import httpx2
@@ -167,15 +168,25 @@ async def test_a_deposed_owner_gives_no_stored_result(cluster, name, via):
     assert await code_of(via[0].repl().eval("1", request_id="r")) in ("unknown", "invalid")
 
 
+class Trickle:
+    def read(self, size):
+        time.sleep(0.02)
+        return bytes(size)
+
+
 async def test_a_handover_keeps_order_and_modules(cluster, name, via):
     await via[1].provide("ws:host", {"ask": lambda: "still here"})
     repl, answers = via[2].repl(), []
     await repl.eval(COUNT)
+    uploading = asyncio.ensure_future(via[1].fs.upload("endless", Trickle()))
+    await asyncio.sleep(0)
+    await via[1].sessions()
     cluster[0].process.terminate()
     while cluster[0].alive:
         answers += await asyncio.gather(*(repl.eval(COUNT) for _ in range(10)))
     assert [each.value for each in answers] == list(range(2, len(answers) + 2))
     assert (await repl.eval(ASK)).value == "still here"
+    assert await code_of(uploading) == "busy" and await via[2].fs.list() == []
     await via[1].delete()
     give(cluster, name, cluster[2] if cluster.owner_of(name) is cluster[1] else cluster[1])
     assert not (await via[2].describe()).host_modules

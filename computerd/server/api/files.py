@@ -13,6 +13,7 @@ from typing import Any, ClassVar, TypeVar
 
 from computerd import rpc
 from computerd.errors import ComputerdError
+from computerd.ownership import NotHere
 from computerd.rpc import Capability, Fields
 from computerd.rpc.structs import Rows
 from computerd.server.access import WorkspaceAccess
@@ -95,6 +96,8 @@ class _Transfer:
 
     def step(self, work: Callable[..., T], *args: Any, writes: bool = True) -> "asyncio.Future[T]":
         if not self._still_open:
+            if self._workspace.lease.is_leaving or not self._workspace.lease.is_held:
+                raise NotHere(self._access.name)
             raise ComputerdError("notFound", "the workspace was deleted or closed during the copy")
         return _run(
             self._access,
