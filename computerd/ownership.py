@@ -35,6 +35,9 @@ class Lease:
     epoch: int = 0
     is_held: bool = True
     is_leaving: bool = False  # it takes no more cells, and is handed over once it has finished its own
+    cannot_open: bool = (
+        False  # for want of this daemon's disk or its way to the bucket, so another should try
+    )
     users: int = 0
     _unused: asyncio.Event | None = None
     on_lost: Callable[["Lease"], None] = lambda _: None
@@ -63,8 +66,6 @@ class Lease:
 
 
 class Ownership(Protocol):
-    on_departure: list[Callable[[Daemon], None]]  # another daemon has stopped, or its lease has run out
-
     @property
     def me(self) -> Daemon: ...
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import shutil
+import time
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from computerd.cluster.postgres import Postgres
 from computerd.tasks import Tasks
 
 MAX_COPIES = 100_000
+RECENT_SECONDS = 300  # `deleted` keeps an id for twice as long
+SLACK_SECONDS = 30  # a deletion is dated before it commits
+_DELETED_WITHIN = "SELECT id FROM deleted WHERE deleted_at > now() - %s * interval '1 s'"
 
 
 @dataclass(slots=True)
@@ -27,6 +31,8 @@ class Cache:
         self._postgres = postgres
         self._max_bytes = max_bytes
         self._copies: OrderedDict[str, _Copy] = OrderedDict()  # by name, least recently used first
+        self._looked_at = float("-inf")  # for deleted workspaces
+        self._gone: set[str] = set()  # the ids that were found then
         self._removals = Tasks()
         self.used_bytes = 0  # as of each one's release
         self.on_drop: Callable[[str], None] = lambda _: None  # for what else is cached under that name
@@ -46,6 +52,9 @@ class Cache:
             else:
                 self._remove(id)
 
+    def file(self, id: str) -> Path:
+        return self._path / id / "workspace.db"
+
     def use(self, name: str, id: str) -> Path:
         """Where the workspace's file belongs."""
         if name in self._copies and self._copies[name].id != id:
@@ -53,7 +62,7 @@ class Cache:
         self._copies.setdefault(name, _Copy(id))
         self._copies.move_to_end(name)
         (self._path / id).mkdir(mode=0o700, parents=True, exist_ok=True)
-        return self._path / id / "workspace.db"
+        return self.file(id)
 
     def measure(self, name: str) -> None:
         if copy := self._copies.get(name):
@@ -82,8 +91,13 @@ class Cache:
     async def deleted(self) -> list[str]:
         """The names of the copies whose workspaces no longer exist."""
         names = {copy.id: name for name, copy in self._copies.items()}
-        living = await self._names_of(list(names))
-        return [name for id, name in names.items() if id not in living and self.has(name, id)]
+        now = time.monotonic()
+        if (seconds := now - self._looked_at + SLACK_SECONDS) < RECENT_SECONDS:
+            gone = self._gone | {id for (id,) in await self._postgres.fetch(_DELETED_WITHIN, [seconds])}
+        else:
+            gone = names.keys() - await self._names_of(list(names))
+        self._looked_at, self._gone = now, gone & names.keys()
+        return [names[id] for id in self._gone if self.has(names[id], id)]
 
     def has(self, name: str, id: str) -> bool:
         return name in self._copies and self._copies[name].id == id

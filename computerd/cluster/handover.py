@@ -16,7 +16,12 @@ CALLS_SECONDS = 0.3  # for calls that are under way and are no cells
 
 
 async def release_unused(leases: Leases, workspaces: Workspaces) -> None:
-    surplus = placement.surplus(leases.me, leases.candidates())
+    surplus = placement.surplus(leases.me, leases.fittest())
+    for lease in leases.all_held():
+        workspace = workspaces.open.get(lease.name)
+        if lease.cannot_open and not lease.users and (not workspace or workspace.idle):
+            workspaces.close(lease.name)
+            leases.give_up(lease)
     for lease in leases.unused():
         workspace = workspaces.open.get(lease.name)
         if lease.name in workspaces.provided:

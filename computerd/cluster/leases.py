@@ -10,13 +10,14 @@ import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterator
 
-from computerd.cluster import placement
+from computerd.cluster import lease_rows, placement
 from computerd.cluster.cache import Cache
 from computerd.cluster.fence import Fence
 from computerd.cluster.postgres import Connection, InDoubt, Postgres
 from computerd.cluster.roster import Roster
 from computerd.errors import ComputerdError
 from computerd.ownership import Daemon, Lease, NotHere
+from computerd.store.database import explained
 from computerd.store.folder import check_name
 
 MAX_RACES = 5
@@ -24,33 +25,6 @@ HANDOVER_PATIENCE_SECONDS = 1
 DELETION_SECONDS = 10  # its commits go with it
 LISTED_AT_ONCE = 5000
 BEFORE_ALL_NAMES = "\x1f"  # a workspace that is being adopted has a name that sorts before this
-
-_FIND = """
-    SELECT epoch, workspaces.folder, daemons.id, advertise, staying
-    FROM (SELECT count(*) AS staying FROM daemons WHERE NOT is_stopping) AS counted
-        LEFT JOIN workspaces ON name = %s LEFT JOIN daemons ON daemons.id = owner
-"""
-_CLAIM = """
-    INSERT INTO workspaces (name, owner, folder) SELECT %(name)s, id, folder FROM daemons WHERE id = %(me)s
-    ON CONFLICT (name) DO UPDATE
-        SET owner = excluded.owner, folder = excluded.folder, epoch = nextval('epochs')
-        WHERE workspaces.epoch = %(epoch)s
-    RETURNING id, epoch
-"""
-# The row of a workspace that never came to exist goes. Its first commit may have left an object.
-_RELEASE = """
-    WITH given AS (SELECT * FROM unnest(%s::text[], %s::bigint[]) AS given (name, epoch)),
-    freed AS (
-        UPDATE workspaces SET owner = NULL, epoch = nextval('epochs') FROM given
-        WHERE (workspaces.name, workspaces.epoch) = (given.name, given.epoch) AND position > 0
-    ), unborn AS (
-        DELETE FROM workspaces USING given
-        WHERE (workspaces.name, workspaces.epoch) = (given.name, given.epoch) AND position = 0
-        RETURNING workspaces.id
-    )
-    INSERT INTO deleted (id) SELECT id FROM unborn RETURNING id
-"""
-_LIST = "SELECT name, bytes FROM workspaces WHERE position > 0 AND name > %s ORDER BY name LIMIT %s"
 
 
 class Leases:
@@ -66,7 +40,6 @@ class Leases:
         self._leaving: dict[str, asyncio.Event] = {}  # set once it is free
         self._unreleased: set[Lease] = set()  # given up, which PostgreSQL has yet to be told
         self.confirm = Fence(postgres).confirm
-        self.on_departure = roster.on_departure
         self.on_lost: Callable[[Lease], None] = lambda _: None
         self.on_return: Callable[[str], None] = lambda _: None  # another daemon has had it meanwhile
         self.after_claim: Callable[[], Awaitable[object]] = lambda: asyncio.sleep(0)  # before it is served
@@ -151,18 +124,18 @@ class Leases:
                 raise NotHere(name) from None
 
     async def _try_to_find(self, name: str, settle_here: bool) -> Lease | Daemon | None:
-        [(epoch, folder, owner, advertise, staying)] = await self._postgres.fetch(_FIND, [name])
+        [(epoch, folder, owner, advertise, staying)] = await self._postgres.fetch(lease_rows.FIND, [name])
         if not owner:
             await self._roster.catch_up(staying)
         me, roster = self.me, self._roster
         if owner and owner != me.id:
             chosen = roster.others.setdefault(owner, Daemon(owner, advertise))
-        elif owner or (settle_here and not me.is_stopping):
+        elif owner or (settle_here and not me.is_stopping and not roster.is_unfit):
             chosen = me
         else:
             candidates = self.candidates()
             cached = (each for each in candidates if roster.folders.get(each.id, roster.folder_id) == folder)
-            chosen = placement.choose(candidates, next(cached, None))
+            chosen = placement.choose(self.fittest(), next(cached, None))
             if chosen is not me:
                 chosen.workspaces += 1
                 roster.placed_on.add(chosen.id)
@@ -175,30 +148,45 @@ class Leases:
     def candidates(self) -> list[Daemon]:
         """Those that may be given a workspace. This daemon is first, so a tie saves a hop."""
         me, roster = self.me, self._roster
-        unfit = roster.late | self._shunned.keys()
+        doubtful = roster.late | self._shunned.keys()
         staying = [each for each in roster.others.values() if not each.is_stopping]
-        fit = [each for each in staying if each.id not in unfit and each.advertise != me.advertise]
+        fit = [each for each in staying if each.id not in doubtful and each.advertise != me.advertise]
         return (fit or staying or [me]) if me.is_stopping else [me, *fit]
+
+    def fittest(self) -> list[Daemon]:
+        """The candidates for a workspace that they would have to download."""
+        candidates, roster = self.candidates(), self._roster
+        unfit = roster.unfit | {self.me.id} if roster.is_unfit else roster.unfit
+        return [each for each in candidates if each.id not in unfit] or candidates[:1]
 
     async def _claim(self, name: str, epoch: int | None, was_here: bool) -> Lease | None:
         me = self.me
         me.workspaces += 1  # already, for the placements that are made meanwhile
         try:
-            rows = await self._postgres.fetch(_CLAIM, {"name": name, "me": me.id, "epoch": epoch})
-            if rows:
-                await self.after_claim()
+            rows = await self._postgres.fetch(lease_rows.CLAIM, {"name": name, "me": me.id, "epoch": epoch})
+            lease = await self._take_up(name, *rows[0], was_here=was_here) if rows else None
         finally:
             me.workspaces -= 1
-        if not rows or me is not self.me:
+        if not lease or me is not self.me:
             await self._roster.beat()  # this daemon may be the one that has lost its place
             return None
-        [(id, epoch)] = rows
-        lease = Lease(name, self._cache.use(name, id), id, epoch or 0, on_lost=self._lost)
         self._held[name], self._used_at[name] = lease, time.monotonic()
         self._routes.pop(name, None)
         me.workspaces += 1
+        return lease
+
+    async def _take_up(self, name: str, id: str, epoch: int, *, was_here: bool) -> Lease:
+        """If this fails, the claim is given back."""
+        lease = Lease(name, self._cache.file(id), id, epoch, on_lost=self._lost)
         if not was_here:
             self.on_return(name)
+        try:
+            self._cache.use(name, id)
+            await self.after_claim()
+        except Exception as error:
+            lease.cannot_open = isinstance(error, OSError)
+            self.give_up(lease)
+            raise explained(error) from None
         return lease
 
     # Letting go
@@ -224,6 +212,8 @@ class Leases:
         lease.is_held = False
         self._unreleased.add(lease)
         self._cache.measure(lease.name)
+        if lease.cannot_open:
+            self._roster.note_failure_to_open()
 
     @contextlib.contextmanager
     def handing_over(self, lease: Lease) -> Iterator[None]:
@@ -242,8 +232,9 @@ class Leases:
         if not leases:
             return
         try:
-            columns = [each.name for each in leases], [each.epoch for each in leases]
-            unborn = {id for (id,) in await self._postgres.fetch(_RELEASE, columns)}
+            rows = ((each.name, each.epoch, not each.cannot_open) for each in leases)
+            columns = [*map(list, zip(*rows, strict=True))]
+            unborn = {id for (id,) in await self._postgres.fetch(lease_rows.RELEASE, columns)}
         except ComputerdError:
             self._unreleased |= leases
             raise
@@ -257,7 +248,7 @@ class Leases:
         sizes: dict[str, int] = {}
         while True:
             rows = await self._postgres.fetch(
-                _LIST, [next(reversed(sizes), BEFORE_ALL_NAMES), LISTED_AT_ONCE]
+                lease_rows.LIST, [next(reversed(sizes), BEFORE_ALL_NAMES), LISTED_AT_ONCE]
             )
             sizes.update(rows)
             if len(rows) < LISTED_AT_ONCE:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import socket
 import threading
 import time
@@ -116,7 +117,7 @@ class Postgres:
                 on_failure.pop_all()
                 return db
         except psycopg.Error as error:
-            reason = self._reason(error)
+            reason = _reason(error)
         is_standby = "is read-only" in reason
         raise Away(f"{reason}. computerd needs the primary, not a standby" if is_standby else reason)
 
@@ -211,7 +212,7 @@ class Postgres:
         try:
             yield
         except psycopg.Error as error:
-            reason = self._reason(error)
+            reason = _reason(error)
             if db.closed or (error.sqlstate is None and isinstance(error, psycopg.OperationalError)):
                 self._drop_idle()  # each would take a deadline to find out
                 reason = "it does not answer in time" if time.monotonic() >= deadline else reason
@@ -223,11 +224,13 @@ class Postgres:
                 raise Away(reason) from None
             raise ComputerdError("storage", f"the cluster's database refused: {reason}") from None
 
-    def _reason(self, error: psycopg.Error) -> str:
-        """Only the first line, since the details may quote a row."""
-        reason = error.diag.message_primary or str(error).partition("\n")[0]
-        password = self._options.get("password")
-        return " ".join((reason.replace(password, "***") if password else reason).split())
+
+def _reason(error: psycopg.Error) -> str:
+    """A tenant may read it. So it has no details, which may quote a row, and no address, user or database."""
+    if error.diag.message_primary:
+        return error.diag.message_primary
+    reason = str(error).partition("\n")[0].rpartition(" failed: ")[2]
+    return " ".join(re.sub(r"\".*\"|'.*'", "…", reason).split())
 
 
 def _parse(url: str) -> dict[str, str]:

@@ -19,6 +19,7 @@ from computerd.errors import ComputerdError
 from computerd.ownership import Daemon
 
 BEATS_PER_LEASE = 5
+UNFIT_SECONDS = 10
 RETRY_SECONDS = 0.2
 log = structlog.get_logger()
 
@@ -34,7 +35,7 @@ _BEAT = """
         UPDATE daemons SET renewed_at = now(), expires_at = now() + %(lease)s * interval '1 s',
             steady_since = CASE WHEN now() > renewed_at + 0.7 * (expires_at - renewed_at)
                 THEN now() ELSE steady_since END,
-            is_stopping = %(is_stopping)s, workspaces = %(workspaces)s
+            is_stopping = %(is_stopping)s, is_unfit = %(is_unfit)s, workspaces = %(workspaces)s
         WHERE id = %(id)s RETURNING steady_since
     ), dead AS (
         DELETE FROM daemons WHERE id IN (
@@ -45,7 +46,7 @@ _BEAT = """
     )
     SELECT cluster.id, version, deletions, EXISTS (SELECT FROM renewed),
         coalesce((SELECT min(due_at) FROM deleted) <= now(), false),
-        (SELECT json_agg(json_build_array(id, advertise, workspaces, is_stopping, folder,
+        (SELECT json_agg(json_build_array(id, advertise, workspaces, is_stopping, is_unfit, folder,
                 now() > renewed_at + 0.5 * (expires_at - renewed_at)))
             FROM daemons WHERE id <> %(id)s AND id NOT IN (SELECT id FROM dead))
     FROM cluster
@@ -56,7 +57,7 @@ class Roster:
     def __init__(self, settings: Cluster, cluster_id: str, folder_id: str) -> None:
         self._postgres = Postgres(settings, connections=1)  # its own, so that a heartbeat never queues
         self._cluster_id = cluster_id
-        self._renewed_at = float("-inf")
+        self._renewed_at = self._failed_at = float("-inf")
         self._twins_since: dict[str, float] = {}
         self._one_at_a_time = asyncio.Lock()
         self.lease_seconds = settings.lease_seconds
@@ -65,17 +66,24 @@ class Roster:
         self.others: dict[str, Daemon] = {}
         self.folders: dict[str, str] = {}  # of the others
         self.late: set[str] = set()  # those that have missed a heartbeat
+        self.unfit: set[str] = set()  # those that could not open a workspace lately
         self.placed_on: set[str] = set()  # since the last heartbeat, so their own counts are behind
         self.deletions = -1  # in the cluster, ever
         self.has_objects_to_remove = False
         self.has_orphans = True  # a dead daemon may have owned names at which nothing exists
-        self.on_departure: list[Callable[[Daemon], None]] = []
         self.on_deposed: Callable[[], None] = lambda: None
         self.on_silence: Callable[[bool], None] = lambda _: None
 
     @property
     def is_current(self) -> bool:
         return time.monotonic() - self._renewed_at < self.lease_seconds
+
+    @property
+    def is_unfit(self) -> bool:
+        return time.monotonic() - self._failed_at < UNFIT_SECONDS
+
+    def note_failure_to_open(self) -> None:
+        self._failed_at = time.monotonic()
 
     async def join(self, is_first: bool = True) -> None:
         me = self.me
@@ -120,7 +128,9 @@ class Roster:
     async def _renew(self) -> bool:
         me, started = self.me, time.monotonic()
         values = {"id": me.id, "is_stopping": me.is_stopping, "workspaces": me.workspaces}
-        [row] = await self._postgres.fetch(_BEAT, values | {"lease": self.lease_seconds})
+        [row] = await self._postgres.fetch(
+            _BEAT, values | {"lease": self.lease_seconds, "is_unfit": self.is_unfit}
+        )
         cluster_id, version, self.deletions, is_alive, self.has_objects_to_remove, others = row
         schema.require_known(version)
         if cluster_id != self._cluster_id:
@@ -129,12 +139,14 @@ class Roster:
         self._note(others or [])
         return bool(is_alive)
 
-    def _note(self, rows: list[tuple[str, str, int, bool, str, bool]]) -> None:
-        before, self.others, self.folders, self.late = self.others, {}, {}, set()
-        for id, advertise, workspaces, is_stopping, folder, is_late in rows:
+    def _note(self, rows: list[tuple[str, str, int, bool, bool, str, bool]]) -> None:
+        before, self.others, self.folders, self.late, self.unfit = self.others, {}, {}, set(), set()
+        for id, advertise, workspaces, is_stopping, is_unfit, folder, is_late in rows:
             daemon = self.others[id] = before.pop(id, Daemon(id, advertise))
             daemon.workspaces = max(workspaces, daemon.workspaces if id in self.placed_on else 0)
             daemon.is_stopping, self.folders[id] = is_stopping, folder
+            if is_unfit:
+                self.unfit.add(id)
             if is_late:
                 self.late.add(id)
             elif advertise == self.me.advertise:
@@ -144,8 +156,6 @@ class Roster:
             log.info("a daemon left the cluster", daemon=daemon.id, advertise=daemon.advertise)
             self._twins_since.pop(daemon.id, None)
             self.has_orphans = True
-            for tell in self.on_departure:
-                tell(daemon)
 
     def _note_twin(self, id: str) -> None:
         """For a while, it may be this daemon's dead predecessor."""

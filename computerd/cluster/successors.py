@@ -66,7 +66,7 @@ class Successors:
                 yield waiting.pop(id)
 
     async def _appoint(self, leases: dict[str, Lease]) -> dict[str, Lease]:
-        others = [each for each in self._leases.candidates() if not each.is_stopping]
+        others = [each for each in self._leases.fittest() if not each.is_stopping]
         loads = [Daemon(each.id, each.advertise, each.workspaces) for each in others]
         chosen = {}
         for (id,) in await self._postgres.fetch(_LARGE, [list(leases), LARGE_BYTES]) if loads else ():

@@ -1,7 +1,6 @@
 """Ownership on one machine: the lock on the state folder owns every workspace in it."""
 
 import asyncio
-from collections.abc import Callable
 
 from computerd.ownership import Daemon, Lease
 from computerd.store import format
@@ -14,7 +13,6 @@ class SoleOwner:
 
     def __init__(self, folder: StateFolder) -> None:
         self._folder = folder
-        self.on_departure: list[Callable[[Daemon], None]] = []
 
     def daemons(self) -> list[Daemon]:
         return []

@@ -13,6 +13,7 @@ from computerd.cluster.leases import Leases
 from computerd.cluster.postgres import Postgres
 from computerd.cluster.roster import Roster
 from computerd.config import Cluster, ConfigError
+from computerd.errors import ComputerdError
 from computerd.ownership import Daemon, Lease, NotHere
 
 
@@ -152,6 +153,20 @@ async def test_one_daemon_spreads_new_workspaces_and_prefers_a_cache(rig):
     assert isinstance(await b.locate("cached"), Lease)
 
 
+async def test_a_daemon_that_cannot_store_a_workspace_leaves_it_to_another(rig):
+    a, b = await rig.join("a"), await rig.join("b")
+    a.give_up(lease := await rig.create(a, "w"))
+    await a.release()
+    b.cache.file(lease.id).parent.write_text("in the way")
+    with pytest.raises(ComputerdError, match="could not be written"):
+        await b.locate("w", settle_here=True)
+    await b.release()
+    assert (await b.locate("w", settle_here=True)).id == a.me.id
+    for each in b, a:
+        await each.roster.beat()
+    assert all([isinstance(await a.locate(name), Lease) for name in "wxyz"])
+
+
 async def test_a_name_that_was_only_read_leaves_nothing(rig):
     a = await rig.join("a")
     lease = await a.locate("missing")
@@ -166,6 +181,7 @@ async def test_a_deletion_reaches_objects_and_other_caches_despite_a_failure(rig
     a, b = await rig.join("a"), await rig.join("b")
     a.give_up(old := await rig.create(a, "w"))
     await a.release()
+    assert await a.cache.deleted() == []
     lease = await b.locate("w", settle_here=True)
     assert [await b.remove(lease), await b.remove(lease)] == [True, False]
     await rig.create(b, "w")

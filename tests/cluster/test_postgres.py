@@ -53,7 +53,7 @@ def test_no_error_shows_the_password(postgres, password):
     url = postgres.url("missing").rpartition("@")[2].removeprefix("postgresql://")
     with pytest.raises((ConfigError, Away)) as raised, connected(f"postgresql://u:{password}@{url}") as pool:
         pool.fetch_blocking("SELECT 1")
-    assert "hunter2" not in str(raised.value)
+    assert not any(secret in str(raised.value) for secret in ("hunter2", postgres.host, '"u"'))
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ CREATE TABLE daemons (
     expires_at timestamptz NOT NULL,
     steady_since timestamptz NOT NULL,   -- it has missed no heartbeat since
     is_stopping boolean NOT NULL DEFAULT false,
+    is_unfit boolean NOT NULL DEFAULT false,  -- its disk or its way to the bucket has just failed
     workspaces integer NOT NULL DEFAULT 0
 );
 
