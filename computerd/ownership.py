@@ -66,6 +66,8 @@ class Lease:
 
 
 class Ownership(Protocol):
+    on_departure: list[Callable[[Daemon], None]]  # another daemon has stopped, or its lease has run out
+
     @property
     def me(self) -> Daemon: ...
 

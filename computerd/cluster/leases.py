@@ -40,6 +40,7 @@ class Leases:
         self._leaving: dict[str, asyncio.Event] = {}  # set once it is free
         self._unreleased: set[Lease] = set()  # given up, which PostgreSQL has yet to be told
         self.confirm = Fence(postgres).confirm
+        self.on_departure = roster.on_departure
         self.on_lost: Callable[[Lease], None] = lambda _: None
         self.on_return: Callable[[str], None] = lambda _: None  # another daemon has had it meanwhile
         self.after_claim: Callable[[], Awaitable[object]] = lambda: asyncio.sleep(0)  # before it is served

@@ -71,6 +71,7 @@ class Roster:
         self.deletions = -1  # in the cluster, ever
         self.has_objects_to_remove = False
         self.has_orphans = True  # a dead daemon may have owned names at which nothing exists
+        self.on_departure: list[Callable[[Daemon], None]] = []
         self.on_deposed: Callable[[], None] = lambda: None
         self.on_silence: Callable[[bool], None] = lambda _: None
 
@@ -156,6 +157,8 @@ class Roster:
             log.info("a daemon left the cluster", daemon=daemon.id, advertise=daemon.advertise)
             self._twins_since.pop(daemon.id, None)
             self.has_orphans = True
+            for tell in self.on_departure:
+                tell(daemon)
 
     def _note_twin(self, id: str) -> None:
         """For a while, it may be this daemon's dead predecessor."""

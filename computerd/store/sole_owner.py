@@ -1,6 +1,7 @@
 """Ownership on one machine: the lock on the state folder owns every workspace in it."""
 
 import asyncio
+from collections.abc import Callable
 
 from computerd.ownership import Daemon, Lease
 from computerd.store import format
@@ -13,6 +14,7 @@ class SoleOwner:
 
     def __init__(self, folder: StateFolder) -> None:
         self._folder = folder
+        self.on_departure: list[Callable[[Daemon], None]] = []
 
     def daemons(self) -> list[Daemon]:
         return []
