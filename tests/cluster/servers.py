@@ -179,8 +179,8 @@ class Postgres(Server):
             for each in self.home, self.home / "password":
                 os.chown(each, user.pw_uid, user.pw_gid)
         create = [*tied("KILL", *self._as_user), self._programs / "initdb", "--no-sync", "--no-locale"]
-        create += ["--encoding=UTF8", "--username=computerd", "--pwfile=password", "data"]
-        subprocess.run(create, cwd=self.home, check=True, capture_output=True)
+        create += ["--encoding=UTF8", "--username=computerd", "--pwfile=password", "--auth=reject", "data"]
+        subprocess.run(create, cwd=self.home, check=True, stdout=subprocess.DEVNULL)
         (self.home / "data/pg_hba.conf").write_text("host all all all scram-sha-256\n")
         self.settings = {
             "listen_addresses": host,
