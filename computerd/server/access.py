@@ -43,7 +43,7 @@ class WorkspaceAccess:
         self.workspaces.admit(self.name, (self.lane and self.lane.waiting_caller) or self.caller)
 
     def fence(self) -> Fence | None:
-        """Get it as a call starts. Await it before the call sends the client anything ahead of its answer."""
+        """Get it as a call starts. Await it before each thing that the client is sent ahead of the answer."""
         return self.lane.fence() if self.lane else None
 
     def require_writable(self) -> None:

@@ -161,6 +161,22 @@ async def test_a_deposed_owner_sends_no_piece_of_a_copy(cluster, name, via, copy
     assert not sink.getvalue()
 
 
+async def test_a_deposed_owner_stops_sending_logs(cluster, name, via):
+    lines, logged = [], asyncio.Event()
+
+    def on_log(entry):
+        lines.append(entry.text)
+        logged.set()
+
+    cell = (
+        "console.log('mine'); await new Promise((go) => setTimeout(go, 500)); console.log('stale'); for (;;);"
+    )
+    running = asyncio.ensure_future(via[1].repl().eval(cell, on_log=on_log))
+    await logged.wait()
+    give(cluster, name, cluster[2])
+    assert (await running).error.code == "unknown" and lines == ["mine"]
+
+
 async def test_a_deposed_owner_gives_no_stored_result(cluster, name, via):
     await via[0].repl().eval("1", request_id="r")
     give(cluster, name, cluster[1])

@@ -40,13 +40,13 @@ class Watcher:
             self._sending = self._tasks.spawn(self._send())
 
     async def _send(self) -> None:
-        if self._fence:
-            try:
-                await self._fence()
-            except ComputerdError:
-                self._closed = True
-                return
         while self._unsent or self._progress:
+            if self._fence:
+                try:
+                    await self._fence()
+                except ComputerdError:
+                    self._closed = True
+                    return
             with contextlib.suppress(rpc.RpcError):
                 if self._progress:
                     (done, total), self._progress = self._progress, None

@@ -1,6 +1,7 @@
 """A daemon's part in forwarding: a router for each connection, and a door for the other daemons."""
 
 import asyncio
+import contextlib
 import functools
 import math
 import secrets
@@ -10,6 +11,7 @@ from computerd import rpc
 from computerd.cluster.member import Member
 from computerd.cluster.providers import ProviderRows
 from computerd.errors import ComputerdError
+from computerd.ownership import Daemon
 from computerd.rpc.websocket import WebSocketWire
 from computerd.server.forwarding.credentials import PROOF_HEADER, SCHEME, Credentials, Identity
 from computerd.server.forwarding.links import LEAVING, PARTING_SECONDS, Dialer, Links, Pulse
@@ -40,13 +42,15 @@ class Forwarder:
         self._door = door
         self._advertise = member.settings.advertise
         self._credentials = Credentials(member.identity.secret)
+        self._rows = ProviderRows(member.postgres)
         self._pulse = Pulse(lease_seconds)
         self._clients: dict[str, Router] = {}
         self._relayed: dict[str, Router] = {}  # other daemons' clients
         self._visitors: dict[WebSocketWire, rpc.Connection] = {}
         self.dialer = Dialer(self._credentials, self._pulse, lease_seconds)
         self.neighbours = Neighbours(workspaces, Links(self.dialer, None), self._provide_again)
-        self.providers = Providers(workspaces, ProviderRows(member.postgres), self.neighbours)
+        self.providers = Providers(workspaces, self._rows, self.neighbours)
+        workspaces.ownership.on_departure.append(self._on_departure)
         door.new_router, http.meet_daemon = self._new_router, self._meet
 
     def _new_router(self, peer: Peer) -> Router:
@@ -58,6 +62,15 @@ class Forwarder:
     def forget(self, router: Router) -> None:
         del (self._relayed if router.is_relayed else self._clients)[router.client.id]
         self.providers.forget(router)
+
+    def _on_departure(self, daemon: Daemon) -> None:
+        self.chores.spawn(self._drop(daemon))
+
+    async def _drop(self, daemon: Daemon) -> None:
+        """One that is cut off from PostgreSQL alone still pings. A heartbeat may also miss a newcomer."""
+        with contextlib.suppress(ComputerdError):
+            if all(each.id != daemon.id for each in await self._rows.daemons()):
+                self.dialer.hang_up_on(daemon)
 
     async def _provide_again(self, workspace: str, client: str, modules: list[str]) -> list[str]:
         router = self._clients.get(client)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from computerd import rpc
 from computerd.errors import ComputerdError
 from computerd.ownership import Daemon, Lease, NotHere
-from computerd.server.forwarding.fence import CallFence
+from computerd.server.forwarding.fence import AnswerFence, StreamFence
 from computerd.server.forwarding.links import Unreachable
 from computerd.server.forwarding.upstream import MOVED, Passage, Upstream
 from computerd.server.routing import Route
@@ -60,8 +60,8 @@ class Lane:
             self._queue(passage)
         return results
 
-    def fence(self) -> CallFence:
-        return CallFence(self._workspaces, self._workspaces.lease(self._name))
+    def fence(self) -> StreamFence:
+        return StreamFence(self._ownership, self._workspaces.lease(self._name))
 
     def _check_route(self) -> None:
         """A workspace that has been left alone may have been released, and is then placed anew."""
@@ -255,7 +255,7 @@ class Lane:
     # Here
 
     def _start_here(self, passage: Passage, lease: Lease) -> None:
-        keeping, fence = contextlib.ExitStack(), CallFence(self._workspaces, lease)
+        keeping, fence = contextlib.ExitStack(), AnswerFence(self._workspaces, lease)
         keeping.enter_context(lease.kept())
         self._here.add(passage.serial)
         try:
@@ -268,7 +268,7 @@ class Lane:
         self._forwarder.chores.spawn(self._finish_here(passage, results, fence, keeping))
 
     async def _finish_here(
-        self, passage: Passage, results: rpc.Results, fence: CallFence, keeping: contextlib.ExitStack
+        self, passage: Passage, results: rpc.Results, fence: AnswerFence, keeping: contextlib.ExitStack
     ) -> None:
         try:
             with keeping:

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import ssl
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from urllib.parse import urlsplit
 
@@ -117,6 +118,7 @@ class Dialer:
         self._credentials = credentials
         self._pulse = pulse
         self._seconds = max(lease_seconds / 2, MIN_CONNECT_SECONDS)
+        self._links: weakref.WeakSet[Link] = weakref.WeakSet()
         self._unvouched: set[str] = set()  # the addresses whose certificates no known authority has signed
 
     async def dial(self, daemon: Daemon, client: Identity | None) -> Link:
@@ -135,7 +137,12 @@ class Dialer:
             raise Unreachable(daemon, error.strerror or "it does not answer") from None
         link = Link(daemon, wire, "computer.Computer" if client else "cluster.Daemon")
         self._pulse.keep(wire, link.connection.close)
+        self._links.add(link)
         return link
+
+    def hang_up_on(self, daemon: Daemon) -> None:
+        for link in [each for each in self._links if each.daemon.id == daemon.id]:
+            link.connection.close()
 
     async def _open(self, daemon: Daemon, client: Identity | None) -> WebSocketWire:
         """A certificate that nobody vouches for is named in the proof, which only its holder accepts."""
