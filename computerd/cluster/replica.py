@@ -10,7 +10,7 @@ from pathlib import Path
 
 from computerd.cluster import copies, forms, recovery, seals
 from computerd.cluster.archive import Archive, Head, Shipment, in_parallel
-from computerd.cluster.bucket import Bucket
+from computerd.cluster.bucket import Bucket, StoreAway
 from computerd.cluster.forms import Commit, Origin, Pages
 from computerd.cluster.postgres import Postgres
 from computerd.errors import ComputerdError
@@ -67,6 +67,15 @@ class Replica:
         return bool(self._position or self._head().position)
 
     def connect(self) -> sqlite3.Connection:
+        try:
+            db = self._connect()
+        except (StoreAway, OSError):
+            self._lease.cannot_open = True
+            raise
+        self._lease.cannot_open = False
+        return db
+
+    def _connect(self) -> sqlite3.Connection:
         head, path = self._head(), self.path
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._unshipped_file = []
