@@ -147,7 +147,7 @@ async def idle_load(_: Daemon, workspaces: int) -> Samples:
                 await client.workspace(f"idle{number}").fs.write_file("file", b"data")
 
     with _cluster() as cluster:
-        await asyncio.gather(*(create(member) for member in cluster.start() for _ in range(4)))
+        await asyncio.gather(*(create(member) for member in cluster.start() for _ in range(2)))
         while cluster.sql(unsettled):
             await asyncio.sleep(1)
         check(cluster.sql("SELECT count(*) FROM computerd.workspaces"), [(workspaces,)])
