@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from computerd.cluster.postgres import Postgres
+from computerd.cluster.postgres import Postgres, Row
 from computerd.store.grants_file import Ending, Granted, Token, id_of
 
 KEPT_VERSIONS = 10_000  # a daemon that is further behind reads everything again
@@ -73,13 +73,23 @@ async def version(postgres: Postgres) -> int:
     return int((await postgres.fetch("SELECT version FROM access"))[0][0])
 
 
-def changes_since(postgres: Postgres, seen: int) -> Changes:
-    """It blocks. From 0, or from a version that is forgotten or never was, it gives everything."""
-    [(latest, forgotten, grants, tokens)] = postgres.fetch_blocking(
+def everything(postgres: Postgres) -> Changes:
+    """It blocks."""
+    [(latest, _, grants, tokens)] = postgres.fetch_blocking(_CHANGES, {"seen": 0}, seconds=READ_SECONDS)
+    return _changes(0, latest, grants, tokens)
+
+
+async def changes_since(postgres: Postgres, seen: int) -> Changes:
+    """From 0, or from a version that is forgotten or never was, it gives everything."""
+    [(latest, forgotten, grants, tokens)] = await postgres.fetch(
         _CHANGES, {"seen": seen}, seconds=READ_SECONDS
     )
     if seen and not forgotten <= seen <= latest:
-        return changes_since(postgres, 0)
+        return await changes_since(postgres, 0)
+    return _changes(seen, latest, grants, tokens)
+
+
+def _changes(seen: int, latest: int, grants: list[Row], tokens: list[Row]) -> Changes:
     return Changes(
         latest,
         not seen,

@@ -40,7 +40,7 @@ class ClusterGrants:
         self._following: asyncio.Task[None] | None = None
 
     def read(self) -> tuple[dict[str, Granted], list[Token]]:
-        everything = grant_rows.changes_since(self._postgres, 0)
+        everything = grant_rows.everything(self._postgres)
         self._take_in(everything)
         self._following = self._following or asyncio.create_task(self._follow())
         return {name: everything.granted[name] for name in self._granted_names}, everything.added
@@ -92,9 +92,7 @@ class ClusterGrants:
             served, failure = self._take_waiting(), None
             try:
                 if await grant_rows.version(self._postgres) != self._seen:
-                    self._take_in(
-                        await asyncio.to_thread(grant_rows.changes_since, self._postgres, self._seen)
-                    )
+                    self._take_in(await grant_rows.changes_since(self._postgres, self._seen))
             except ComputerdError as error:
                 served, failure = served + self._take_waiting(), error.message
             except Exception as error:
