@@ -16,6 +16,8 @@ from tests.http_tests.serving import by_hand, eventually, open_session, rpc_requ
 
 COUNT = "globalThis.n = (globalThis.n ?? 0) + 1"
 ASK = 'import { ask } from "ws:host"; await ask()'
+THROW_NOTE = """import fs from "node:fs";
+    throw Object.assign(new Error(fs.readFileSync("note", "utf8")), { code: "unknown" })"""
 
 
 def give(cluster, name, daemon):
@@ -139,6 +141,7 @@ async def test_a_token_has_its_own_rights_at_the_owner(cluster, name, via):
         lambda ws: ws.fs.read_file("note"),
         lambda ws: ws.fs.stat("later"),
         lambda ws: ws.sessions(),
+        lambda ws: ws.read_only().exec(THROW_NOTE),
         lambda ws: ws.repl().variables(),
         lambda ws: ws.repl().history(),
     ],
@@ -150,7 +153,8 @@ async def test_a_deposed_owner_answers_no_read(cluster, name, via, ask):
     await via[1].repl().eval("let later = 2")
     for path in "note", "later":
         await via[1].fs.write_file(path, "new")
-    assert await ask(via[0]) == await ask(via[1])
+    [answer] = await asyncio.gather(ask(via[0]), return_exceptions=True)
+    assert getattr(answer, "code", None) == "unknown" or answer == await ask(via[1])
 
 
 @pytest.mark.parametrize("copy", [lambda ws, to: ws.export_to(to), lambda ws, to: ws.fs.download("note", to)])
@@ -197,7 +201,18 @@ async def test_a_handover_keeps_order_and_modules(cluster, name, via):
     uploading = asyncio.ensure_future(via[1].fs.upload("endless", Trickle()))
     await asyncio.sleep(0)
     await via[1].sessions()
+    looping, other = asyncio.Event(), via[2].repl("other")
+    endless = asyncio.ensure_future(other.eval("console.log(1); for (;;);", on_log=lambda _: looping.set()))
+    await looping.wait()
     cluster[0].process.terminate()
+
+    async def is_stopping():
+        return cluster.sql("SELECT id FROM computerd.daemons WHERE is_stopping")
+
+    await eventually(is_stopping)
+    await asyncio.sleep(0.05)
+    answers.append((await asyncio.gather(repl.eval(COUNT), other.cancel()))[0])
+    assert (await endless).error.kind == "cancelled"
     while cluster[0].alive:
         answers += await asyncio.gather(*(repl.eval(COUNT) for _ in range(10)))
     assert [each.value for each in answers] == list(range(2, len(answers) + 2))

@@ -58,7 +58,7 @@ class AnswerFence:
                 await self._confirm()
             raise
         error = (fields or {}).get("outcome", {}).get("error", {})
-        if error.get("code") != "unknown":
+        if (error.get("kind"), error.get("code")) != ("crashed", "unknown"):  # a cell can set the code alone
             try:
                 await self._confirm()
             except ComputerdError as doubt:

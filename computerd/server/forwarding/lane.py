@@ -120,12 +120,24 @@ class Lane:
         self._is_pumping = False
 
     async def _pause(self, obstacle: ComputerdError) -> None:
+        if isinstance(obstacle, NotHere) and not self._router.is_relayed:
+            await self._cancel_ahead()
         now, patience = time.monotonic(), self._forwarder.patience_seconds
         while self._waiting and (now - self._waiting[0].arrived > patience or self._router.peer.gone):
             self._settle(heapq.heappop(self._waiting), obstacle)
         if self._waiting:
             waited = now - self._waiting[0].arrived
             await asyncio.sleep(min(max(waited / 4, MIN_PAUSE_SECONDS), MAX_PAUSE_SECONDS))
+
+    async def _cancel_ahead(self) -> None:
+        """A handover waits for its cells, so a `cancel` must reach them. It keeps its turn for the rest."""
+        for passage in self._waiting[1:]:
+            if passage.request.method == "cancel" and not (passage.went_ahead or passage.is_withdrawn):
+                passage.went_ahead = True
+                with contextlib.suppress(ComputerdError):
+                    await Lane(self._router, self._name, self._caller).start(
+                        passage.request, passage.route, True
+                    )
 
     def _settle(self, passage: Passage, error: Exception) -> None:
         self._settled = max(self._settled, passage.serial)

@@ -29,6 +29,7 @@ class Passage:
     results: "asyncio.Future[rpc.Fields | None]" = field(compare=False)
     setback: ComputerdError | None = field(compare=False, default=None)  # why its start here came to nothing
     setbacks: int = field(compare=False, default=0)
+    went_ahead: bool = field(compare=False, default=False)
     is_withdrawn: bool = field(compare=False, default=False)  # cancelled, which a disconnect is not
 
     @property
