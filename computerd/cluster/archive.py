@@ -1,10 +1,9 @@
 """What the cluster holds of one workspace: its row and commits in PostgreSQL, and its objects. It blocks."""
 
-import contextlib
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,11 +17,13 @@ from computerd.store.replication import Ended, moment
 
 T = TypeVar("T")
 R = TypeVar("R")
-TRANSFERS = 8  # of one job, at once
+TRANSFERS_OF_JOB = 8  # at once
+TRANSFERS = 16  # of all jobs, or each would get too little of the network to meet its deadline
 COMMITS_PER_READ = 128
 TIDY_SECONDS = 30  # after a commit
 DROP_SECONDS = 30
 SETTLE_SECONDS, SETTLE_PAUSE_SECONDS = 2.5, 0.05
+_transfers = ThreadPoolExecutor(TRANSFERS, "transfer")
 
 _IS_NEXT = "id = %(id)s AND epoch = %(epoch)s AND position = %(position)s - 1 AND stamp = %(previous)s"
 _APPEND = f"""
@@ -219,15 +220,21 @@ class Archive:
         raise doubt
 
 
-def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """The results, in order. Only a few are in memory at once."""
+def in_parallel(
+    work: Callable[[T], R], items: Iterable[T], is_quick: Callable[[T], bool] = lambda _: False
+) -> Iterator[R]:
+    """The results, in order. Only a few are in memory at once. Quick work needs no thread."""
     pending: deque[Future[R]] = deque()
-    with contextlib.ExitStack() as stack:
-        threads = ThreadPoolExecutor(TRANSFERS, "transfer")
-        stack.callback(threads.shutdown, cancel_futures=True)
+    try:
         for item in items:
-            pending.append(threads.submit(work, item))
-            if len(pending) > TRANSFERS:
+            if is_quick(item):
+                pending.append(Future())
+                pending[-1].set_result(work(item))
+            else:
+                pending.append(_transfers.submit(work, item))
+            if len(pending) > TRANSFERS_OF_JOB:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        wait([each for each in pending if not each.cancel()])  # they use the caller's file

@@ -11,7 +11,7 @@ from computerd.cluster.forms import Block, Damaged, Manifest, Pages
 from computerd.store.format import PAGE_BYTES
 from computerd.store.replication import Ended
 
-INLINE_RUNS_PER_BATCH = 16  # a thread for each would cost more than it saves
+INLINE_RUNS_PER_BATCH = 16
 NO_COPY = Manifest(0, b"", 0, forms.BLOCK_PAGES, [])
 
 
@@ -33,7 +33,9 @@ class Overlay:
         """Write what came after the state that has this position, stamp and size."""
         self.file_pages = self._uncut = file_pages
         self._written, self._oldest = bytearray(file_pages), head.stamp
-        for pages, uncut in in_parallel(self._fetch, self._batches(head, position)):
+        batches = self._batches(head, position)
+        # Commits that are all inline must not queue behind transfers from a bucket that is away.
+        for pages, uncut in in_parallel(self._fetch, batches, is_quick=_is_inline):
             for run, limit in zip(pages, uncut, strict=True):
                 self._write(run, limit)
         if self._oldest != stamp:
@@ -94,6 +96,10 @@ class Overlay:
                 place = slice(index * PAGE_BYTES, (index + 1) * PAGE_BYTES)
                 content[place] = old[place]
         return bytes(content)
+
+
+def _is_inline(batch: list[tuple[bytes | str, int]]) -> bool:
+    return all(isinstance(run, bytes) for run, _ in batch)
 
 
 def write_at(file: int, content: bytes | memoryview, page: int) -> None:

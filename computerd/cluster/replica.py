@@ -185,9 +185,16 @@ class Replica:
         await self._ownership.confirm(self._lease)
         self._confirmed_at = max(self._confirmed_at, began)
 
+    def may_be_repaired(self) -> bool:
+        """Once. If the damage comes back, it is in the cluster's copy too."""
+        try:
+            Path(f"{self.path}-damaged").touch(exist_ok=False)
+        except OSError:
+            return False
+        return True
+
     def give_up(self) -> None:
-        if self._lease.epoch == self._held.epoch:
-            self._lease.lose()
+        self._lease.lose()
 
     def close(self, is_sound: bool) -> None:
         log, self._log = self._log, None

@@ -202,17 +202,15 @@ class Database:
         return True
 
     async def _ship_and_drain(self, job: _Queued, connection: aiosqlite.Connection) -> None:
-        self._is_unshipped, is_shipped = False, False
-        try:
-            with contextlib.suppress(ComputerdError, OSError):  # the thread will meet it too
-                is_shipped = await self.replication.try_ship()
-            if is_shipped:
-                self._finish_commit()
-            else:
-                await connection._execute(self._finish_commit)  # type: ignore[no-untyped-call]
-        except Exception as error:
-            _fail([job], error)
-        self._answer([job])
+        self._is_unshipped, is_shipped, batch = False, False, [job]
+        with contextlib.suppress(Exception):  # the thread will meet it too, and report it
+            is_shipped = await self.replication.try_ship()
+        if is_shipped:
+            self._finish_batch(batch)
+        else:
+            await connection._execute(self._finish_batch, batch)  # type: ignore[no-untyped-call]
+        self._answer(batch)
+        batch.clear()
         await self._drain()
 
     def _start(self) -> None:
@@ -281,6 +279,9 @@ class Database:
                 job.future.set_result(job.result)
             else:
                 job.future.set_exception(job.error)
+        if self.is_damaged and not self.ended and self.replication.may_be_repaired():
+            self.end()
+            self._must_give_up = True
         if self._must_give_up:
             self._must_give_up = False
             self.replication.give_up()
@@ -341,6 +342,12 @@ class Database:
         """The work gets `connection`."""
         try:
             self._run_transaction(batch, connection)
+        except Exception as error:
+            _fail(batch, error)
+
+    def _finish_batch(self, batch: list[_Queued]) -> None:
+        try:
+            self._finish_commit()
         except Exception as error:
             _fail(batch, error)
 

@@ -54,6 +54,9 @@ class Replication(Protocol):
     async def confirm(self, since: int) -> None:
         """Find that out. Raises ComputerdError."""
 
+    def may_be_repaired(self) -> bool:
+        """On the loop: the file is damaged. Whether opening the workspace anew is worth a try."""
+
     def give_up(self) -> None:
         """On the loop: the database has ended, so the workspace must be opened anew."""
 
@@ -93,6 +96,9 @@ class OneMachine:
 
     async def confirm(self, since: int) -> None:
         pass
+
+    def may_be_repaired(self) -> bool:
+        return False
 
     def give_up(self) -> None:
         pass

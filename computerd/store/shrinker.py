@@ -109,7 +109,7 @@ class Shrinker:
             database.is_damaged = True
             return
         if database.is_replicated:  # a step that cannot be shipped would end the workspace
-            await asyncio.to_thread(database.replication.require_room_for_bulk)
+            await database.file.require_room_for_bulk()
         self._is_checked, pages = True, FIRST_STEP_PAGES
         most_rewritten = MOST_SHIPPED_BYTES if database.is_replicated else math.inf
         while space.spare > NEGLIGIBLE_BYTES and not self._is_late():

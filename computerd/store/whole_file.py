@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from computerd.blocking import on_thread
 from computerd.errors import ComputerdError
 from computerd.store import copies
 from computerd.tasks import Tasks
@@ -36,6 +38,9 @@ class WholeFile:
         """Raises FileExistsError if the workspace exists."""
         await self._to_the_end(self._install(finished))
 
+    async def require_room_for_bulk(self) -> None:
+        await self._to_the_end(self._on_thread(self._database.replication.require_room_for_bulk))
+
     async def close(self) -> None:
         await self._tasks.wait()
 
@@ -52,7 +57,12 @@ class WholeFile:
 
     async def _on_thread(self, work: Callable[[], T]) -> T:
         await self._database.admitted()
-        return await asyncio.to_thread(work)
+        # A thread of its own, so that a silent bucket holds up nobody else.
+        threads = ThreadPoolExecutor(1, "whole-file")
+        try:
+            return await on_thread(threads, work)
+        finally:
+            threads.shutdown(wait=False)
 
     async def _to_the_end(self, work: Coroutine[Any, Any, T]) -> T:
         """A thread cannot be cancelled, and the database must not close under it."""

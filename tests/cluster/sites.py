@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 
-from computerd.cluster import compaction, copies, schema
+from computerd.cluster import compaction, recovery, schema
 from computerd.cluster.archive import Archive
 from computerd.cluster.bucket import Bucket
 from computerd.cluster.postgres import Postgres
@@ -49,7 +49,8 @@ class Site:
 
     def recovered(self):
         """The file, from PostgreSQL and the bucket alone."""
-        copies.get_file(self.postgres, self.bucket, NAME, path := self.home / "recovered")
+        archive, path = self.archive(), self.home / "recovered"
+        recovery.recover(archive, archive.head(), path)
         return path
 
     def recovered_notes(self):

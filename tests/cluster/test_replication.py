@@ -9,14 +9,14 @@ import threading
 
 import pytest
 
-from computerd.cluster import archive, compaction, copies, express, forms, recovery, replica, seals
+from computerd.cluster import archive, compaction, express, forms, recovery, replica, seals
 from computerd.cluster.bucket import Bucket
 from computerd.cluster.postgres import Away, InDoubt
 from computerd.config import Cluster
 from computerd.errors import ComputerdError
 from computerd.store import format, shrinker
 from computerd.store.replication import Ended, moment
-from tests.cluster.sites import NAME, new_site, notes, write
+from tests.cluster.sites import new_site, notes, write
 from tests.daemons import ROOT
 from tests.fixtures import cluster as fixture
 
@@ -273,6 +273,19 @@ async def test_a_missing_or_damaged_piece_is_refused(site, piece):
         assert not site.lease.path.exists()
 
 
+async def test_a_damaged_local_file_is_recovered_anew_once(site):
+    database = site.open()
+    await write(database, 1, "first")
+    for is_given_up in True, False:
+        database.is_damaged = True
+        await database.run(notes)
+        assert site.lease.is_held != is_given_up
+        await database.close()
+        assert not site.lease.path.exists()
+        database = site.open()
+        assert await database.run(notes) == {1: "first"}
+
+
 async def test_compaction_uploads_only_what_changed(site):
     database = site.open()
     await write(database, 1, LARGE * 4)
@@ -348,11 +361,11 @@ async def test_the_objects_of_a_refused_commit_are_collected(site):
 async def test_a_file_is_put_in_whole_or_not_at_all_and_migrated(site):
     old = ROOT / "tests" / "fixtures" / "format-1.db"
     with store_away(site), pytest.raises(ComputerdError, match="unavailable"):
-        copies.put_file(site.postgres, site.bucket, NAME, old)
+        await site.open().file.install(old)
     assert not await site.open().file.exists()
-    copies.put_file(site.postgres, site.bucket, NAME, old)
-    with pytest.raises(ComputerdError, match="already has"):
-        copies.put_file(site.postgres, site.bucket, NAME, old)
+    await site.open().file.install(old)
+    with pytest.raises(FileExistsError):
+        await site.open().file.install(old)
     local = await site.open().run(sqlite3.Connection.serialize)
     assert site.recovered().read_bytes() == local
     assert int.from_bytes(local[60:64]) == format.version()
