@@ -3,13 +3,15 @@
 The row goes last, so a crash only delays this. It is done twice, in case an upload was on its way.
 """
 
-import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
+from computerd.blocking import on_thread
 from computerd.cluster.postgres import Postgres
 
 AT_ONCE = 50
 SECOND_PASS = "interval '10 min'"
+_thread = ThreadPoolExecutor(1, "deletions")  # its own, since the bucket may keep it waiting
 
 # Taking them puts them off, which keeps other daemons away and has them tried again after a failure.
 _TAKE = """
@@ -35,7 +37,7 @@ _ORPHANS = """
 async def remove_objects(postgres: Postgres, delete_folder: Callable[[str], object]) -> None:
     while ids := [id for (id,) in await postgres.fetch(_TAKE, [AT_ONCE])]:
         for id in ids:
-            await asyncio.to_thread(delete_folder, f"workspaces/{id}")
+            await on_thread(_thread, delete_folder, f"workspaces/{id}")
         await postgres.fetch(_DONE, {"ids": ids})
 
 

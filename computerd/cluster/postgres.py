@@ -1,6 +1,5 @@
 """Connections to PostgreSQL. Every use has a deadline, and every failure says whether it may have acted."""
 
-import asyncio
 import contextlib
 import os
 import re
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
+from computerd.blocking import on_thread
 from computerd.config import Cluster, ConfigError
 from computerd.errors import ComputerdError
 from computerd.readiness import is_readable
@@ -86,7 +86,7 @@ class Postgres:
         self, statement: str, parameters: Parameters = None, *, writes: bool = False, seconds: float = SECONDS
     ) -> list[Row]:
         """One statement, which commits by itself. If it `writes`, losing its answer raises InDoubt."""
-        return await self._on_thread(self._fetch, statement, parameters, writes, _Time.of(seconds))
+        return await on_thread(self._threads, self._fetch, statement, parameters, writes, _Time.of(seconds))
 
     def fetch_blocking(
         self, statement: str, parameters: Parameters = None, *, writes: bool = False, seconds: float = SECONDS
@@ -95,7 +95,7 @@ class Postgres:
 
     async def transaction(self, work: Callable[[Connection], T], *, seconds: float = SECONDS) -> T:
         """`work` runs on a thread, and must not pause between statements. If it raises, nothing is kept."""
-        return await self._on_thread(self._transact, work, _Time.of(seconds))
+        return await on_thread(self._threads, self._transact, work, _Time.of(seconds))
 
     def transaction_blocking(self, work: Callable[[Connection], T], *, seconds: float = SECONDS) -> T:
         return self._transact(work, _Time.of(seconds))
@@ -145,21 +145,6 @@ class Postgres:
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._watchdog.close()
         self._drop_idle()
-
-    async def _on_thread(self, work: Callable[..., T], *arguments: object) -> T:
-        """The thread keeps no error: its traceback comes to hold pycapnp's objects, fatal to free there."""
-        errors: list[Exception] = []
-
-        def run() -> Any:
-            try:
-                return work(*arguments)
-            except Exception as error:
-                errors.append(error)
-
-        result: T = await asyncio.get_running_loop().run_in_executor(self._threads, run)
-        if errors:
-            raise errors.pop()
-        return result
 
     def _fetch(self, statement: str, parameters: Parameters, writes: bool, allowed: _Time) -> list[Row]:
         with self._borrowed(allowed) as db, self._explaining(db, allowed.deadline, commits=writes):

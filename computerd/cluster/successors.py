@@ -7,8 +7,10 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from computerd.blocking import on_thread
 from computerd.cluster import placement, recovery, seals
 from computerd.cluster.archive import Archive
 from computerd.cluster.bucket import Bucket
@@ -46,6 +48,7 @@ class Successors:
         self._bucket = bucket
         self._leases = leases
         self._cache = cache
+        self._thread = ThreadPoolExecutor(1, "successors")  # its own, since the bucket may keep it waiting
 
     async def in_order(self) -> AsyncIterator[Lease]:
         """For a stopping daemon: all its leases. A large workspace comes once its successor is ready."""
@@ -94,8 +97,8 @@ class Successors:
         path, archive = self._cache.use(name, id), Archive(self._postgres, self._bucket, id)
         ahead = Path(f"{path}-ahead")
         try:
-            if head := await asyncio.to_thread(archive.head):
-                head = await asyncio.to_thread(recovery.recover, archive, head, ahead)
+            if head := await on_thread(self._thread, archive.head):
+                head = await on_thread(self._thread, recovery.recover, archive, head, ahead)
                 if not is_in_use(name):
                     format.remove(path)
                     seals.seal(ahead.rename(path), head.position, head.stamp)
