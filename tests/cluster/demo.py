@@ -18,7 +18,7 @@ def instructions(cluster):
     command = os.path.relpath(COMMAND)
     first, second, *_ = cluster
     daemons = "\n".join(f"  {each.url}  pid {each.pid}  {each.home}" for each in cluster)
-    return f"""{len(cluster)} daemons serve one set of workspaces. Each folder has a config.toml and a daemon.log.
+    return f"""{len(cluster)} daemons serve the same workspaces. Each folder holds settings and a log.
 
 {daemons}
 

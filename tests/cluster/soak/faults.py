@@ -62,7 +62,8 @@ class Faults:
     async def _hasten_compaction(self):
         """By itself it would come too seldom to meet many faults."""
         statement = """UPDATE computerd.workspaces SET tidy_at = now() WHERE id IN (
-            SELECT id FROM computerd.workspaces WHERE name = ANY(%s) AND tidy_at > now() FOR UPDATE SKIP LOCKED
+            SELECT id FROM computerd.workspaces WHERE name = ANY(%s) AND tidy_at > now()
+            FOR UPDATE SKIP LOCKED
         ) RETURNING copy"""
         names = [each.name for each in self.shared]
         self._copies.update(await self._ask_postgres(lambda: self._cluster.sql(statement, [names])) or [])
