@@ -15,7 +15,7 @@ from computerd.server.api import fields, pieces
 from computerd.server.api.service import PIECE_BYTES
 from computerd.session.workspace import Workspace
 from computerd.store import copies, format, sessions
-from computerd.store.database import explained
+from computerd.store.failures import explained
 from computerd.store.replication import moment
 
 

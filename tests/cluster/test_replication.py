@@ -174,7 +174,8 @@ async def test_a_doubtful_commit_is_settled(site, monkeypatch, arrives):
 
 @pytest.mark.parametrize("is_deposed", [False, True])
 async def test_a_commit_from_the_loop_that_gets_no_answer_is_settled(site, monkeypatch, is_deposed):
-    monkeypatch.setattr("computerd.store.database.QUICK_SECONDS", 30)
+    for module in "hurried", "transactions":
+        monkeypatch.setattr(f"computerd.store.{module}.QUICK_SECONDS", 30)
     database, settle = site.open(), archive.Archive._settle
     for number in range(4):
         await write(database, 1, number, size=0)

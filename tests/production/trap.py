@@ -37,7 +37,7 @@ STEPS = {
     "spend": "store.parked:spend",
     "append": "store.log:append",
     "record failure": "session.execution:Execution.record",
-    "commit": "store.database:Database._commit",
+    "commit": "store.transactions:Transactions._commit",
     "answer": "session.attempt:Attempt.answer",
     "import": "store.copies:copy_in",
 }

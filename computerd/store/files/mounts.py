@@ -16,11 +16,11 @@ from hashlib import blake2b
 from typing import Any, TypeVar
 
 from computerd.store import chunks
-from computerd.store.database import leave_loop
 from computerd.store.files import nodes
 from computerd.store.files.errors import Errno
 from computerd.store.files.host import HostFile, HostFolders
 from computerd.store.files.nodes import DIRECTORY_SIZE, FIRST_MOUNTED_ID, Identity, Node, Volume
+from computerd.store.hurried import leave_loop
 
 T = TypeVar("T")
 MAX_WHOLE_BYTES = 128 << 20  # no answer may be larger
