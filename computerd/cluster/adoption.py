@@ -20,7 +20,7 @@ from computerd.cluster.copies import upload
 from computerd.cluster.postgres import Postgres
 from computerd.errors import ComputerdError
 from computerd.store import adoption_mark, copies, format
-from computerd.store.database import explained
+from computerd.store.failures import explained
 from computerd.store.folder import StateFolder, check_name
 from computerd.store.grants_file import Granted, GrantsFile, Token
 

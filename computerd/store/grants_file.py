@@ -15,7 +15,7 @@ from typing import Any, Literal, Protocol
 
 from computerd.errors import ComputerdError
 from computerd.store import format
-from computerd.store.database import explained
+from computerd.store.failures import explained
 
 APPLICATION_ID = 0x636D7067  # "cmpg"
 # MIGRATIONS[n] turns format n + 1 into format n + 2, under the rules of a workspace's file.
