@@ -17,7 +17,7 @@ from computerd.cluster.postgres import Connection, InDoubt, Postgres
 from computerd.cluster.roster import Roster
 from computerd.errors import ComputerdError
 from computerd.ownership import Daemon, Lease, NotHere
-from computerd.store.database import explained
+from computerd.store.failures import explained
 from computerd.store.folder import check_name
 
 MAX_RACES = 5
