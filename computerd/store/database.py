@@ -12,7 +12,6 @@ from typing import TypeVar
 
 import aiosqlite
 
-from computerd.store.failures import explained as explained
 from computerd.store.hurried import Hurried, NotQuick
 from computerd.store.replication import Ended, OneMachine, Replication
 from computerd.store.shrinker import Shrinker
