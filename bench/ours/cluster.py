@@ -7,7 +7,8 @@ import functools
 import itertools
 import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TypeVar
 
 import psutil
 import psycopg
@@ -18,7 +19,9 @@ from bench.ours.load import rate_of
 from bench.sampling import check, distinct, ms_since, serial, timed
 from tests.cluster.members import Cluster, Member
 from tests.cluster.servers import Postgres, Seaweed, running
+from tests.cluster.soak.clients import fate_of, settled
 
+T = TypeVar("T")
 IDLE_SECONDS = 4  # a whole number of heartbeats
 COUNTED_EVALS = 200
 
@@ -84,17 +87,22 @@ async def eval_and_commit(daemon: Daemon) -> Samples:
             yield await run(repl, "x += 1", x) + timed(commit, os.urandom(200), wanted=1)
 
 
-async def _insist(repl: computerd.Repl, x: int) -> None:
-    source = distinct("x += 1")
+async def _retrying(call: Callable[..., Awaitable[T]], *args: object) -> T:
     while True:
         try:
-            result = await repl.eval(source, request_id=str(x))
+            return await call(*args)
         except computerd.ComputerdError as error:
-            check(error.code in ("busy", "unknown"), True)
-        else:
-            if not result.error or (result.error.kind != "busy" and result.error.code != "unknown"):
-                return check((result.error, result.value), (None, x))
+            if not fate_of(error):
+                raise
         await asyncio.sleep(0.01)
+
+
+async def _insist(repl: computerd.Repl, x: int) -> None:
+    async def step(source: str) -> computerd.Result:
+        return settled(await repl.eval(source, request_id=str(x)))
+
+    result = await _retrying(step, distinct("x += 1"))
+    check((result.error, result.value), (None, x))
 
 
 async def takeover(_: Daemon, megabytes: int) -> Samples:
@@ -144,7 +152,7 @@ async def idle_load(_: Daemon, workspaces: int) -> Samples:
     async def create(member: Member) -> None:
         async with member.connect() as client:
             for number in numbers:
-                await client.workspace(f"idle{number}").fs.write_file("file", b"data")
+                await _retrying(client.workspace(f"idle{number}").fs.write_file, "file", b"data")
 
     with _cluster() as cluster:
         await asyncio.gather(*(create(member) for member in cluster.start() for _ in range(2)))
