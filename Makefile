@@ -20,8 +20,9 @@ ASIDE := </dev/null >&2
 run: .venv/.has-run
 	@$(BIN)/computerd repl $(ARGS)
 
+# Many tests wait for a timeout, a lease or the disk, so there are more workers than a small machine has cores.
 test: .venv/.has-test
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
 
 bench: .venv/.has-test
 	@$(BIN)/python -m bench $(ARGS)
