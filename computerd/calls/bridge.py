@@ -290,7 +290,7 @@ class Bridge(rpc.Server):
         self._journal.close()
 
 
-def storage_failure(error: ComputerdError) -> CellError:
+def storage_failure(error: ComputerdError, *, has_begun: bool = True) -> CellError:
     """For a cell that may have acted. What it did before its workspace ended may have been kept."""
     if error.code == "unknown" or isinstance(error, Ended):
         advice = "Once saving works, ask again with the same request id, or look at the history."
@@ -298,4 +298,5 @@ def storage_failure(error: ComputerdError) -> CellError:
             "crashed", f"The cell's outcome is unknown: {error.message}. {advice}", code="unknown"
         )
     message = f"Nothing more could be saved: {error.message}. The cell's latest file writes may be lost."
+    message = message if has_begun else f"The cell was not run: {error.message}."
     return CellError("limit" if error.code == "full" else "crashed", message, code=error.code)

@@ -66,7 +66,8 @@ class Remote(Endpoint):
             hint = "" if self._uri.secure else " If it has TLS, use https."
             return Disconnected(f"no daemon answers at {self}: it closed the connection.{hint}")
         status, reason = response.status_code, handshake.reason_for(response)
-        if code := next((code for known, code in _CODES.items() if known == status), None):
+        later = "busy" if "Retry-After" in response.headers else None
+        if code := next((code for known, code in _CODES.items() if known == status), later):
             return ComputerdError(code, f"{self} refused the connection: {reason}")
         return Disconnected(f"no daemon answers at {self}: {reason}")
 

@@ -54,6 +54,8 @@ class Bucket:
         with self._explaining():
             if self._folder and not self._folder.is_dir():  # making it anew would split the objects
                 raise StoreAway(f"the folder {self._folder} is missing")
+            if self._folder and "/" in key:  # obstore would let every user read it
+                (self._folder / key.partition("/")[0]).mkdir(mode=0o700, exist_ok=True)
             self._store.put(key, data, use_multipart=False)
             if self._folder:  # obstore syncs nothing
                 for part in Path(key), *Path(key).parents:

@@ -140,8 +140,8 @@ async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpA
             running = [
                 *map(chores.create_task, (janitor.run(), _feed_watchdog(), reloader.reload_when(reload)))
             ]
-            if member:
-                running.append(chores.create_task(member.run(stop.set)))
+            if member and forwarder:
+                running += map(chores.create_task, (member.run(stop.set), forwarder.check_address()))
             await stop.wait()
             systemd.notify("STOPPING=1")
             telemetry.log.info("stopping")

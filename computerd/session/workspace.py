@@ -206,7 +206,7 @@ class Workspace:
             if error.code == "invalid" or request.answer or may_be_resent:
                 attempt.answer(error)
             else:
-                attempt.refuse(storage_failure(error))
+                attempt.refuse(storage_failure(error, has_begun=_has_begun(attempt)))
         except Exception as error:
             rpc.log_fault(error)
             self.forget(request.session)

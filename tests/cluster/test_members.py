@@ -7,6 +7,7 @@ import time
 import pytest
 
 import computerd
+from tests.cluster.servers import reserve_port
 
 
 def owner_of(cluster, name):
@@ -92,3 +93,16 @@ async def test_a_long_cell_holds_up_no_other_handover(pair):
         assert (await cell).error.kind == "cancelled"
         assert (await slow.eval("n")).value == 1
         assert await asyncio.to_thread(stopping.process.wait, 30) == 0
+
+
+async def test_an_address_that_leads_elsewhere_is_named_in_the_log(pair):
+    warning = "cluster.advertise does not lead to this daemon"
+    assert warning not in pair[0].log + pair[1].log
+    stray = pair.add()
+    with reserve_port() as unused:
+        settings = stray.config_file.read_text()
+        stray.config_file.write_text(
+            settings.replace(stray.url, "http://{}:{}".format(*unused.getsockname()))
+        )
+        await until(lambda started=stray.start(): warning in started.log)
+    stray.stop()

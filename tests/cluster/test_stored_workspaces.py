@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import os
 import random
 
 import pytest
@@ -52,6 +53,12 @@ async def test_an_upload_in_small_pieces_stays_out_of_postgresql_and_is_compacte
             await asyncio.sleep(0.05)
         assert stored(pair, "upload", "copy")
         assert await ws.fs.read_file("large") == CONTENT
+
+
+async def test_other_users_cannot_read_a_storage_folder(pair):
+    async with pair[0].connect() as client:
+        await client.workspace("private").fs.write_file("large", os.urandom(1 << 20))
+    assert {each.stat().st_mode & 0o777 for each in pair.folder.iterdir() if each.is_dir()} == {0o700}
 
 
 async def test_a_file_that_is_written_between_calls_stays_out_of_postgresql(pair):

@@ -117,6 +117,8 @@ async def test_a_good_token_is_told_to_come_back_while_postgres_is_away(cluster)
             with pytest.raises(ComputerdError, match="try again later") as raised:
                 await client.tokens()
             assert raised.value.code == "busy"
+            with pytest.raises(ComputerdError, match="try again later"):
+                await computerd.connect(cluster[1].url, token=token).__aenter__()
         async with asyncio.timeout(30):
             while (await greet(cluster[1], token))[0] != 200:
                 await asyncio.sleep(0.05)

@@ -13,6 +13,7 @@ from computerd.cluster.providers import ProviderRows
 from computerd.errors import ComputerdError
 from computerd.ownership import Daemon
 from computerd.rpc.websocket import WebSocketWire
+from computerd.server import telemetry
 from computerd.server.forwarding.credentials import PROOF_HEADER, SCHEME, Credentials, Identity
 from computerd.server.forwarding.links import LEAVING, PARTING_SECONDS, Dialer, Links, Pulse
 from computerd.server.forwarding.neighbours import Neighbours
@@ -52,6 +53,13 @@ class Forwarder:
         self.providers = Providers(workspaces, self._rows, self.neighbours)
         workspaces.ownership.on_departure.append(self._on_departure)
         door.new_router, http.meet_daemon = self._new_router, self._meet
+
+    async def check_address(self) -> None:
+        """It only warns, since some networks do not lead a machine back to its own public address."""
+        try:
+            (await self.dialer.dial(self.workspaces.ownership.me, None)).connection.close()
+        except ComputerdError as error:
+            telemetry.log.warning("cluster.advertise does not lead to this daemon", reason=error.message)
 
     def _new_router(self, peer: Peer) -> Router:
         token_id = peer.token.id if peer.token else ""
