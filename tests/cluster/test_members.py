@@ -104,5 +104,6 @@ async def test_an_address_that_leads_elsewhere_is_named_in_the_log(pair):
         stray.config_file.write_text(
             settings.replace(stray.url, "http://{}:{}".format(*unused.getsockname()))
         )
-        await until(lambda started=stray.start(): warning in started.log)
+        stray.start()
+        await until(lambda: warning in stray.log)
     stray.stop()
