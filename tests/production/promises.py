@@ -48,6 +48,7 @@ class Account:
         self.sent = Counter()
         self.put_off = Counter()
         self.approvals = Counter()
+        self._failures = []  # of the requests that are being asked together
 
     async def attach(self, client):
         self.workspace = client.workspace(self.name)
@@ -92,14 +93,23 @@ class Account:
         return result
 
     async def ask_unanswered(self):
-        for each in await asyncio.gather(*map(self.ask, self.unanswered), return_exceptions=True):
-            if isinstance(each, BaseException):
-                raise each
+        async def ask(request):
+            try:
+                await self.ask(request)
+            except Exception as failure:
+                self._failures.append(failure)
+
+        await asyncio.gather(*map(ask, self.unanswered))
+        failures, self._failures = self._failures, []
+        if failures:
+            raise next((each for each in failures if isinstance(each, AssertionError)), failures[0])
 
     async def _to_its_end(self, request):
         while True:
             result = await self.repl.eval(self.source(request), request_id=request)
             if result.error and result.error.code == "waiting":  # for an earlier request's answer
+                if self._failures:  # perhaps that request's, and then nobody answers its calls
+                    raise self._failures[0]
                 await asyncio.sleep(0.005)
             elif result.error and result.error.kind == "waiting":
                 await self._answer_one(request)
