@@ -24,9 +24,7 @@ from computerd.protocol import plain, values
 T = TypeVar("T")
 Calls = list[PendingCall]
 WAITING = 4  # the exit status
-HOW_TO_ANSWER = (
-    "Answer with `computerd approve`, `deny` or `respond`, or give up with `cancel`. Give the same -w."
-)
+HOW_TO_ANSWER = "In the same workspace, answer with `computerd approve`, `deny` or `respond`, or `cancel`."
 MAX_FILE_BYTES = 64 << 20  # more than any request can hold
 CANCELLED = (
     "cancelled. Unless it had just finished, the cell leaves the session's variables as they were. "

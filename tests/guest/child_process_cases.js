@@ -79,6 +79,12 @@ globalThis.childProcessCases = function (require) {
       setTimeout(() => child.kill("SIGINT"), 50);
       return events(child);
     },
+    killedAtOnce() {
+      const child = spawn("sleep", ["20"]);
+      const seen = events(child);
+      setTimeout(() => child.kill(), 1);
+      return seen;
+    },
     openInput() {
       const child = spawn("sleep", ["20"], { timeout: 20 });
       child.stdin.write("a");

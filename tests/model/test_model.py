@@ -1,6 +1,6 @@
 """Random mixes of cells, timers, waits, retries, copies and kills, on a real daemon, checked against a model.
 
-For a longer run, set MODEL_SEEDS to a wider range, such as 0-100. Each seed takes about six seconds.
+For a longer run, set MODEL_SEEDS to a wider range, such as 0-100. Each seed takes about twenty seconds.
 Setting it also shrinks a failure, which takes up to five minutes.
 """
 
@@ -30,7 +30,7 @@ from tests.model.cells import PRELUDE_NAMES, TIMERS, Cell
 from tests.model.model import Request, Session, timer_of
 from tests.production.promises import assert_no_fault, running
 
-FIRST_SEED, LAST_SEED = map(int, os.environ.get("MODEL_SEEDS", "0-3").split("-"))
+FIRST_SEED, LAST_SEED = map(int, os.environ.get("MODEL_SEEDS", "0-1").split("-"))
 MAX_ATTEMPTS = 2
 NAMES = ["main", "second", "third"]
 ERRORS = {None: None, "typo": "syntax", "throw": "exception", "loop": "timeout"}

@@ -24,10 +24,10 @@ def test_every_format_has_a_fixture():
     assert len(FIXTURES) == format.version()
 
 
-# An import migrates as opening does, and then copies rows. So the oldest and the newest cover it.
+# An import migrates as opening does, and then copies rows. So the newest, which has every table, covers it.
 @pytest.mark.parametrize(
     ("fixture", "how"),
-    [*((each, "opened") for each in FIXTURES), (FIXTURES[0], "imported"), (FIXTURES[-1], "imported")],
+    [*((each, "opened") for each in FIXTURES), (FIXTURES[-1], "imported")],
     ids=lambda value: getattr(value, "name", value).removesuffix("-wide.db.xz"),
 )
 async def test_a_wide_workspace_is_as_it_was_released(start_daemon, fixture, how, tmp_path):

@@ -10,7 +10,7 @@ import tomllib
 from computerd.isolate import fingerprint, runtimes
 from tests.daemons import ROOT
 
-RELEASED = {1: "109e25e8c47c99d3", 2: "d726d9609c667b5c", 3: "949398503a6ba87c"}
+RELEASED = {1: "109e25e8c47c99d3", 2: "d726d9609c667b5c", 3: "83840bc22c63ed34"}
 # Every runtime runs on these. Change the digest once you have made sure that old runtimes behave as they did.
 SHARED_PYTHON = (
     "natives/**/*.py",

@@ -98,7 +98,8 @@ class ChildProcess extends EventEmitter {
     // "spawn" comes before the input, and so before the command. Whoever listens must not be misled.
     if (this.listenerCount("spawn") > 0 && !command.options.shell) {
       const probe = { ...command, argv: ["/bin/sh", "-c", IS_PROGRAM, "sh", command.argv[0]], options: {} };
-      if ((await this.#perform(probe)).status === 0) this.#tell("spawn");
+      const found = await this.#perform(probe).catch((error) => (this.#killedBy ? null : Promise.reject(error)));
+      if (this.#killedBy || found.status === 0) this.#tell("spawn");
     } else this.#tell("spawn");
     await nextTurn();
     const input = await command.input.take(command.options.timeout, () => this.kill(command.killSignal));
