@@ -150,6 +150,7 @@ class Run:
         alarm = asyncio.get_running_loop().call_later(self._timeout_ms / 1000, self._time_out)
         try:
             await sandbox.start(self._command, self._checkout.path, self._proxy.addresses, limits)
+            self._launcher.prepare_next(self._layout)
             self._proxy.start(sandbox.listeners)
             for output, pipe in zip(self._outputs, sandbox.outputs, strict=True):
                 self._tasks.spawn(self._read(output, pipe))

@@ -147,13 +147,15 @@ class Launcher:
         self._tasks = Tasks()
 
     def sandbox(self, layout: Layout) -> Sandbox:
-        """One that is ready to `start`. The next is prepared meanwhile."""
+        """One that is ready to `start`."""
         spare, self._spare = self._spare, None
         if spare and not spare.is_fit_for(layout):
             self._tasks.spawn(spare.close())
             spare = None
-        spare, self._spare = spare or self._fork(layout), self._fork(layout)
-        return spare
+        return spare or self._fork(layout)
+
+    def prepare_next(self, layout: Layout) -> None:
+        self._spare = self._spare or self._fork(layout)
 
     def _fork(self, layout: Layout) -> Sandbox:
         if self._requests is None or os.waitpid(self._pid, os.WNOHANG)[0]:
