@@ -16,8 +16,9 @@ from computerd.calls import checked
 from computerd.calls.budget import Budgets
 from computerd.calls.checked import Checked, CheckedAnswer, CheckedCall
 from computerd.calls.deadlines import Deadlines
+from computerd.calls.grants import Grants
 from computerd.calls.journal import AttemptJournal
-from computerd.calls.routes import Grants, Outside, Routes
+from computerd.calls.routes import Outside, Routes
 from computerd.calls.waiting import WaitingCalls, host_function
 from computerd.config import Limits
 from computerd.errors import ComputerdError, GuestError

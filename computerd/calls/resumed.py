@@ -6,7 +6,7 @@ from computerd import fairness, rpc
 from computerd.calls import checked
 from computerd.calls.bridge import Bridge
 from computerd.calls.checked import CheckedCall
-from computerd.calls.routes import Grants
+from computerd.calls.grants import Grants
 from computerd.calls.waiting import Answer, host_function
 from computerd.config import Limits
 from computerd.errors import ComputerdError, GuestError

@@ -12,7 +12,7 @@ from typing import Any
 from computerd.calls import fetch, files, imports
 from computerd.calls.checked import READ, CheckedCall
 from computerd.calls.container import request as container
-from computerd.calls.grants import Grants as Grants
+from computerd.calls.grants import Grants
 from computerd.calls.journal import AttemptJournal
 from computerd.calls.module_starts import ModuleStarts
 from computerd.calls.operation import Operation, OperationContext

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from computerd.calls.checked import CheckedCall
-from computerd.calls.routes import Grants
+from computerd.calls.grants import Grants
 from computerd.config import Limits
 from computerd.errors import GuestError
 from computerd.hosts.module import HostFunction

@@ -20,6 +20,7 @@ from computerd.pool.image import Elsewhere
 from computerd.pool.images import ImageFolder, end
 from computerd.pool.isolate import Isolate, IsolateGone
 from computerd.protocol import control, records
+from computerd.readiness import readable
 from computerd.rpc.transport import CREDENTIALS
 from computerd.tasks import Tasks
 
@@ -257,14 +258,8 @@ def _readiness(message: bytes) -> records.Ready:
 
 
 async def _readable(sock: socket.socket) -> None:
-    loop = asyncio.get_running_loop()
-    readable = asyncio.Event()
     sock.setblocking(False)
-    loop.add_reader(sock.fileno(), readable.set)
-    try:
-        await readable.wait()
-    finally:
-        loop.remove_reader(sock.fileno())
+    await readable(sock.fileno())
 
 
 def _children_in(groups: set[int]) -> list[int]:

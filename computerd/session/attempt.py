@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from computerd.calls.routes import Grants
+from computerd.calls.grants import Grants
 from computerd.calls.waiting import Answer
 from computerd.errors import ComputerdError
 from computerd.pool.transcript import DISPLAY_BYTES, LogEntry, Transcript

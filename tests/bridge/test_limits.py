@@ -7,8 +7,8 @@ import pytest
 
 from computerd import rpc
 from computerd.calls.bridge import Bridge
+from computerd.calls.grants import Grants
 from computerd.calls.journal import AttemptJournal
-from computerd.calls.routes import Grants
 from computerd.calls.waiting import WaitingCalls
 from computerd.config import Limits
 from computerd.hosts.module import PythonModule

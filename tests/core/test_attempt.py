@@ -1,6 +1,6 @@
 """An attempt's decisions, on a clock that moves only when it is told to."""
 
-from computerd.calls.routes import Grants
+from computerd.calls.grants import Grants
 from computerd.protocol.records import CellError, Report
 from computerd.session.attempt import CANCELLED, MAX_DEAD_ISOLATES, Attempt, Next, RunRequest, State
 

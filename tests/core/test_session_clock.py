@@ -7,7 +7,7 @@ import math
 import pytest
 
 from computerd import rpc
-from computerd.calls.routes import Grants
+from computerd.calls.grants import Grants
 from computerd.config import Config, Isolates
 from computerd.ownership import Lease
 from computerd.pool.pool import IsolatePool
