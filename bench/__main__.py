@@ -1,5 +1,5 @@
-"""Measure computerd beside the floor (a SQLite commit, a socket round trip, the bare engine), and with
---peers beside @cloudflare/computer, just-bash, langchain-quickjs and pydantic-monty.
+"""Measure computerd beside the floor (a SQLite commit, a bare pycapnp round trip, the bare engine), and
+with --peers beside @cloudflare/computer, just-bash, langchain-quickjs and pydantic-monty.
 
 Each workload gets a new daemon with default settings: the sandbox is on, and every reply waits for its
 commit. Times are wall time at the Python client, on plain asyncio. No two evals have the same source,

@@ -1,51 +1,58 @@
 """What the machine and the engine cost with nothing of computerd around them."""
 
 import functools
+import itertools
 import os
-import socket
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import quickjs
 
-from bench import commands, programs
-from bench.sampling import Samples, committer, distinct, timed
+from bench import bare_rpc, commands, programs
+from bench.sampling import Samples, check, committer, distinct, ms_since, timed
 
 
-def commit(folder: Path) -> Samples:
+async def commit(folder: Path) -> Samples:
     store = committer(folder)
     while True:
         yield timed(store, os.urandom(200), wanted=None)
 
 
-def round_trip(folder: Path) -> Samples:
-    here, there = socket.socketpair()
-    message = os.urandom(200)
+async def round_trips(count: int, folder: Path, *, then_commit: bool = False) -> Samples:
+    store = committer(folder)
+    async with bare_rpc.echo_server() as server:
+        for number in itertools.count():
+            row, start = os.urandom(200), time.perf_counter()
+            for _ in range(count):
+                check((await server.echo(number)).number, number)
+            if then_commit:
+                store(row)
+            yield ms_since(start)
 
-    def trip() -> bytes:
-        here.sendall(message)
-        return here.recv(len(message), socket.MSG_WAITALL)
 
-    with there, subprocess.Popen(["cat"], stdin=there.fileno(), stdout=there.fileno()), here:
-        while True:
-            yield timed(trip, wanted=message)
-
-
-def engine(program: programs.Program, folder: Path) -> Samples:
+async def engine(program: programs.Program, folder: Path) -> Samples:
     context = quickjs.Context()
     context.eval(program.setup)
     while True:
         yield timed(context.eval, distinct(programs.called(program.body)), wanted=program.result)
 
 
+async def compilation(program: programs.Program, folder: Path) -> Samples:
+    """The engine compiles a function's whole body when it meets the function, which is never called."""
+    context = quickjs.Context()
+    while True:
+        yield timed(context.eval, distinct(f"(async () => {{ {program.body} }}).length"), wanted=0)
+
+
 def _printed(line: list[str], **options: Any) -> str:
     return subprocess.run(line, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
 
 
-def bubblewrap(work: commands.Work, folder: Path) -> Samples:
+async def bubblewrap(work: commands.Work, folder: Path) -> Samples:
     """With the same namespaces and programs, and the files in a plain folder."""
     files = Path(tempfile.mkdtemp(dir=folder))
     for path, data in work.files().items():
@@ -73,7 +80,7 @@ def bubblewrap(work: commands.Work, folder: Path) -> Samples:
         yield timed(run, wanted=work.prints)
 
 
-def npm_install(folder: Path) -> Samples:
+async def npm_install(folder: Path) -> Samples:
     """On a plain disk, with no sandbox and an empty cache."""
     with commands.npm_install() as (_, work):
         while True:
@@ -85,8 +92,10 @@ def npm_install(folder: Path) -> Samples:
 
 MEASUREMENTS: dict[str, Callable[[Path], Samples]] = {
     "commit": commit,
-    "round_trip": round_trip,
+    "round_trip": functools.partial(round_trips, 1),
+    "two_trips_and_commit": functools.partial(round_trips, 2, then_commit=True),
     "npm_install": npm_install,
     **{f"bubblewrap_{name}": functools.partial(bubblewrap, work) for name, work in commands.WORK.items()},
     **{f"engine_{name}": functools.partial(engine, program) for name, program in programs.CPU.items()},
+    **{f"compile_{name}": functools.partial(compilation, each) for name, each in programs.LARGE.items()},
 }

@@ -168,3 +168,6 @@ def megabyte_of(line: str) -> Program:
 def megabyte_literal() -> Program:
     rows = ",\n".join(f'{{ "id": {n}, "name": "row {n}", "ok": true }}' for n in range(10_000, 30_000))
     return Program("", f"const table = [{rows}];\nreturn table.length;", 20_000)
+
+
+LARGE = {"cell_1mb": megabyte_of("last = { id: #, step: n++ };"), "literal_1mb": megabyte_literal()}

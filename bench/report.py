@@ -32,8 +32,8 @@ def record(measured: Measured) -> dict[str, Any]:
         "title": workload.title,
         "unit": workload.unit,
     }
-    if workload.limit:
-        about |= {"limit": workload.limit, "met": measured.ours.p99 < workload.limit}
+    if limit := workload.limit:
+        about |= {"limit": limit.under, "met": getattr(measured.ours, limit.figure) < limit.under}
     return {**about, **dataclasses.asdict(measured.ours), "against": against}
 
 
@@ -51,7 +51,9 @@ def rows(measured: Measured) -> str:
         for each, figures in zip(record(measured)["against"], measured.rivals.values(), strict=True)
     ]
     if limit := measured.workload.limit:
-        theirs.append([""] * 4 + [f"under {limit:,} {unit}", VERDICTS[record(measured)["met"]]])
+        theirs.append(
+            [""] * 4 + [f"{limit.figure} under {limit.under:,} {unit}", VERDICTS[record(measured)["met"]]]
+        )
     theirs = theirs or [[""] * 6]
     lines = [ours + theirs[0], *([""] * len(ours) + each for each in theirs[1:])]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

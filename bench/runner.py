@@ -12,7 +12,7 @@ from pathlib import Path
 from bench import floor
 from bench.ours.daemon import Daemon
 from bench.peers import Peer
-from bench.sampling import Sample, take
+from bench.sampling import Sample, Samples
 from bench.workloads import WORKLOADS, Rival, Workload
 
 TURNS = 5
@@ -51,7 +51,7 @@ async def measure(name: str, peers: Mapping[str, Peer], cache: Path, seconds: fl
             if rival.side == "computerd":
                 sides.append(await _ours(WORKLOADS[rival.name], folder, stack))
             elif rival.side == "floor":
-                sides.append(_floor(rival.name, folder, stack))
+                sides.append(_turns_of(floor.MEASUREMENTS[rival.name](folder), stack))
             else:
                 sides.append(await stack.enter_async_context(peers[rival.side].measuring(rival.name, folder)))
         for turn in sides:
@@ -68,7 +68,11 @@ async def _ours(workload: Workload, folder: Path, stack: contextlib.AsyncExitSta
     daemon = Daemon(folder)
     stack.push_async_callback(daemon.stop)
     await daemon.start()
-    samples = await stack.enter_async_context(contextlib.aclosing(workload.measure(daemon)))
+    return _turns_of(workload.measure(daemon), stack)
+
+
+def _turns_of(samples: Samples, stack: contextlib.AsyncExitStack) -> Turn:
+    stack.push_async_callback(samples.aclose)
 
     async def turn(seconds: float) -> list[Sample]:
         start = time.monotonic()
@@ -76,14 +80,5 @@ async def _ours(workload: Workload, folder: Path, stack: contextlib.AsyncExitSta
         while time.monotonic() - start < seconds:
             taken.append(await anext(samples))
         return taken
-
-    return turn
-
-
-def _floor(name: str, folder: Path, stack: contextlib.AsyncExitStack) -> Turn:
-    samples = stack.enter_context(contextlib.closing(floor.MEASUREMENTS[name](folder)))
-
-    async def turn(seconds: float) -> list[Sample]:
-        return take(samples, seconds)
 
     return turn

@@ -7,12 +7,13 @@ import itertools
 import sqlite3
 import time
 import uuid
-from collections.abc import Callable, Generator
+from collections.abc import AsyncGenerator, Callable, Generator
 from pathlib import Path
 
 # A figure, or a figure and a baseline. The median of the baselines is taken off each figure.
 Sample = float | tuple[float, float]
-Samples = Generator[Sample, None, None]
+Samples = AsyncGenerator[Sample, None]
+PeerSamples = Generator[Sample, None, None]
 
 serial = itertools.count(1)
 
@@ -37,15 +38,6 @@ def timed(work: Callable[..., object], *args: object, wanted: object) -> float:
     elapsed = ms_since(start)
     check(got, wanted)
     return elapsed
-
-
-def take(samples: Samples, seconds: float) -> list[Sample]:
-    """At least one."""
-    end = time.monotonic() + seconds
-    taken = [next(samples)]
-    while time.monotonic() < end:
-        taken.append(next(samples))
-    return taken
 
 
 def _database(folder: Path) -> sqlite3.Connection:

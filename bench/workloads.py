@@ -4,11 +4,12 @@ import functools
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from bench import programs
 from bench.ours import cells, cluster, container, interfaces, load, over_http, sessions, waiting
-from bench.ours.daemon import Daemon, Samples
+from bench.ours.daemon import Daemon
+from bench.sampling import Samples
 from tests.cluster.servers import are_installed
 
 Measurement = Callable[[Daemon], Samples]
@@ -22,13 +23,21 @@ class Rival:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """A target that needs no rival."""
+
+    figure: Literal["median", "p99"]
+    under: float
+
+
+@dataclass(frozen=True)
 class Workload:
     group: str
     title: str
     measure: Measurement
     rivals: tuple[Rival, ...]
     unit: str
-    limit: float | None  # that every sample should be under
+    limit: Limit | None
 
 
 WORKLOADS: dict[str, Workload] = {}
@@ -41,7 +50,7 @@ def _add(
     measure: Measurement,
     *rivals: Rival,
     unit: str = "ms",
-    limit: float | None = None,
+    limit: Limit | None = None,
 ) -> None:
     WORKLOADS[name] = Workload(group, title, measure, rivals, unit, limit)
 
@@ -68,12 +77,13 @@ syncs = functools.partial(_add, "syncs", unit="syncs")
 
 main(
     "eval",
-    "Warm durable eval",
+    "Warm durable eval, with a request id",
     sessions.warm_eval,
     cloudflare("exec_journaled", 15),
     monty("eval_durable", 1),
-    floor("commit"),
+    floor("two_trips_and_commit", 1 / 1.3),
     floor("round_trip"),
+    floor("commit"),
 )
 main(
     "eval_10mb",
@@ -108,7 +118,7 @@ main(
     "Recorded host call, `async def` in the daemon",
     _net(programs.HOST_CALL),
     cloudflare("host_call_journaled", 2),
-    floor("round_trip"),
+    floor("round_trip", 1 / 1.3),
 )
 main(
     "host_call_def",
@@ -128,7 +138,13 @@ main(
     _net(cells.in_thread(programs.HOST_CALL_PARALLEL)),
     cloudflare("host_call_parallel", 1),
 )
-main("fs_small", "Small file operation", _net(programs.FS_SMALL), cloudflare("fs_small_journaled", 2))
+main(
+    "fs_small",
+    "Small file operation",
+    _net(programs.FS_SMALL),
+    cloudflare("fs_small_journaled", 2),
+    floor("round_trip", 1 / 1.3),
+)
 main("fs_bytes", "900 KiB written and read", _net(programs.FS_BYTES), cloudflare("fs_bytes", 2))
 for _name, _title in {
     "cpu_json": "Parse and sum 20,000 JSON records",
@@ -180,8 +196,8 @@ more("exec", "`exec` of a module in a fresh isolate", sessions.exec_module, clou
 more("fork", "Fork of a warm tip after seconds of history, and one eval", sessions.warm_fork)
 more("client_call", "Host call to the client", _with(cells.provided, programs.HOST_CALL))
 more("client_parallel", "The same, 16 at a time", _with(cells.provided, programs.HOST_CALL_PARALLEL))
-more("rows", "A 10,000-row result", interfaces.rows_packed)
-more("rows_nodes", "The same as the schema's nodes", interfaces.rows_as_nodes)
+more("rows", "A 10,000-row result", interfaces.rows_packed, limit=Limit("median", 10))
+more("rows_nodes", "The same as the schema's nodes", interfaces.rows_as_nodes, limit=Limit("median", 37))
 more(
     "loop_top_level",
     "A million turns over top-level variables",
@@ -189,8 +205,8 @@ more(
     ours("loop_local"),
 )
 more("loop_local", "The same over locals", _net(cells.local(programs.HOT_LOOP)))
-more("cell_1mb", "A 1 MB cell of statements", _net(programs.megabyte_of("last = { id: #, step: n++ };")))
-more("literal_1mb", "A 1 MB cell of data", _net(programs.megabyte_literal()))
+for _name, _title in {"cell_1mb": "A 1 MB cell of statements", "literal_1mb": "A 1 MB cell of data"}.items():
+    more(_name, _title, _net(programs.LARGE[_name]), floor(f"compile_{_name}", 1 / 2))
 for _name, _call in {"random": "Math.random()", "clock": "Date.now()"}.items():
     more(_name, f"100,000 calls of `{_call}`", _net(programs.sampled(_call)))
     more(f"{_name}_log", "Their size in the log", _with(load.log_size, programs.sampled(_call)), unit="KiB")
@@ -265,10 +281,15 @@ if are_installed():
         "cluster_takeover",
         "First answer after the owner is killed, 100 MB workspace",
         _with(cluster.takeover, 100),
-        limit=10_000,
+        limit=Limit("p99", 10_000),
     )
-    several("cluster_handover", "Pause during a planned handover", cluster.handover, limit=1000)
-    several("cluster_handover_100mb", "The same with 100 MB", _with(cluster.handover, 100), limit=1000)
+    several("cluster_handover", "Pause during a planned handover", cluster.handover, limit=Limit("p99", 1000))
+    several(
+        "cluster_handover_100mb",
+        "The same with 100 MB",
+        _with(cluster.handover, 100),
+        limit=Limit("p99", 1000),
+    )
     several("cluster_log", "PostgreSQL's log, per eval", _with(cluster.commit_cost, "log"), unit="KiB")
     several("cluster_cpu", "PostgreSQL's processor time, per eval", _with(cluster.commit_cost, "processor"))
     for _count in 1, 3:

@@ -3,9 +3,9 @@
 import computerd
 from bench import programs
 from bench.ours import echo
-from bench.ours.daemon import Daemon, Samples, run
+from bench.ours.daemon import Daemon, run
 from bench.programs import Program
-from bench.sampling import serial
+from bench.sampling import Samples, serial
 
 
 async def net(daemon: Daemon, program: Program, workspace: computerd.Workspace | None = None) -> Samples:

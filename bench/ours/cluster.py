@@ -14,9 +14,9 @@ import psutil
 import psycopg
 
 import computerd
-from bench.ours.daemon import Daemon, Samples, run
+from bench.ours.daemon import Daemon, run, step
 from bench.ours.load import rate_of
-from bench.sampling import check, distinct, ms_since, serial, timed
+from bench.sampling import Samples, check, distinct, ms_since, serial, timed
 from tests.cluster.members import Cluster, Member
 from tests.cluster.servers import Postgres, Seaweed, running
 from tests.cluster.soak.clients import fate_of, settled
@@ -71,7 +71,7 @@ async def warm_eval(_: Daemon, forwarded: bool = False) -> Samples:
     with _cluster() as cluster:
         async with _warm(cluster, forwarded) as repl:
             for x in itertools.count(1):
-                yield await run(repl, "x += 1", x)
+                yield await step(repl, x)
 
 
 async def eval_and_commit(daemon: Daemon) -> Samples:
@@ -84,7 +84,7 @@ async def eval_and_commit(daemon: Daemon) -> Samples:
             return db.execute("INSERT INTO rows VALUES (%s)", [data]).rowcount
 
         for x in itertools.count(1):
-            yield await run(repl, "x += 1", x) + timed(commit, os.urandom(200), wanted=1)
+            yield await step(repl, x) + timed(commit, os.urandom(200), wanted=1)
 
 
 async def _retrying(call: Callable[..., Awaitable[T]], *args: object) -> T:
@@ -98,10 +98,10 @@ async def _retrying(call: Callable[..., Awaitable[T]], *args: object) -> T:
 
 
 async def _insist(repl: computerd.Repl, x: int) -> None:
-    async def step(source: str) -> computerd.Result:
+    async def attempt(source: str) -> computerd.Result:
         return settled(await repl.eval(source, request_id=str(x)))
 
-    result = await _retrying(step, distinct("x += 1"))
+    result = await _retrying(attempt, distinct("x += 1"))
     check((result.error, result.value), (None, x))
 
 

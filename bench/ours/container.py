@@ -4,8 +4,8 @@ import time
 
 import computerd
 from bench import commands
-from bench.ours.daemon import Daemon, Samples, run
-from bench.sampling import check, ms_since
+from bench.ours.daemon import Daemon, run
+from bench.sampling import Samples, check, ms_since
 from computerd.client.files import NewEntry
 
 

@@ -8,13 +8,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncGenerator, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import computerd
-from bench.sampling import Sample, check, distinct, ms_since, serial
-
-Samples = AsyncGenerator[Sample, None]
+from bench.sampling import check, distinct, ms_since, serial
 
 ROOT = Path(__file__).parents[2]
 COMMAND = str(Path(sys.executable).with_name("computerd"))
@@ -85,6 +83,11 @@ async def run(repl: computerd.Repl, source: str, wanted: object = ANY, *, with_i
     if wanted is not ANY:
         check(result.value, wanted)
     return elapsed
+
+
+async def step(repl: computerd.Repl, x: int) -> float:
+    """The warm eval that most rows time: it raises `x` to this value, and has a request id."""
+    return await run(repl, "x += 1", x, with_id=True)
 
 
 async def run_pipelined(

@@ -7,8 +7,8 @@ import time
 
 import capnp
 
-from bench.ours.daemon import COMMAND, ROOT, Daemon, Samples, run
-from bench.sampling import check, distinct, ms_since, timed
+from bench.ours.daemon import COMMAND, ROOT, Daemon, run
+from bench.sampling import Samples, check, distinct, ms_since, timed
 
 ROWS = 10_000
 MAKE_ROWS = f"""

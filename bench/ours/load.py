@@ -8,9 +8,9 @@ import time
 import psutil
 
 import computerd
-from bench.ours.daemon import IN_FLIGHT, Daemon, Samples, run, run_pipelined
+from bench.ours.daemon import IN_FLIGHT, Daemon, run, run_pipelined
 from bench.programs import Program
-from bench.sampling import check, serial
+from bench.sampling import Samples, check, serial
 
 BURST_EVALS = 4 * IN_FLIGHT
 MEASURED_SESSIONS = 20

@@ -13,8 +13,8 @@ from typing import Any
 import psutil
 
 import computerd
-from bench.ours.daemon import Daemon, Samples, run
-from bench.sampling import check, distinct, timed
+from bench.ours.daemon import Daemon, step
+from bench.sampling import Samples, check, distinct, timed
 
 CONFIG = '[http]\nlisten = "127.0.0.1:0"\n'
 TENANTS = 1000
@@ -77,7 +77,7 @@ async def websocket(daemon: Daemon) -> Samples:
     async with computerd.connect(url, token=await daemon.new_workspace().create_token()) as client:
         repl = await daemon.session(workspace=client.workspace())
         for x in itertools.count(1):
-            yield await run(repl, "x += 1", x)
+            yield await step(repl, x)
 
 
 async def mcp(daemon: Daemon, version: str) -> Samples:

@@ -4,8 +4,8 @@ import itertools
 import time
 
 from bench import programs
-from bench.ours.daemon import Daemon, Samples, run, run_pipelined
-from bench.sampling import check, distinct, ms_since, serial
+from bench.ours.daemon import Daemon, run, run_pipelined, step
+from bench.sampling import Samples, check, distinct, ms_since, serial
 from computerd.config import Isolates
 
 YOUNG_CELLS = 200
@@ -15,7 +15,7 @@ async def warm_eval(daemon: Daemon, setup: str = "", earlier_cells: int = 0) -> 
     repl = await daemon.session(setup)
     await run_pipelined(repl, ["x += 1"] * earlier_cells)
     for x in itertools.count(earlier_cells + 1):
-        yield await run(repl, "x += 1", x)
+        yield await step(repl, x)
 
 
 async def young_eval(daemon: Daemon) -> Samples:
@@ -24,7 +24,7 @@ async def young_eval(daemon: Daemon) -> Samples:
     while True:
         repl = await daemon.session(workspace=workspace)
         for x in range(1, YOUNG_CELLS):
-            elapsed = await run(repl, "x += 1", x)
+            elapsed = await step(repl, x)
             if x >= 9:
                 yield elapsed
         await repl.delete()

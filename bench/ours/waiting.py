@@ -6,8 +6,8 @@ import time
 import psutil
 
 import computerd
-from bench.ours.daemon import Daemon, Samples
-from bench.sampling import check, ms_since, serial
+from bench.ours.daemon import Daemon
+from bench.sampling import Samples, check, ms_since, serial
 from computerd.config import Isolates
 
 CELL = 'import { echo } from "ws:guarded"; await echo(ID)'

@@ -17,7 +17,7 @@ from typing import Any
 
 from bench import programs
 from bench.programs import Program
-from bench.sampling import Samples, distinct, serial, timed
+from bench.sampling import PeerSamples, distinct, serial, timed
 
 HERE = Path(__file__).parent
 Post = Callable[[str, object], Any]
@@ -67,13 +67,13 @@ def _execute(post: Post, setup: str, body: str, wanted: int, journaled: bool) ->
     return timed(post, "/exec", [source, options], wanted={"status": "completed", "value": wanted})
 
 
-def exec_journaled(folder: Path) -> Samples:
+def exec_journaled(folder: Path) -> PeerSamples:
     with _workerd(folder) as post:
         while True:
             yield _execute(post, "", "return 1;", 1, journaled=True)
 
 
-def net(program: Program, folder: Path, *, journaled: bool = False, same_setup: bool = False) -> Samples:
+def net(program: Program, folder: Path, *, journaled: bool = False, same_setup: bool = False) -> PeerSamples:
     """No state outlives an execution, so with `same_setup` the baseline builds the input too."""
     with _workerd(folder) as post:
         while True:
@@ -82,7 +82,7 @@ def net(program: Program, folder: Path, *, journaled: bool = False, same_setup: 
             yield total / program.operations, baseline / program.operations
 
 
-def replay_model(cells: int, folder: Path) -> Samples:
+def replay_model(cells: int, folder: Path) -> PeerSamples:
     """Not the package, which has no sessions: the least that replay in a new isolate costs on workerd."""
     with _workerd(folder) as post:
         post("/store", programs.history(cells))

@@ -7,10 +7,10 @@ import subprocess
 from pathlib import Path
 
 from bench import commands
-from bench.sampling import Samples, timed
+from bench.sampling import PeerSamples, timed
 
 
-def repeated(work: commands.Work, folder: Path) -> Samples:
+def repeated(work: commands.Work, folder: Path) -> PeerSamples:
     shutil.copyfile(Path(__file__).with_suffix(".mjs"), "shell.mjs")
     with subprocess.Popen(
         ["node", "shell.mjs"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True

@@ -13,7 +13,7 @@ from typing import Any
 from langchain_quickjs import CodeInterpreterMiddleware
 
 from bench import programs
-from bench.sampling import Samples, check, committer, distinct, ms_since, serial, stored, timed
+from bench.sampling import PeerSamples, check, committer, distinct, ms_since, serial, stored, timed
 
 os.environ["LANGSMITH_TRACING"] = os.environ["LANGSMITH_TRACING_V2"] = "false"
 warnings.filterwarnings("ignore", message=".*beta")
@@ -38,7 +38,7 @@ def _eval(session: Any, source: str) -> str:
     return str(outcome.result)
 
 
-def eval_durable_raw_10mb(folder: Path) -> Samples:
+def eval_durable_raw_10mb(folder: Path) -> PeerSamples:
     """Commits the whole snapshot, which is far quicker than the package's own way, a bsdiff patch."""
     commit = committer(folder)
     with _session() as session:
@@ -52,7 +52,7 @@ def eval_durable_raw_10mb(folder: Path) -> Samples:
             yield ms_since(start)
 
 
-def new_session(folder: Path) -> Samples:
+def new_session(folder: Path) -> PeerSamples:
     while True:
         start = time.perf_counter()
         with _session() as session:
@@ -61,7 +61,7 @@ def new_session(folder: Path) -> Samples:
         yield elapsed
 
 
-def resume(folder: Path, setup: str = "") -> Samples:
+def resume(folder: Path, setup: str = "") -> PeerSamples:
     """A snapshot costs the same to load however long its state took to compute."""
     with _session() as session:
         _eval(session, f"{setup}; {programs.HEAVY_CELL}; var x = 0")
@@ -74,7 +74,7 @@ def resume(folder: Path, setup: str = "") -> Samples:
         yield elapsed
 
 
-def computation(program: programs.Program, folder: Path) -> Samples:
+def computation(program: programs.Program, folder: Path) -> PeerSamples:
     with _session() as session:
         _eval(session, f"{program.setup}; 0")
         while True:

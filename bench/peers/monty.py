@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic_monty import Monty
 
-from bench.sampling import Samples, check, committer, ms_since, serial, stored
+from bench.sampling import PeerSamples, check, committer, ms_since, serial, stored
 
 # A dump grows with every cell, so only a session's first cells are timed.
 CELLS_PER_SESSION = 200
@@ -15,7 +15,7 @@ def _step() -> str:
     return f"x += 1  # {next(serial)}\nx"
 
 
-def eval_durable(folder: Path) -> Samples:
+def eval_durable(folder: Path) -> PeerSamples:
     commit = committer(folder)
     with Monty() as pool:
         while True:
@@ -29,7 +29,7 @@ def eval_durable(folder: Path) -> Samples:
                     check(got, x)
 
 
-def resume(folder: Path) -> Samples:
+def resume(folder: Path) -> PeerSamples:
     """A snapshot costs the same to load however long its state took to compute."""
     with Monty() as pool:
         with pool.checkout() as session:

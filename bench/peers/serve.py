@@ -4,9 +4,19 @@ import contextlib
 import importlib
 import json
 import sys
+import time
 from pathlib import Path
 
-from bench.sampling import take
+from bench.sampling import PeerSamples, Sample
+
+
+def take(samples: PeerSamples, seconds: float) -> list[Sample]:
+    """Sample for this long, and at least once."""
+    end = time.monotonic() + seconds
+    taken = [next(samples)]
+    while time.monotonic() < end:
+        taken.append(next(samples))
+    return taken
 
 
 def main(peer: str) -> None:
