@@ -4,8 +4,6 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 
-import structlog
-
 from computerd import rpc
 from computerd.cluster import deletions, handover, schema, storage_mark
 from computerd.cluster.bucket import Bucket
@@ -19,12 +17,12 @@ from computerd.cluster.roster import BEATS_PER_LEASE, Roster
 from computerd.cluster.successors import Successors
 from computerd.config import Cluster
 from computerd.errors import ComputerdError
+from computerd.logs import log
 from computerd.session.workspaces import Workspaces
 from computerd.store.folder import StateFolder
 from computerd.tasks import Tasks
 
 MAX_ROUND_SECONDS = 1
-log = structlog.get_logger()
 
 
 class Member:

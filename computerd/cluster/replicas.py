@@ -5,8 +5,6 @@ import contextlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import structlog
-
 from computerd import rpc
 from computerd.cluster import compaction
 from computerd.cluster.archive import TIDY_SECONDS, Archive
@@ -14,6 +12,7 @@ from computerd.cluster.bucket import Bucket
 from computerd.cluster.postgres import Postgres
 from computerd.cluster.replica import Replica
 from computerd.errors import ComputerdError
+from computerd.logs import log
 from computerd.ownership import Lease, Ownership
 from computerd.tasks import Tasks
 
@@ -77,7 +76,7 @@ class Replicas:
         try:
             is_done = await loop.run_in_executor(self._threads, compaction.tidy, archive, self._scratch)
         except (ComputerdError, OSError) as error:
-            structlog.get_logger().warning("compaction_failed", workspace=name, reason=str(error))
+            log.warning("compaction_failed", workspace=name, reason=str(error))
             await asyncio.sleep(LOOK_SECONDS)  # the others would probably fail too
         except Exception as error:
             rpc.log_fault(error)

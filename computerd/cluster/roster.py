@@ -10,18 +10,16 @@ import secrets
 import time
 from collections.abc import Callable
 
-import structlog
-
 from computerd.cluster import schema
 from computerd.cluster.postgres import SECONDS, Postgres
 from computerd.config import Cluster, ConfigError
 from computerd.errors import ComputerdError
+from computerd.logs import log
 from computerd.ownership import Daemon
 
 BEATS_PER_LEASE = 5
 UNFIT_SECONDS = 10
 RETRY_SECONDS = 0.2
-log = structlog.get_logger()
 
 # Whoever had this state folder before is dead, since the folder is locked.
 _JOIN = """

@@ -4,7 +4,7 @@ import asyncio
 import socket
 from collections.abc import Callable
 
-from computerd.server import telemetry
+from computerd.logs import log
 
 RETRY_SECONDS = 0.1
 
@@ -49,7 +49,7 @@ class Acceptor:
             return
         except OSError as error:
             if not self._failing:
-                telemetry.log.warning("cannot accept", reason=error.strerror)
+                log.warning("cannot accept", reason=error.strerror)
             self._failing = True
             return self._pause()
         self._failing = False

@@ -13,9 +13,9 @@ from pathlib import Path
 from computerd import paths, rpc
 from computerd.config import Access, Config, ConfigError
 from computerd.errors import ComputerdError
+from computerd.logs import log
 from computerd.rpc.transport import CREDENTIALS
 from computerd.rpc.wire import Wire
-from computerd.server import telemetry
 from computerd.server.acceptor import Acceptor
 from computerd.server.peer import MAX_BACKLOG_BYTES, Peer
 from computerd.server.rights import Right
@@ -125,7 +125,7 @@ class Listener:
         (self._refused if peer.refusal else self._on_socket).add(peer)
         connection = self.serve(sock, peer)
         if peer.refusal:
-            telemetry.log.warning("connection refused", uid=uid, reason=peer.refusal.code)
+            log.warning("connection refused", uid=uid, reason=peer.refusal.code)
             self._loop.call_later(REFUSED_SECONDS, connection.close)
 
     def _refusal(self, sock: socket.socket, uid: int, gid: int) -> ComputerdError | None:

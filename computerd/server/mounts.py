@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from computerd.config import Config, ConfigError
-from computerd.server import telemetry
+from computerd.logs import log
 from computerd.store.files.nodes import MAX_NAME_BYTES, MAX_PATH_BYTES
 
 
@@ -37,7 +37,7 @@ def warn_of_missing(config: Config) -> None:
     """A lost disk must not keep sessions from coming back, so this is no error."""
     for point, folder in config.mounts.items():
         if not os.path.isdir(folder):
-            telemetry.log.warning("a mount's folder is missing", mount=point, folder=folder)
+            log.warning("a mount's folder is missing", mount=point, folder=folder)
 
 
 def _point(given: str, others: Iterable[str]) -> str:

@@ -1,32 +1,28 @@
-"""The daemon's life: start-up, serving, and a shutdown that drains."""
+"""Starts the daemon: checks the machine, takes the state folder, and starts the zygote.
+
+The zygote is the slowest part of a start. So this file imports little, and `daemon.py`, which imports all the
+rest, is loaded while the zygote starts.
+"""
 
 import asyncio
 import contextlib
 import gc
+import importlib
 import os
 import signal
-from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import uvloop
 
-from computerd import allocator, confinement, fairness, paths, pidfd, rpc
+from computerd import allocator, confinement, fairness, logs, pidfd, rpc
 from computerd.config import Cluster, Config, ConfigError
 from computerd.errors import ComputerdError
-from computerd.hosts.configured import ConfiguredModules
 from computerd.pool.isolate import IsolateGone
 from computerd.pool.pool import IsolatePool
-from computerd.server import listener, mounts, systemd, telemetry
-from computerd.server.api.computer import ComputerService
-from computerd.server.configuration import Places, Reloader
-from computerd.server.janitor import Janitor
-from computerd.session.clock import SystemClock
-from computerd.session.workspaces import Workspaces
+from computerd.server.places import Places, storage_folders
 from computerd.store import format
 from computerd.store.folder import StateFolder
-from computerd.store.grants_file import GrantsFile
-from computerd.store.sole_owner import SoleOwner
 
 if TYPE_CHECKING:
     from computerd.cluster.member import Member
@@ -45,119 +41,47 @@ def serve(
     gc.disable()  # the janitor collects, on the loop's thread
     allocator.keep_all_freed_memory()
     fairness.start()
+    logs.start(config.telemetry.log_level)
     format.require_sqlite()
     _require_kernel()
     places = Places(config_file and config_file.absolute(), state_dir.absolute(), socket_path.absolute())
     config = places.checked(config)
-    confinement.require_unreadable([state_dir, *_storage_folders(config)])
+    confinement.require_unreadable([state_dir, *storage_folders(config)])
     uvloop.run(_serve(StateFolder(places.state_dir, as_cache=bool(config.cluster)), places, config, mcp))
 
 
 async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpApp | None") -> None:
-    socket_path = places.socket_path
+    loop = asyncio.get_running_loop()
     stop, reload = asyncio.Event(), asyncio.Event()
-    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload.set)
-    asyncio.get_running_loop().set_exception_handler(rpc.on_loop_error)
-    for number in signal.SIGTERM, signal.SIGINT:
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    for number, event in (signal.SIGHUP, reload), (signal.SIGTERM, stop), (signal.SIGINT, stop):
+        loop.add_signal_handler(number, event.set)
+    loop.set_exception_handler(rpc.on_loop_error)
 
-    async with contextlib.AsyncExitStack() as cleanup:
-        await cleanup.enter_async_context(rpc.running())
-        member = await cleanup.enter_async_context(_membership(config.cluster, folder))
+    async with rpc.running(), _membership(config.cluster, folder) as member:
         pool = IsolatePool(config, folder.path, member.images if member else None)
-        cleanup.push_async_callback(pool.close)
         scan = asyncio.to_thread(lambda: pool.images.scan(member.cache.names() if member else folder.sizes()))
         try:
-            await asyncio.gather(pool.zygote(), scan)
-        except IsolateGone as gone:
-            raise ComputerdError(
-                "internal", f"the isolates' zygote did not start. {gone.error.message}"
-            ) from None
-        modules = ConfiguredModules()
-        cleanup.push_async_callback(modules.close)
-        await modules.load(config)
-        ownership = member.ownership if member else SoleOwner(folder)
-        replica = member.replicas.replica if member else attrgetter("path")
-        grants = member.grants if member else GrantsFile(folder.grants_path)
-        workspaces = Workspaces(folder, config, pool, SystemClock(), modules, ownership, replica, grants)
-        reloader = Reloader(places, workspaces, modules.load)
-        workspaces.reload = reloader.reload
-        workspaces.containers.private += [
-            socket_path,
-            places.config_file or paths.config_file() or socket_path,
-            *_storage_folders(config),
-        ]
-        janitor = Janitor(workspaces)
+            await asyncio.gather(_start_zygote(pool), _import_the_rest(config), scan)
+            from computerd.server.daemon import running
 
-        sock = systemd.inherited_socket()
-        if sock is None:
-            sock = listener.bind(socket_path, config.access)
-            cleanup.callback(socket_path.unlink, missing_ok=True)
-            _leave_pointer(folder.path / paths.SOCKET_NAME, socket_path)
-        door: listener.Listener = listener.Listener(
-            sock,
-            config,
-            lambda peer: ComputerService(workspaces, peer, lambda: len(door.connections), stop.set),
-        )
-        http = None
-        if config.http and mcp:
-            from computerd.server.http.listener import HttpListener  # its libraries are slow to load
+            async with running(folder, places, config, pool, member, mcp, stop.set) as daemon:
+                await daemon.serve_until(stop, reload)
+        finally:
+            await pool.close()
 
-            http = reloader.http = HttpListener(config.http, workspaces.tokens, door, mcp)
-            http.is_ready = lambda: ownership.is_ready and not workspaces.draining
-        forwarder = None
-        if http and member:
-            from computerd.server.forwarding.forwarder import Forwarder
 
-            forwarder = Forwarder(member, workspaces, door, http)
-        doors: list[listener.Listener | HttpListener] = [door, http] if http else [door]
-        gauges = {
-            "connections": ("Connected clients", lambda: len(door.connections)),
-            "open_workspaces": ("Workspaces whose file is open", lambda: len(workspaces.open)),
-            "isolates": ("Isolate processes, with the zygote and checkpoints", lambda: len(pool.isolates)),
-            "image_bytes": ("Heap images on disk", lambda: pool.images.used_bytes),
-            "isolate_memory_bytes": ("Proportional memory of sessions' isolates", lambda: janitor.memory),
-        }
-        telemetry.start(config.telemetry, gauges | (member.gauges() if member else {}))
-        mounts.warn_of_missing(config)
-        pool.refill()
-        gc.collect()
-        gc.freeze()
-        if member:
-            await member.join(workspaces)
-        for each in reversed(doors):  # once the socket answers, so does the port
-            each.start()
-        telemetry.log.info(
-            "serving",
-            socket=str(sock.getsockname()),
-            state_dir=str(folder.path),
-            sandbox=pool.ready.layers,
-            sandbox_problems=pool.ready.problems,
-        )
-        systemd.notify("READY=1")
+async def _start_zygote(pool: IsolatePool) -> None:
+    try:
+        await pool.zygote()
+    except IsolateGone as gone:
+        message = f"the isolates' zygote did not start. {gone.error.message}"
+        raise ComputerdError("internal", message) from None
 
-        async with asyncio.TaskGroup() as chores:
-            running = [
-                *map(chores.create_task, (janitor.run(), _feed_watchdog(), reloader.reload_when(reload)))
-            ]
-            if member and forwarder:
-                running += map(chores.create_task, (member.run(stop.set), forwarder.check_address()))
-            await stop.wait()
-            systemd.notify("STOPPING=1")
-            telemetry.log.info("stopping")
-            door.stop_accepting()
-            if http and not member:  # other daemons must still reach what a member has yet to hand over
-                http.stop_accepting()
-            await (member or workspaces).drain()
-            if http and forwarder:
-                http.stop_accepting()
-                await forwarder.close()
-            for each in doors:
-                await each.close()
-            for chore in running:
-                chore.cancel()
-        if member and member.failure:
-            raise member.failure
+
+async def _import_the_rest(config: Config) -> None:
+    importlib.import_module("computerd.server.daemon")
+    if config.http:
+        importlib.import_module("computerd.server.http.listener")
 
 
 def _membership(
@@ -174,10 +98,6 @@ def _membership(
     return member.connected(settings, folder)
 
 
-def _storage_folders(config: Config) -> list[Path]:
-    return [config.cluster.folder] if config.cluster and config.cluster.folder else []
-
-
 def _require_kernel() -> None:
     if confinement.architecture() is None:
         machines = " or ".join(confinement.ARCHITECTURES)
@@ -191,16 +111,3 @@ def _require_kernel() -> None:
     except OSError as error:
         message = f"computerd needs pidfd_open, from Linux 5.4, and it fails here: {error.strerror}"
         raise ComputerdError("invalid", message) from None
-
-
-def _leave_pointer(pointer: Path, socket_path: Path) -> None:
-    if pointer != socket_path:
-        pointer.unlink(missing_ok=True)
-        pointer.symlink_to(socket_path)
-
-
-async def _feed_watchdog() -> None:
-    if seconds := systemd.watchdog_seconds():
-        while True:
-            systemd.notify("WATCHDOG=1")
-            await asyncio.sleep(seconds / 3)

@@ -1,5 +1,6 @@
 """systemd's side of a service: socket activation, readiness and the watchdog. Inert without systemd."""
 
+import asyncio
 import os
 import socket
 from contextlib import suppress
@@ -51,3 +52,10 @@ def watchdog_seconds() -> float | None:
     if os.environ.get("WATCHDOG_PID", str(os.getpid())) != str(os.getpid()) or not microseconds.isdecimal():
         return None
     return int(microseconds) / 1e6 or None
+
+
+async def feed_watchdog() -> None:
+    if seconds := watchdog_seconds():
+        while True:
+            notify("WATCHDOG=1")
+            await asyncio.sleep(seconds / 3)

@@ -11,9 +11,9 @@ from computerd import rpc
 from computerd.cluster.member import Member
 from computerd.cluster.providers import ProviderRows
 from computerd.errors import ComputerdError
+from computerd.logs import log
 from computerd.ownership import Daemon
 from computerd.rpc.websocket import WebSocketWire
-from computerd.server import telemetry
 from computerd.server.forwarding.credentials import PROOF_HEADER, SCHEME, Credentials, Identity
 from computerd.server.forwarding.links import LEAVING, PARTING_SECONDS, Dialer, Links, Pulse
 from computerd.server.forwarding.neighbours import Neighbours
@@ -59,7 +59,7 @@ class Forwarder:
         try:
             (await self.dialer.dial(self.workspaces.ownership.me, None)).connection.close()
         except ComputerdError as error:
-            telemetry.log.warning("cluster.advertise does not lead to this daemon", reason=error.message)
+            log.warning("cluster.advertise does not lead to this daemon", reason=error.message)
 
     def _new_router(self, peer: Peer) -> Router:
         token_id = peer.token.id if peer.token else ""

@@ -14,9 +14,10 @@ from uvicorn.server import ServerState
 
 from computerd.config import ConfigError, Http
 from computerd.errors import ComputerdError
+from computerd.logs import log
 from computerd.rpc.websocket import CLOSING_SECONDS, WebSocketWire
 from computerd.rpc.wire import Wire
-from computerd.server import rights, telemetry
+from computerd.server import rights
 from computerd.server.acceptor import Acceptor
 from computerd.server.http.admission import Admitted, Refusal, admit, bearer
 from computerd.server.http.connection import HttpConnection
@@ -81,7 +82,7 @@ class HttpListener:
     def start(self) -> None:
         self._acceptor.start()
         self._tend()
-        telemetry.log.info("serving http", url=self.url)
+        log.info("serving http", url=self.url)
 
     async def reread(self, settings: Http) -> Callable[[], None]:
         """Returns the function that takes the new certificate and names into use. Raises ConfigError."""

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Coroutine
 from typing import Any
 
-from computerd.server import telemetry
+from computerd.logs import log
 
 HEAD_SECONDS = 10  # for TLS and the first request's head
 GRACE_SECONDS = 1  # in which a connection need not make way
@@ -58,6 +58,6 @@ class RefusalLog:
     def _write(self) -> None:
         self._is_counting = bool(self._counts)
         if self._counts:
-            telemetry.log.warning("http requests refused", reasons=dict(self._counts))
+            log.warning("http requests refused", reasons=dict(self._counts))
             self._counts.clear()
             asyncio.get_running_loop().call_later(LOG_SECONDS, self._write)

@@ -1,18 +1,16 @@
-"""Taking a configuration into use: at the start, and again on SIGHUP or `computerd reload`."""
+"""Takes a changed configuration into use, on SIGHUP or `computerd reload`."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from computerd import config, paths, rpc
-from computerd.calls import egress
-from computerd.calls.container.layout import Layout
-from computerd.config import Config, ConfigError, Container, Telemetry
+from computerd import config, logs, rpc
+from computerd.config import Config, ConfigError
 from computerd.errors import ComputerdError
+from computerd.logs import log
 from computerd.protocol import credentials
-from computerd.server import mounts, telemetry
+from computerd.server import mounts
+from computerd.server.places import Places
 from computerd.session.granting import CEILINGS, WORKSPACE_LIMITS
 from computerd.session.workspaces import Workspaces
 
@@ -26,33 +24,6 @@ RELOADABLE = {
     *("http.certificate", "http.key", "http.hosts", "http.origins"),
     *(f"limits.{name}" for name in WORKSPACE_LIMITS),
 }
-
-
-@dataclass(frozen=True)
-class Places:
-    config_file: Path | None  # None for the user's own, if there is one
-    state_dir: Path
-    socket_path: Path
-
-    def checked(self, settings: Config) -> Config:
-        """All that can be known without starting anything. Raises ConfigError."""
-        for name, section in settings.workspaces.items():
-            for origin in section.egress:
-                try:
-                    egress.check_grant(origin)
-                except ValueError as error:
-                    raise ConfigError(f"workspaces.{name}.egress: {error}") from None
-        file = self.config_file or paths.config_file()
-        settings = mounts.with_checked_mounts(settings, file, self.state_dir, self.socket_path)
-        if settings.container != Container() or any(each.container for each in settings.workspaces.values()):
-            try:
-                Layout(settings, [])
-            except (ValueError, OSError) as error:
-                raise ConfigError(f"container: {error}") from None
-        return settings
-
-    def read(self) -> Config:
-        return self.checked(config.load(self.config_file or paths.config_file()))
 
 
 class Reloader:
@@ -81,13 +52,13 @@ class Reloader:
                 await self._load_modules(new)  # the last step that can fail
             except ConfigError as error:
                 reason = credentials.hide_in_code(str(error))
-                telemetry.log.error("kept the old configuration", reason=reason)
+                log.error("kept the old configuration", reason=reason)
                 raise ComputerdError("invalid", f"the old configuration stays in force: {reason}") from None
             self._workspaces.configure(new)
             use_http()
-            telemetry.start(Telemetry(log_level=new.telemetry.log_level), {})
+            logs.start(new.telemetry.log_level)
             mounts.warn_of_missing(new)
-            telemetry.log.info("reloaded the configuration")
+            log.info("reloaded the configuration")
 
     async def reload_when(self, asked: asyncio.Event) -> None:
         while await asked.wait():
