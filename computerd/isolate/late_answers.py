@@ -27,7 +27,4 @@ class LateAnswers:
     def _fetch(self, seq: int) -> dict[int, bytes]:
         if self._answers is None:
             return {}
-        reading = next(self._answers.read(seq=seq).__await__())
-        while not reading.done():
-            self._loop.pump(None)
-        return _decode(reading.result().answers)
+        return _decode(self._loop.result_of(self._answers.read(seq=seq)).answers)

@@ -11,6 +11,8 @@ from collections.abc import Callable, Coroutine
 from contextvars import Context
 from typing import Any
 
+from computerd.rpc.polling import Polling
+
 
 class Callback:
     __slots__ = ("args", "function")
@@ -27,6 +29,7 @@ class PumpedLoop:
     def __init__(self) -> None:
         self._ready: deque[Callback] = deque()
         self._poll = select.poll()  # an epoll set would be shared with every fork
+        self._polling = Polling()
         self._readers: dict[int, Callable[[], object]] = {}
         self._writers: dict[int, Callable[[], object]] = {}
 
@@ -34,15 +37,26 @@ class PumpedLoop:
         """Also needed after a fork: asyncio ties the running loop to a process id."""
         asyncio._set_running_loop(self)  # type: ignore[arg-type]
 
-    def pump(self, timeout: float | None) -> None:
+    def pump(self, timeout: float | None, *, expects_answer: bool = False) -> None:
         """Send what is pending, wait once for the sockets, and handle all that arrived."""
         self.settle()
-        for fd, events in self._poll.poll(None if timeout is None else max(timeout, 0) * 1000):
+        ready = None
+        if expects_answer and self._polling.begin():
+            while not (ready := self._poll.poll(0)) and self._polling.may_go_on():
+                pass
+        for fd, events in ready or self._poll.poll(None if timeout is None else max(timeout, 0) * 1000):
             if events & select.POLLOUT and fd in self._writers:
                 self._writers[fd]()
             if events & ~select.POLLOUT and fd in self._readers:
                 self._readers[fd]()
         self.settle()
+
+    def result_of(self, call: Any) -> Any:
+        """Block until the daemon has answered this call."""
+        answer = next(call.__await__())
+        while not answer.done():
+            self.pump(None)
+        return answer.result()
 
     def settle(self) -> None:
         ready = self._ready

@@ -58,7 +58,7 @@ class Recorder:
         fired = {effect.timer for effect in effects if type(effect) is Fired}
         self._earlier_timers_fired = {timer for timer in fired if timer <= self._newest_earlier_timer}
         self._waiting, self._in_flight = unanswered - {seq, END_SEQ}, {seq}
-        self._result_of(self._bridge.resume())
+        self._loop.result_of(self._bridge.resume())
         while self._in_flight:
             self._pump(None)
         if seq in self._waiting:  # it was approved, and its function has raised `Wait`
@@ -178,7 +178,8 @@ class Recorder:
             self._exchanges += 1
             exchange = rpc.send(self._bridge, "exchange", {"calls": records.encode(batch)})
             next(exchange.__await__()).add_done_callback(self._on_replies)
-        self._loop.pump(0 if room <= 0 else timeout)
+        timeout = 0 if room <= 0 else timeout
+        self._loop.pump(timeout, expects_answer=bool(self._in_flight) and timeout != 0)
 
     def _on_replies(self, exchange: "asyncio.Future[Any]") -> None:
         self._exchanges -= 1
@@ -190,13 +191,7 @@ class Recorder:
                 self._waiting.add(reply.seq)
 
     def source_of(self, position: int) -> str:
-        return str(self._result_of(self._bridge.source(position=position)).source)
-
-    def _result_of(self, request: Any) -> Any:
-        answer = next(request.__await__())
-        while not answer.done():
-            self._loop.pump(None)
-        return answer.result()
+        return str(self._loop.result_of(self._bridge.source(position=position)).source)
 
     def abandon(self) -> None:
         """The cell failed: what it had not sent stays unsent, and what it had may settle."""
