@@ -39,13 +39,16 @@ class Transport:
         self._unread = b""
         self._unsent: deque[bytes | memoryview] = deque()
         self._unsent_bytes = self.owed_bytes = 0
-        self.clogged_since = 0.0  # unless 0, what is unsent has exceeded `max_backlog` since then
-        self.written = 0  # pieces, while it was open
+        self.clogged_since = 0.0  # when the unsent bytes passed `max_backlog`, or 0 if they are within it
+        self.written = 0  # how many pieces were written before it closed
         self.watchers: set[asyncio.Event] = set()  # set whenever less is unsent or owed
         self._feeders: set[Transport] = set()
         self._fed: Transport | None = None
-        self._wanted = self._closed = self._blocked = False
-        self._throttled = self._backlogged = False
+        self._closed = False
+        self._wanted = False  # pycapnp has a buffer ready for more
+        self._blocked = False  # the wire takes no more for now
+        self._throttled = False  # the peer is owed too much, so it is not read from
+        self._backlogged = False  # pycapnp has yet to take `_unread`
         wire.when_readable(self._read)
 
     def pause_reading(self) -> None:
@@ -60,7 +63,7 @@ class Transport:
             self._watch()
 
     def feed(self, other: "Transport") -> None:
-        """What arrives here is passed on to `other`, so nothing is read while that is clogged."""
+        """For a relay: stop reading here whenever `other`, which passes the messages on, is clogged."""
         self._fed = other
         other._feeders.add(self)
         self._watch()
@@ -96,7 +99,7 @@ class Transport:
             self.abort()
 
     def _read_wanted(self) -> int:
-        """Reads grow for as long as one message goes on, which is when the protocol wants more at once."""
+        """Read into pycapnp's buffer. While it asks for more of one long message, each read is larger."""
         while True:
             buffer, most = self._protocol.get_buffer(-1), self._read_bytes
             if size := self.wire.receive_into(buffer, min(len(buffer), most)):  # type: ignore[arg-type]
