@@ -18,7 +18,8 @@ from computerd.calls.checked import Checked, CheckedAnswer, CheckedCall
 from computerd.calls.deadlines import Deadlines
 from computerd.calls.grants import Grants
 from computerd.calls.journal import AttemptJournal
-from computerd.calls.routes import Outside, Routes
+from computerd.calls.operation import Outside
+from computerd.calls.routes import Routes
 from computerd.calls.waiting import WaitingCalls, host_function
 from computerd.config import Limits
 from computerd.errors import ComputerdError, GuestError
@@ -177,31 +178,31 @@ class Bridge(rpc.Server):
         try:
             await self._journal.before_outside_call()
         except Exception as failure:
-            del self._deadlines.calls[seq]
+            self._deadlines.end(seq)
             self._refuse(seq, target, failure)
             return
         try:
             value = await outside.perform(host_call)
         except Wait as wait:
-            if self._deadlines.calls.pop(seq, None):
+            if self._deadlines.end(seq):
                 self._wait(call, checked, str(wait))
         except BaseException as raised:  # even SystemExit is only that function's failure
-            if self._deadlines.calls.pop(seq, None):
+            if self._deadlines.end(seq):
                 self._fail(seq, target, raised)
         else:
-            if self._deadlines.calls.pop(seq, None):
+            if self._deadlines.end(seq):
                 self._succeed(seq, target, value, at_once=outside.may_change_answer)
 
     def _time_out(self, seq: int, timeout_ms: int) -> None:
         self._abort(seq, f"timed out after call_timeout_ms ({timeout_ms})", "ETIMEDOUT")
 
     def _abort(self, seq: int, why: str, code: str) -> None:
-        if aborts := self._deadlines.calls.pop(seq, None):
+        if aborted := self._deadlines.end(seq):
             self._in_flight[seq].cancel()
-            self._fail(seq, aborts.target, GuestError(f"{aborts.target} {why}", code=code))
+            self._fail(seq, aborted.target, GuestError(f"{aborted.target} {why}", code=code))
 
     def _succeed(self, seq: int, target: str, value: Any, *, at_once: bool = False) -> None:
-        """A value's size is unknown until it has been walked, so the first walk stops at a small one."""
+        """A value's size is known only by walking it. If it turns out large, a thread walks it again."""
         limit = self._limits.max_payload_bytes
         most = limit if at_once or isinstance(value, bytes | str) else min(limit, fairness.LARGE_BYTES)
         try:
@@ -229,7 +230,7 @@ class Bridge(rpc.Server):
         self._fail(seq, target, error)
 
     def _refuse(self, seq: int, target: str, error: BaseException) -> None:
-        """For what the daemon's own code raised."""
+        """Fail a call with an error that the daemon raised. One from storage also ends the execution."""
         if isinstance(error, ComputerdError):
             self._stop(storage_failure(error))
         if isinstance(error, GuestError | ComputerdError):
@@ -279,12 +280,12 @@ class Bridge(rpc.Server):
             return
         self._deadlines.stop()
         self._routes.module_starts.abort()
-        for seq in list(self._deadlines.calls):
+        for seq in self._deadlines.running():
             self._abort(seq, "was aborted as its cell ended", "ABORT_ERR")
         while self._in_flight:  # a long answer from the file goes on to be packed by a task of its own
             await asyncio.wait(self._in_flight.values())
         await self.tasks.wait(ABORT_GRACE_SECONDS)
-        for closing in self._routes.close_streams():
+        for closing in self._routes.streams.close_all():
             self.tasks.spawn(closing)
         await self.tasks.wait(ABORT_GRACE_SECONDS)
         self.tasks.cancel()
@@ -292,7 +293,7 @@ class Bridge(rpc.Server):
 
 
 def storage_failure(error: ComputerdError, *, has_begun: bool = True) -> CellError:
-    """For a cell that may have acted. What it did before its workspace ended may have been kept."""
+    """The error for a cell whose work could not be saved."""
     if error.code == "unknown" or isinstance(error, Ended):
         advice = "Once saving works, ask again with the same request id, or look at the history."
         return CellError(

@@ -15,15 +15,22 @@ class Abortable(NamedTuple):
 
 class Deadlines:
     def __init__(self) -> None:
-        self.calls: dict[int, Abortable] = {}  # a call leaves as it settles
+        self._calls: dict[int, Abortable] = {}
         self._alarm: asyncio.TimerHandle | None = None  # for no later than the earliest deadline
         self._alarm_at = math.inf
 
     def add(self, seq: int, target: str, timeout_ms: int, abort: Callable[[int, int], None]) -> None:
-        """`abort` is the same for every call, and gets its number and timeout. Only the alarm holds it."""
+        """`abort` gets an overdue call's number and timeout. Storing it here would make a reference cycle."""
         deadline = time.monotonic() + timeout_ms / 1000
-        self.calls[seq] = Abortable(target, timeout_ms, deadline)
+        self._calls[seq] = Abortable(target, timeout_ms, deadline)
         self._wake_by(deadline, abort)
+
+    def end(self, seq: int) -> Abortable | None:
+        """None if the call has ended already. So a call is settled once, by its answer or by an abort."""
+        return self._calls.pop(seq, None)
+
+    def running(self) -> list[int]:
+        return list(self._calls)
 
     def _wake_by(self, deadline: float, abort: Callable[[int, int], None]) -> None:
         if deadline < self._alarm_at:
@@ -34,7 +41,7 @@ class Deadlines:
 
     def _abort_overdue(self, abort: Callable[[int, int], None]) -> None:
         self.stop()
-        for seq, (_, timeout_ms, deadline) in list(self.calls.items()):
+        for seq, (_, timeout_ms, deadline) in list(self._calls.items()):
             if deadline > time.monotonic():
                 self._wake_by(deadline, abort)
             else:

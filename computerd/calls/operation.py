@@ -1,9 +1,11 @@
-"""The shape of a bridge call that is answered from the workspace's file."""
+"""The two kinds of call: an operation that the workspace's file answers, and a call that goes outside."""
 
 import sqlite3
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+from computerd.hosts.module import HostCall
 
 
 @dataclass(slots=True)
@@ -24,3 +26,12 @@ class Operation:
     run: Callable[[OperationContext, list[Any]], Any]
     grows: bool = False  # refused when the workspace is full
     small: bool = False  # it looks up one path, and usually does little more: see `Database.run`
+
+
+@dataclass(slots=True)
+class Outside:
+    """A call that leaves the workspace."""
+
+    perform: Callable[[HostCall], Awaitable[Any]]
+    may_change_answer: bool = False  # see HostModule
+    timeout_ms: int | None = None  # in place of call_timeout_ms

@@ -1,24 +1,21 @@
 """Where a call goes, and whether it may: files, imports, the network, host modules and their streams."""
 
 import asyncio
-import contextlib
 import functools
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from computerd.calls import fetch, files, imports
+from computerd.calls import fetch, files, imports, streams
 from computerd.calls.checked import READ, CheckedCall
 from computerd.calls.container import request as container
 from computerd.calls.grants import Grants
 from computerd.calls.journal import AttemptJournal
 from computerd.calls.module_starts import ModuleStarts
-from computerd.calls.operation import Operation, OperationContext
+from computerd.calls.operation import Operation, OperationContext, Outside
 from computerd.config import Limits
 from computerd.errors import GuestError
-from computerd.hosts.module import DONE, HostCall, Stream
 from computerd.protocol import records
 
 OPERATIONS = {
@@ -26,17 +23,7 @@ OPERATIONS = {
     for prefix, module in (("fs", files), ("import", imports))
     for name, operation in module.OPERATIONS.items()
 }
-MAX_OPEN_STREAMS = 1000
 NO_TIMEOUT_MS = 1 << 32
-
-
-@dataclass(slots=True)
-class Outside:
-    """A call that leaves the workspace."""
-
-    perform: Callable[[HostCall], Awaitable[Any]]
-    may_change_answer: bool = False  # see HostModule
-    timeout_ms: int | None = None  # in place of call_timeout_ms
 
 
 class Routes:
@@ -44,9 +31,7 @@ class Routes:
         self._grants = grants
         self._limits = limits
         self._journal = journal
-        self._streams: dict[int, Stream] = {}
-        self._stream_timeouts: dict[int, int | None] = {}
-        self._busy_streams: set[int] = set()
+        self.streams = streams.Streams()
         self.module_starts = ModuleStarts(grants.host_modules)
 
     def start(self, call: records.Call, checked: CheckedCall) -> "asyncio.Future[Any] | Outside":
@@ -96,15 +81,13 @@ class Routes:
                     args, workspace=grants.workspace, in_force=grants.in_force, max_bytes=limit
                 )
             )
-        if target in ("stream.next", "stream.close"):
-            return self._on_stream(target, args)
+        if target in (streams.NEXT, streams.CLOSE):
+            return self.streams.using(target, args)
         name, _, function = target.partition("#")
         if target == container.EXEC and name not in grants.host_modules:
             container.require_grant(grants)
-            command, context = (
-                container.parse(args),
-                container.Context(grants, self._limits, self._journal, call.seq),
-            )
+            command = container.parse(args)
+            context = container.Context(grants, self._limits, self._journal, call.seq)
             # It has a timeout of its own, which gives a result.
             return Outside(lambda _: grants.containers.run(command, context), timeout_ms=NO_TIMEOUT_MS)
         try:
@@ -114,59 +97,10 @@ class Routes:
             raise GuestError(message, code="ERR_MODULE_UNAVAILABLE") from None
         if function not in module.functions:
             raise GuestError(f"{name} no longer has a function '{function}'", code="ERR_MODULE_UNAVAILABLE")
-        if not module.functions[function].yields:
-            perform = functools.partial(module.call, function, args)
-            return Outside(perform, module.may_change_answer, module.call_timeout_ms)
-        if len(self._streams) >= MAX_OPEN_STREAMS:
-            raise GuestError(
-                f"{target}: a cell may have {MAX_OPEN_STREAMS} streams open", code="ERR_MAX_STREAMS"
-            )
-
-        async def open_stream(host_call: HostCall) -> str:
-            self._streams[call.seq] = await module.call(function, args, host_call)
-            return f"{self._journal.attempt.token}:{call.seq}"
-
-        self._stream_timeouts[call.seq] = module.call_timeout_ms
-        return Outside(open_stream, timeout_ms=module.call_timeout_ms)
-
-    def _on_stream(self, target: str, args: list[Any]) -> Outside:
-        token, _, number = str(args[0] if args else "").rpartition(":")
-        seq = (
-            int(number)
-            if token == self._journal.attempt.token and number.isdecimal() and len(number) < 20
-            else -1
-        )
-
-        async def close(_: HostCall) -> None:
-            if stream := self._streams.pop(seq, None):
-                await stream.close()
-
-        async def advance(host_call: HostCall) -> dict[str, Any]:
-            if seq not in self._streams or seq in self._busy_streams:
-                message = "The stream is closed: a host function's stream ends when its cell ends or waits"
-                raise GuestError(message, code="ERR_STREAM_CLOSED")
-            self._busy_streams.add(seq)
-            try:
-                item = await self._streams[seq].next(host_call)
-            finally:
-                self._busy_streams.remove(seq)
-            if item is DONE:
-                self._streams.pop(seq, None)
-                return {"done": True}
-            return {"done": False, "value": item}
-
-        timeout_ms = self._stream_timeouts.get(seq)
-        if target == "stream.close":
-            return Outside(close, timeout_ms=timeout_ms)
-        return Outside(advance, seq in self._streams and self._streams[seq].may_change_answer, timeout_ms)
-
-    def close_streams(self) -> list[Coroutine[Any, Any, None]]:
-        async def close(stream: Stream) -> None:
-            with contextlib.suppress(Exception):  # the cell is over, so there is nobody to tell
-                await stream.close()
-
-        streams, self._streams = self._streams, {}
-        return [close(stream) for stream in streams.values()]
+        if module.functions[function].yields:
+            return self.streams.opening(target, module, function, args)
+        perform = functools.partial(module.call, function, args)
+        return Outside(perform, module.may_change_answer, module.call_timeout_ms)
 
 
 class _Offered(Mapping[str, Mapping[str, bool]]):
