@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 async def on_thread(threads: Executor, work: Callable[..., T], *arguments: object) -> T:
-    """The thread keeps no error: its traceback comes to hold pycapnp's objects, fatal to free there."""
+    """An error's traceback may come to hold pycapnp's objects, so the thread must not be left holding it."""
     errors: list[Exception] = []
 
     def run() -> Any:

@@ -1,4 +1,4 @@
-"""What must be worked out from a call's arguments, and from its answer. These do no I/O and share nothing."""
+"""Checks and measures a call's arguments and its answer. It does no I/O, so it may run on any thread."""
 
 from dataclasses import dataclass
 from typing import Any, TypeGuard
@@ -8,7 +8,7 @@ from computerd.protocol import credentials, describe, plain, records, values
 from computerd.store import chunks, payloads
 
 MAX_WHOLE_BYTES = 2048  # of arguments that are kept in their action. Longer ones are kept as chunks
-# By a descriptor. Their content passes through memory, and is not kept there.
+# These two use a descriptor. Memory does not keep their content, so it counts against no budget.
 READ, WRITE = "fs.read", "fs.write"
 _REMOVALS = frozenset({"fs.unlink", "fs.rm", "fs.rmdir", "fs.rename"})
 
@@ -70,7 +70,7 @@ def _check_call(call: records.Call, limit: int) -> CheckedCall:
 
 def _add_action(checked: CheckedCall, call: records.Call, blobs: list[bytes]) -> None:
     shown, packed = checked.args, call.args
-    # A long write shares its file's chunks only as it is. History hides what is in it on the way out.
+    # A long write is stored unaltered, to share its file's chunks. History hides credentials as it is read.
     is_long_write = call.target.startswith("fs.") and len(packed) > MAX_WHOLE_BYTES
     if not is_long_write and credentials.may_be_in(packed):
         hidden = credentials.hide(shown)
@@ -86,7 +86,7 @@ def _add_action(checked: CheckedCall, call: records.Call, blobs: list[bytes]) ->
 
 
 def may_make_orphans(call: CheckedCall) -> bool:
-    """Such a call ends with a list of the files that are open."""
+    """Whether it may remove a file that is open. The last argument of such a call lists the open files."""
     return call.reported.target in _REMOVALS and any(isinstance(last, list) for last in call.args[-1:])
 
 

@@ -19,7 +19,7 @@ Bits = Annotated[int, msgspec.Meta(ge=0, le=0xFFFFFFFF)]
 Size = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 Time = Annotated[float, msgspec.Meta(ge=-8.64e15, le=8.64e15)]  # what a Date can hold, in milliseconds
 Handler = Callable[..., Any]
-# An Identity. The path that comes with one is only for errors and the history.
+# An open file's Identity. The path that a call gives with it is only for errors and the history.
 File = tuple[Size, float | str]
 X_OK, W_OK = 1, 2
 
@@ -41,7 +41,7 @@ def _checked_path(value: Any) -> Any:
 
 
 def _sparing(handler: Handler) -> Handler:
-    """The handler with one more argument: the files that are open. It tells which of those are orphans."""
+    """Make a removal spare open files. Its last argument lists them, and it says which lost their name."""
 
     def handle(call: FileCall, *args: Any) -> list[int]:
         call.open_files = args[-1]
@@ -135,7 +135,7 @@ def _exists(call: FileCall, path: str) -> bool:
 
 @_operation("access", small=True)
 def _access(call: FileCall, path: str, mode: Bits) -> None:
-    """Code runs as the superuser, who may do all but write to a mount and run a file with no x bit."""
+    """Code runs as the superuser, who is refused only writing to a mount and running a file with no x bit."""
     with during("access", path):
         node = paths.lookup(call, path)
         if mode & X_OK and not node.is_directory and not node.mode & 0o111:

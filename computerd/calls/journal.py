@@ -1,8 +1,10 @@
 """The daemon's own record of one execution's calls. What the isolate reports is checked against it.
 
-It keeps the promise that an effect fires at most once. The attempt and its request id share a transaction
-with its first file write, and are synced before its first outside call. So is the cancellation of every
-older timer that has fired by then, which only the attempt's success withdraws.
+It keeps the promise that an effect fires at most once. The attempt and its request id are stored with its
+first file write, and synced before its first outside call. So a retry after a crash finds them.
+
+If an older timer fires in the attempt, a failure would make it pending again. So its cancellation is stored
+ahead in the same way, and withdrawn if the attempt succeeds.
 """
 
 import asyncio
@@ -40,14 +42,14 @@ class AttemptJournal:
         request: requests.RequestKey | None,
         fired_timers: Callable[[], list[int]],
     ) -> None:
-        """`fired_timers` gives the older timers that a failure would undo. It only ever gives more."""
+        """`fired_timers` lists the older timers that have fired so far. That list only grows."""
         self.database = database
         self.epoch = epoch
         self.attempt = attempt
         self.actions: list[Action] = []
         self.long_replies: dict[int, payloads.Parts] = {}  # for the log
         self.cancelled_timers: list[int] = []
-        self.cancellations = 0  # the ticks that name those
+        self.cancellations = 0  # how many ticks were written to cancel those
         self._saves_before = database.saves
         self._limits = limits
         self._request = request
@@ -59,7 +61,7 @@ class AttemptJournal:
         self._unsaved_arguments: dict[int, payloads.Parts] = {}
         self._unsaved_timers: list[int] = []
         self._unsaved_answer: Work[None] | None = None
-        self._is_marked = False  # the attempt has a row, and that names all the timers
+        self._is_marked = False  # the attempt and all of `cancelled_timers` have been written
         self._synced: asyncio.Future[None] | None = None  # None while something has to be synced
         self._synced_at = 0.0
         self._written_bytes = 0
@@ -84,7 +86,7 @@ class AttemptJournal:
 
     @property
     def left_no_trace(self) -> bool:
-        """For a workspace that has ended. Outside calls and file writes would have needed a commit."""
+        """Whether it is safe to run again at another daemon. Any action would have needed a commit."""
         return not self.attempt.acted or self.database.saves == self._saves_before
 
     @property
@@ -110,7 +112,7 @@ class AttemptJournal:
             self._flush = asyncio.get_running_loop().call_later(FLUSH_SECONDS, self._flush_now)
 
     def cancel_fired_timers(self) -> None:
-        """Unless the attempt enters the log."""
+        """The cancellation is withdrawn if the attempt enters the log."""
         if timers := self._fired_timers()[len(self.cancelled_timers) :]:
             self.cancelled_timers += timers
             self._unsaved_timers += timers
@@ -166,7 +168,7 @@ class AttemptJournal:
             descriptors.let_go(Volume(db), self.attempt.token)
 
     def let_go_of_chunks(self, db: sqlite3.Connection) -> None:
-        """A waiting cell keeps its orphans."""
+        """For a cell that waits. It keeps the files that it has removed but still has open."""
         transfers.discard(Volume(db), self.attempt.token)
 
     async def before_outside_call(self) -> None:

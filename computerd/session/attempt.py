@@ -162,7 +162,7 @@ class Attempt:
         return Next.COMMIT_TICK
 
     def blames_timer(self, error: CellError) -> bool:
-        """For a tick that failed without acting. One isolate's death says nothing of its timer."""
+        """Whether to cancel the timer of a tick that failed without acting. A first crash may be chance."""
         return not self.stopped and (error.kind != "crashed" or self._failed_ticks > 1)
 
     def keep_output(self, tick: Transcript) -> None:
@@ -210,7 +210,7 @@ class Attempt:
 
 
 def _unspent(error: CellError) -> ComputerdError:
-    """An outcome would say that the cell had ended."""
+    """The cell still waits, so the request is refused. An outcome would say that the cell had ended."""
     codes = {"diverged": "diverged", "limit": "full", "crashed": error.code or "internal"}
     why = "The request was cancelled." if error.kind == "cancelled" else error.message
     return ComputerdError(codes.get(error.kind, "busy"), f"the answer was not used. {why}")

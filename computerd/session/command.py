@@ -22,7 +22,7 @@ async def run(on_output: request.OnOutput | None, workspace: "Workspace", attemp
     """The attempt's source is the command, and its input the options of `exec`."""
     asked, limit = attempt.request, workspace.limits.max_payload_bytes
     call, command = await request.check(asked.source, asked.input, limit)
-    await workspace.database.run(lambda _: None, durable=False, size=0)  # so that the epoch is known
+    await workspace.database.opened()
     if attempt.stopped:
         return attempt.refuse(_for_a_command(attempt.stopped))
     attempt.token, started = os.urandom(16).hex(), workspace.clock.steady()

@@ -47,7 +47,8 @@ class Execution:
         self._attempt = attempt
         self._isolate = isolate
         self._long_values: payloads.Hashed = {}
-        self._brought_bytes = self._added_bytes = 0  # by those: as they are, and as the log will count them
+        self._brought_bytes = 0  # the size of those
+        self._added_bytes = 0  # how much of that is new to the log
         self._job, self._seconds = attempt.begin()
         self._is_tick = is_tick = self._job.kind != "code"
         request, limits = attempt.request, workspace.limits
@@ -98,7 +99,7 @@ class Execution:
         try:
             if _got_through(report):
                 if bool(report.error) != bool(self._waiting.calls):
-                    raise ValueError("a cell waits just if a call does")
+                    raise ValueError("a cell waits if and only if one of its calls does")
                 report.effects = await self._journal.confirmed(report.effects, self._waiting.calls.keys())
             self._require_sense(report, bridge)
         except (ValueError, RecursionError):
@@ -112,9 +113,9 @@ class Execution:
         return self._attempt.after(report, began=began)
 
     async def _weigh_long_values(self, report: Report) -> None:
-        """`commit` gives the new tip at once, so the file is asked beforehand what it holds already.
+        """Find how much the long answers and value add to the log, since `commit` must know that at once.
 
-        Pipelined cells still share a sync. If they bring the same new value, each of them counts it.
+        This does not wait for earlier commits. So if two pipelined cells bring one new value, both count it.
         """
         long_values = self._journal.long_replies
         if not self._is_tick and len(report.value) >= payloads.MIN_CHUNKED_BYTES:
@@ -285,5 +286,5 @@ class Execution:
 
 
 def _got_through(report: Report) -> bool:
-    """To its end, or to where it has to wait."""
+    """Whether the code ran to its end, or to where it has to wait."""
     return not report.error or report.error.kind == "waiting"

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 async def run(workspace: "Workspace", attempt: Attempt) -> None:
     """It runs even in a full workspace, since it is a way to clean one."""
-    await workspace.database.run(lambda _: None, durable=False, size=0)  # so that the file's size is known
+    await workspace.database.opened()
     attempt.wait(0)
     while not attempt.stopped:
         isolate = await workspace.pool.fresh()

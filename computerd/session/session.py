@@ -137,7 +137,8 @@ class Session:
                         return
                     continue
                 await self._wait_for(self._heap, self._tip, attempt.request.on_replay, _stopping_of(attempt))
-                if not has_run:  # else its own ticks may be what was lost, and it has to fail
+                # If a commit has failed meanwhile, start afresh, unless this attempt's ticks may be in it.
+                if not has_run:
                     epoch = await self._load()
                     attempt.wait(self._tip.cells)
             attempt.refuse(attempt.stopped)
@@ -264,7 +265,7 @@ class Session:
         return backup
 
     async def _failure(self, heap: Heap, on_replay: OnReplay = None) -> CellError | None:
-        """What keeps that heap from reaching the tip."""
+        """Bring that heap to the tip, and return the error if its replay fails."""
         try:
             await self._wait_for(heap, self._tip, on_replay)
         except IsolateGone as gone:

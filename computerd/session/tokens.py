@@ -40,7 +40,7 @@ class Tokens:
         self._take_in(stored, {})
 
     def refresh(self, text: str | None = None) -> "asyncio.Future[None] | None":
-        """None if memory is always right. For a `text` that opens nothing so far it is in no hurry."""
+        """None on one machine. Asking about an unknown `text` is paced, so guesses cannot flood the store."""
         return self._store.refresh(paced=text is not None and not self.find(text))
 
     async def confirm(self, token: Token | None = None) -> None:
@@ -103,15 +103,19 @@ class Tokens:
         if read_only and may_approve:
             raise ComputerdError("invalid", "a read-only token cannot approve, since that continues a cell")
         async with self._changing:
-            while (
-                id_of(digest := _digest(text := PREFIX + secrets.token_urlsafe(RANDOM_BYTES))) in self._by_id
-            ):
-                pass
+            text = self._unused_text()
             now = self._clock.wall()
             expires_at = now + expires_in if expires_in else None
-            token = Token(digest, workspace, label, read_only, may_approve, now, expires_at)
+            token = Token(_digest(text), workspace, label, read_only, may_approve, now, expires_at)
             await self._store.change_tokens([token], self._take_expired(now), "expired")
         return text
+
+    def _unused_text(self) -> str:
+        """An id is only part of a digest, so two could be the same."""
+        while True:
+            text = PREFIX + secrets.token_urlsafe(RANDOM_BYTES)
+            if id_of(_digest(text)) not in self._by_id:
+                return text
 
     async def revoke(self, text_or_id: str, workspace: str | None = None) -> None:
         """With a workspace, only a token of that one."""
@@ -157,7 +161,10 @@ class Tokens:
 
     def _await_expiry(self, token: Token, at: float) -> None:
         def check() -> None:
-            self._await_expiry(token, at) if self.is_live(token) else self._tell(token, "expired")
+            if self.is_live(token):
+                self._await_expiry(token, at)
+            else:
+                self._tell(token, "expired")
 
         seconds = min(max(at - self._clock.wall(), 0), CLOCK_CHECK_SECONDS)
         self._alarms[token.id] = self._clock.call_later(seconds, check)

@@ -56,7 +56,7 @@ class Workspace:
         self.database.make_way = pool.images.make_way
         self.actor = Actor(limits.max_queued_evals, self._on_errands_done)
         self.sessions: dict[str, Session] = {}  # those that have something cached
-        self.users = 0  # whoever must find it still open later
+        self.users = 0  # how many hold it open: see `Workspaces.holding`
         self.last_used = clock.steady()
         self._latest_with_id: dict[tuple[str, bytes], Attempt] = {}  # of those in the actor's queue
 
@@ -104,7 +104,7 @@ class Workspace:
             session.retire()
 
     def forget(self, name: str) -> None:
-        """Its heap may no longer fit its log."""
+        """Free its processes and keep nothing, since its heap may no longer fit its log."""
         if session := self.sessions.pop(name, None):
             session.forget()
 
@@ -161,15 +161,15 @@ class Workspace:
         return result
 
     def submit(self, attempt: Attempt, client: object, prepare: Callable[[], Awaitable[bool]]) -> None:
-        """Queue an eval or a script. `prepare` is awaited when its turn comes, and may refuse it.
+        """Queue an eval or a script. `prepare` is awaited when its turn comes.
 
-        If that gives False, the attempt has been stopped and is not to be given an earlier answer either.
+        If `prepare` returns False, it has stopped the attempt, whose request id is then not looked up.
         """
         request, was_used = attempt.request, None
         sessions = frozenset([family(request.session)] if request.session else [])
         self.actor.submit(Errand(lambda: self._run(attempt, prepare, was_used), client, sessions, attempt))
         if request.id:
-            # Asked now, the file has answered by its turn. Only an attempt ahead of it could take a free id.
+            # Ask now, so that the answer is ready by its turn, unless a queued attempt may yet take the id.
             if (request.session, request.id) not in self._latest_with_id:
                 was_used = self.database.run(
                     lambda db: requests.is_used(db, request.session, request.id),

@@ -120,7 +120,7 @@ class Workspaces:
         self.containers.forget(name)
 
     def _on_idle(self) -> None:
-        """Its place may be wanted. First, whoever it has just answered may give it more work."""
+        """Close the surplus in the loop's next turn, since whoever was just answered may bring more work."""
         if len(self.open) > self.max_open:
             asyncio.get_running_loop().call_soon(self.close_surplus)
 

@@ -33,7 +33,8 @@ class Database:
         self.is_replicated = self.replication.is_remote
         self.may_create = True  # if not, a missing file reads as an empty workspace
         self.on_idle: Callable[[], None] = lambda: None
-        self.make_way: Callable[[bool], Awaitable[None]] | None = None  # frees caches: some, or if true all
+        # Frees disk space that caches hold. Its argument says whether to free all of it.
+        self.make_way: Callable[[bool], Awaitable[None]] | None = None
         self.epoch = 0  # how often uncommitted work has been lost; what was built on it is then void
         self._transactions = Transactions(self.replication, max_bytes)
         self._after = after
@@ -53,12 +54,12 @@ class Database:
 
     @property
     def ended(self) -> str | None:
-        """Why nothing more can be done with it. Never on one machine."""
+        """Why no more work is taken, if the cluster has moved the workspace or lost a commit."""
         return self._transactions.ended
 
     @property
     def saves(self) -> int:
-        """The commits that were kept, or may have been."""
+        """How many commits were kept, or may have been."""
         return self._transactions.saves
 
     @property
@@ -72,7 +73,7 @@ class Database:
 
     @property
     def is_damaged(self) -> bool:
-        """Then it is only read."""
+        """A damaged file is only read."""
         return self._transactions.is_damaged
 
     @is_damaged.setter
@@ -98,8 +99,9 @@ class Database:
 
         With `durable`, the future waits until all that the work wrote or could see is on disk. With
         `epoch`, the work is refused if anything has been lost since that epoch.
-        `patient` work waits a moment for more to share its sync. A read that `overtakes` need not see
-        such work, and so need not end that wait.
+
+        `patient` work waits a moment, in case more comes that can share its sync. Any other work ends
+        that wait, except a read that `overtakes`, which runs without seeing the waiting work.
 
         Give `size`, the bytes that it brings, for work whose statements each touch few rows, and which
         changes only the database. Small work costs less than waking the thread, so it is tried here and
@@ -115,6 +117,10 @@ class Database:
         elif self._patience is None:
             self._patience = self._loop.call_later(PATIENCE_SECONDS, self._start)
         return job.future
+
+    async def opened(self) -> None:
+        """Once this returns, `epoch` and `used_bytes` are those of the file."""
+        await self.run(lambda _: None, durable=False, size=0)
 
     def set_max_bytes(self, max_bytes: int) -> None:
         was, self._transactions.max_bytes = self._transactions.max_bytes, max_bytes
@@ -137,7 +143,7 @@ class Database:
         return self.replication.is_confirmed(since)
 
     async def confirm(self, since: int) -> None:
-        """For an answer to a request that came at that `moment`: raise unless this daemon may give it."""
+        """Raise unless this daemon has owned the workspace at some time since the `moment` given."""
         if not self.is_confirmed(since):
             await self.replication.confirm(since)
 
@@ -165,7 +171,7 @@ class Database:
         if is_shipped:
             self._transactions.finish_batch(batch)
         else:
-            await connection._execute(self._transactions.finish_batch, batch)  # type: ignore[no-untyped-call]
+            await _on_its_thread(connection, self._transactions.finish_batch, batch)
         self._answer(batch)
         batch.clear()
         await self._drain()
@@ -198,7 +204,7 @@ class Database:
         await self.file.close()
         if self._connection:
             connection, self._connection = self._connection, None
-            await connection._execute(self._transactions.disconnect, has_ended)  # type: ignore[no-untyped-call]
+            await _on_its_thread(connection, self._transactions.disconnect, has_ended)
             await connection.close()
 
     async def _drain(self) -> None:
@@ -209,18 +215,15 @@ class Database:
             else:
                 run, batch, self._jobs = transactions.run_batch, self._jobs, []
             try:
-                if (
-                    self._connection
-                    and transactions.is_stand_in
-                    and (self.may_create or self.file.is_installed)
-                ):
+                needs_file = self.may_create or self.file.is_installed
+                if self._connection and transactions.is_stand_in and needs_file:
                     transactions.epoch += self.file.is_installed  # sessions were known to be empty
                     stand_in, self._connection = self._connection, None
                     await stand_in.close()
                 connection = self._connection or await self._open()
                 if self.make_way and transactions.disk_room <= FAR_FROM_FULL_BYTES:
                     await self.make_way(False)
-                await connection._execute(run, batch, transactions.db)  # type: ignore[no-untyped-call]
+                await _on_its_thread(connection, run, batch, transactions.db)
             except Exception as error:
                 fail(batch, error)
             if self.make_way and transactions.epoch != self.epoch and transactions.disk_was_full:
@@ -264,3 +267,8 @@ class Database:
                 lambda: self._transactions.connect(self._on_open, self.may_create), iter_chunk_size=64
             )
         return self._connection
+
+
+async def _on_its_thread(connection: aiosqlite.Connection, work: Callable[..., None], *args: object) -> None:
+    """aiosqlite has no public way to run a function there."""
+    await connection._execute(work, *args)  # type: ignore[no-untyped-call]

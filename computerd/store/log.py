@@ -77,7 +77,7 @@ def tip(db: sqlite3.Connection, session: str) -> Tip:
 def mark(db: sqlite3.Connection, session: str, point: Point) -> bytes | None:
     """The same in all logs that agree up to `point`, and in no other. None if the log has no such point.
 
-    The entry that ends there stands for all before it: its times tell it from any other, and it is fixed.
+    Only the entry at `point` is hashed. Its times make it unique, and what comes before it never changes.
     """
     branch = branches.of_session(db, session)
     rows = [cell_at(db, branch, point.cells, "runtime, started_at, duration_ms, effects, digest, source")]
@@ -135,7 +135,7 @@ def cancel_timers(
 
 
 def withdraw_cancellations(db: sqlite3.Connection, session: str, after: Point) -> None:
-    """Those that an attempt wrote ahead, in case it should fail. Nothing is forked while an attempt runs."""
+    """Delete the ticks that an attempt wrote in case it should fail. No fork can share them yet."""
     cell = branches.of_session(db, session) * POSITIONS + after.cells
     db.execute("DELETE FROM ticks WHERE cell = ? AND number > ?", (cell, after.ticks))
 

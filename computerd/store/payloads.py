@@ -16,9 +16,8 @@ VALUE = -1  # the key of the cell's own value; the others are calls
 MIN_CHUNKED_BYTES = 1024
 Parts = list[bytes | memoryview]
 Stored = list[tuple[bool, bytes]]  # each part, and whether it is a reference
-Hashed = dict[
-    int, list[tuple[bytes | memoryview, bytes]]
-]  # each part with its reference, if it is to have one
+# Each part with its reference, which is empty for a part that is too short to be stored as chunks.
+Hashed = dict[int, list[tuple[bytes | memoryview, bytes]]]
 _HEADER_BYTES = {0xC5: 3, 0xC6: 5, 0xDA: 3, 0xDB: 5}  # MessagePack's longer bytes and strings
 _decode = msgspec.msgpack.Decoder(dict[int, Stored]).decode
 
@@ -34,7 +33,7 @@ def split(packed: bytes, blobs: Iterable[bytes] = ()) -> Parts:
                 b"\xc5" + len(blob).to_bytes(2) if len(blob) < 1 << 16 else b"\xc6" + len(blob).to_bytes(4)
             )
             start = packed.find(header, at) + len(header)
-            if start >= len(header) and packed.startswith(blob, start):  # else it only goes unshared
+            if start >= len(header) and packed.startswith(blob, start):  # else the blob is only not shared
                 parts += whole[at:start], blob
                 at = start + len(blob)
     if not parts:
@@ -44,7 +43,7 @@ def split(packed: bytes, blobs: Iterable[bytes] = ()) -> Parts:
 
 
 def by_reference(packed: bytes, content: chunks.Content) -> Parts:
-    """For a value that is just that content. They do not keep the content in memory."""
+    """The parts of a value that is only `content`, with its reference in its place to save memory."""
     return [packed[: -len(content)], chunks.Held(content.ref)]
 
 
@@ -67,9 +66,9 @@ def hashed(payloads: dict[int, Parts]) -> Hashed:
 
 
 def added_bytes(db: sqlite3.Connection, payloads: Hashed) -> int:
-    """What they would add to the workspace's logs: a chunk that is logged costs only its hash.
+    """How much storing these would add to the workspace's logs.
 
-    So does one that is `Held`, unless its file has let go of it since.
+    A chunk costs only its hash if a log has it already, or if it is `Held` and its file still has it.
     """
     own, new, held = 0, {}, []
     for parts in payloads.values():

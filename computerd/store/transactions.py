@@ -20,7 +20,7 @@ from computerd.store.replication import Ended, Replication
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
-QUICK_SYNCS = 3
+QUICK_SYNCS = 3  # after so many quick syncs in a row, the disk is trusted not to hold up the loop
 COMMITS_PER_CHECKPOINT = 200
 FAR_FROM_FULL_BYTES = 1 << 30  # more than can be written between two measurements
 MEASURE_SECONDS = 0.1
@@ -48,7 +48,7 @@ class Transactions:
         self.is_stand_in = False  # an empty workspace in memory, for one that has no file
         self.is_damaged = False
         self.ended: str | None = None
-        self.must_give_up = False
+        self.must_give_up = False  # the lease, once the loop has been told
         self.is_unshipped = False  # a commit made on the loop, where nothing may wait for the network
         self.epoch = self.commits = self.saves = self.used_bytes = 0
         self.measured_at = self.disk_room = 0.0
@@ -86,13 +86,14 @@ class Transactions:
         self.replication.close(is_sound=not self.is_damaged)
 
     def _ship(self, *, is_requested: bool = True) -> None:
-        """The local file is ahead of what is durable until this returns. If it fails, that stays so."""
+        """Send the latest commit to the cluster. If that fails, the local file is ahead of it, so it ends."""
         try:
             self.replication.ship()
         except Exception as failure:
             error = explained(failure)
             self.ended, self.must_give_up = str(error), True
-            if isinstance(error, ComputerdError) and error.code == "unknown":  # but later work is not
+            if isinstance(error, ComputerdError) and error.code == "unknown":
+                # Only this commit is in doubt. Later work is simply refused.
                 self.ended = "the cluster's database (PostgreSQL) became unavailable: try again"
                 if not is_requested:
                     raise Ended(self.ended) from None
@@ -101,7 +102,7 @@ class Transactions:
             raise
 
     def run_batch(self, batch: list[Job], connection: Any) -> None:
-        """The work gets `connection`."""
+        """`connection` is what the work is given: the real one, or a `Hurried` one on the loop."""
         try:
             self._run_transaction(batch, connection)
         except Exception as error:
@@ -212,7 +213,7 @@ class Transactions:
         self.saves += 1
         self.commits += 1
         if self.commits % COMMITS_PER_CHECKPOINT == 0 or self.replication.is_log_long:
-            # The log then starts over, and syncing what overwrites a file is quicker than what extends it.
+            # The log then starts over. A sync is quicker when the file does not have to grow.
             with contextlib.suppress(sqlite3.Error):  # the commit stands
                 self.db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
@@ -242,11 +243,9 @@ class Transactions:
         pages, free = (
             self.db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count")
         )
-        self._pages, self.disk_room = (
-            pages,
-            reserve.room_above(self.replication.path, pages * format.PAGE_BYTES),
-        )
-        # The record has limits of its own, and must not take the room that deleting a file has just made.
+        self._pages = pages
+        self.disk_room = reserve.room_above(self.replication.path, pages * format.PAGE_BYTES)
+        # The history is not counted. If it were, recording a deletion could use up the room that this freed.
         self.used_bytes = (pages - free) * format.PAGE_BYTES - attempts.own_bytes(self.db)
 
 

@@ -29,8 +29,7 @@ class CommandMethods(WorkspaceBound):
         **params: Any,
     ) -> "asyncio.Future[Fields] | Fields":
         access = self._access
-        access.require_writable()
-        access.workspaces.lease(access.name)
+        self._require_writable_here()
         try:
             request.require_grant(access.workspaces.grants(access.name, access.read_only))
         except GuestError as error:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from importlib import metadata
 from typing import Any, ClassVar
 
 from computerd import rpc
@@ -16,6 +15,8 @@ from computerd.server.api.workspace import WorkspaceService
 from computerd.server.peer import Peer
 from computerd.server.rights import Right
 from computerd.session.workspaces import Workspaces
+
+_NARROWED_TO = {"repl": "repl", "files": "files", "readOnly": "workspace"}  # by method of `Workspace`
 
 
 class ComputerService(ClientService):
@@ -41,7 +42,7 @@ class ComputerService(ClientService):
             if name not in ("", own):
                 refusal = ComputerdError("denied", f"this token opens only the workspace {own!r}")
                 return {"workspace": Refusing(refusal)}
-            # Naming a caller gets past a shutdown, and tells what that execution waits for.
+            # A call that names a caller is let in during a shutdown, so a tenant may name only its own.
             calling = self._workspaces.running().get(caller) if caller else None
             name, caller = own, caller if calling and calling[0].name == own else ""
         access = WorkspaceAccess(self._workspaces, peer, name, caller, peer.right is Right.READ, lane)
@@ -54,6 +55,8 @@ class ComputerService(ClientService):
 
     @rpc.method
     def status_context(self) -> Fields:
+        from importlib import metadata  # slow to load, and a start does not need it
+
         pool, ownership = self._workspaces.pool, self._workspaces.ownership
         ready = pool.ready
         status = {
@@ -113,9 +116,7 @@ class Refusing(rpc.Server):
     def __getattr__(self, name: str) -> Any:
         if not name.endswith("_context"):
             raise AttributeError(name)
-        narrowed = {"repl_context": "repl", "files_context": "files", "readOnly_context": "workspace"}.get(
-            name
-        )
+        narrowed = _NARROWED_TO.get(name.removesuffix("_context"))
 
         def answer(_: object, **params: object) -> Fields:
             if narrowed:

@@ -3,17 +3,17 @@
 from computerd import fairness, rpc
 from computerd.errors import ComputerdError
 from computerd.rpc import Fields
-from computerd.server.api.tokens import TokenMethods
+from computerd.server.api.service import WorkspaceBound
 from computerd.server.grant_changes import GrantChange
 from computerd.store.grants_file import Granted
 
-ORIGIN_COST = 500  # of checking one, in bytes of plain work
+ORIGIN_COST = 500  # checking one takes as long as converting so many bytes
 
 
-class GrantMethods(TokenMethods):
+class GrantMethods(WorkspaceBound):
     @rpc.method
     async def grant_context(self, change: str, grant: Fields | None = None) -> None:
-        granting, name = self._managed().granting, self._access.name
+        granting, name = self._require_writable_here().granting, self._access.name
         if name == "*":
             raise ComputerdError("invalid", 'a grant is for one workspace: only the configuration knows "*"')
         given = grant or {}
@@ -23,7 +23,7 @@ class GrantMethods(TokenMethods):
 
     @rpc.method
     def granted_context(self) -> Fields:
-        granting, name = self._managed().granting, self._access.name
+        granting, name = self._require_writable_here().granting, self._access.name
         return {"grant": _fields(granting.granted(name)), "configured": _fields(granting.configured(name))}
 
 

@@ -11,9 +11,11 @@ from computerd.server import rights
 from computerd.server.access import WorkspaceAccess
 from computerd.server.peer import WAITING_CALL_BYTES, Peer
 from computerd.server.routing import Route, Step
+from computerd.session.workspaces import Workspaces
 
 PIECE_BYTES = 1 << 20  # of a file or a listing, in one message
-SMALL_ANSWER_BYTES = 512 << 10  # far more than it takes, so that no more than 128 are answered in one turn
+# What a small answer counts for. It is far more than the truth, to keep one turn of the loop to 128 answers.
+SMALL_ANSWER_BYTES = 512 << 10
 UNCOPIED_BYTES = 4 << 20  # a guess, for a call whose lists have yet to be copied in or out
 
 
@@ -79,6 +81,13 @@ class WorkspaceBound(ClientService):
     def __init__(self, access: WorkspaceAccess) -> None:
         super().__init__(access.peer, access.read_only)
         self._access = access
+
+    def _require_writable_here(self) -> Workspaces:
+        """For a change that does not open the workspace's file, which would check its lease."""
+        access = self._access
+        access.require_writable()
+        access.workspaces.lease(access.name)
+        return access.workspaces
 
     def _narrow(self, call: rpc.IncomingCall) -> rpc.Fields:
         params = tuple(call.params.fields.items())

@@ -4,36 +4,24 @@ from computerd import rpc
 from computerd.rpc import Fields
 from computerd.rpc.structs import Rows
 from computerd.server.api.service import WorkspaceBound
-from computerd.session.workspaces import Workspaces
 from computerd.store.grants_file import Token
 
 
 class TokenMethods(WorkspaceBound):
-    """Part of `Workspace`."""
-
-    def _managed(self) -> Workspaces:
-        access = self._access
-        access.require_writable()
-        access.workspaces.lease(access.name)
-        return access.workspaces
-
     @rpc.method
     async def createToken_context(
         self, readOnly: bool, mayApprove: bool, expiresIn: float, label: str = ""
     ) -> Fields:
-        return {
-            "token": await self._managed().tokens.create(
-                self._access.name, label, expiresIn, readOnly, mayApprove
-            )
-        }
+        tokens = self._require_writable_here().tokens
+        return {"token": await tokens.create(self._access.name, label, expiresIn, readOnly, mayApprove)}
 
     @rpc.method
     async def revokeToken_context(self, token: str = "") -> None:
-        await self._managed().tokens.revoke(token, self._access.name)
+        await self._require_writable_here().tokens.revoke(token, self._access.name)
 
     @rpc.method
     async def tokens_context(self) -> Fields:
-        await (tokens := self._managed().tokens).confirm()
+        await (tokens := self._require_writable_here().tokens).confirm()
         return listed(tokens.listing(self._access.name))
 
 

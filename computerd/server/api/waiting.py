@@ -16,7 +16,7 @@ from computerd.store import waits
 MAX_KEY = (1 << 63) - 1
 
 
-class AnsweringService(WorkspaceBound):
+class WaitingMethods(WorkspaceBound):
     @rpc.method
     def pending_context(self, packed: bool, after: int, session: str = "") -> "asyncio.Task[Fields]":
         async def read() -> Fields:

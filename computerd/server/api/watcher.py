@@ -53,11 +53,8 @@ class Watcher:
                     await self._capability.replaying(done=done, total=total)
                 else:
                     entries, self._unsent = self._unsent, []
-                    await (
-                        await rpc.send_long(
-                            self._capability, "logs", {"entries": fields.log_entries(entries)}
-                        )
-                    )
+                    params = {"entries": fields.log_entries(entries)}
+                    await (await rpc.send_long(self._capability, "logs", params))
         self._sending = None
 
 

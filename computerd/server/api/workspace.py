@@ -21,12 +21,13 @@ from computerd.server.api.files import FilesService
 from computerd.server.api.grants import GrantMethods
 from computerd.server.api.repl import ReplService
 from computerd.server.api.service import PIECE_BYTES
-from computerd.server.api.waiting import AnsweringService
+from computerd.server.api.tokens import TokenMethods
+from computerd.server.api.waiting import WaitingMethods
 from computerd.server.peer import MAX_PROVIDED_MODULES
 from computerd.store import history, sessions
 
 
-class WorkspaceService(GrantMethods, AnsweringService, CommandMethods):
+class WorkspaceService(CommandMethods, GrantMethods, TokenMethods, WaitingMethods):
     interface = "computer.Workspace"
     narrowing = frozenset({"repl", "files", "readOnly"})
     prompt: ClassVar = {"sessions": PIECE_BYTES, "provide": 0, "describe": 0}
@@ -59,8 +60,7 @@ class WorkspaceService(GrantMethods, AnsweringService, CommandMethods):
         module: Capability = None,
     ) -> None:
         access = self._access
-        access.require_writable()
-        access.workspaces.lease(access.name)
+        self._require_writable_here()
         if not HOST_MODULE_NAME.match(name) or module is None:
             raise ComputerdError(
                 "invalid", f"a host module needs a capability and a name like ws:NAME, not {name[:80]!r}"

@@ -41,7 +41,8 @@ function request(target, args) {
 module.exports = {
   makeError,
   callsMade: () => callsMade,
-  // Each of these three keeps one callback. The last two hold the cell open, and cost no call.
+  // Each of the next three remembers only its latest callback. The cell waits for the last two, and neither
+  // is a recorded call.
   beforeNextCall(callback) {
     comesFirst = callback;
   },
