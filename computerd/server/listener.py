@@ -14,6 +14,7 @@ from computerd import paths, rpc
 from computerd.config import Access, Config, ConfigError
 from computerd.errors import ComputerdError
 from computerd.logs import log
+from computerd.rpc.polling import PollingWire
 from computerd.rpc.transport import CREDENTIALS
 from computerd.rpc.wire import Wire
 from computerd.server.acceptor import Acceptor
@@ -91,7 +92,7 @@ class Listener:
     def new_peer(self, right: Right, token: Token | None = None) -> Peer:
         return Peer(right, token, self._limits.max_waiting_bytes)
 
-    def serve(self, wire: socket.socket | Wire, peer: Peer) -> rpc.Connection:
+    def serve(self, wire: Wire, peer: Peer) -> rpc.Connection:
         if self.new_router and not peer.router:
             peer.router = self.new_router(peer)
         connection = self.connections[peer] = rpc.Connection(
@@ -123,7 +124,7 @@ class Listener:
             sock.close()
             return
         (self._refused if peer.refusal else self._on_socket).add(peer)
-        connection = self.serve(sock, peer)
+        connection = self.serve(PollingWire(sock), peer)
         if peer.refusal:
             log.warning("connection refused", uid=uid, reason=peer.refusal.code)
             self._loop.call_later(REFUSED_SECONDS, connection.close)
