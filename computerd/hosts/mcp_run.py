@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
-import structlog
 from mcp import ClientSession, types
 from mcp.client.subscriptions import listen
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
+
+from computerd.logs import log
 
 START_SECONDS = 30
 PROBE_SECONDS = 2  # an older server may never answer `server/discover`
@@ -20,7 +21,6 @@ MAX_PAGES = 1000
 MAX_TOOLS = 10_000
 _ME = types.Implementation(name="computerd", version=importlib.metadata.version("computerd"))
 _FAILURES = MCPError, ValueError, RuntimeError
-_log = structlog.get_logger()
 
 
 class Link(Protocol):
@@ -118,7 +118,7 @@ class Run:
             for chore in chores:
                 chore.cancel()
             if self.link.ending and self.settled.is_set() and not self.problem:
-                _log.warning("MCP server ended", module=self._name, how=self.link.ending)
+                log.warning("MCP server ended", module=self._name, how=self.link.ending)
 
     async def _follow_tools(self, probe: bool) -> None:
         if problem := await self._list_tools(greet=True, probe=probe):
@@ -132,7 +132,7 @@ class Run:
             while await self._tools_changed.wait():
                 self._tools_changed.clear()
                 if problem := await self._list_tools():
-                    _log.warning("MCP server's new tools were not taken", module=self._name, why=problem)
+                    log.warning("MCP server's new tools were not taken", module=self._name, why=problem)
 
     async def _listen(self) -> None:
         """From the revision 2026-07-28 on, only those who ask are told of changes. `_on_message` is."""
