@@ -35,7 +35,7 @@ SECTIONS = {
     "The daemon": {
         "serve": "serve",
         "status": "control",
-        "reload": "grants",
+        "reload": "control",
         "stop": "control",
         "schema": "control",
         "cluster": "cluster",

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from computerd.client import address
+from computerd.client.address import Address, is_url
 
 F = TypeVar("F", bound=Callable[..., Any])
 TOKEN_VARIABLE = "COMPUTERD_TOKEN"
@@ -16,7 +16,7 @@ MAX_TOKEN_FILE_BYTES = 4096
 
 
 def address_options(command: F) -> F:
-    """The command gets an `Address` as `socket_path`. No option takes a token, since `ps` shows options."""
+    """Gives the command the parameter `address`. No option takes a token, since `ps` would show it."""
     early: dict[str, Any] = {"is_eager": True, "expose_value": False, "callback": _remember}
     for option in (
         click.option(
@@ -35,7 +35,7 @@ def address_options(command: F) -> F:
         ),
         click.option(
             "--socket",
-            "socket_path",
+            "address",
             metavar="PATH",
             callback=_choose,
             help="The daemon's socket. Default: your own daemon's.",
@@ -49,8 +49,8 @@ def _remember(context: click.Context, option: click.Parameter, value: str | None
     context.meta[f"computerd.{option.name}"] = value
 
 
-def _choose(context: click.Context, _: click.Parameter, socket: str | None) -> address.Address:
-    """What is typed counts before the environment."""
+def _choose(context: click.Context, _: click.Parameter, socket: str | None) -> Address:
+    """An option on the command line overrules the environment."""
     url, token_file = context.meta["computerd.url"], context.meta["computerd.token_file"]
     typed = {
         name
@@ -60,7 +60,7 @@ def _choose(context: click.Context, _: click.Parameter, socket: str | None) -> a
     if socket is not None:
         if "url" in typed:
             raise click.UsageError("give --socket or --url, not both")
-        url = socket if address.is_url(socket) else None
+        url = socket if is_url(socket) else None
     if url is None:
         if "token_file" in typed:
             raise click.UsageError("--token-file needs --url")

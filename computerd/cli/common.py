@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from computerd.cli.address import address_options
+from computerd.cli.address import address_options as address_options
 from computerd.client import DEFAULT_WORKSPACE as DEFAULT_WORKSPACE
 from computerd.client import Client, launch
 from computerd.client.address import Address
@@ -32,7 +32,6 @@ def _unless_given(context: click.Context, _: click.Parameter, name: str) -> str:
     return DEFAULT_WORKSPACE if context.get_parameter_source("workspace") is ParameterSource.DEFAULT else name
 
 
-socket_option = address_options
 workspace_option = click.option(
     "-w",
     "--workspace",
@@ -102,10 +101,10 @@ def connected(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
     """Make a command of `async def command(client, ...)`. It gains --socket and --url. Apply this first."""
 
     @functools.wraps(command)
-    def callback(socket_path: Address, **params: Any) -> None:
-        run(socket_path, lambda client: command(client, **params))
+    def callback(address: Address, **params: Any) -> None:
+        run(address, lambda client: command(client, **params))
 
-    return socket_option(callback)
+    return address_options(callback)
 
 
 async def existing_workspace(client: Client, name: str) -> Workspace:

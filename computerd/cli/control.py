@@ -19,18 +19,18 @@ EXIT_SECONDS = 30  # from closing its connections to its exit
 
 
 @click.command()
-@common.socket_option
+@common.address_options
 @common.json_option
-def status(socket_path: Address, as_json: bool) -> None:
+def status(address: Address, as_json: bool) -> None:
     """Show the daemon's load and its sandbox layers.
 
     Exits 3 if no daemon is running, and does not start one.
     """
-    found = common.run(socket_path, Client.status, start=False)
-    if isinstance(socket_path, Endpoint):
-        where = {"url": str(socket_path)}
+    found = common.run(address, Client.status, start=False)
+    if isinstance(address, Endpoint):
+        where = {"url": str(address)}
     else:
-        candidates = [socket_path] if socket_path else paths.sockets()
+        candidates = [address] if address else paths.sockets()
         where = {"socket": os.path.realpath(next(filter(os.path.exists, candidates), candidates[0]))}
     if as_json:
         common.print_json({**dataclasses.asdict(found), **where})
@@ -61,14 +61,25 @@ def _described(daemon: DaemonInfo) -> str:
 
 
 @click.command()
-@common.socket_option
-def stop(socket_path: Address) -> None:
+@common.address_options
+def reload(address: Address) -> None:
+    """Make the daemon read its configuration again.
+
+    If the file cannot be used as a whole, the old configuration stays, and this says why and exits 1.
+    SIGHUP does the same, and says why in the daemon's log. Exits 3 if no daemon is running.
+    """
+    common.run(address, Client.reload, start=False)
+
+
+@click.command()
+@common.address_options
+def stop(address: Address) -> None:
     """Stop the daemon, and wait until it is gone.
 
     It first finishes the cells that it has accepted. Sessions lose nothing. Exits 3 if none is running.
     """
-    pid = common.run(socket_path, _stop, start=False)
-    if not isinstance(socket_path, Endpoint):  # that pid may be another machine's
+    pid = common.run(address, _stop, start=False)
+    if not isinstance(address, Endpoint):  # that pid may be another machine's
         with contextlib.suppress(OSError):  # gone already, or in a container of its own
             process = pidfd.open(pid)
             select.select([process], [], [], EXIT_SECONDS)

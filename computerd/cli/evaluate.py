@@ -75,7 +75,7 @@ def _running_options(command: Callable[..., None]) -> Callable[..., None]:
         common.timeout_option,
         click.option("-f", "--file", type=click.File("rb"), metavar="FILE", help="Read the code from FILE."),
         common.workspace_option,
-        common.socket_option,
+        common.address_options,
         click.argument("code", required=False),
     ):
         command = option(command)
@@ -100,7 +100,7 @@ async def until_interrupted(work: Coroutine[Any, Any, T], client: Client, cancel
 
 
 def run_and_report(
-    socket_path: Address,
+    address: Address,
     as_json: bool,
     start: Callable[[Client, CellOutput], Coroutine[Any, Any, Result]],
     list_pending: Callable[[Client], Awaitable[Calls]] | None = None,
@@ -112,7 +112,7 @@ def run_and_report(
         return result, await list_pending(client) if list_pending and is_waiting(result) else []
 
     try:
-        result, calls = common.run(socket_path, run)
+        result, calls = common.run(address, run)
     finally:
         output.clear_progress()
     with common.reporting():
@@ -141,7 +141,7 @@ def exit_for(result: Result) -> None:
 def evaluate(
     code: str | None,
     file: BinaryIO | None,
-    socket_path: Address,
+    address: Address,
     workspace: str,
     session: str,
     timeout_ms: int | None,
@@ -161,7 +161,7 @@ def evaluate(
     """
     source = _source(code, file)
     run_and_report(
-        socket_path,
+        address,
         as_json,
         lambda client, output: (
             client.workspace(workspace)
@@ -185,7 +185,7 @@ def evaluate(
 def execute(
     code: str | None,
     file: BinaryIO | None,
-    socket_path: Address,
+    address: Address,
     workspace: str,
     timeout_ms: int | None,
     request_id: str | None,
@@ -208,7 +208,7 @@ def execute(
     source = _source(code, file)
     argument = _parse_input(read_text(input_file) if input_file else input_text)
     run_and_report(
-        socket_path,
+        address,
         as_json,
         lambda client, output: client.workspace(workspace).exec(
             source,

@@ -1,4 +1,4 @@
-"""Commands that give a workspace grants, show them and take them away, and that reload the configuration."""
+"""Commands that give a workspace grants, show them and take them away."""
 
 import dataclasses
 import os
@@ -40,7 +40,7 @@ container_option = click.option("--container", is_flag=True, help="Running comma
     help="The same, with the value of an environment variable.",
 )
 @click.option("--limit", "limits", multiple=True, metavar="KEY=N", help="A limit of its own.")
-@common.socket_option
+@common.address_options
 def grant(
     workspace: str,
     egress: Sequence[str],
@@ -48,7 +48,7 @@ def grant(
     headers: Sequence[tuple[str, str]],
     from_env: Sequence[tuple[str, str, str]],
     limits: Sequence[str],
-    socket_path: Address,
+    address: Address,
 ) -> None:
     """Add to what a workspace may do, at once and for good.
 
@@ -74,7 +74,7 @@ def grant(
         )
         await _show(found)
 
-    common.run(socket_path, work)
+    common.run(address, work)
 
 
 @click.command()
@@ -120,17 +120,6 @@ async def grants(client: Client, workspace: str, as_json: bool) -> None:
         common.print_json(dataclasses.asdict(await found.granted()))
     else:
         await _show(found)
-
-
-@click.command()
-@common.socket_option
-def reload(socket_path: Address) -> None:
-    """Make the daemon read its configuration again.
-
-    If the file cannot be used as a whole, the old configuration stays, and this says why and exits 1.
-    SIGHUP does the same, and says why in the daemon's log. Exits 3 if no daemon is running.
-    """
-    common.run(socket_path, Client.reload, start=False)
 
 
 async def _show(workspace: Workspace) -> None:

@@ -15,11 +15,11 @@ from computerd.client.results import Result
 
 
 @click.command()
-@common.socket_option
+@common.address_options
 @common.workspace_option
 @common.session_option
 @common.timeout_option
-def repl(socket_path: Address, workspace: str, session: str, timeout_ms: int | None) -> None:
+def repl(address: Address, workspace: str, session: str, timeout_ms: int | None) -> None:
     """Work in a session interactively.
 
     Everything that you declare is still there next time, even after a crash. Type .help for keys and
@@ -29,15 +29,15 @@ def repl(socket_path: Address, workspace: str, session: str, timeout_ms: int | N
         if sys.stdin.isatty():
             from computerd.cli.terminal.conversation import converse  # prompt_toolkit is slow to import
 
-            asyncio.run(converse(socket_path, workspace, session, timeout_ms))
+            asyncio.run(converse(address, workspace, session, timeout_ms))
             return
         source = read_text(sys.stdin.buffer)
         if source.strip():
-            exit_for(asyncio.run(_run_piped(socket_path, workspace, session, timeout_ms, source)))
+            exit_for(asyncio.run(_run_piped(address, workspace, session, timeout_ms, source)))
 
 
 async def _run_piped(
-    socket_path: Address, workspace: str, session: str, timeout_ms: int | None, source: str
+    address: Address, workspace: str, session: str, timeout_ms: int | None, source: str
 ) -> Result:
     output, request_id = CellOutput(), new_request_id()
 
@@ -46,7 +46,7 @@ async def _run_piped(
         work = target.eval(source, timeout_ms, request_id, on_log=output.log, on_replay=output.replaying)
         return await until_interrupted(work, client)
 
-    async with reconnecting(socket_path, output.reconnecting) as connection:
+    async with reconnecting(address, output.reconnecting) as connection:
         result = await connection.call(evaluate)
         output.finish(result)
         if is_waiting(result):

@@ -48,7 +48,7 @@ def _variable(text: str) -> tuple[str, str]:
 
 @click.command("sh", context_settings={"allow_interspersed_args": False})
 @click.argument("words", metavar="COMMAND [ARGUMENT]...", nargs=-1, required=True)
-@common.socket_option
+@common.address_options
 @common.workspace_option
 @click.option("--cwd", metavar="PATH", help="Where it starts. Default: /workspace.")
 @click.option(
@@ -60,7 +60,7 @@ def _variable(text: str) -> tuple[str, str]:
 @common.json_option
 def sh(
     words: tuple[str, ...],
-    socket_path: Address,
+    address: Address,
     workspace: str,
     cwd: str | None,
     env: tuple[str, ...],
@@ -94,7 +94,7 @@ def sh(
         )
         return await evaluate.until_interrupted(running, client, CANCELLED)
 
-    result = common.run(socket_path, run)
+    result = common.run(address, run)
     if as_json:
         outputs = {"exit_code": result.exit_code, "stdout": result.stdout, "stderr": result.stderr}
         calls = [{"target": each.target, "preview": each.preview} for each in result.calls]

@@ -67,15 +67,15 @@ async def list_tokens(client: Client, workspace: str | None, as_json: bool) -> N
 @token.command()
 @click.argument("which", metavar="ID")
 @only_option
-@common.socket_option
-def revoke(which: str, workspace: str | None, socket_path: Address) -> None:
+@common.address_options
+def revoke(which: str, workspace: str | None, address: Address) -> None:
     """End a token and its open connections.
 
     Give its id or its text, or - to read the text from standard input.
     """
     given = read_unseen("the token") if which == "-" else which
     common.run(
-        socket_path,
+        address,
         lambda client: (client if workspace is None else client.workspace(workspace)).revoke_token(given),
     )
 

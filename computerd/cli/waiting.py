@@ -31,7 +31,7 @@ async def pending(client: Client, workspace: str, session: str | None, as_json: 
 
 
 def _answering_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in common.json_option, common.workspace_option, common.socket_option:
+    for option in common.json_option, common.workspace_option, common.address_options:
         command = option(command)
     return click.argument("call_id", metavar="ID")(command)
 
@@ -40,7 +40,7 @@ def _answer(
     method: Callable[..., Coroutine[Any, Any, Result]],
     *args: Any,
     call_id: str,
-    socket_path: Address,
+    address: Address,
     workspace: str,
     as_json: bool,
 ) -> None:
@@ -53,7 +53,7 @@ def _answer(
         cell = call_id.partition(":")[0]
         return [each for each in await client.workspace(workspace).pending() if each.id.startswith(cell)]
 
-    evaluate.run_and_report(socket_path, as_json, start, still_pending)
+    evaluate.run_and_report(address, as_json, start, still_pending)
 
 
 @click.command()

@@ -79,10 +79,10 @@ def delete() -> None:
 
 @delete.command("session")
 @click.argument("name")
-@common.socket_option
+@common.address_options
 @common.workspace_option
 @yes_option
-def delete_session(name: str, socket_path: Address, workspace: str, yes: bool) -> None:
+def delete_session(name: str, address: Address, workspace: str, yes: bool) -> None:
     """Delete a session, its backups and its failed attempts.
 
     Files belong to the workspace, and stay. To empty a session in a way that can be undone, use `reset`.
@@ -92,20 +92,20 @@ def delete_session(name: str, socket_path: Address, workspace: str, yes: bool) -
     async def work(client: Client) -> None:
         await (await common.existing_session(client, workspace, name)).delete()
 
-    common.run(socket_path, work)
+    common.run(address, work)
 
 
 @delete.command("workspace")
 @click.argument("name")
-@common.socket_option
+@common.address_options
 @yes_option
-def delete_workspace(name: str, socket_path: Address, yes: bool) -> None:
+def delete_workspace(name: str, address: Address, yes: bool) -> None:
     """Delete a workspace, with all its sessions and files.
 
     `export` makes a copy to keep.
     """
     _confirm(f"the workspace {name!r}, with all its sessions and files", yes)
-    common.run(socket_path, lambda client: client.workspace(name).delete())
+    common.run(address, lambda client: client.workspace(name).delete())
 
 
 def _confirm(what: str, yes: bool) -> None:

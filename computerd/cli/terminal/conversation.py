@@ -43,14 +43,14 @@ KEYS = {
 }
 
 
-async def converse(socket_path: Address, workspace: str, session: str, timeout_ms: int | None) -> None:
+async def converse(address: Address, workspace: str, session: str, timeout_ms: int | None) -> None:
     output = CellOutput()
 
     def on_lost() -> None:
         if not get_app_or_none():  # else the editor owns the screen
             output.reconnecting()
 
-    async with reconnecting(socket_path, on_lost) as connection:
+    async with reconnecting(address, on_lost) as connection:
         await Conversation(connection, output, workspace, session, timeout_ms).run()
 
 
