@@ -17,8 +17,8 @@ from computerd.cli.address import address_options as address_options
 from computerd.client import DEFAULT_WORKSPACE as DEFAULT_WORKSPACE
 from computerd.client import Client, launch
 from computerd.client.address import Address
-from computerd.client.render import printable
 from computerd.client.repl import Repl
+from computerd.client.wording import printable
 from computerd.client.workspace import Workspace
 from computerd.errors import ComputerdError, Disconnected
 

@@ -13,7 +13,7 @@ from click.core import ParameterSource
 
 from computerd.cli import common
 from computerd.cli.progress import Progress
-from computerd.client import Client, documents, render
+from computerd.client import Client, documents, wording
 
 FORMAT_OF_SUFFIX = {".ipynb": "notebook", ".js": "script", ".mjs": "script"}
 DOCUMENTS = {"notebook": documents.notebook, "script": documents.script}
@@ -49,7 +49,7 @@ async def export(
         with _destination(file, force) as output:
             on_terminal = output.isatty()
             async for piece in DOCUMENTS[form](repl):
-                output.write((render.printable(piece) if on_terminal else piece).encode())
+                output.write((wording.printable(piece) if on_terminal else piece).encode())
         return
     if click.get_current_context().get_parameter_source("session") is not ParameterSource.DEFAULT:
         raise common.BadInput("one session is exported with --format notebook or --format script")
@@ -123,4 +123,4 @@ async def import_workspace(client: Client, file: BinaryIO, workspace: str) -> No
     created = client.workspace(workspace)
     with Progress() as progress:
         await created.import_from(progress.counting(file))
-    common.say(f"Imported {workspace!r}, with {render.count(len(await created.sessions()), 'session')}.")
+    common.say(f"Imported {workspace!r}, with {wording.count(len(await created.sessions()), 'session')}.")

@@ -12,7 +12,7 @@ from computerd.cli.common import connected, existing_workspace, workspace_option
 from computerd.cli.progress import Progress
 from computerd.client import Client
 from computerd.client.files import FileEntry
-from computerd.client.render import printable
+from computerd.client.wording import printable
 
 TYPE_LETTERS = {"file": "-", "directory": "d", "symlink": "l"}
 

@@ -19,7 +19,7 @@ from computerd.cli.common import Failure
 from computerd.cli.fs_put import BATCH_ENTRIES, name_of_copy
 from computerd.cli.progress import Progress
 from computerd.client.files import FileEntry, Files
-from computerd.client.render import printable
+from computerd.client.wording import printable
 from computerd.errors import ComputerdError
 
 DIRECTORY = os.O_RDONLY | os.O_DIRECTORY

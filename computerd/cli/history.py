@@ -10,7 +10,7 @@ from click.core import ParameterSource
 
 from computerd.cli import common
 from computerd.cli.output import is_waiting
-from computerd.client import Client, moments, render
+from computerd.client import Client, moments, render, wording
 from computerd.client.repl import Repl
 from computerd.client.results import Effect, HistoryEntry, HistoryPage, WorkspaceHistoryPage
 from computerd.client.workspace import Workspace
@@ -161,14 +161,14 @@ def _print_entry(entry: HistoryEntry, full: bool, *, with_session: bool) -> None
     colour = "yellow" if is_waiting(entry.result) else "red" if error else "green"
     common.say(f"{title}  {when:%F %T}  {entry.duration_ms:,.1f} ms", fg=colour)
     # Every line is indented, so that no text from a cell can pass for a heading.
-    lines = [f"  > {line}".rstrip() for line in render.printable(entry.source).splitlines()]
+    lines = [f"  > {line}".rstrip() for line in wording.printable(entry.source).splitlines()]
     effects = entry.effects if full else _most_telling(entry.effects)
     details = (
-        f"  * {each.kind} {render.clip(each.detail, None if full else MAX_CHARACTERS)}" for each in effects
+        f"  * {each.kind} {wording.clip(each.detail, None if full else MAX_CHARACTERS)}" for each in effects
     )
-    lines += [render.printable(detail.rstrip(), one_line=True) for detail in details]
+    lines += [wording.printable(detail.rstrip(), one_line=True) for detail in details]
     if hidden := len(entry.effects) - len(effects):
-        lines.append(f"  * ... {render.count(hidden, 'more effect')}, which --full lists")
+        lines.append(f"  * ... {wording.count(hidden, 'more effect')}, which --full lists")
     if output := render.output_text(entry.result, None if full else MAX_CHARACTERS):
         lines.append(textwrap.indent(output, "  "))
     common.say("\n".join([*lines, ""]))

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from computerd.cli.common import say
-from computerd.client import render
+from computerd.client import notation, render, wording
 from computerd.client.results import LogEntry, Result
 from computerd.client.waiting import PendingCall
 from computerd.protocol import values
@@ -25,18 +25,18 @@ def pending_text(label: str, call: PendingCall) -> str:
     """Nothing is left out of the arguments, and no text in them can pass for a line of the listing."""
     since = datetime.datetime.fromtimestamp(call.since)
     need = "approval" if call.needs_approval else "a response"
-    arguments = ", ".join(render.value_text(values.pack(each)) for each in call.args)
+    arguments = ", ".join(notation.value_text(values.pack(each)) for each in call.args)
     lines = [
-        f"{label}  in {render.quote(call.session)}, needs {need} since {since:%F %T}",
+        f"{label}  in {wording.quote(call.session)}, needs {need} since {since:%F %T}",
         f"  {call.target}({arguments})",
         *([f"  {call.reason}"] if call.reason else []),
     ]
-    return "\n".join(map(render.visible, lines))
+    return "\n".join(map(wording.visible, lines))
 
 
 def pending_json(call: PendingCall) -> dict[str, Any]:
     fields = {each.name: getattr(call, each.name) for each in dataclasses.fields(call)}
-    return fields | {"args": render.value_json(values.pack(call.args))}
+    return fields | {"args": notation.value_json(values.pack(call.args))}
 
 
 class CellOutput:
@@ -94,6 +94,10 @@ class CellOutput:
             if done := render.calls_text(result):
                 say(done, err=True, fg="yellow")
         elif result.packed and sys.stdout.isatty():
-            say(render.value_text(result.packed, MAX_TERMINAL_CHARACTERS, shutil.get_terminal_size().columns))
+            say(
+                notation.value_text(
+                    result.packed, MAX_TERMINAL_CHARACTERS, shutil.get_terminal_size().columns
+                )
+            )
         elif result.packed:
-            say(render.value_text(result.packed))
+            say(notation.value_text(result.packed))

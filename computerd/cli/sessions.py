@@ -10,7 +10,7 @@ import click
 from computerd.cli import common
 from computerd.cli.common import connected, json_option, session_option, workspace_option
 from computerd.cli.output import CellOutput
-from computerd.client import Client, render
+from computerd.client import Client, wording
 from computerd.client.results import Variable
 
 FILES_STAY = "Files belong to the workspace and were not rewound."
@@ -72,7 +72,7 @@ async def fork(
     if as_json:
         common.print_json({"session": name, "cells": cells})
     else:
-        common.say(f"Created {name!r} from {render.count(cells, 'cell')} of {session!r}. They share files.")
+        common.say(f"Created {name!r} from {wording.count(cells, 'cell')} of {session!r}. They share files.")
 
 
 @click.command()
@@ -169,7 +169,7 @@ def _undo_command(workspace: str, session: str) -> str:
 
 
 def rewound_text(session: str, cells: int, backup: str | None, undo: str) -> str:
-    state = f"{session!r} has {render.count(cells, 'cell')}."
+    state = f"{session!r} has {wording.count(cells, 'cell')}."
     if backup is None:
         return f"{state} No cell was cut."
     return f"{state} {FILES_STAY}\nThe log as it was is kept as {backup!r}. To undo: {undo}"

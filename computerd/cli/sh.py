@@ -12,7 +12,7 @@ from computerd.cli import common, evaluate
 from computerd.client import Client
 from computerd.client.address import Address
 from computerd.client.commands import CommandResult
-from computerd.client.render import printable
+from computerd.client.wording import printable
 
 CANCELLED = "cancelled. Unless the command had just finished, none of its changes to files were kept."
 MAX_STDIN_BYTES = 64 << 20

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from computerd.cli import common
-from computerd.client import Client, render
+from computerd.client import Client, wording
 from computerd.client.address import Address
 from computerd.client.results import CellError, Verdict
 from computerd.errors import ComputerdError
@@ -58,14 +58,14 @@ async def verify(client: Client, workspace: str | None, as_json: bool) -> None:
         common.print_json(verdicts)
     else:
         common.say(
-            f"{len(verdicts) - failed:,} ok, {failed:,} failed, in {render.count(len(names), 'workspace')}."
+            f"{len(verdicts) - failed:,} ok, {failed:,} failed, in {wording.count(len(names), 'workspace')}."
         )
     if failed:
         sys.exit(common.FAILED)
 
 
 def _print_verdict(workspace: str, session: str, cells: int, error: dict[str, Any] | None) -> None:
-    what = f"{workspace!r} {session!r}: {render.count(cells, 'cell')}" if session else repr(workspace)
+    what = f"{workspace!r} {session!r}: {wording.count(cells, 'cell')}" if session else repr(workspace)
     if error:
         common.say(f"FAILED {what}\n{textwrap.indent(error['message'], '       ')}", fg="red")
     else:

@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import AsyncIterator
 from typing import Any
 
-from computerd.client import render
+from computerd.client import notation, render, wording
 from computerd.client.repl import Repl
 from computerd.client.results import HistoryEntry, Result
 
@@ -65,7 +65,7 @@ def _outputs(result: Result, position: int) -> list[dict[str, Any]]:
             {"output_type": "display_data", "metadata": {}, "data": {"text/plain": display.text, **data}}
         )
     if result.packed:
-        data = {"text/plain": render.value_text(result.packed, MAX_NOTEBOOK_VALUE_CHARACTERS, 100)}
+        data = {"text/plain": notation.value_text(result.packed, MAX_NOTEBOOK_VALUE_CHARACTERS, 100)}
         outputs.append(
             {"output_type": "execute_result", "execution_count": position, "metadata": {}, "data": data}
         )
@@ -87,7 +87,7 @@ def _content(mime_type: str, content: str | bytes) -> Any:
 
 async def script(repl: Repl) -> AsyncIterator[str]:
     """The pieces of a script: each cell's exact source, then its output as comments."""
-    yield f"// The session {render.quote(repl.name)}. Cells start at %% and may redeclare names.\n"
+    yield f"// The session {wording.quote(repl.name)}. Cells start at %% and may redeclare names.\n"
     async for entry in _cells(repl):
         guard = ";" if _CONTINUING.match(entry.source) else ""
         ending = "" if entry.source.endswith("\n") else "\n"

@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator
 
-from computerd.client import render
+from computerd.client import wording
 from computerd.client.results import FunctionInfo, Offer
 
 MAX_BYTES = 2048  # Claude Code keeps as many characters of a description
@@ -85,11 +85,11 @@ def size_of(offer: Offer) -> int:
 
 
 def _size(text: str) -> int:
-    return len(render.printable(text).encode())
+    return len(wording.printable(text).encode())
 
 
 def _joined(*paragraphs: str) -> str:
-    return render.printable("\n\n".join(filter(None, paragraphs)))
+    return wording.printable("\n\n".join(filter(None, paragraphs)))
 
 
 def _callable(offer: Offer) -> Modules:
@@ -144,7 +144,7 @@ def _first(items: list[str], room: int, total: int = 0) -> str:
 
 
 def _name(function: FunctionInfo) -> str:
-    return function.name if function.name.replace("$", "_").isidentifier() else render.quote(function.name)
+    return function.name if function.name.replace("$", "_").isidentifier() else wording.quote(function.name)
 
 
 def _heading(function: FunctionInfo) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 from msgspec import Meta
 
 from computerd import fairness
-from computerd.client import render
+from computerd.client import wording
 from computerd.client.files import Files
 from computerd.errors import ComputerdError
 from computerd.mcp_server import replacing
@@ -41,7 +41,7 @@ class EditFile(Tool):
         """The daemon refuses the change if the file is no longer what was read, and then it is read again."""
         for _ in range(MAX_TRIES):
             if (size := (await files.stat(self.path)).size) > MAX_BYTES:
-                limit = f"{render.count(size, 'byte')}, and edit_file takes {MAX_BYTES:,}"
+                limit = f"{wording.count(size, 'byte')}, and edit_file takes {MAX_BYTES:,}"
                 raise ComputerdError(
                     "invalid", f"Nothing was changed: the file has {limit}. Use a cell or sh."
                 )

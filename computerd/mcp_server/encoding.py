@@ -9,7 +9,7 @@ from typing import Annotated
 import webencodings
 from msgspec import Meta
 
-from computerd.client import render
+from computerd.client import wording
 from computerd.errors import ComputerdError
 
 HEAD_BYTES = 8192  # what is looked at to tell text from other data
@@ -65,7 +65,7 @@ def codec_named(name: str) -> str:
         return str(label.codec_info.name)
     known = "utf-8, utf-16le, latin1, windows-1252, shift_jis or gb18030"
     raise ComputerdError(
-        "invalid", f"There is no encoding {render.quote(name[:40])}. Try one such as {known}."
+        "invalid", f"There is no encoding {wording.quote(name[:40])}. Try one such as {known}."
     )
 
 

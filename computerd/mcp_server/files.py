@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 from msgspec import UNSET, Meta, UnsetType
 
 from computerd import fairness
-from computerd.client import render
+from computerd.client import wording
 from computerd.client.files import FileEntry, Files
 from computerd.errors import ComputerdError
 from computerd.mcp_server import images
@@ -47,7 +47,7 @@ class ReadFile(Tool):
         if window.is_binary:
             raise not_text()
         if not (data := window.getvalue()):
-            return Answer([f"[Nothing there: the file has {render.count(window.lines_passed(), 'line')}.]"])
+            return Answer([f"[Nothing there: the file has {wording.count(window.lines_passed(), 'line')}.]"])
         texts = self._page(data, first, room, window.overflows)
         if STRAY in texts[0] and not self.encoding:
             hint = (
@@ -138,7 +138,7 @@ class WriteFile(Tool):
             repeatable=False,
             check="read_file",
         )
-        return context.text(f"Wrote {render.count(len(data), 'byte')}.")
+        return context.text(f"Wrote {wording.count(len(data), 'byte')}.")
 
 
 class ListFiles(Tool):
@@ -164,7 +164,7 @@ class ListFiles(Tool):
 
 def _listing(entries: list[FileEntry]) -> list[str]:
     entries.sort(key=lambda entry: entry.path.split("/"))
-    return [render.printable(_entry(entry), one_line=True) for entry in entries]
+    return [wording.printable(_entry(entry), one_line=True) for entry in entries]
 
 
 def _entry(entry: FileEntry) -> str:

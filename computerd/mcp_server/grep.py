@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Meta
 
 from computerd import fairness
-from computerd.client import render
+from computerd.client import wording
 from computerd.client.callbacks import PIECE_BYTES
 from computerd.client.files import Files
 from computerd.errors import ComputerdError
@@ -95,7 +95,7 @@ class Grep(Tool):
     def _answer(self, search: Search, files: int, passed_over: list[str], context: Context) -> Answer:
         text = "\n".join(map(self._shown, search.lines))
         if not text:
-            text = "No matches so far." if search.resume else f"No matches in {render.count(files, 'file')}."
+            text = "No matches so far." if search.resume else f"No matches in {wording.count(files, 'file')}."
         notes = []
         if search.binary:
             notes.append(f"[not searched, as binary: {_some(search.binary)}]")
@@ -120,8 +120,8 @@ class Grep(Tool):
         return Answer([fitted, *filter(None, ["\n".join(notes)])], fields=fields)
 
     def _shown(self, line: Line) -> str:
-        path, mark = render.printable(line.path, one_line=True), ":" if line.matches else "-"
-        return path if self.files_only else f"{path}{mark}{line.number}{mark}{render.printable(line.text)}"
+        path, mark = wording.printable(line.path, one_line=True), ":" if line.matches else "-"
+        return path if self.files_only else f"{path}{mark}{line.number}{mark}{wording.printable(line.text)}"
 
     def _given(self) -> dict[str, Any]:
         pairs = ((each, getattr(self, each.name)) for each in msgspec.structs.fields(self))
@@ -134,7 +134,7 @@ def _order(file: File) -> str:
 
 def _some(names: list[str]) -> str:
     more = f" and {len(names) - MAX_NAMED:,} more" * (len(names) > MAX_NAMED)
-    return render.printable(", ".join(names[:MAX_NAMED]), one_line=True) + more
+    return wording.printable(", ".join(names[:MAX_NAMED]), one_line=True) + more
 
 
 def _glob_test(glob: str) -> Callable[[str], bool]:

@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec import UNSET, Meta, UnsetType
 
 from computerd import fairness
-from computerd.client import moments, render
+from computerd.client import moments, render, wording
 from computerd.client.results import HistoryEntry
 from computerd.client.workspace import Workspace
 from computerd.errors import ComputerdError
@@ -58,13 +58,13 @@ class History(SessionTool):
         known = await workspace.sessions()
         cells = next((each.cells for each in known if each.name == repl.name), 0)
         page = await repl.history_page(self.start or max(cells - self.limit + 1, 1), self.limit)
-        lines = [f"Session {render.quote(repl.name)} has {render.count(cells, 'cell')}."]
+        lines = [f"Session {wording.quote(repl.name)} has {wording.count(cells, 'cell')}."]
         if runtime := next((each.runtime for each in known if each.name == repl.name), 0):
             lines[0] += f" It keeps runtime {runtime}."
         if others := [
-            render.quote(each.name) for each in known if each.name != repl.name and not each.backup_of
+            wording.quote(each.name) for each in known if each.name != repl.name and not each.backup_of
         ]:
-            lines[0] += f" Other sessions: {render.clip(', '.join(others), MAX_GLIMPSE_CHARACTERS)}"
+            lines[0] += f" Other sessions: {wording.clip(', '.join(others), MAX_GLIMPSE_CHARACTERS)}"
         for entry in page.entries:
             lines += await _glimpsed(entry, _title(entry))
         if page.next:
@@ -92,7 +92,7 @@ def _in_full(entries: list[HistoryEntry], pager: Pager) -> Answer:
     lines, images = [], []
     for entry in entries:
         calls = [f"  * {each.detail}" for each in entry.effects if each.kind in ("call", "more")]
-        lines += [_title(entry), _quoted(entry.source), *map(render.printable, calls)]
+        lines += [_title(entry), _quoted(entry.source), *map(wording.printable, calls)]
         lines.append(outcome.whole_text(entry.result, pager))
         images += outcome.images_of(entry.result)
     return Answer([pager.fit("\n".join(filter(None, lines)))], images=images)
@@ -109,14 +109,14 @@ async def _glimpsed(entry: HistoryEntry, title: str) -> Iterator[str]:
 def _glimpse(entry: HistoryEntry, title: str) -> Iterator[str]:
     calls = [f"  * {each.preview}" for each in entry.result.calls[:MAX_GLIMPSED_CALLS]]
     if more := len(entry.result.calls) + entry.result.calls_dropped - len(calls):
-        calls.append(f"  * ... {render.count(more, 'more call')}")
-    source = _quoted(render.clip(entry.source, MAX_GLIMPSE_CHARACTERS))
+        calls.append(f"  * ... {wording.count(more, 'more call')}")
+    source = _quoted(wording.clip(entry.source, MAX_GLIMPSE_CHARACTERS))
     output = textwrap.indent(render.output_text(entry.result, MAX_GLIMPSE_CHARACTERS), "  ")
-    return filter(None, [title, source, *(render.printable(each, one_line=True) for each in calls), output])
+    return filter(None, [title, source, *(wording.printable(each, one_line=True) for each in calls), output])
 
 
 def _quoted(source: str) -> str:
-    return textwrap.indent(render.printable(source.rstrip("\n")), "  > ", lambda _: True)
+    return textwrap.indent(wording.printable(source.rstrip("\n")), "  > ", lambda _: True)
 
 
 async def latest(context: Context, session: str) -> Answer:
@@ -130,6 +130,6 @@ async def latest(context: Context, session: str) -> Answer:
     if not entries:
         return context.text("No cell waits in this session, and none has run.")
     answer = await outcome.answer(entries[-1].result, context)
-    source = _quoted(render.clip(entries[-1].source, MAX_GLIMPSE_CHARACTERS))
+    source = _quoted(wording.clip(entries[-1].source, MAX_GLIMPSE_CHARACTERS))
     answer.texts[0] = f"No cell waits. The latest is {_title(entries[-1])}:\n{source}\n{answer.texts[0]}"
     return answer

@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from computerd import fairness
-from computerd.client import render
+from computerd.client import notation, render, wording
 from computerd.client.results import Display, Result
 from computerd.mcp_server import images
 from computerd.mcp_server.images import Image
@@ -38,12 +38,12 @@ def _told(result: Result, pager: Pager, structured: bool) -> tuple[str, dict[str
 def _text(result: Result, pager: Pager) -> str:
     """Logs, displays, and the value or error, which share the pager's room."""
     texts, packed = _sections(result, pager)
-    texts += filter(None, [render.printable(render.calls_text(result))])
-    value = render.value_text(packed, pager.max_characters) if packed else ""
+    texts += filter(None, [wording.printable(render.calls_text(result))])
+    value = notation.value_text(packed, pager.max_characters) if packed else ""
     room = share([*map(len, texts), len(value)], pager.max_characters)
     texts = [pager.fit(text, room) for text in texts]
     if value:
-        shown = value if len(value) <= room else render.value_text(packed, room)
+        shown = value if len(value) <= room else notation.value_text(packed, room)
         texts.append(f"=> {shown}{_rest_of_value(packed, shown, pager)}")
     return "\n".join(texts) or "=> undefined"
 
@@ -54,16 +54,16 @@ def _fields(result: Result, pager: Pager) -> dict[str, Any]:
     if result.error:
         parts = dataclasses.asdict(result.error).items()
         fields["error"] = {
-            name: render.clip(part, _MAX_ERROR_CHARACTERS) if isinstance(part, str) else part
+            name: wording.clip(part, _MAX_ERROR_CHARACTERS) if isinstance(part, str) else part
             for name, part in parts
             if part and name != "stack"
         }
     if packed := result.packed:
-        value = render.value_json(packed) if len(packed) <= MAX_VALUE_JSON else None
+        value = notation.value_json(packed) if len(packed) <= MAX_VALUE_JSON else None
         if len(packed) <= MAX_VALUE_JSON and _can_travel(value):
             fields["value"] = value
         else:
-            fields["value_json_id"] = pager.keep(lambda: json.dumps(render.value_json(packed)), len(packed))
+            fields["value_json_id"] = pager.keep(lambda: json.dumps(notation.value_json(packed)), len(packed))
     return fields
 
 
@@ -86,7 +86,7 @@ def _is_within(value: Any, levels: int) -> bool:
 
 def whole_text(result: Result, pager: Pager) -> str:
     texts, packed = _sections(result, pager)
-    return "\n".join([*texts, f"=> {render.value_text(packed)}"] if packed else texts)
+    return "\n".join([*texts, f"=> {notation.value_text(packed)}"] if packed else texts)
 
 
 def images_of(result: Result) -> list[Image]:
@@ -102,7 +102,7 @@ def _sections(result: Result, pager: Pager) -> tuple[list[str], bytes]:
         render.error_text(result.error) if result.error else "",
         f"=> (string)\n{result.value}" if has_lines else "",
     ]
-    return [render.printable(text) for text in texts if text], b"" if has_lines else result.packed
+    return [wording.printable(text) for text in texts if text], b"" if has_lines else result.packed
 
 
 def share(lengths: list[int], room: int) -> int:
@@ -126,10 +126,10 @@ def _logs(result: Result) -> str:
 
 def _rest_of_value(packed: bytes, shown: str, pager: Pager) -> str:
     if len(packed) < _MAX_PACKED_PER_CHARACTER * len(shown) and (
-        " more " not in shown or shown == render.value_text(packed)
+        " more " not in shown or shown == notation.value_text(packed)
     ):
         return ""
-    key = pager.keep(lambda: render.value_text(packed), len(packed))
+    key = pager.keep(lambda: notation.value_text(packed), len(packed))
     return f"\n[value cut; all of it: {call_text('read_output', id=key)}]"
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from computerd.client import render
+from computerd.client import wording
 from computerd.errors import ComputerdError
 from computerd.mcp_server.encoding import STRAY, Encoding, not_text, visible
 
@@ -81,7 +81,7 @@ def _encoded(text: str, encoding: Encoding) -> bytes:
     try:
         return text.encode(encoding.codec, _errors(encoding))
     except UnicodeEncodeError as error:
-        raise _refusal(f"{encoding.codec} has no {render.quote(text[error.start])}.") from None
+        raise _refusal(f"{encoding.codec} has no {wording.quote(text[error.start])}.") from None
 
 
 def _require_encodable(text: str, encoding: Encoding) -> None:

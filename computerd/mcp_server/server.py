@@ -22,7 +22,7 @@ from mcp.shared.exceptions import MCPError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from computerd import fairness
-from computerd.client import render
+from computerd.client import wording
 from computerd.client.address import Address
 from computerd.client.reconnect import reconnecting
 from computerd.client.results import Offer
@@ -146,7 +146,7 @@ class Handlers:
         self, request: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
         if params.name not in TOOLS:
-            raise MCPError(types.INVALID_PARAMS, f"There is no tool {render.quote(params.name)}")
+            raise MCPError(types.INVALID_PARAMS, f"There is no tool {wording.quote(params.name)}")
         options, person = self._options, Person(request, params)
         with contextlib.closing(Progress(request.session.report_progress)) as progress:
             context = Context(
@@ -213,4 +213,4 @@ async def _answer(context: Context, params: types.CallToolRequestParams) -> Answ
         message = error.message + (f"\n{sessions.WAY_OUT}" if is_stuck else "")
     except Disconnected as error:
         message = str(error)
-    return Answer([context.pager.fit(render.printable(message))], failed=True)
+    return Answer([context.pager.fit(wording.printable(message))], failed=True)

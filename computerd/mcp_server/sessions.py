@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar
 from msgspec import UNSET, Meta, UnsetType
 
 from computerd import fairness
-from computerd.client import render
+from computerd.client import wording
 from computerd.client.reconnect import RESTART_SECONDS, new_request_id
 from computerd.client.results import Result
 from computerd.mcp_server import description, history, outcome, waiting
@@ -117,7 +117,7 @@ class Variables(SessionTool):
             lambda workspace: self.repl(context, workspace).variables(on_replay=context.progress)
         )
         lines = [
-            render.printable(f"{each.name}: {each.type} = {each.preview}", one_line=True)
+            wording.printable(f"{each.name}: {each.type} = {each.preview}", one_line=True)
             for each in variables
         ]
         return context.text("\n".join(lines) or "No variables.")
@@ -137,7 +137,7 @@ class Rewind(SessionTool):
             check="history",
         )
         done = "Files are unchanged, and restore undoes this." if backup else "Nothing was cut."
-        return context.text(f"The session has {render.count(self.cells, 'cell')}. {done}")
+        return context.text(f"The session has {wording.count(self.cells, 'cell')}. {done}")
 
 
 class Restore(SessionTool):

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar
 from msgspec import UNSET, Meta, UnsetType
 
 from computerd import fairness
-from computerd.client import render
+from computerd.client import wording
 from computerd.client.commands import CommandResult
 from computerd.client.reconnect import new_request_id
 from computerd.mcp_server import outcome
@@ -55,7 +55,7 @@ class Sh(Tool):
 
 def _answer(result: CommandResult, pager: Pager) -> Answer:
     """An exit code other than 0 is a result, as when grep finds nothing, and no failure of the tool."""
-    streams = [render.printable(result.stdout), render.printable(result.stderr)]
+    streams = [wording.printable(result.stdout), wording.printable(result.stderr)]
     stdout, stderr = map(
         functools.partial(pager.fit, room=outcome.share([*map(len, streams)], pager.max_characters)), streams
     )

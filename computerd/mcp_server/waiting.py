@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 
 from computerd import fairness
-from computerd.client import render
+from computerd.client import notation, wording
 from computerd.client.results import Result
 from computerd.client.waiting import PendingCall
 from computerd.client.workspace import Workspace
@@ -95,18 +95,18 @@ async def _questions(context: Context, calls: list[PendingCall]) -> dict[str, st
 
 
 def _question(call: PendingCall, text: str) -> str:
-    opening = f"Allow this call, made by a cell in the session {render.quote(call.session)}?"
+    opening = f"Allow this call, made by a cell in the session {wording.quote(call.session)}?"
     ending = "Accept makes the call, once. Decline makes it fail."
-    return "\n\n".join(filter(None, (opening, text, render.visible(call.reason), ending)))
+    return "\n\n".join(filter(None, (opening, text, wording.visible(call.reason), ending)))
 
 
 def _exactly(call: PendingCall) -> str:
-    return render.visible(_written(call, None)[: MAX_QUESTION_CHARACTERS + 1])
+    return wording.visible(_written(call, None)[: MAX_QUESTION_CHARACTERS + 1])
 
 
 def _written(call: PendingCall, most: int | None) -> str:
-    arguments = render.value_text(values.pack(call.args), most)[1:-1]
-    return f"{render.printable(call.target, one_line=True)}({arguments})"
+    arguments = notation.value_text(values.pack(call.args), most)[1:-1]
+    return f"{wording.printable(call.target, one_line=True)}({arguments})"
 
 
 async def _still_waiting(
@@ -131,6 +131,6 @@ async def _still_waiting(
 
 
 def _line(call: PendingCall) -> str:
-    reason = render.printable(render.clip(call.reason, MAX_PREVIEW_CHARACTERS), one_line=True)
+    reason = wording.printable(wording.clip(call.reason, MAX_PREVIEW_CHARACTERS), one_line=True)
     what = "a person's approval of" if call.needs_approval else "the answer to"
     return f"  {what} {_written(call, MAX_PREVIEW_CHARACTERS)}{f': {reason}' * bool(reason)} (id {call.id})"

@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from computerd.client import render
+from computerd.client import notation, wording
 from computerd.protocol import values
 
 VALUES = [
@@ -32,8 +32,8 @@ VALUES = [
 async def test_values_as_text_and_as_json(repl):
     for code, text, data in VALUES:
         packed = (await repl.eval(code)).packed
-        assert render.value_text(packed) == text
-        assert json.loads(json.dumps(render.value_json(packed), allow_nan=False)) == data
+        assert notation.value_text(packed) == text
+        assert json.loads(json.dumps(notation.value_json(packed), allow_nan=False)) == data
 
 
 async def test_numbers_and_dates_read_as_the_engine_writes_them(repl, js):
@@ -43,24 +43,24 @@ async def test_numbers_and_dates_read_as_the_engine_writes_them(repl, js):
     times = [rng.randrange(-864 * 10**13, 864 * 10**13) for _ in range(200)]
     times += [-1, -62167219200000, -62167219200001, 253402300800000, 864 * 10**13]
     packed = (await repl.eval(f"const numbers = {json.dumps(numbers)}; numbers")).packed
-    assert render.value_text(packed) == await js("`[${numbers.join(', ')}]`")
+    assert notation.value_text(packed) == await js("`[${numbers.join(', ')}]`")
     packed = (await repl.eval(f"const dates = {times}.map(t => new Date(t)); dates")).packed
-    assert [each["$date"] for each in render.value_json(packed)] == await js(
+    assert [each["$date"] for each in notation.value_json(packed)] == await js(
         "dates.map(d => d.toISOString())"
     )
 
 
-@pytest.mark.parametrize("container", ["[v]", "({v})", "new Map([[1, v]])"])
+@pytest.mark.parametrize("container", ["[v]", "({v})", "new Map([[1, v]])", "new Set([v])"])
 async def test_the_deepest_value_is_rendered(repl, container):
     packed = (await repl.eval(f"let v = 42; for (let i = 0; i < 199; i++) v = {container}; v")).packed
-    assert "42" in render.value_text(packed) and "42" in render.value_text(packed, None, 80)
-    assert "42" in json.dumps(render.value_json(packed))
-    assert len(render.value_text(packed, 200)) <= 200
+    assert "42" in notation.value_text(packed) and "42" in notation.value_text(packed, None, 80)
+    assert "42" in json.dumps(notation.value_json(packed))
+    assert len(notation.value_text(packed, 200)) <= 200
 
 
 def test_a_long_member_is_cut_and_hides_no_other():
     packed = values.pack({"text": "x" * 100_000, "rows": list(range(100_000)), "total": 7})
-    text = render.value_text(packed, 1000)
+    text = notation.value_text(packed, 1000)
     assert 500 < len(text) <= 1000
     assert f'" ... {100_000 - text.count("x") + 1:,} more characters' in text  # one x is in "text"
     assert text.endswith(" more items], total: 7}")
@@ -80,8 +80,8 @@ def test_any_value_fits_its_bound(width):
 
     for _ in range(100):
         packed = values.pack(value(4))
-        whole, bound = render.value_text(packed, None, width), rng.choice([200, 1000, 5000])
-        text = render.value_text(packed, bound, width)
+        whole, bound = notation.value_text(packed, None, width), rng.choice([200, 1000, 5000])
+        text = notation.value_text(packed, bound, width)
         assert len(text) <= bound
         assert text == whole or " more " in text
         assert text == whole or len(whole) > bound * 0.7
@@ -89,8 +89,8 @@ def test_any_value_fits_its_bound(width):
 
 def test_no_control_character_is_printable():
     everything = "".join(map(chr, range(0x10000)))
-    left = set(render.printable(everything))
+    left = set(wording.printable(everything))
     assert {c for c in left if c < " " or "\x7f" <= c <= "\x9f"} == {"\t", "\n"}
-    assert render.printable("a\r\nb\rc\tü") == "a\r\nb\\rc\tü"
-    assert render.printable("a\r\n" * 99_999 + "\r") == "a\r\n" * 99_999 + "\\r"
-    assert render.printable("a\r\n\t", one_line=True) == r"a\r\n\t"
+    assert wording.printable("a\r\nb\rc\tü") == "a\r\nb\\rc\tü"
+    assert wording.printable("a\r\n" * 99_999 + "\r") == "a\r\n" * 99_999 + "\\r"
+    assert wording.printable("a\r\n\t", one_line=True) == r"a\r\n\t"

@@ -13,7 +13,7 @@ from computerd.cli.common import say
 from computerd.cli.output import CellOutput, is_waiting
 from computerd.cli.terminal import answers
 from computerd.cli.terminal.editor import COMMAND, editor
-from computerd.client import Client, render
+from computerd.client import Client, wording
 from computerd.client.address import Address
 from computerd.client.reconnect import Reconnecting, new_request_id, reconnecting
 from computerd.client.repl import Repl
@@ -80,14 +80,14 @@ class Conversation:
         )  # a bad name is refused here, not at each cell
         await self._count_cells()
         prompt = editor(self._complete, [usage.split()[0] for usage in COMMANDS])
-        state = f"has {render.count(self._cells, 'cell')}" if self._cells else "is empty"
+        state = f"has {wording.count(self._cells, 'cell')}" if self._cells else "is empty"
         name = await self._connection.call(self._workspace_name)
         say(f"The session {self._session!r} in {name!r} {state}. Type .help for help.", dim=True)
         if calls := await self._pending():
             self._answers.show(calls)
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupt)
         while True:
-            label = f"{render.printable(self._session[:20])}[{self._cells + 1}]> "
+            label = f"{wording.printable(self._session[:20])}[{self._cells + 1}]> "
             try:
                 text = await prompt.prompt_async(label, handle_sigint=False)
             except KeyboardInterrupt:
