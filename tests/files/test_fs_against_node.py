@@ -127,7 +127,10 @@ async def test_random_copies(compare, seed):
         if rng.random() < 0.25:
             steps.append(["copyFile", rng.choice(sources[5:8] + sources[9:]), dest, rng.randrange(2)])
         else:
-            steps.append(["cp", rng.choice(sources), dest, options])
+            source = rng.choice(sources)
+            if source in ("nope", "t.js/x"):  # Node looks at both paths at once, so two errors would race
+                dest = dests[0]
+            steps.append(["cp", source, dest, options])
         steps += [[look, dest + below] for look in ("lstat", "readlink", "readFile") for below in ("", "/ln")]
         steps += [["lstat", f"{dest}/f.js"], ["readdir", out, {"recursive": True}]]
     await compare("promise", steps)
