@@ -1,20 +1,15 @@
 // AbortController and AbortSignal.
 
-const { expectType, invalidArgType, nodeError, outOfRange } = require("errors");
+const { checkInteger } = require("checks");
+const { invalidArgType } = require("errors");
 const { EventTarget, trustedEvent } = require("event-target");
-const { printFields } = require("web-class");
+const { illegalConstructor, printFields } = require("web-class");
 
 const MAX_DELAY = 2 ** 32 - 1;
 const MAX_TIMER_DELAY = 2 ** 31 - 1;
 const INTERNAL = Symbol("made by this library");
 
 let abortSignal;
-
-function expectSignal(name, value) {
-  if (typeof value !== "object" || value === null || !("aborted" in value)) {
-    throw invalidArgType(name, "AbortSignal", value);
-  }
-}
 
 class AbortSignal extends EventTarget {
   #aborted = false;
@@ -41,7 +36,7 @@ class AbortSignal extends EventTarget {
   }
 
   constructor(key) {
-    if (key !== INTERNAL) throw nodeError(TypeError, "ERR_ILLEGAL_CONSTRUCTOR", "Illegal constructor");
+    if (key !== INTERNAL) throw illegalConstructor();
     super();
   }
 
@@ -52,9 +47,7 @@ class AbortSignal extends EventTarget {
   }
 
   static timeout(delay) {
-    expectType("delay", "number", delay);
-    if (!Number.isInteger(delay)) throw outOfRange("delay", "an integer", delay);
-    if (delay < 0 || delay > MAX_DELAY) throw outOfRange("delay", `>= 0 && <= ${MAX_DELAY}`, delay);
+    checkInteger(delay, "delay", 0, MAX_DELAY);
     const signal = new AbortSignal(INTERNAL);
     const reason = new DOMException("The operation was aborted due to timeout", "TimeoutError");
     host.timers.setTimeout(() => abortSignal(signal, reason), Math.min(delay, MAX_TIMER_DELAY));
@@ -112,5 +105,7 @@ class AbortController {
 
 printFields(AbortSignal, ["aborted"]);
 printFields(AbortController, ["signal"]);
+
+const expectSignal = (name, value) => require("checks").checkSignal(value, name);
 
 module.exports = { AbortController, AbortSignal, expectSignal };

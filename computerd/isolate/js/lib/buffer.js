@@ -1,8 +1,9 @@
 // node:buffer. There is no shared pool: every Buffer has memory of its own, and it starts zeroed.
 
 const { isArrayBuffer, window, concat, compare, find } = require("buffer/bytes");
-const { checkInteger, checkUint8Array, checkBinary, checkData, outOfBounds } = require("buffer/checks");
+const { checkUint8Array, checkBinary, checkData, outOfBounds } = require("buffer/checks");
 const { utf8, utf16le, findCodec, codecFor } = require("buffer/codecs");
+const { checkInteger } = require("checks");
 const {
   nodeError,
   invalidArgType,

@@ -2,10 +2,11 @@
 
 const { Buffer } = require("buffer");
 const { window } = require("buffer/bytes");
-const { checkInteger, checkBinary } = require("buffer/checks");
+const { checkBinary } = require("buffer/checks");
+const { checkInteger } = require("checks");
 const hashes = require("crypto/hashes");
 const { KeyObject, createSecretKey } = require("crypto/keys");
-const { nodeError, invalidArgValue, outOfRange, expectType, unsupportedMembers } = require("errors");
+const { nodeError, invalidArgType, invalidArgValue, outOfRange, expectType, unsupportedMembers } = require("errors");
 const webcrypto = require("webcrypto");
 
 const RANDOM_INT_BYTES = 6;
@@ -43,7 +44,7 @@ function randomBytes(size) {
 function randomInt(min, max) {
   if (max === undefined) [min, max] = [0, min];
   for (const [name, bound] of Object.entries({ min, max })) {
-    if (!Number.isSafeInteger(bound)) throw require("errors").invalidArgType(name, "a safe integer", bound);
+    if (!Number.isSafeInteger(bound)) throw invalidArgType(name, "a safe integer", bound);
   }
   if (max <= min) throw outOfRange("max", `greater than the value of "min" (${min})`, max);
   const range = max - min;
@@ -88,8 +89,8 @@ module.exports = {
   getFips: () => 0,
   // Packages read these as they load.
   constants: Object.freeze({
-    ...{ RSA_PKCS1_PADDING: 1, RSA_NO_PADDING: 3, RSA_PKCS1_OAEP_PADDING: 4, RSA_PKCS1_PSS_PADDING: 6 },
-    ...{ RSA_PSS_SALTLEN_DIGEST: -1, RSA_PSS_SALTLEN_MAX_SIGN: -2, RSA_PSS_SALTLEN_AUTO: -2 },
+    RSA_PKCS1_PADDING: 1, RSA_NO_PADDING: 3, RSA_PKCS1_OAEP_PADDING: 4, RSA_PKCS1_PSS_PADDING: 6,
+    RSA_PSS_SALTLEN_DIGEST: -1, RSA_PSS_SALTLEN_MAX_SIGN: -2, RSA_PSS_SALTLEN_AUTO: -2,
   }),
   randomBytes: withOptionalCallback(randomBytes),
   randomInt: withOptionalCallback(randomInt),
@@ -102,17 +103,12 @@ module.exports = {
   subtle: webcrypto.subtle,
 };
 
-const LACKING = [
-  ...["createCipheriv", "createDecipheriv", "getCiphers", "createSign", "createVerify", "sign", "verify"],
-  ...["createPrivateKey", "createPublicKey", "X509Certificate"],
-  ...["generateKeyPair", "generateKeyPairSync", "getCurves"],
-  ...["generatePrime", "generatePrimeSync", "checkPrime", "checkPrimeSync"],
-  ...["createDiffieHellman", "createECDH", "diffieHellman"],
-  ...["publicEncrypt", "publicDecrypt", "privateEncrypt", "privateDecrypt"],
-  ...["createDiffieHellmanGroup", "getDiffieHellman", "DiffieHellman", "DiffieHellmanGroup", "ECDH"],
-  ...["Cipher", "Cipheriv", "Decipher", "Decipheriv", "createCipher", "createDecipher", "getCipherInfo"],
-  ...["Certificate", "Sign", "Verify", "setEngine", "setFips", "secureHeapUsed"],
-];
+const LACKING = `Certificate Cipher Cipheriv Decipher Decipheriv DiffieHellman DiffieHellmanGroup ECDH Sign Verify
+  X509Certificate checkPrime checkPrimeSync createCipher createCipheriv createDecipher createDecipheriv
+  createDiffieHellman createDiffieHellmanGroup createECDH createPrivateKey createPublicKey createSign createVerify
+  diffieHellman generateKeyPair generateKeyPairSync generatePrime generatePrimeSync getCipherInfo getCiphers getCurves
+  getDiffieHellman privateDecrypt privateEncrypt publicDecrypt publicEncrypt secureHeapUsed setEngine setFips sign
+  verify`.split(/\s+/);
 const ADVICE =
   "there are only hashes, HMAC and key derivation. Use a pure JavaScript package or a host module";
 unsupportedMembers(module.exports, "crypto", LACKING, ADVICE);

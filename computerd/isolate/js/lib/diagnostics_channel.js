@@ -1,5 +1,6 @@
 // node:diagnostics_channel. The guest's own modules publish nothing.
 
+const { deliver } = require("callbacks");
 const { expectType, invalidArgType } = require("errors");
 
 const TRACE_EVENTS = ["start", "end", "asyncStart", "asyncEnd", "error"];
@@ -30,13 +31,7 @@ class Channel {
   }
 
   publish(message) {
-    for (const subscriber of this.#subscribers) {
-      try {
-        subscriber(message, this.name);
-      } catch (error) {
-        host.reportUncaught(error);
-      }
-    }
+    for (const subscriber of this.#subscribers) deliver(subscriber, message, this.name);
   }
 
   bindStore(storage, transform = (message) => message) {

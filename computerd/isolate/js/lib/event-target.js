@@ -1,5 +1,7 @@
 // Event, CustomEvent and EventTarget. Targets have no parents, so an event has one stop.
 
+const { deliver } = require("callbacks");
+const { checkSignalOption } = require("checks");
 const { invalidArgType, nodeError } = require("errors");
 const { missingArguments, printFields } = require("web-class");
 
@@ -98,12 +100,8 @@ class CustomEvent extends Event {
 }
 
 function invoke(callback, target, event) {
-  try {
-    if (typeof callback === "function") callback.call(target, event);
-    else callback.handleEvent?.(event);
-  } catch (error) {
-    host.reportUncaught(error);
-  }
+  if (typeof callback === "function") callback.call(target, event);
+  else callback.handleEvent?.(event);
 }
 
 const capturesIn = (options) => (typeof options === "boolean" ? options : Boolean(options?.capture));
@@ -121,7 +119,7 @@ class EventTarget {
     if (callback === null || callback === undefined) return;
     if (Object(callback) !== callback) throw invalidArgType("listener", "EventListener", callback);
     const { once, passive, signal } = options ?? {};
-    if (signal !== undefined) require("abort").expectSignal("options.signal", signal);
+    checkSignalOption(signal);
     if (signal?.aborted) return;
 
     type = `${type}`;
@@ -159,7 +157,7 @@ class EventTarget {
       if (!all.has(registration)) continue;
       if (registration.once) registration.remove();
       state.isPassive = Boolean(registration.passive);
-      invoke(registration.callback, this, event);
+      deliver(invoke, registration.callback, this, event);
     }
     state.currentTarget = null;
     state.cancelBubble = state.isStopped = state.isPassive = false;

@@ -1,13 +1,7 @@
 // node:events
 
-const {
-  abortError,
-  expectType,
-  invalidArgType,
-  nodeError,
-  outOfRange,
-  unsupportedMembers,
-} = require("errors");
+const { checkSignal, checkSignalOption } = require("checks");
+const { abortError, expectType, invalidArgType, nodeError, outOfRange, unsupportedMembers } = require("errors");
 
 const errorMonitor = Symbol("events.errorMonitor");
 const captureRejectionSymbol = Symbol.for("nodejs.rejection");
@@ -175,8 +169,7 @@ function subscribe(source, name, listener) {
 
 // Listens for an event, and for the errors and the abort that end the wait for it.
 function watch(source, name, signal, onEvent, onFailure) {
-  if (signal !== undefined) require("abort").expectSignal("options.signal", signal);
-  if (signal?.aborted) throw abortError(signal);
+  if (checkSignalOption(signal)?.aborted) throw abortError(signal);
   const stops = [subscribe(source, name, (...args) => onEvent(args))];
   if (name !== "error" && isEmitter(source)) stops.push(subscribe(source, "error", onFailure));
   if (signal) stops.push(subscribe(signal, "abort", () => onFailure(abortError(signal))));
@@ -195,8 +188,9 @@ function once(source, name, { signal } = {}) {
   });
 }
 
-function on(source, name, { signal, close = [] } = {}) {
+function on(source, name, { signal, close = [], highWaterMark = Infinity } = {}) {
   let backlog = [];
+  let hasPaused = false;
   let ending = null; // { error } after a failure, {} after a close
   let wake = () => {};
   const end = (how) => {
@@ -205,7 +199,10 @@ function on(source, name, { signal, close = [] } = {}) {
     wake();
   };
   const receive = (args) => {
-    backlog.push(args);
+    if (backlog.push(args) > highWaterMark && !hasPaused) {
+      hasPaused = true;
+      source.pause();
+    }
     wake();
   };
   const stops = watch(source, name, signal, receive, (error) => end({ error }));
@@ -217,6 +214,10 @@ function on(source, name, { signal, close = [] } = {}) {
       const batch = backlog;
       backlog = [];
       yield* batch;
+      if (hasPaused && backlog.length === 0) {
+        hasPaused = false;
+        source.resume();
+      }
     }
     if ("error" in ending) throw ending.error;
   }
@@ -233,7 +234,7 @@ function on(source, name, { signal, close = [] } = {}) {
 }
 
 function addAbortListener(signal, listener) {
-  require("abort").expectSignal("signal", signal);
+  checkSignal(signal, "signal");
   expectType("listener", "function", listener);
   if (signal.aborted) queueMicrotask(() => listener());
   return { [Symbol.dispose]: subscribe(signal, "abort", listener) };

@@ -1,9 +1,10 @@
 // node:fs
 
+const { deliver } = require("callbacks");
 const errors = require("errors");
 const constants = require("fs/constants");
 const { toPath } = require("fs/arguments");
-const { inForm, deliver, NO_WATCHING, ON_DESCRIPTORS, OWNERS, UNSUPPORTED } = require("fs/forms");
+const { inForm, NO_WATCHING, ON_DESCRIPTORS, OWNERS, UNSUPPORTED } = require("fs/forms");
 const { Dirent, Stats } = require("fs/stats");
 const { ReadStream, WriteStream } = require("fs/stream-classes");
 
@@ -45,9 +46,9 @@ const fs = {
     new (require("buffer/blob").Blob)([await promises.readFile(path)], options),
   exists,
   existsSync,
-  ...{ Dir: require("fs/directory").Dir, Dirent, Stats, ReadStream, WriteStream },
-  ...{ FileReadStream: ReadStream, FileWriteStream: WriteStream },
-  ...{ F_OK, R_OK, W_OK, X_OK, constants, promises },
+  Dir: require("fs/directory").Dir, Dirent, Stats, ReadStream, WriteStream,
+  FileReadStream: ReadStream, FileWriteStream: WriteStream,
+  F_OK, R_OK, W_OK, X_OK, constants, promises,
 };
 Object.defineProperty(exists, PROMISIFIED, { value: existsAsync });
 for (const name of ON_DESCRIPTORS["fs/read-write"]) {

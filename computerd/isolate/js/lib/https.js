@@ -1,6 +1,3 @@
-// node:https. The daemon checks every certificate against the system's, whatever the options say.
+// node:https. The daemon checks every certificate against the system's.
 
-module.exports = require("http-client/module").clientModule(
-  "https",
-  require("http-client/agent").SecureAgent,
-);
+module.exports = require("http-client/module").clientModule("https", require("http-client/agent").SecureAgent);

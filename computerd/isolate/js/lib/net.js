@@ -31,12 +31,6 @@ module.exports = {
 };
 unsupportedMembers(module.exports, "net", ["Server", "createServer"], ADVICE.servers);
 unsupportedMembers(module.exports, "net", ["BlockList", "SocketAddress"], "use a package such as ipaddr.js");
-unsupportedMembers(
-  module.exports,
-  "net",
-  [
-    ...["Socket", "Stream", "connect", "createConnection", "setDefaultAutoSelectFamily"],
-    ...["setDefaultAutoSelectFamilyAttemptTimeout"],
-  ],
-  ADVICE.sockets,
-);
+const SOCKETS = `Socket Stream connect createConnection setDefaultAutoSelectFamily
+  setDefaultAutoSelectFamilyAttemptTimeout`.split(/\s+/);
+unsupportedMembers(module.exports, "net", SOCKETS, ADVICE.sockets);

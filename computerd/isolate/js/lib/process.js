@@ -1,6 +1,7 @@
 // The global process. Every fact in it is fixed: none comes from the host.
 
-const { expectType, invalidArgType, nodeError, unsupported, unsupportedMembers } = require("errors");
+const { deliver } = require("callbacks");
+const { expectType, invalidArgType, unsupported, unsupportedMembers } = require("errors");
 const EventEmitter = require("events");
 
 // The release whose behaviour the libraries follow; packages choose code paths by it.
@@ -10,13 +11,7 @@ const NANOSECONDS_PER_SECOND = 1_000_000_000n;
 
 function nextTick(callback, ...args) {
   expectType("callback", "function", callback);
-  queueMicrotask(() => {
-    try {
-      callback(...args);
-    } catch (error) {
-      host.reportUncaught(error);
-    }
-  });
+  queueMicrotask(() => deliver(callback, ...args));
 }
 
 // Each write is one log entry. An entry is a line, so a final newline is dropped.
@@ -76,8 +71,7 @@ function emitWarning(warning, typeOrOptions, code) {
 }
 
 function exit(code = process.exitCode ?? 0) {
-  const { message } = unsupported(`process.exit(${code})`);
-  throw nodeError(Error, "ERR_NOT_SUPPORTED", `${message}: end a cell with return, or fail it with throw`);
+  throw unsupported(`process.exit(${code})`, "end a cell with return, or fail it with throw");
 }
 
 function getBuiltinModule(id) {
@@ -127,31 +121,17 @@ const process = Object.assign(new EventEmitter(), {
   setSourceMapsEnabled() {},
   uptime: () => host.performance.now() / 1000,
 });
-unsupportedMembers(process.stdin, "process.stdin", ["on", "once", "pipe", "read", "resume", "setEncoding"]);
+const READING = ["on", "once", "pipe", "read", "resume", "setEncoding", "iterator"];
+unsupportedMembers(process.stdin, "process.stdin", READING, "there is no standard input; read a file");
+process.stdin[Symbol.asyncIterator] = process.stdin.iterator;
 Object.defineProperty(process, Symbol.toStringTag, { value: "process", configurable: true });
 
 // These can be imported, and are undefined: packages test for them, as other platforms lack them too.
-for (const name of [
-  ...["getuid", "geteuid", "getgid", "getegid", "getgroups", "setuid", "seteuid", "setgid", "setegid", "setgroups"],
-  ...["initgroups", "assert", "debugPort", "domain", "moduleLoadList"],
-]) {
-  process[name] = undefined;
-}
+const UNDEFINED = `getuid geteuid getgid getegid getgroups setuid seteuid setgid setegid setgroups initgroups assert
+  debugPort domain moduleLoadList`.split(/\s+/);
+for (const name of UNDEFINED) process[name] = undefined;
 
-module.exports = unsupportedMembers(process, "process", [
-  "abort",
-  "availableMemory",
-  "binding",
-  "chdir",
-  "constrainedMemory",
-  "cpuUsage",
-  "dlopen",
-  "getActiveResourcesInfo",
-  "kill",
-  "loadEnvFile",
-  "memoryUsage",
-  "resourceUsage",
-  "setUncaughtExceptionCaptureCallback",
-  "openStdin",
-  "reallyExit",
-], "code is no process of its own, and cannot see the machine; a host module (ws:NAME) can");
+const LACKING = `abort availableMemory binding chdir constrainedMemory cpuUsage dlopen getActiveResourcesInfo kill
+  loadEnvFile memoryUsage openStdin reallyExit resourceUsage setUncaughtExceptionCaptureCallback`.split(/\s+/);
+const advice = "code is no process of its own, and cannot see the machine; a host module (ws:NAME) can";
+module.exports = unsupportedMembers(process, "process", LACKING, advice);

@@ -15,10 +15,7 @@ function unescape(text) {
   try {
     return decodeURIComponent(text);
   } catch {
-    const { Buffer } = require("buffer");
-    return `${text}`.replace(/(?:%[\da-f]{2})+/gi, (run) =>
-      Buffer.from(run.replaceAll("%", ""), "hex").toString(),
-    );
+    return host.native("url.percentDecode", `${text}`.toWellFormed());
   }
 }
 

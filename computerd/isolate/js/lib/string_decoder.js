@@ -39,9 +39,10 @@ function StringDecoder(encoding) {
 Object.assign(StringDecoder.prototype, {
   write(chunk) {
     if (typeof chunk === "string") return chunk;
-    const bytes = concat([pending.get(this) ?? NO_BYTES, checkBinary(chunk, "buf")]);
+    const [earlier, given] = [pending.get(this), checkBinary(chunk, "buf")];
+    const bytes = earlier ? concat([earlier, given]) : given;
     const end = bytes.length - (UNFINISHED[this.encoding]?.(bytes) ?? 0);
-    pending.set(this, bytes.slice(end));
+    pending.set(this, end < bytes.length ? new Uint8Array(window(bytes, end, bytes.length)) : undefined);
     return codecFor(this.encoding).decode(window(bytes, 0, end));
   },
 

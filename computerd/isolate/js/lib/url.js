@@ -1,11 +1,16 @@
 // node:url
 
-const { nodeError, invalidArgType, expectType } = require("errors");
+const { nodeError, invalidArgType, expectType, unsupported } = require("errors");
 const legacy = require("url/legacy");
-const { URLSearchParams, toText } = require("url/search-params");
+const { URLSearchParams } = require("url/search-params");
 const { URL } = require("url/url");
 
-function fileURLToPath(url) {
+function refuseWindows(options) {
+  if (options?.windows) throw unsupported("The windows option of file URLs");
+}
+
+function fileURLToPath(url, options) {
+  refuseWindows(options);
   if (typeof url === "string") url = new URL(url);
   if (!(url instanceof URL)) throw invalidArgType("path", ["string", "URL"], url);
   if (url.protocol !== "file:")
@@ -27,11 +32,12 @@ function fileURLToPath(url) {
   return decodeURIComponent(url.pathname);
 }
 
-function pathToFileURL(path) {
+function pathToFileURL(path, options) {
+  refuseWindows(options);
   expectType("path", "string", path);
   const absolute = require("path").resolve(path);
   const slash = path.endsWith("/") && absolute !== "/" ? "/" : "";
-  const escaped = encodeURI(toText(absolute))
+  const escaped = encodeURI(absolute.toWellFormed())
     .replaceAll("?", "%3F")
     .replaceAll("#", "%23")
     .replaceAll("~", "%7E");

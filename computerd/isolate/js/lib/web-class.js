@@ -1,4 +1,4 @@
-// What the web platform's classes share: a tag, Node's way of printing them, and argument counts.
+// What the web platform's classes share: a tag, Node's way of printing them, and the handling of arguments.
 
 const INSPECT = Symbol.for("nodejs.util.inspect.custom");
 
@@ -25,6 +25,12 @@ function missingArguments(...names) {
   const message = `The ${list} argument${names.length > 1 ? "s" : ""} must be specified`;
   return require("errors").nodeError(TypeError, "ERR_MISSING_ARGS", message);
 }
+
+const illegalConstructor = () =>
+  require("errors").nodeError(TypeError, "ERR_ILLEGAL_CONSTRUCTOR", "Illegal constructor");
+
+/** As the web converts an argument to text: a lone surrogate becomes U+FFFD. */
+const toText = (value) => `${value}`.toWellFormed();
 
 /** Give `Class` the methods that follow from `entries()`. */
 function iterateEntries(Class) {
@@ -59,4 +65,4 @@ function pairsOf(init) {
   });
 }
 
-module.exports = { printAs, printFields, missingArguments, iterateEntries, pairsOf };
+module.exports = { printAs, printFields, illegalConstructor, missingArguments, toText, iterateEntries, pairsOf };

@@ -1,7 +1,8 @@
 // node:zlib. Its stream classes load when one is first used.
 
 const { Buffer } = require("buffer");
-const { checkInteger, checkData } = require("buffer/checks");
+const { checkData } = require("buffer/checks");
+const { checkInteger } = require("checks");
 const { expectType, unsupported, unsupportedMembers } = require("errors");
 const { CODECS } = require("zlib/codecs");
 const { constants, codes } = require("zlib/constants");

@@ -2,7 +2,7 @@
 
 const { viewOf, concat } = require("buffer/bytes");
 const { utf8 } = require("buffer/codecs");
-const { invalidArgType } = require("errors");
+const { invalidArgType, invalidArgValue } = require("errors");
 const { printFields, missingArguments } = require("web-class");
 
 /** A Blob's own bytes, which the caller must not change. */
@@ -25,7 +25,10 @@ class Blob {
   constructor(parts = [], options = undefined) {
     if (typeof parts !== "object" || !parts?.[Symbol.iterator])
       throw invalidArgType("sources", "a sequence", parts);
-    const toBytes = (part) => (part instanceof Blob ? part.#bytes : (viewOf(part) ?? utf8.encode(`${part}`)));
+    const { endings = "transparent" } = options ?? {};
+    if (endings !== "transparent" && endings !== "native") throw invalidArgValue("options.endings", endings);
+    const encode = (text) => utf8.encode(endings === "native" ? text.replaceAll("\r\n", "\n") : text);
+    const toBytes = (part) => (part instanceof Blob ? part.#bytes : (viewOf(part) ?? encode(`${part}`)));
     this.#bytes = concat(Array.from(parts, toBytes));
     const type = `${options?.type ?? ""}`;
     this.#type = /[^ -~]/.test(type) ? "" : type.toLowerCase();

@@ -16,6 +16,9 @@ function viewOf(value) {
   return isArrayBuffer(value) ? new Uint8Array(value) : undefined;
 }
 
+/** A Buffer over the same memory. */
+const asBuffer = (bytes) => require("buffer").Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+
 /** `bytes[start:end]` without a copy, and without the constructor of a subclass. */
 function window(bytes, start, end) {
   if (start === 0 && end === bytes.length) return bytes;
@@ -55,16 +58,11 @@ function find(haystack, needle, from, backwards) {
   for (let size = FIRST_WINDOW + needle.length; next >= 0 && next <= lastStart; size *= 2) {
     const first = backwards ? Math.max(next - size, 0) : next;
     const last = backwards ? next : Math.min(next + size, lastStart);
-    const found = host.native(
-      "binary.find",
-      window(haystack, first, last + needle.length),
-      needle,
-      backwards,
-    );
+    const found = host.native("binary.find", window(haystack, first, last + needle.length), needle, backwards);
     if (found >= 0) return first + found;
     next = backwards ? first - 1 : last + 1;
   }
   return -1;
 }
 
-module.exports = { SHORT, isArrayBuffer, viewOf, window, concat, compare, find };
+module.exports = { isArrayBuffer, viewOf, asBuffer, window, concat, compare, find };

@@ -1,14 +1,8 @@
-// Argument checks with Node's error codes, for the libraries that handle bytes.
+// Checks of arguments that hold bytes, with Node's error codes.
 
 const { viewOf } = require("buffer/bytes");
 const { codecFor } = require("buffer/codecs");
-const { nodeError, invalidArgType, outOfRange } = require("errors");
-
-function checkInteger(value, name, min, max) {
-  if (Number.isInteger(value) && value >= min && value <= max) return value;
-  if (typeof value !== "number") throw invalidArgType(name, "number", value);
-  throw outOfRange(name, Number.isInteger(value) ? `>= ${min} && <= ${max}` : "an integer", value);
-}
+const { nodeError, invalidArgType } = require("errors");
 
 function checkUint8Array(value, name) {
   if (value instanceof Uint8Array) return value;
@@ -37,4 +31,4 @@ function outOfBounds(name) {
   return nodeError(RangeError, "ERR_BUFFER_OUT_OF_BOUNDS", message);
 }
 
-module.exports = { checkInteger, checkUint8Array, checkBinary, checkData, outOfBounds };
+module.exports = { checkUint8Array, checkBinary, checkData, outOfBounds };

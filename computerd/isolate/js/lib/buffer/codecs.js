@@ -1,28 +1,25 @@
 // Node's string encodings. Each has `encode(text)` to a fresh Uint8Array and `decode(bytes)`.
 
-const { SHORT } = require("buffer/bytes");
+const { toBase64, toHex } = Uint8Array.prototype;
 
-const NOT_ASCII = /[^\0-\x7f]/;
+// A trip to Python costs as much as converting this many characters here. So short text stays in the engine: its
+// base64 functions convert between bytes and a string of bytes, and its URI functions between that and UTF-8.
+const SHORT = 128;
 
-// Short text stays in the engine, whose URI functions convert between UTF-8 and a string of bytes.
+const fromByteString = (text) => Uint8Array.fromBase64(btoa(text));
+const toByteString = (bytes) => atob(toBase64.call(bytes));
+
 const utf8 = {
   name: "utf8",
   encode(text) {
     if (text.length > SHORT) return host.native("text.encodeUtf8", text);
-    const units = NOT_ASCII.test(text) ? unescape(encodeURIComponent(text.toWellFormed())) : text;
-    const { length } = units;
-    const bytes = new Uint8Array(length);
-    for (let i = 0; i < length; i++) bytes[i] = units.charCodeAt(i);
-    return bytes;
+    return fromByteString(unescape(encodeURIComponent(text.toWellFormed())));
   },
   decode(bytes) {
-    if (bytes.length <= 4 * SHORT) {
-      const units = String.fromCharCode.apply(null, bytes);
-      try {
-        return NOT_ASCII.test(units) ? decodeURIComponent(escape(units)) : units;
-      } catch {
-        // Malformed: Python places the replacement characters.
-      }
+    try {
+      if (bytes.length <= SHORT) return decodeURIComponent(escape(toByteString(bytes)));
+    } catch {
+      // Malformed: Python places the replacement characters.
     }
     return host.native("text.decodeUtf8", bytes);
   },
@@ -42,8 +39,9 @@ const utf16le = {
 
 const latin1 = {
   name: "latin1",
-  encode: (text) => host.native("text.encodeLatin1", text),
-  decode: (bytes) => host.native("text.decodeLatin1", bytes),
+  encode: (text) =>
+    text.length <= SHORT && !/[^\0-\xff]/.test(text) ? fromByteString(text) : host.native("text.encodeLatin1", text),
+  decode: (bytes) => (bytes.length <= SHORT ? toByteString(bytes) : host.native("text.decodeLatin1", bytes)),
 };
 
 const ascii = {
@@ -67,28 +65,38 @@ const hex = {
       return Uint8Array.fromHex(narrow.slice(0, end - (end % 2)));
     }
   },
-  decode: (bytes) => Uint8Array.prototype.toHex.call(bytes),
+  decode: (bytes) => toHex.call(bytes),
 };
 
-function base64Codec(name, options) {
-  return {
-    name,
-    encode(text) {
-      try {
-        return Uint8Array.fromBase64(text, options);
-      } catch {
-        // Take both alphabets, skip other characters, stop at padding.
-        const digits = lowBytes(text)
-          .split("=", 1)[0]
-          .replaceAll("-", "+")
-          .replaceAll("_", "/")
-          .replace(/[^A-Za-z0-9+/]+/g, "");
-        return Uint8Array.fromBase64(digits.length % 4 === 1 ? digits.slice(0, -1) : digits);
-      }
-    },
-    decode: (bytes) => Uint8Array.prototype.toBase64.call(bytes, options),
-  };
+// Node reads either alphabet under either name.
+function fromBase64(text, alphabets) {
+  for (const alphabet of alphabets) {
+    try {
+      return Uint8Array.fromBase64(text, { alphabet });
+    } catch {
+      // It has a character from outside this alphabet.
+    }
+  }
+  // Mix the alphabets, skip other characters, and stop at padding.
+  const digits = lowBytes(text)
+    .split("=", 1)[0]
+    .replaceAll("-", "+")
+    .replaceAll("_", "/")
+    .replace(/[^A-Za-z0-9+/]+/g, "");
+  return Uint8Array.fromBase64(digits.length % 4 === 1 ? digits.slice(0, -1) : digits);
 }
+
+const base64 = {
+  name: "base64",
+  encode: (text) => fromBase64(text, ["base64", "base64url"]),
+  decode: (bytes) => toBase64.call(bytes),
+};
+
+const base64url = {
+  name: "base64url",
+  encode: (text) => fromBase64(text, ["base64url", "base64"]),
+  decode: (bytes) => toBase64.call(bytes, { alphabet: "base64url", omitPadding: true }),
+};
 
 const CODECS = {
   __proto__: null,
@@ -102,8 +110,8 @@ const CODECS = {
   binary: latin1,
   ascii,
   hex,
-  base64: base64Codec("base64", {}),
-  base64url: base64Codec("base64url", { alphabet: "base64url", omitPadding: true }),
+  base64,
+  base64url,
 };
 
 /** The codec of that name in any letter case, or undefined. */

@@ -1,6 +1,7 @@
 // Buffer's readInt32LE, writeDoubleBE and the like, made from one table.
 
-const { checkInteger, outOfBounds } = require("buffer/checks");
+const { outOfBounds } = require("buffer/checks");
+const { checkInteger } = require("checks");
 
 // A number passes through here, as a DataView for each call would cost more than the copy.
 const scratch = new Uint8Array(8);

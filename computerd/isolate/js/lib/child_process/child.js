@@ -1,8 +1,10 @@
 // ChildProcess. A command is one call, so its input is gathered before it starts, and its output comes at its end.
 
+const { deliver } = require("callbacks");
+const { checkSignalOption } = require("checks");
 const commands = require("child_process/command");
 const { Input, closing } = require("child_process/input");
-const { abortError, invalidArgType, unsupported } = require("errors");
+const { abortError, unsupported } = require("errors");
 const EventEmitter = require("events");
 const { Readable } = require("stream");
 const { nextTick } = require("stream/ticks");
@@ -32,9 +34,7 @@ class ChildProcess extends EventEmitter {
   }
 
   #start(command) {
-    const { signal } = command.options;
-    if (signal !== undefined && typeof signal?.aborted !== "boolean")
-      throw invalidArgType("options.signal", "AbortSignal", signal);
+    const signal = checkSignalOption(command.options.signal);
     const stdio = commands.toStdio(command.options.stdio);
     const input = new Input();
     const [stdout, stderr] = stdio.slice(1).map((each) => (each === "pipe" ? new Readable({ read() {} }) : null));
@@ -59,11 +59,7 @@ class ChildProcess extends EventEmitter {
 
   // A listener that throws must not keep the later events from coming.
   #tell(...event) {
-    try {
-      this.emit(...event);
-    } catch (error) {
-      host.reportUncaught(error);
-    }
+    deliver(() => this.emit(...event));
   }
 
   async #live(stdio) {
@@ -113,7 +109,7 @@ class ChildProcess extends EventEmitter {
   }
 
   #give(sink, stream, bytes) {
-    if (!stream) return commands.deliver(sink, bytes);
+    if (!stream) return commands.writeTo(sink, bytes);
     for (let at = 0; at < bytes.length; at += PIECE_BYTES) stream.push(bytes.subarray(at, at + PIECE_BYTES));
     return stream.push(null);
   }

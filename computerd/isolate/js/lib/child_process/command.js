@@ -1,6 +1,7 @@
 // Turns Node's arguments into one call of ws:container, and its answer into how the process ended.
 
 const { Buffer } = require("buffer");
+const { asBuffer } = require("buffer/bytes");
 const { expectType, invalidArgType, invalidArgValue, nodeError, outOfRange, unsupported } = require("errors");
 const { errno, signals } = require("os/constants");
 
@@ -93,7 +94,7 @@ function toStdio(stdio) {
 
 const inputFrom = (source) => (typeof source === "number" ? require("fs").readFileSync(source) : undefined);
 
-function deliver(sink, bytes) {
+function writeTo(sink, bytes) {
   if (bytes.length === 0 || sink === "ignore") return;
   if (typeof sink === "number") require("fs").writeFileSync(sink, bytes);
   else sink.write(bytes);
@@ -108,7 +109,6 @@ function argumentsFor({ argv, cwd, env, options }, input) {
 const newPid = () => ++lastPid;
 
 const NOTHING = { status: null, signal: null, stdout: Buffer.alloc(0), stderr: Buffer.alloc(0) };
-const asBuffer = (bytes) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
 // The container starts a program from bash, so that is who says that it cannot.
 function startFailure({ argv: [file] }, exitCode, stdout, stderr) {
@@ -159,7 +159,6 @@ module.exports = {
   TARGET,
   argumentsFor,
   checkText,
-  deliver,
   inputFrom,
   isFlood,
   newPid,
@@ -169,4 +168,5 @@ module.exports = {
   toCommand,
   toOutcome,
   toStdio,
+  writeTo,
 };

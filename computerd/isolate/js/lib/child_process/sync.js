@@ -1,12 +1,13 @@
 // spawnSync, and the two forms that throw when a command fails.
 
 const { Buffer } = require("buffer");
+const { viewOf } = require("buffer/bytes");
 const commands = require("child_process/command");
 const { invalidArgType, invalidArgValue } = require("errors");
 
 function toInput({ input, encoding }, source) {
   if (!input) return commands.inputFrom(source);
-  if (ArrayBuffer.isView(input)) return new Uint8Array(input.buffer, input.byteOffset, input.byteLength);
+  if (ArrayBuffer.isView(input)) return viewOf(input);
   if (typeof input === "string") return Buffer.from(input, encoding === "buffer" ? undefined : encoding);
   throw invalidArgType("options.stdio[0]", ["string", "Buffer", "TypedArray", "DataView"], input);
 }
@@ -39,7 +40,7 @@ function spawnCommand(command) {
   if (failure) return { ...error, status, signal, output: null, pid: 0, stdout: null, stderr: null };
   const [stdout, stderr] = [outcome.stdout, outcome.stderr].map((bytes, index) => {
     if (stdio[index + 1] === "pipe") return isText ? bytes.toString(encoding) : bytes;
-    commands.deliver(stdio[index + 1], bytes);
+    commands.writeTo(stdio[index + 1], bytes);
     return null;
   });
   return { ...error, status, signal, output: [null, stdout, stderr], pid: commands.newPid(), stdout, stderr };

@@ -39,6 +39,7 @@ class Input {
     this.#recent = [];
     this.#recentBytes = 0;
     this.#state = host.native("hash_states.absorb", this.#algorithm, this.#key, this.#state, block);
+    // Not `push`, which a cell could replace: only some hosts come here, and replay must not notice.
     if (this.#state === null) this.#blocks[this.#blocks.length] = block;
   }
 

@@ -1,12 +1,13 @@
 // node:crypto's hashes, HMAC and key derivation.
 
 const { Buffer } = require("buffer");
-const { checkInteger, checkData } = require("buffer/checks");
+const { checkData } = require("buffer/checks");
 const { findCodec } = require("buffer/codecs");
+const { checkInteger } = require("checks");
 const { Input } = require("crypto/hash-input");
 const { keyBytes } = require("crypto/keys");
 const { LazyTransform } = require("crypto/lazy-transform");
-const { nodeError, expectType } = require("errors");
+const { nodeError, expectType, invalidArgValue } = require("errors");
 
 // Node's name, then hashlib's.
 const ALGORITHMS = new Map([
@@ -112,8 +113,7 @@ class Hmac extends Digester {
 }
 
 function hash(algorithm, data, encoding = "hex") {
-  if (encoding !== "buffer" && !findCodec(encoding))
-    throw require("errors").invalidArgValue("outputEncoding", encoding);
+  if (encoding !== "buffer" && !findCodec(encoding)) throw invalidArgValue("outputEncoding", encoding);
   const name = algorithmFor(algorithm);
   return output(host.native("hashes.digest", name, checkData(data, "data"), SHAKE_LENGTHS[name]), encoding);
 }

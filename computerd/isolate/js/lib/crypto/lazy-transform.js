@@ -2,20 +2,9 @@
 
 // Whatever uses a stream begins with one of these.
 const FIRST_USES = [
-  ...["_readableState", "_writableState", "readable", "writable", "destroy", Symbol.asyncIterator],
-  ...["on", "once", "addListener", "prependListener", "emit"],
-  ...[
-    "write",
-    "end",
-    "cork",
-    "setDefaultEncoding",
-    "read",
-    "pipe",
-    "pause",
-    "resume",
-    "setEncoding",
-    "toArray",
-  ],
+  "_readableState", "_writableState", "readable", "writable", "destroy", Symbol.asyncIterator,
+  "on", "once", "addListener", "prependListener", "emit",
+  "write", "end", "cork", "setDefaultEncoding", "read", "pipe", "pause", "resume", "setEncoding", "toArray",
 ];
 
 class LazyTransform {

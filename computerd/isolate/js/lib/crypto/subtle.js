@@ -1,7 +1,8 @@
 // crypto.subtle: digests, HMAC, PBKDF2 and HKDF.
 
-const { checkBinary, checkInteger } = require("buffer/checks");
+const { checkBinary } = require("buffer/checks");
 const { codecFor } = require("buffer/codecs");
+const { checkInteger } = require("checks");
 const { makeKey, isCryptoKey, secretOf } = require("crypto/web-keys");
 const { nodeError, invalidArgType, invalidArgValue, unsupportedMembers } = require("errors");
 

@@ -1,7 +1,6 @@
 // CryptoKey. Only crypto.subtle makes one.
 
-const { nodeError } = require("errors");
-const { printFields } = require("web-class");
+const { illegalConstructor, printFields } = require("web-class");
 
 const PERMIT = Symbol("permit");
 const internals = {};
@@ -19,7 +18,7 @@ class CryptoKey {
   }
 
   constructor(permit, secret, algorithm, extractable, usages) {
-    if (permit !== PERMIT) throw nodeError(TypeError, "ERR_ILLEGAL_CONSTRUCTOR", "Illegal constructor");
+    if (permit !== PERMIT) throw illegalConstructor();
     this.#secret = secret;
     this.#algorithm = algorithm;
     this.#extractable = extractable;

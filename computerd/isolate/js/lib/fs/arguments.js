@@ -1,15 +1,16 @@
 // Checks of the arguments that operations share. Each returns what the bridge call takes.
 
+const { codecFor, findCodec, utf8 } = require("buffer/codecs");
+const { checkInteger } = require("checks");
 const errors = require("errors");
 const { O_WRONLY, O_RDWR, O_CREAT, O_EXCL, O_TRUNC, O_APPEND } = require("fs/constants");
 
 const MAX_TIME_MS = 8.64e15;
-const isUtf8 = (encoding) => encoding === "utf8" || encoding === "utf-8";
 
 function toPath(value, name = "path") {
   let path = value;
   if (value instanceof Uint8Array) {
-    path = host.native("text.decodeUtf8", value);
+    path = utf8.decode(value);
     if (path.includes("\ufffd") && !require("buffer").isUtf8(value)) {
       throw errors.unsupported("A file name that is not UTF-8");
     }
@@ -32,12 +33,7 @@ function toOptions(value) {
   if (typeof options !== "object")
     throw errors.invalidArgType("options", "one of type string or object", value);
   const { encoding } = options;
-  if (
-    encoding &&
-    !isUtf8(encoding) &&
-    encoding !== "buffer" &&
-    !require("buffer").Buffer.isEncoding(encoding)
-  ) {
+  if (encoding && encoding !== "buffer" && !findCodec(encoding)) {
     throw errors.invalidArgValue("encoding", encoding, "is invalid encoding");
   }
   return options;
@@ -49,24 +45,17 @@ function toBoolean(options, name, fallback = false) {
   return value;
 }
 
-function toInteger(value, name, min, max) {
-  errors.expectType(name, "number", value);
-  if (!Number.isInteger(value)) throw errors.outOfRange(name, "an integer", value);
-  if (value < min || value > max) throw errors.outOfRange(name, `>= ${min} && <= ${max}`, value);
-  return value;
-}
-
 function toMode(value) {
   if (typeof value === "string" && !/^[0-7]+$/.test(value)) {
     throw errors.invalidArgValue("mode", value, "must be a 32-bit unsigned integer or an octal string");
   }
-  return toInteger(typeof value === "string" ? parseInt(value, 8) : value, "mode", 0, 0xffffffff);
+  return checkInteger(typeof value === "string" ? parseInt(value, 8) : value, "mode", 0, 0xffffffff);
 }
 
 const CREATES = { r: 0, w: O_CREAT | O_TRUNC, a: O_CREAT | O_APPEND };
 
 function toFlags(flag) {
-  if (typeof flag === "number") return toInteger(flag, "flags", 0, 0x7fffffff);
+  if (typeof flag === "number") return checkInteger(flag, "flags", 0, 0x7fffffff);
   if (typeof flag !== "string" || !/^(?:[rwa]|[ra]s|s[ra]|[wa]x|x[wa])\+?$/.test(flag)) {
     throw errors.invalidArgValue("flags", flag);
   }
@@ -86,46 +75,34 @@ function toMilliseconds(time) {
 }
 
 function toBytes(data, encoding) {
-  if (typeof data === "string") {
-    if (!encoding || isUtf8(encoding)) return host.native("text.encodeUtf8", data);
-    return toBytes(require("buffer").Buffer.from(data, encoding));
-  }
+  if (typeof data === "string") return codecFor((typeof encoding === "string" && encoding) || "utf8").encode(data);
   if (ArrayBuffer.isView(data)) return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
-  throw errors.invalidArgType(
-    "data",
-    "of type string or an instance of Buffer, TypedArray, or DataView",
-    data,
-  );
+  throw errors.invalidArgType("data", "of type string or an instance of Buffer, TypedArray, or DataView", data);
 }
 
 const toLength = (length) =>
-  Math.max(0, toInteger(length, "len", Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER));
+  Math.max(0, checkInteger(length, "len", Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER));
 
 // The `mode` of access and copyFile: three bits.
 const toModeBits = (value) =>
-  toInteger(typeof value === "number" ? Math.trunc(value) : (value ?? 0), "mode", 0, 7);
-
-const toBuffer = (bytes) => require("buffer").Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  checkInteger(typeof value === "number" ? Math.trunc(value) : (value ?? 0), "mode", 0, 7);
 
 // A name or path, in the encoding that the caller asked for.
 function encodeName(name, { encoding }) {
-  if (!encoding || isUtf8(encoding)) return name;
+  if (!encoding || findCodec(encoding) === utf8) return name;
   const bytes = require("buffer").Buffer.from(name);
   return encoding === "buffer" ? bytes : bytes.toString(encoding);
 }
 
 module.exports = {
-  isUtf8,
   toPath,
   toOptions,
   toBoolean,
-  toInteger,
   toMode,
   toModeBits,
   toFlags,
   toMilliseconds,
   toLength,
   toBytes,
-  toBuffer,
   encodeName,
 };

@@ -1,18 +1,17 @@
 // Reading and writing whole files, by a path, a descriptor or a FileHandle.
 
+const { asBuffer } = require("buffer/bytes");
+const { codecFor } = require("buffer/codecs");
+const { checkSignalOption } = require("checks");
 const errors = require("errors");
-const { isUtf8, toPath, toOptions, toBytes, toFlags, toLength, toMode, toBuffer } = require("fs/arguments");
+const { toPath, toOptions, toBytes, toFlags, toLength, toMode } = require("fs/arguments");
 const { O_RDWR } = require("fs/constants");
+const { fail } = require("fs/forms");
 
 const BATCH_BYTES = 1 << 20;
 
-function* checkSignal(form, { signal }) {
-  if (signal === undefined || form === "sync") return;
-  if (typeof signal?.aborted !== "boolean")
-    throw errors.invalidArgType("options.signal", "AbortSignal", signal);
-  // By way of a wait, so that a callback gets the error and its caller does not.
-  if (signal.aborted) yield { wait: Promise.reject(errors.abortError(signal)) };
-}
+// The synchronous forms take no signal.
+const isAborted = (form, { signal }) => form !== "sync" && checkSignalOption(signal)?.aborted;
 
 // A descriptor, or else a path.
 function toFile(file) {
@@ -67,12 +66,8 @@ function* writePieces(file, pieces, flags, mode, options) {
 function* write(form, path, data, given, defaultFlag) {
   const options = toOptions(given);
   const bytes = form === "promise" && isIterable(data) ? null : toBytes(data, options.encoding);
-  const [flags, file, mode] = [
-    toFlags(options.flag || defaultFlag),
-    toFile(path),
-    toMode(options.mode ?? 0o666),
-  ];
-  yield* checkSignal(form, options);
+  const [flags, file, mode] = [toFlags(options.flag || defaultFlag), toFile(path), toMode(options.mode ?? 0o666)];
+  if (isAborted(form, options)) yield* fail(errors.abortError(options.signal));
   if (bytes === null) yield* writePieces(file, data, flags, mode, options);
   else if (typeof file === "number") yield* require("fs/transfer").writeAll(form, file, bytes, null);
   else yield ["writeFile", file, bytes, flags, mode];
@@ -88,10 +83,9 @@ module.exports = {
     const options = toOptions(given);
     const { encoding } = options;
     const [flags, file] = [toFlags(options.flag ?? "r"), toFile(path)];
-    yield* checkSignal(this, options);
+    if (isAborted(this, options)) yield* fail(errors.abortError(options.signal));
     const bytes = yield* read(this, file, flags);
-    if (isUtf8(encoding)) return host.native("text.decodeUtf8", bytes);
-    return encoding ? toBuffer(bytes).toString(encoding) : toBuffer(bytes);
+    return encoding ? codecFor(encoding).decode(bytes) : asBuffer(bytes);
   },
 
   writeFile(path, data, options) {

@@ -2,6 +2,7 @@
 
 const { toPath, toFlags, toLength, toMode, toMilliseconds } = require("fs/arguments");
 const { O_WRONLY, O_RDWR, O_CREAT, O_TRUNC } = require("fs/constants");
+const { fail } = require("fs/forms");
 const openFiles = require("fs/open-files");
 
 const WRITING = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
@@ -35,9 +36,7 @@ module.exports = {
   *ftruncate(fd, length = 0) {
     const size = toLength(length);
     if (!openFiles.isWritable(yield* openFiles.find(fd, "ftruncate"))) {
-      yield { wait: undefined };
-      const error = new Error("EINVAL: invalid argument, ftruncate");
-      throw Object.assign(error, { errno: -22, code: "EINVAL", syscall: "ftruncate" });
+      yield* fail(require("fs/failures").systemError("EINVAL", "invalid argument", "ftruncate"));
     }
     yield* onFile(fd, "ftruncate", "ftruncate", size);
   },

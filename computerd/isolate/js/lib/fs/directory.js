@@ -1,7 +1,7 @@
 // opendir. The names are all read when the directory is opened.
 
+const { deliver } = require("callbacks");
 const { nodeError } = require("errors");
-const { deliver } = require("fs/forms");
 
 // Calls `work` for a promise, or for the callback if there is one.
 function later(work, callback) {

@@ -1,10 +1,6 @@
 // Gives a failed call's error the fields that Node's have. The bridge sends only message, code and path.
 
-const ERRNO = {
-  __proto__: null,
-  ENOENT: 2, EIO: 5, E2BIG: 7, EBADF: 9, EACCES: 13, EBUSY: 16, EEXIST: 17, EXDEV: 18, ENOTDIR: 20, EISDIR: 21,
-  EINVAL: 22, EFBIG: 27, ENOSPC: 28, EROFS: 30, ENAMETOOLONG: 36, ENOTEMPTY: 39, ELOOP: 40, ESTALE: 116,
-};
+const ERRNO = require("os/constants").errno;
 
 class SystemError extends Error {}
 Object.defineProperty(SystemError.prototype, "name", { value: "SystemError", writable: true });
@@ -41,7 +37,7 @@ function explain(error, [name]) {
     const advised = `${message}. ${advice}`;
     return Object.assign(error, { stack: error.stack.replace(message, () => advised), message: advised });
   }
-  if (code in ERRNO) {
+  if (Object.hasOwn(ERRNO, code)) {
     const [, syscall = name, quoted] = /^\w+: [^,]+, (\w+)(?: '(.*)')?$/s.exec(message) ?? [];
     const path = error.path ?? (quoted === "" || quoted?.startsWith("' -> '") ? "" : undefined);
     const lead = `${path}' -> '`;
@@ -58,4 +54,9 @@ function explain(error, [name]) {
   return withFields(error, { code, info, errno, syscall, path });
 }
 
-module.exports = { explain };
+// For a failure that the guest finds without a call.
+function systemError(code, description, syscall) {
+  return Object.assign(new Error(`${code}: ${description}, ${syscall}`), { errno: -ERRNO[code], code, syscall });
+}
+
+module.exports = { explain, systemError };

@@ -2,7 +2,7 @@
 
 const { nodeError, unsupportedMembers } = require("errors");
 const EventEmitter = require("events");
-const { inForm, ON_DESCRIPTORS } = require("fs/forms");
+const { inForm, ON_DESCRIPTORS, OWNERS } = require("fs/forms");
 
 const WEB_CHUNK_BYTES = 64 * 1024;
 const operations = { ...inForm("promise"), ...inForm("promise", ON_DESCRIPTORS) };
@@ -103,6 +103,6 @@ class FileHandle extends EventEmitter {
     return new (require("stream/web").ReadableStream)(source);
   }
 }
-unsupportedMembers(FileHandle.prototype, "FileHandle", ["chown"], "every file belongs to the superuser");
+unsupportedMembers(FileHandle.prototype, "FileHandle", ["chown"], OWNERS);
 
 module.exports = { FileHandle, open: async (...args) => new FileHandle(await operations.open(...args)) };

@@ -3,6 +3,8 @@
 // An operation is a generator. It yields [name, ...args] to make the bridge call "fs.name", or
 // {wait: value} to await a value, and is resumed with the outcome.
 
+const { deliver } = require("callbacks");
+
 // Which library defines each, so that code loads only what it uses.
 const LIBRARIES = {
   "fs/contents": ["readFile", "writeFile", "appendFile", "truncate"],
@@ -32,8 +34,10 @@ const UNSUPPORTED = {
 };
 const NO_WATCHING = "compare the results of stat instead";
 
-function callArguments([name, ...args]) {
-  return [`fs.${name}`, args];
+// Fails an operation after a wait, so that the error goes to its callback. Without the wait its caller would get it.
+function* fail(error) {
+  yield { wait: undefined };
+  throw error;
 }
 
 const explain = (error, request) => (request.length ? require("fs/failures").explain(error, request) : error);
@@ -44,7 +48,7 @@ function runSync(operation) {
     const request = step.value;
     let outcome;
     try {
-      outcome = request.length ? host.callSync(...callArguments(request)) : request.wait;
+      outcome = request.length ? host.callSync(`fs.${request[0]}`, request.slice(1)) : request.wait;
     } catch (error) {
       step = operation.throw(explain(error, request));
       continue;
@@ -59,7 +63,7 @@ async function runAsync(operation, step = operation.next()) {
     const request = step.value;
     let outcome;
     try {
-      outcome = await (request.length ? host.call(...callArguments(request)) : request.wait);
+      outcome = await (request.length ? host.call(`fs.${request[0]}`, request.slice(1)) : request.wait);
     } catch (error) {
       step = operation.throw(explain(error, request));
       continue;
@@ -67,15 +71,6 @@ async function runAsync(operation, step = operation.next()) {
     step = operation.next(outcome);
   }
   return step.value;
-}
-
-// A throw in a callback is nobody's rejection: it is reported as a throw in a timer is.
-function deliver(callback, ...results) {
-  try {
-    callback(...results);
-  } catch (error) {
-    host.reportUncaught(error);
-  }
 }
 
 // An outcome with no prototype is several results by name, which a callback gets one by one.
@@ -112,4 +107,4 @@ function inForm(form, libraries = LIBRARIES) {
   return members;
 }
 
-module.exports = { inForm, deliver, NO_WATCHING, ON_DESCRIPTORS, OWNERS, UNSUPPORTED };
+module.exports = { inForm, fail, NO_WATCHING, ON_DESCRIPTORS, OWNERS, UNSUPPORTED };

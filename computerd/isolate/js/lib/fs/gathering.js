@@ -4,6 +4,7 @@
 
 const { concat } = require("buffer/bytes");
 const { atEnd, beforeNextCall } = require("core/calls");
+const { fail } = require("fs/forms");
 
 const RUN_LENGTH = 32;
 const MAX_GATHERED_BYTES = 256 * 1024;
@@ -41,14 +42,12 @@ function takeFailure(file) {
   return require("fs/failures").explain(error, ["write"]);
 }
 
-// Makes the file's gathered writes, and throws if any has failed. The wait lets a callback get the error.
+// Makes the file's gathered writes, and throws if any has failed.
 function* settle(file) {
   flushFile(file);
   if (!failures.has(file)) return;
-  const error = takeFailure(file);
   run = 0;
-  yield { wait: undefined };
-  throw error;
+  yield* fail(takeFailure(file));
 }
 
 function checkAtEnd() {

@@ -1,7 +1,8 @@
 // The table of descriptors. It lives in the heap, so it outlasts a restart. The daemon knows only files.
 
-const { toInteger } = require("fs/arguments");
+const { checkInteger } = require("checks");
 const { O_WRONLY, O_RDWR } = require("fs/constants");
+const { fail } = require("fs/forms");
 
 const MAX_SPARED = 100; // so that descriptors which were never closed do not slow every removal
 
@@ -14,14 +15,7 @@ function add(path, identity, flags) {
   return lastDescriptor;
 }
 
-// By way of a wait, so that a callback gets the error and its caller does not.
-function* badDescriptor(syscall) {
-  yield { wait: undefined };
-  const error = new Error(`EBADF: bad file descriptor, ${syscall}`);
-  throw Object.assign(error, { errno: -9, code: "EBADF", syscall });
-}
-
-const toDescriptor = (fd) => toInteger(fd, "fd", 0, 0x7fffffff);
+const toDescriptor = (fd) => checkInteger(fd, "fd", 0, 0x7fffffff);
 
 function* find(fd, syscall) {
   const file = table.get(toDescriptor(fd));
@@ -31,7 +25,7 @@ function* find(fd, syscall) {
   }
   const isDenied =
     (syscall === "read" && file?.flags & O_WRONLY) || (syscall === "write" && !isWritable(file));
-  if (!file || isDenied) return yield* badDescriptor(syscall);
+  if (!file || isDenied) yield* fail(require("fs/failures").systemError("EBADF", "bad file descriptor", syscall));
   if (syscall !== "write") require("fs/gathering").flushFile(file);
   return file;
 }

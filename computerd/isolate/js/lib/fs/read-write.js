@@ -1,8 +1,9 @@
 // read, write, readv and writev: their many ways of taking arguments.
 
 const { concat, window } = require("buffer/bytes");
+const { checkInteger } = require("checks");
 const errors = require("errors");
-const { toBytes, toInteger } = require("fs/arguments");
+const { toBytes } = require("fs/arguments");
 const { toDescriptor } = require("fs/open-files");
 const { readInto, writeAll } = require("fs/transfer");
 
@@ -16,15 +17,15 @@ const outcome = (form, name, count, rest) =>
 function toReadPosition(position) {
   if (position === undefined || position === null) return null;
   const number = typeof position === "bigint" ? Number(position) : position;
-  return toInteger(number, "position", -1, Number.MAX_SAFE_INTEGER) < 0 ? null : number;
+  return checkInteger(number, "position", -1, Number.MAX_SAFE_INTEGER) < 0 ? null : number;
 }
 
 const toWritePosition = (position) => (Number.isSafeInteger(position) && position >= 0 ? position : null);
 
 function partOf(buffer, offset, length) {
-  const start = toInteger(offset ?? 0, "offset", 0, buffer.byteLength);
+  const start = checkInteger(offset ?? 0, "offset", 0, buffer.byteLength);
   const room = buffer.byteLength - start;
-  return window(toBytes(buffer), start, start + toInteger(length ?? room, "length", 0, room));
+  return window(toBytes(buffer), start, start + checkInteger(length ?? room, "length", 0, room));
 }
 
 // From `offset, length, position`, or an object with those.

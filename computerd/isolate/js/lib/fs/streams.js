@@ -1,8 +1,9 @@
 // The workings of ReadStream and WriteStream. They go through `fs`'s callbacks, which an option can replace.
 
 const { Buffer } = require("buffer");
+const { checkInteger } = require("checks");
 const errors = require("errors");
-const { toInteger, toOptions, toPath } = require("fs/arguments");
+const { toOptions, toPath } = require("fs/arguments");
 const { ReadStream, WriteStream } = require("fs/stream-classes");
 const { Readable, Writable, finished } = require("stream");
 const { nextTick, runTicks } = require("stream/ticks");
@@ -16,7 +17,7 @@ const NOT_ASCII = /[^\0-\x7f]/;
 const FILE = Symbol("file"); // { fs, handle, flush, mayGrow, readAhead, isBusy, afterBusy }
 
 const toOffset = (value, name) =>
-  value === undefined ? value : toInteger(value, name, 0, Number.MAX_SAFE_INTEGER);
+  value === undefined ? value : checkInteger(value, name, 0, Number.MAX_SAFE_INTEGER);
 
 function attach(stream, path, options, flags) {
   const file = { fs: options.fs ?? require("fs"), flush: options.flush };

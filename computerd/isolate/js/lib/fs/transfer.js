@@ -1,6 +1,6 @@
 // Moving bytes through a descriptor. A position of null means the descriptor's own, which then moves.
 
-const { window } = require("buffer/bytes");
+const { concat, window } = require("buffer/bytes");
 const { O_APPEND } = require("fs/constants");
 const { gather, settle } = require("fs/gathering");
 const openFiles = require("fs/open-files");
@@ -92,7 +92,7 @@ function* readRest(form, fd) {
     const piece = new Uint8Array(size);
     const count = yield* readInto(form, fd, piece, null);
     pieces.push(window(piece, 0, count));
-    if (count < size) return require("buffer/bytes").concat(pieces);
+    if (count < size) return concat(pieces);
   }
 }
 

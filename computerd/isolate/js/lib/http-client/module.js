@@ -6,10 +6,10 @@ function clientModule(name, Agent) {
   function request(...args) {
     const [options, callback] = require("http-client/target").readArguments(args);
     const { ClientRequest } = require("http-client/request");
-    return new ClientRequest({ ...options, _defaultAgent: globalAgent }, ...(callback ? [callback] : []));
+    return new ClientRequest({ ...options, _defaultAgent: members.globalAgent }, ...(callback ? [callback] : []));
   }
-  const globalAgent = new Agent({ keepAlive: true });
-  const members = { Agent, globalAgent, request, get: (...args) => request(...args).end() };
+  const get = (...args) => request(...args).end();
+  const members = { Agent, globalAgent: new Agent({ keepAlive: true }), request, get };
   return unsupportedMembers(members, name, ["Server", "createServer"], ADVICE.servers);
 }
 

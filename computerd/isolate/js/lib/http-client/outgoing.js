@@ -1,10 +1,11 @@
 // http.OutgoingMessage: a writable stream with headers.
 
 const { expectType, nodeError } = require("errors");
+const { TOKEN } = require("http/headers");
 const { Writable } = require("stream");
 
 function validateHeaderName(name, label = "Header name") {
-  if (typeof name === "string" && /^[\w!#$%&'*+.^`|~-]+$/.test(name)) return;
+  if (typeof name === "string" && TOKEN.test(name)) return;
   throw nodeError(TypeError, "ERR_INVALID_HTTP_TOKEN", `${label} must be a valid HTTP token ["${name}"]`);
 }
 

@@ -1,31 +1,33 @@
 // Reads the arguments of http.request: where the request goes, and whether the daemon can send it there.
 
-const { ADVICE, expectType, nodeError, unsupported } = require("errors");
+const { expectType, nodeError, unsupported } = require("errors");
 const { Agent } = require("http-client/agent");
-const { URL } = require("url/url");
+const { URL, urlToHttpOptions } = require("url");
 
 const DEFAULT_PORTS = { "http:": 80, "https:": 443 };
-
-function optionsOfUrl({ protocol, hostname, port, pathname, search, username, password }) {
-  const options = { protocol, hostname, port, path: pathname + search };
-  if (username || password) options.auth = `${decodeURIComponent(username)}:${decodeURIComponent(password)}`;
-  return options;
-}
+const SOCKET_OPTIONS = ["socketPath", "lookup", "localAddress"];
+const TLS_OPTIONS = [...SOCKET_OPTIONS, "ca", "crl", "checkServerIdentity", "cert", "key", "pfx", "secureContext"];
 
 // Takes (url, options, callback), where any may be left out.
 function readArguments(args) {
   const callback = typeof args.at(-1) === "function" ? args.pop() : undefined;
   const [first, second] = args;
   const isUrl = typeof first === "string" || first instanceof URL;
-  return [{ ...(isUrl ? optionsOfUrl(new URL(first)) : first), ...second }, callback];
+  return [{ ...(isUrl ? urlToHttpOptions(new URL(first)) : first), ...second }, callback];
 }
 
-// To ignore these would send the request somewhere else, or around a proxy.
-function refuseOwnConnections({ agent, createConnection, socketPath }) {
-  const connects = (method) => agent?.[method] !== undefined && agent[method] !== Agent.prototype[method];
-  if (socketPath) throw unsupported("The socketPath of a request", ADVICE.sockets);
-  if (createConnection || connects("addRequest") || typeof agent?.connect === "function") {
+// The daemon makes every connection. To ignore these would skip a check, a credential or a proxy.
+function refuseOwnConnections(options, protocol) {
+  const agent = options.agent ?? options._defaultAgent;
+  const hasOwnRouting = agent?.addRequest !== undefined && agent.addRequest !== Agent.prototype.addRequest;
+  if (options.createConnection || hasOwnRouting || typeof agent?.connect === "function") {
     throw unsupported("A request that makes its own connection, as through a proxy,", "leave out the agent");
+  }
+  for (const name of protocol === "https:" ? TLS_OPTIONS : SOCKET_OPTIONS) {
+    const value = agent?.options?.[name] ?? options[name];
+    // got passes Node's default checkServerIdentity, which asks for no more than the daemon does.
+    if (!value || value === require("lacking-modules").load("tls").checkServerIdentity) continue;
+    throw unsupported(`The ${name} option of a request`, "the daemon makes each connection. Use a host module");
   }
 }
 
@@ -35,7 +37,7 @@ function targetOf(options, expectedProtocol) {
     const message = `Protocol "${protocol}" not supported. Expected "${expectedProtocol}"`;
     throw nodeError(TypeError, "ERR_INVALID_PROTOCOL", message);
   }
-  refuseOwnConnections(options);
+  refuseOwnConnections(options, protocol);
   const host = options.hostname || options.host || "localhost";
   const path = options.path || "/";
   expectType("options.host", "string", host);

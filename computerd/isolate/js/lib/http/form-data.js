@@ -1,9 +1,7 @@
 // FormData.
 
 const { Blob, File } = require("buffer/blob");
-const { printAs, missingArguments, iterateEntries } = require("web-class");
-
-const toText = (value) => `${value}`.toWellFormed();
+const { printAs, missingArguments, iterateEntries, toText } = require("web-class");
 
 function entryOf(args) {
   if (args.length < 2) throw missingArguments("name", "value");

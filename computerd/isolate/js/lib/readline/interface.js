@@ -1,6 +1,6 @@
 // readline's Interface, as it is when there is no terminal.
 
-const { abortError, invalidArgType, nodeError } = require("errors");
+const { abortError, invalidArgType, nodeError, unsupported } = require("errors");
 const EventEmitter = require("events");
 const { iterateLines } = require("readline/line-iterator");
 const { StringDecoder } = require("string_decoder");
@@ -27,6 +27,7 @@ function Interface(first, output) {
   const options = first?.input ? first : { input: first, output };
   const { input, signal } = options;
   if (typeof input?.on !== "function") throw invalidArgType("input", "Readable", input);
+  if (options.terminal && options.output) throw unsupported("readline's terminal mode", "leave out `terminal`");
   EventEmitter.call(this);
   const state = {
     decoder: new StringDecoder(),

@@ -1,13 +1,13 @@
 // node:timers/promises
 
+const { checkSignalOption } = require("checks");
 const { abortError, expectType } = require("errors");
 
 const { timers } = host;
 
 function signalIn(options) {
   expectType("options", "object", options);
-  const { signal } = options;
-  if (signal !== undefined) require("abort").expectSignal("options.signal", signal);
+  const signal = checkSignalOption(options.signal);
   if (signal?.aborted) throw abortError(signal);
   return signal;
 }

@@ -1,11 +1,9 @@
 // URLSearchParams, and its link to the URL that owns it.
 
-const { printAs, missingArguments, iterateEntries, pairsOf } = require("web-class");
+const { printAs, missingArguments, iterateEntries, pairsOf, toText } = require("web-class");
 
 const NEEDS_ESCAPE = /[^\w*.-]/;
 const FORM_ESCAPES = { "%20": "+", "!": "%21", "'": "%27", "(": "%28", ")": "%29", "~": "%7E" };
-
-const toText = (value) => `${value}`.toWellFormed();
 
 function encode(text) {
   if (!NEEDS_ESCAPE.test(text)) return text;
@@ -67,6 +65,12 @@ class URLSearchParams {
     return this.#pairs.map((pair) => `${encode(pair[0])}=${encode(pair[1])}`).join("&");
   }
 
+  #indexOf(name) {
+    const pairs = this.#pairs;
+    for (let i = 0; i < pairs.length; i++) if (pairs[i][0] === name) return i;
+    return -1;
+  }
+
   get size() {
     return this.#pairs.length;
   }
@@ -80,7 +84,7 @@ class URLSearchParams {
   set(name, value) {
     if (arguments.length < 2) throw missingArguments("name", "value");
     const entry = [toText(name), toText(value)];
-    const first = this.#pairs.findIndex((pair) => pair[0] === entry[0]);
+    const first = this.#indexOf(entry[0]);
     if (first < 0) {
       this.#pairs.push(entry);
     } else {
@@ -104,7 +108,7 @@ class URLSearchParams {
 
   get(name) {
     if (arguments.length < 1) throw missingArguments("name");
-    return this.#pairs.find(matcher(name))?.[1] ?? null;
+    return this.#pairs[this.#indexOf(toText(name))]?.[1] ?? null;
   }
 
   getAll(name) {
@@ -138,4 +142,4 @@ printAs(URLSearchParams, (params, show) => {
   return line === "" ? "{}" : `{ ${line} }`;
 });
 
-module.exports = { URLSearchParams, link, toText };
+module.exports = { URLSearchParams, link };

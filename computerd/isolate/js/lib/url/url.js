@@ -1,7 +1,7 @@
 // URL. Python parses and edits; here an href, being canonical, is only cut into its parts.
 
-const { URLSearchParams, link, toText } = require("url/search-params");
-const { printFields, missingArguments } = require("web-class");
+const { URLSearchParams, link } = require("url/search-params");
+const { printFields, missingArguments, toText } = require("web-class");
 
 // In order: protocol, username, password, hostname, port, pathname, search, hash.
 const CANONICAL =
@@ -173,8 +173,8 @@ class URL {
 }
 
 printFields(URL, [
-  ...["href", "origin", "protocol", "username", "password", "host", "hostname", "port"],
-  ...["pathname", "search", "searchParams", "hash"],
+  "href", "origin", "protocol", "username", "password", "host", "hostname", "port", "pathname", "search",
+  "searchParams", "hash",
 ]);
 
 module.exports = { URL };

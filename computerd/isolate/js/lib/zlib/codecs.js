@@ -2,7 +2,8 @@
 // `open(options)` gives a coder, and `prepare(options)` a function from all the input to all the output.
 
 const { concat } = require("buffer/bytes");
-const { checkInteger, checkBinary } = require("buffer/checks");
+const { checkBinary } = require("buffer/checks");
+const { checkInteger } = require("checks");
 const { nodeError, unsupported } = require("errors");
 const { deflater, brotliEncoder, Inflater, BrotliDecoder } = require("zlib/coders");
 const { constants, native } = require("zlib/constants");

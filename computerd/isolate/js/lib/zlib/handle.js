@@ -1,7 +1,7 @@
 // A zlib stream's `_handle`: its coder and options.
 // Node does not document it, but pngjs and tar drive it themselves, so `writeSync` and `close` are as they expect.
 
-const { checkInteger } = require("buffer/checks");
+const { checkInteger } = require("checks");
 const { flushOption } = require("zlib/codecs");
 
 class Handle {

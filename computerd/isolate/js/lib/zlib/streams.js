@@ -2,7 +2,7 @@
 // They are not classes, because Node's may be called without `new`, or on the `this` of a subclass.
 
 const { Buffer } = require("buffer");
-const { checkInteger } = require("buffer/checks");
+const { checkInteger } = require("checks");
 const { Transform, finished } = require("stream");
 const { CODECS, option, readAll } = require("zlib/codecs");
 const { constants } = require("zlib/constants");
