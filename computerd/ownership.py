@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from computerd.errors import ComputerdError
 
@@ -35,10 +35,9 @@ class Lease:
     epoch: int = 0
     is_held: bool = True
     is_leaving: bool = False  # it takes no more cells, and is handed over once it has finished its own
-    cannot_open: bool = (
-        False  # for want of this daemon's disk or its way to the bucket, so another should try
-    )
+    cannot_open: bool = False  # this daemon's disk or its way to the bucket failed, so another should try
     users: int = 0
+    copies: set["asyncio.Future[Any]"] = field(default_factory=set)  # the uploads and downloads under way
     _unused: asyncio.Event | None = None
     on_lost: Callable[["Lease"], None] = lambda _: None
 
@@ -50,7 +49,7 @@ class Lease:
 
     @contextlib.contextmanager
     def kept(self) -> Iterator[None]:
-        """Meanwhile it is not released for being idle."""
+        """Within this block, the lease is not released for being idle."""
         self.users += 1
         try:
             yield
@@ -76,19 +75,22 @@ class Ownership(Protocol):
         """Whether this daemon can take workspaces now."""
 
     def daemons(self) -> list[Daemon]:
-        """The cluster's, as of the last heartbeat. One machine has none."""
+        """The cluster's daemons, as of the last heartbeat. One machine has none."""
 
     def held(self, name: str) -> Lease | None:
         """The lease, if the workspace is here. It does no I/O."""
 
     def known_owner(self, name: str) -> Daemon | None:
-        """The other daemon at which it was last found. It does no I/O."""
+        """The other daemon at which the workspace was last found. It does no I/O."""
 
     def forget_owner(self, name: str) -> None:
-        """It was not there."""
+        """The workspace was not at its `known_owner`."""
 
     async def locate(self, name: str, *, settle_here: bool = False) -> Lease | Daemon:
-        """Its owner. A free workspace is placed, and the chosen daemon then calls this with `settle_here`."""
+        """The lease if this daemon owns the workspace, or else its owner.
+
+        For a free workspace it chooses a daemon, which then claims it by calling this with `settle_here`.
+        """
 
     async def confirm(self, lease: Lease) -> None:
         """Raises NotHere unless nobody had taken the workspace over when this was called."""

@@ -61,7 +61,7 @@ class Lane:
         return results
 
     def fence(self) -> StreamFence:
-        return StreamFence(self._ownership, self._workspaces.lease(self._name))
+        return StreamFence(self._ownership, self._workspaces.lease(self._name), self._router.peer.token_check)
 
     def _check_route(self) -> None:
         """A workspace that has been left alone may have been released, and is then placed anew."""
@@ -232,7 +232,7 @@ class Lane:
             return Unreachable(upstream.link.daemon, "it does not answer")
         self._settled = max(self._settled, passage.serial)
         # As on one machine, a daemon that stops waits for cells, but for no client's end of a copy.
-        tasks = self._forwarder.chores if passage.capabilities & {"sink", "source"} else self._forwarder.sent
+        tasks = self._forwarder.chores if passage.is_copy else self._forwarder.sent
         answering = tasks.spawn(self._answer(passage, upstream, [upstream.send(passage, request)]))
         answering.add_done_callback(functools.partial(upstream.forget, passage.serial))
         passage.results.add_done_callback(functools.partial(self._cancel_there, answering, upstream))
@@ -269,6 +269,9 @@ class Lane:
     def _start_here(self, passage: Passage, lease: Lease) -> None:
         keeping, fence = contextlib.ExitStack(), AnswerFence(self._workspaces, lease)
         keeping.enter_context(lease.kept())
+        if passage.is_copy:
+            lease.copies.add(passage.results)
+            passage.results.add_done_callback(lease.copies.discard)
         self._here.add(passage.serial)
         try:
             results = self._forwarder.providers.start(lease, self._router, passage.request)

@@ -10,9 +10,9 @@ from computerd.ownership import NotHere
 from computerd.server.forwarding.links import Link
 from computerd.server.routing import Route, Step
 
-MOVED = (
-    "moved"  # the failure of a call that did not start. Every later one through that capability gets it too
-)
+# The failure of a call that did not start. Every later call through that capability gets it too.
+MOVED = "moved"
+COPIES = "upload", "download", "import", "export"
 MAX_CAPABILITIES = 1024
 MAX_SETBACKS = 2
 
@@ -35,6 +35,11 @@ class Passage:
     @property
     def capabilities(self) -> set[str]:
         return {name for name, value in self.request.params.items() if rpc.is_capability(value)}
+
+    @property
+    def is_copy(self) -> bool:
+        """Such a call lasts for as long as its client takes to send or read."""
+        return self.request.method in COPIES
 
     def fail(self, error: Exception) -> None:
         if not self.results.done():
