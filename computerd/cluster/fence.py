@@ -39,9 +39,10 @@ class Fence:
                 for lease, confirmed in batch:
                     if confirmed.done():
                         continue
-                    confirmed.set_result(None) if lease.is_held else confirmed.set_exception(
-                        NotHere(lease.name)
-                    )
+                    if lease.is_held:
+                        confirmed.set_result(None)
+                    else:
+                        confirmed.set_exception(NotHere(lease.name))
         finally:
             self._is_asking = False
 

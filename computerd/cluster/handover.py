@@ -1,7 +1,8 @@
-"""Letting workspaces go: those that are unused, those that others have more room for, and all at the end."""
+"""Letting workspaces go: those that are unused, those that others have more room for, and all at a stop."""
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterable
 
 from computerd.cluster import placement
@@ -13,6 +14,7 @@ from computerd.session.workspaces import Workspaces
 AT_ONCE = 4  # the others are served until their turn, so no pause grows with their number
 PATIENCE_SECONDS = 0.05  # then a workspace that is at work gives its turn to the next
 CALLS_SECONDS = 0.3  # for calls that are under way and are no cells
+COPIES_SECONDS = 20  # from the stop, for uploads and downloads. Then they fail with `busy`
 
 
 async def release_unused(leases: Leases, workspaces: Workspaces) -> None:
@@ -37,13 +39,26 @@ async def release_unused(leases: Leases, workspaces: Workspaces) -> None:
 
 async def hand_over_all(in_order: AsyncIterable[Lease], leases: Leases, workspaces: Workspaces) -> None:
     """Returns once the daemon has drained."""
-    turns = asyncio.Semaphore(AT_ONCE)
+    turns, deadline = asyncio.Semaphore(AT_ONCE), time.monotonic() + COPIES_SECONDS
+
+    async def begin(lease: Lease) -> None:
+        await _take_turn(turns, lease, deadline)
+        lease.is_leaving = True
+        handover = tasks.create_task(_hand_over(lease, leases, workspaces))
+        tasks.create_task(_end_turn(turns, handover, lease, workspaces))
+
     async with asyncio.TaskGroup() as tasks:
-        async for lease in in_order:
-            await turns.acquire()
-            handover = tasks.create_task(_hand_over(lease, leases, workspaces))
-            tasks.create_task(_end_turn(turns, handover, lease, workspaces))
+        await asyncio.gather(*[tasks.create_task(begin(lease)) async for lease in in_order])
         await workspaces.drain()
+
+
+async def _take_turn(turns: asyncio.Semaphore, lease: Lease, deadline: float) -> None:
+    """A copy cannot follow its workspace. So until its copies end, a workspace stays and is served."""
+    await turns.acquire()
+    while lease.copies and (seconds := deadline - time.monotonic()) > 0:
+        turns.release()
+        await asyncio.wait(lease.copies, timeout=seconds)
+        await turns.acquire()
 
 
 async def _end_turn(
@@ -59,7 +74,6 @@ async def _hand_over(lease: Lease, leases: Leases, workspaces: Workspaces) -> No
     """Its accepted cells finish first. Until then it stays here, so that they can be cancelled."""
     if not lease.is_held:
         return
-    lease.is_leaving = True
     while workspace := workspaces.at_work_in(lease.name):
         workspace.actor.news.set()
         await workspace.actor.finished()

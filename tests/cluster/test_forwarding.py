@@ -181,6 +181,41 @@ async def test_a_deposed_owner_stops_sending_logs(cluster, name, via):
     assert (await running).error.code == "unknown" and lines == ["mine"]
 
 
+async def test_a_long_read_is_not_answered_after_a_takeover(cluster, name, via):
+    """Another client's commit confirms the owner early in the read."""
+    await via[0].fs.write_file("note", "old")
+    begun = asyncio.Event()
+    script = """import fs from "node:fs"; console.log("begun");
+        await new Promise((go) => setTimeout(go, 700)); export default fs.readFileSync("note", "utf8")"""
+    reading = asyncio.ensure_future(via[0].read_only().exec(script, on_log=lambda _: begun.set()))
+    await begun.wait()
+    await via[2].fs.write_file("other", "")
+    give(cluster, name, cluster[1])
+    await via[1].fs.write_file("note", "new")
+    assert await code_of(reading) == "unknown"
+
+
+@pytest.mark.parametrize("at", [0, 1])
+async def test_no_log_follows_a_revocation_at_another_daemon(cluster, via, at):
+    token, lines, logged = await via[0].create_token(), [], asyncio.Event()
+
+    def on_log(entry):
+        lines.append(entry.text)
+        logged.set()
+
+    cell = """import fs from "node:fs"; console.log("before");
+        while (!fs.existsSync("revoked")) await new Promise((go) => setTimeout(go, 1));
+        console.log("after"); await new Promise((go) => setTimeout(go, 50))"""
+    async with computerd.connect(cluster[at].url, token=token) as tenant, cluster[2].connect() as admin:
+        running = asyncio.ensure_future(tenant.workspace().repl().eval(cell, on_log=on_log))
+        await logged.wait()
+        await admin.revoke_token(token)
+        await via[0].fs.write_file("revoked", "")
+        with pytest.raises((computerd.Disconnected, ComputerdError), match="revoked"):
+            await running
+        assert lines == ["before"]
+
+
 async def test_a_deposed_owner_gives_no_stored_result(cluster, name, via):
     await via[0].repl().eval("1", request_id="r")
     give(cluster, name, cluster[1])
@@ -189,27 +224,43 @@ async def test_a_deposed_owner_gives_no_stored_result(cluster, name, via):
 
 
 class Trickle:
+    """A slow file of zeros, which ends when it is told to."""
+
+    def __init__(self):
+        self.size, self.has_ended = 0, False
+
     def read(self, size):
         time.sleep(0.02)
-        return bytes(size)
+        piece = b"" if self.has_ended else bytes(min(size, 100_000))
+        self.size += len(piece)
+        return piece
+
+    async def flows(self):
+        before = self.size
+        await eventually(lambda: self.size > before + 200_000)
 
 
-async def test_a_handover_keeps_order_and_modules(cluster, name, via):
+async def test_an_upload_that_loses_its_owner_is_busy_and_leaves_nothing(cluster, name, via):
+    uploading = asyncio.ensure_future(via[1].fs.upload("endless", source := Trickle()))
+    await source.flows()
+    give(cluster, name, cluster[2])
+    assert await code_of(uploading) == "busy" and await via[2].fs.list() == []
+
+
+async def test_a_handover_keeps_order_modules_and_copies(cluster, name, via):
     await via[1].provide("ws:host", {"ask": lambda: "still here"})
     repl, answers = via[2].repl(), []
     await repl.eval(COUNT)
-    uploading = asyncio.ensure_future(via[1].fs.upload("endless", Trickle()))
-    await asyncio.sleep(0)
-    await via[1].sessions()
+    uploading = asyncio.ensure_future(via[1].fs.upload("slow", source := Trickle()))
+    await source.flows()
     looping, other = asyncio.Event(), via[2].repl("other")
     endless = asyncio.ensure_future(other.eval("console.log(1); for (;;);", on_log=lambda _: looping.set()))
     await looping.wait()
     cluster[0].process.terminate()
-
-    async def is_stopping():
-        return cluster.sql("SELECT id FROM computerd.daemons WHERE is_stopping")
-
-    await eventually(is_stopping)
+    await eventually(lambda: cluster.sql("SELECT id FROM computerd.daemons WHERE is_stopping"))
+    await source.flows()
+    source.has_ended = True
+    await uploading
     await asyncio.sleep(0.05)
     answers.append((await asyncio.gather(repl.eval(COUNT), other.cancel()))[0])
     assert (await endless).error.kind == "cancelled"
@@ -217,7 +268,7 @@ async def test_a_handover_keeps_order_and_modules(cluster, name, via):
         answers += await asyncio.gather(*(repl.eval(COUNT) for _ in range(10)))
     assert [each.value for each in answers] == list(range(2, len(answers) + 2))
     assert (await repl.eval(ASK)).value == "still here"
-    assert await code_of(uploading) == "busy" and await via[2].fs.list() == []
+    assert await via[2].fs.read_file("slow") == bytes(source.size)
     await via[1].delete()
     give(cluster, name, cluster[2] if cluster.owner_of(name) is cluster[1] else cluster[1])
     assert not (await via[2].describe()).host_modules

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import inspect
 import re
 import time
 from urllib.parse import urlsplit
@@ -60,6 +61,7 @@ async def open_session(http):
 
 
 async def eventually(look):
+    """`look` is a plain function or an async one."""
     async with asyncio.timeout(30):
-        while not await look():
+        while not (await seen if inspect.isawaitable(seen := look()) else seen):
             await asyncio.sleep(0.01)
