@@ -76,6 +76,11 @@ class Bucket:
             for page in self._store.list(folder, chunk_size=1000):
                 yield from (each["path"] for each in page)
 
+    def list_top(self) -> Iterable[str]:
+        """The keys that are in no folder."""
+        with self._explaining():
+            return [each["path"] for each in self._store.list_with_delimiter()["objects"]]
+
     def delete(self, keys: Iterable[str]) -> None:
         """A key that is missing is no failure."""
         with self._explaining():

@@ -60,7 +60,7 @@ class InDoubt(ComputerdError):
 
 
 class _Time(NamedTuple):
-    """Waiting for a thread or a connection counts too."""
+    """The time that a use may take. Waiting for a thread or a connection counts too."""
 
     asked_at: float
     deadline: float
@@ -68,6 +68,10 @@ class _Time(NamedTuple):
     @classmethod
     def of(cls, seconds: float) -> "_Time":
         return cls(now := time.monotonic(), now + seconds)
+
+    def deadline_for_sending(self) -> float:
+        """A statement that queued long still gets half the time. Cut short, its fate would be unknown."""
+        return max(self.deadline, time.monotonic() + (self.deadline - self.asked_at) / 2)
 
 
 class Postgres:
@@ -138,7 +142,7 @@ class Postgres:
                 self._places.release()
 
     def note_silence(self, is_silent: bool) -> None:
-        """Whoever keeps trying it says so, and spares the others their deadlines."""
+        """The heartbeat says whether the server answers. While it does not, other uses fail early."""
         self._answers.clear() if is_silent else self._answers.set()
 
     def close(self) -> None:
@@ -147,21 +151,22 @@ class Postgres:
         self._drop_idle()
 
     def _fetch(self, statement: str, parameters: Parameters, writes: bool, allowed: _Time) -> list[Row]:
-        with self._borrowed(allowed) as db, self._explaining(db, allowed.deadline, commits=writes):
+        with self._borrowed(allowed) as (db, deadline), self._explaining(db, deadline, commits=writes):
             cursor = db.execute(statement, parameters, binary=True)
             return cursor.fetchall() if cursor.rownumber is not None else []
 
     def _transact(self, work: Callable[[Connection], T], allowed: _Time) -> T:
-        with self._borrowed(allowed) as db:
-            with self._explaining(db, allowed.deadline, commits=False):
+        with self._borrowed(allowed) as (db, deadline):
+            with self._explaining(db, deadline, commits=False):
                 db.execute("BEGIN")
                 result = work(db)
-            with self._explaining(db, allowed.deadline, commits=True):
+            with self._explaining(db, deadline, commits=True):
                 db.execute("COMMIT")
             return result
 
     @contextlib.contextmanager
-    def _borrowed(self, allowed: _Time) -> Iterator[Connection]:
+    def _borrowed(self, allowed: _Time) -> Iterator[tuple[Connection, float]]:
+        """A connection, and the deadline at which it will be cut."""
         asked_at, deadline = allowed
         answers = self._answers.wait(min(asked_at + SILENT_SECONDS, deadline) - time.monotonic())
         patience = deadline - time.monotonic()
@@ -169,9 +174,10 @@ class Postgres:
             raise Away("it does not answer in time")
         try:
             db = self._take_idle() or self.connect()
+            deadline = allowed.deadline_for_sending()
             try:
                 with self._watchdog.watching(db, deadline):
-                    yield db
+                    yield db, deadline
             finally:
                 if db.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE:
                     self._idle.append(db)

@@ -6,6 +6,7 @@ been heard for a whole lease removes rows, so an outage of PostgreSQL deposes no
 
 import asyncio
 import contextlib
+import math
 import secrets
 import time
 from collections.abc import Callable
@@ -38,14 +39,16 @@ _BEAT = """
     ), dead AS (
         DELETE FROM daemons WHERE id IN (
             SELECT id FROM daemons WHERE id <> %(id)s AND expires_at < now()
-                AND (SELECT steady_since FROM renewed) < now() - %(lease)s * interval '1 s'
+                AND (SELECT steady_since FROM renewed)
+                    < now() - greatest(%(lease)s * interval '1 s', expires_at - renewed_at)
             FOR UPDATE SKIP LOCKED
         ) RETURNING id
     )
     SELECT cluster.id, version, deletions, EXISTS (SELECT FROM renewed),
         coalesce((SELECT min(due_at) FROM deleted) <= now(), false),
         (SELECT json_agg(json_build_array(id, advertise, workspaces, is_stopping, is_unfit, folder,
-                now() > renewed_at + 0.5 * (expires_at - renewed_at)))
+                now() > renewed_at + 0.5 * (expires_at - renewed_at),
+                extract(epoch FROM expires_at - renewed_at)))
             FROM daemons WHERE id <> %(id)s AND id NOT IN (SELECT id FROM dead))
     FROM cluster
 """
@@ -57,8 +60,10 @@ class Roster:
         self._cluster_id = cluster_id
         self._renewed_at = self._failed_at = float("-inf")
         self._twins_since: dict[str, float] = {}
+        self._odd_leases: set[float] = set()  # that have been warned of
         self._one_at_a_time = asyncio.Lock()
         self.lease_seconds = settings.lease_seconds
+        self.longest_lease_seconds = settings.lease_seconds  # of any live daemon
         self.folder_id = folder_id
         self.me = Daemon(secrets.token_hex(8), settings.advertise.rstrip("/"))
         self.others: dict[str, Daemon] = {}
@@ -120,7 +125,7 @@ class Roster:
                 await self._renew()
 
     async def catch_up(self, staying: int) -> None:
-        """If so many are not stopping, a daemon may have come or gone since the last heartbeat."""
+        """Beat now if the roster is out of date. `staying` is PostgreSQL's count of daemons not stopping."""
         if staying != sum(not each.is_stopping for each in (self.me, *self.others.values())):
             await self.beat()
 
@@ -138,9 +143,9 @@ class Roster:
         self._note(others or [])
         return bool(is_alive)
 
-    def _note(self, rows: list[tuple[str, str, int, bool, bool, str, bool]]) -> None:
+    def _note(self, rows: list[tuple[str, str, int, bool, bool, str, bool, float]]) -> None:
         before, self.others, self.folders, self.late, self.unfit = self.others, {}, {}, set(), set()
-        for id, advertise, workspaces, is_stopping, is_unfit, folder, is_late in rows:
+        for id, advertise, workspaces, is_stopping, is_unfit, folder, is_late, _ in rows:
             daemon = self.others[id] = before.pop(id, Daemon(id, advertise))
             daemon.workspaces = max(workspaces, daemon.workspaces if id in self.placed_on else 0)
             daemon.is_stopping, self.folders[id] = is_stopping, folder
@@ -151,6 +156,7 @@ class Roster:
             elif advertise == self.me.advertise:
                 self._note_twin(id)
         self.placed_on.clear()
+        self._note_leases({row[-1] for row in rows})
         for daemon in before.values():
             log.info("a daemon left the cluster", daemon=daemon.id, advertise=daemon.advertise)
             self._twins_since.pop(daemon.id, None)
@@ -158,8 +164,17 @@ class Roster:
             for tell in self.on_departure:
                 tell(daemon)
 
+    def _note_leases(self, others: set[float]) -> None:
+        """They may differ, as while a new value is rolled out. But that is more often a slip."""
+        ours = self.lease_seconds
+        self.longest_lease_seconds = max({ours, *others})
+        for theirs in others - self._odd_leases:
+            if not math.isclose(theirs, ours, abs_tol=0.001):
+                self._odd_leases.add(theirs)
+                log.warning("another daemon has a different cluster.lease_seconds", ours=ours, theirs=theirs)
+
     def _note_twin(self, id: str) -> None:
-        """For a while, it may be this daemon's dead predecessor."""
+        """Another daemon has this one's address. For one lease, that may be a dead predecessor."""
         now = time.monotonic()
         if now - self._twins_since.setdefault(id, now) > self.lease_seconds:
             self._twins_since[id] = float("inf")

@@ -1,4 +1,9 @@
-"""One empty object shows that a bucket is the cluster's. The same URL can lead each daemon somewhere else."""
+"""Checks that the database and the bucket belong together, by two empty objects at the top of the bucket.
+
+`cluster-ID` shows that the bucket is this cluster's: the same URL can lead each daemon somewhere else.
+`cluster-ID-in-DATABASE` names the database. A restored copy of it knows the same objects, so compaction in
+one of the two would delete what the other still needs.
+"""
 
 import asyncio
 
@@ -6,10 +11,14 @@ from computerd.cluster import schema
 from computerd.cluster.bucket import Bucket
 from computerd.cluster.postgres import Postgres
 from computerd.config import Cluster, ConfigError
+from computerd.logs import log
 
-_IS_IN_USE = """
-    SELECT EXISTS (SELECT FROM workspaces WHERE position > 0)
-        OR EXISTS (SELECT FROM daemons WHERE expires_at > now())
+# A standby has the same two numbers as its primary, so a failover changes neither.
+_DATABASE = """
+    SELECT system_identifier || '-' || oid,
+        EXISTS (SELECT FROM workspaces WHERE position > 0)
+            OR EXISTS (SELECT FROM daemons WHERE expires_at > now())
+    FROM pg_control_system(), pg_database WHERE datname = current_database()
 """
 
 
@@ -17,12 +26,25 @@ async def prepare_both(postgres: Postgres, bucket: Bucket, settings: Cluster) ->
     """Raises ConfigError or ComputerdError unless the database and the bucket work, and belong together."""
     await asyncio.to_thread(bucket.check)  # first, since a new cluster remembers its storage
     identity = await schema.prepare(postgres, settings)
-    [(is_in_use,)], key = await postgres.fetch(_IS_IN_USE), f"cluster-{identity.id}"
-    if await asyncio.to_thread(bucket.get, key) is None:
-        if is_in_use:
+    [(database, is_in_use)] = await postgres.fetch(_DATABASE)
+    found = {key for key in await asyncio.to_thread(bucket.list_top) if key.startswith("cluster-")}
+    cluster_mark = f"cluster-{identity.id}"
+    database_mark = f"{cluster_mark}-in-{database}"
+    if is_in_use and cluster_mark not in found:
+        raise ConfigError(
+            f"cluster.storage: {settings.storage} lacks the object {cluster_mark}, so it is not where this "
+            "cluster keeps its objects. Check the endpoint, or that the folder is shared and mounted"
+        )
+    for key in sorted(found - {cluster_mark, database_mark}):
+        if key.startswith(cluster_mark):
             raise ConfigError(
-                f"cluster.storage: {settings.storage} lacks the object {key}, so it is not where this "
-                "cluster keeps its objects. Check the endpoint, or that the folder is shared and mounted"
+                f"cluster.database: this is a copy of the database that uses {settings.storage}, and the two "
+                "would delete each other's objects. If this one replaces the other, as after pg_upgrade, "
+                f"delete the object {key} and start again"
             )
-        await asyncio.to_thread(bucket.put, key, b"")
+    if others := sorted(key for key in found - {cluster_mark} if "-in-" not in key):
+        log.warning("another cluster has used this storage: check cluster.database", objects=others)
+    for key in cluster_mark, database_mark:
+        if key not in found:
+            await asyncio.to_thread(bucket.put, key, b"")
     return identity

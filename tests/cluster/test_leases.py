@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import re
+import time
 from collections import Counter
 
 import pytest
 
-from computerd.cluster import deletions, schema, storage_mark
+from computerd.cluster import deletions, handover, schema, storage_mark
 from computerd.cluster.bucket import Bucket
 from computerd.cluster.cache import Cache
 from computerd.cluster.leases import Leases
@@ -22,12 +24,12 @@ class Rig:
         self._url, self._folder, self._cleanup = url, folder, cleanup
         self.postgres = cleanup.enter_context(contextlib.closing(Postgres(self.settings("any"))))
 
-    def settings(self, name, storage="file:///objects"):
-        return Cluster(self._url, storage, f"http://{name}", lease_seconds=60)
+    def settings(self, name, storage="file:///objects", lease_seconds=60):
+        return Cluster(self._url, storage, f"http://{name}", lease_seconds)
 
-    async def join(self, name, max_cache_bytes=1 << 30):
+    async def join(self, name, max_cache_bytes=1 << 30, lease_seconds=60):
         identity = await schema.prepare(self.postgres, self.settings(name))
-        roster = Roster(self.settings(name), identity.id, name)
+        roster = Roster(self.settings(name, lease_seconds=lease_seconds), identity.id, name)
         self._cleanup.callback(roster.close)
         cache = Cache(self._folder / name, self.postgres, max_cache_bytes)
         await cache.scan()
@@ -93,6 +95,49 @@ async def test_a_folder_that_is_not_the_shared_one_is_refused(rig, tmp_path):
     settings.folder.rename(tmp_path / "unmounted")
     with pytest.raises(ConfigError, match="not where this cluster keeps its objects"):
         await storage_mark.prepare_both(rig.postgres, Bucket(settings), settings)
+
+
+async def test_a_copy_of_the_database_is_refused_and_a_stranger_is_named(postgres, tmp_path, caplog):
+    async def start(database):
+        settings = Cluster(postgres.url(database), tmp_path.as_uri(), "http://a")
+        with contextlib.closing(Postgres(settings)) as pool:
+            return await storage_mark.prepare_both(pool, Bucket(settings), settings)
+
+    identity = await start(original := postgres.new_database())
+    postgres.sql(f"CREATE DATABASE {original}_copy TEMPLATE {original}")
+    with pytest.raises(ConfigError, match="would delete each other's objects") as refusal:
+        await start(f"{original}_copy")
+    assert await start(original) == identity
+    (tmp_path / re.search(r"delete the object (\S+)", str(refusal.value))[1]).unlink()
+    assert await start(f"{original}_copy") == identity
+    with pytest.raises(ConfigError, match="would delete each other's objects"):
+        await start(original)
+
+    assert not caplog.records
+    assert await start(postgres.new_database()) != identity
+    assert [each.fields for each in caplog.records] == [{"objects": [f"cluster-{identity.id}"]}]
+
+
+async def test_another_lease_is_named_once_and_waited_for(rig, caplog):
+    long, short = await rig.join("long"), await rig.join("short", lease_seconds=2.5)
+    await short.roster.beat()
+    assert [each.fields for each in caplog.records] == [{"ours": 2.5, "theirs": 60}]
+    assert short.roster.longest_lease_seconds == 60
+
+    await rig.pass_a_lease(long)
+    await rig.postgres.fetch("UPDATE daemons SET steady_since = now() - interval '30 s'")  # after an outage
+    await short.roster.beat()
+    assert len(short.daemons()) == 2
+
+
+async def test_a_handover_waits_for_a_copy_only_so_long(rig):
+    lease, turns = await rig.create(await rig.join("a"), "w"), asyncio.Semaphore()
+    lease.copies.add(asyncio.get_running_loop().create_future())
+    waiting = asyncio.create_task(handover._take_turn(turns, lease, time.monotonic() + 0.1))
+    await asyncio.sleep(0)
+    assert not waiting.done() and not turns.locked()
+    await waiting
+    assert turns.locked()
 
 
 async def test_a_later_version_migrates_the_tables_once(rig, tmp_path, monkeypatch):

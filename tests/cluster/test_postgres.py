@@ -1,5 +1,6 @@
 """Connections to PostgreSQL, and the settings and state folders that a cluster refuses."""
 
+import asyncio
 import contextlib
 import os
 import signal
@@ -44,6 +45,16 @@ async def test_a_silent_server_meets_the_deadline_and_the_pool_recovers(postgres
         [(backend,)] = await pool.fetch("SELECT pg_backend_pid()")
         postgres.sql("SELECT pg_terminate_backend(%s, 5000)", [backend])
         assert await pool.fetch("SELECT 7", writes=writes) == [(7,)]
+
+
+async def test_a_write_that_queued_for_most_of_its_time_is_not_cut_short(postgres):
+    settings = Cluster(**GOOD | {"database": postgres.url("postgres")})
+    with contextlib.closing(Postgres(settings, connections=1)) as pool:
+        await pool.fetch("SELECT 1")
+        ahead = asyncio.ensure_future(pool.fetch("SELECT pg_sleep(1.5)"))
+        await asyncio.sleep(0)
+        assert await pool.fetch("SELECT 7 FROM pg_sleep(0.75)", writes=True, seconds=2) == [(7,)]
+        await ahead
 
 
 @pytest.mark.parametrize(

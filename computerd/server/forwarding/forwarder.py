@@ -29,14 +29,14 @@ from computerd.session.workspaces import DRAIN_SECONDS, Workspaces
 from computerd.store.grants_file import Token
 from computerd.tasks import Tasks
 
-TAKEOVER_LEASES, TAKEOVER_SECONDS = 1.5, 2  # a call waits so long, in all, for an owner
+TAKEOVER_LEASES, TAKEOVER_SECONDS = 1.5, 2
 
 
 class Forwarder:
     def __init__(self, member: Member, workspaces: Workspaces, door: Listener, http: HttpListener) -> None:
         lease_seconds = member.settings.lease_seconds
         self.workspaces = workspaces
-        self.patience_seconds = TAKEOVER_LEASES * lease_seconds + TAKEOVER_SECONDS
+        self._roster = member.roster
         self.closing_since = math.inf
         self.sent = Tasks()  # the calls that other daemons are carrying out
         self.chores = Tasks()
@@ -53,6 +53,11 @@ class Forwarder:
         self.providers = Providers(workspaces, self._rows, self.neighbours)
         workspaces.ownership.on_departure.append(self._on_departure)
         door.new_router, http.meet_daemon = self._new_router, self._meet
+
+    @property
+    def patience_seconds(self) -> float:
+        """How long a call waits for an owner: enough for any daemon's lease to run out, and a takeover."""
+        return TAKEOVER_LEASES * self._roster.longest_lease_seconds + TAKEOVER_SECONDS
 
     async def check_address(self) -> None:
         """It only warns, since some networks do not lead a machine back to its own public address."""
