@@ -7,6 +7,7 @@ import sqlite3
 import pytest
 
 from computerd.store import log
+from tests.daemons import Daemon
 
 SETUP = "const fs = require('fs'), readline = require('readline');"
 CODE = "const code = (action) => { try { action(); } catch (error) { return error.code; } };"
@@ -26,18 +27,26 @@ async def value(repl, code):
     return result.value
 
 
-def ask(daemon, query):
-    with contextlib.closing(sqlite3.connect(daemon.file_of("w"))) as db:
+def ask(daemon, workspace, query):
+    with contextlib.closing(sqlite3.connect(daemon.file_of(workspace))) as db:
         return db.execute(query).fetchone()[0]
 
 
+@pytest.fixture(scope="module")
+def limited():
+    """Tests restart it, and each has a workspace of its own in it."""
+    limits = "max_response_bytes = 100_000\nmax_request_bytes = 100_000\nmax_workspace_bytes = 30_000_000"
+    own = Daemon(f"[limits]\n{limits}").start()
+    yield own
+    own.remove()
+
+
 @pytest.mark.parametrize("ending", ["kill", "stop"])
-async def test_what_is_open_survives_a_restart(start_daemon, ending):
-    daemon = start_daemon()
-    async with daemon.connect() as client:
-        await client.workspace("w").fs.write_file("big", rows(2000))
+async def test_what_is_open_survives_a_restart(limited, ending):
+    async with limited.connect() as client:
+        await client.workspace(ending).fs.write_file("big", rows(2000))
         await value(
-            client.workspace("w").repl("main"),
+            client.workspace(ending).repl("main"),
             f"""{SETUP} {CODE}
             const handle = await fs.promises.open('handle', 'w'), out = fs.createWriteStream('out');
             const lines = readline.createInterface(fs.createReadStream('big'))[Symbol.asyncIterator]();
@@ -46,10 +55,10 @@ async def test_what_is_open_survives_a_restart(start_daemon, ending):
             fs.unlinkSync('removed');
             await lines.next(); await handle.write('a'); out.write('a');""",
         )
-    getattr(daemon, ending)()
-    daemon.start()
-    async with daemon.connect() as client:
-        repl = client.workspace("w").repl("main")
+    getattr(limited, ending)()
+    limited.start()
+    async with limited.connect() as client:
+        repl = client.workspace(ending).repl("main")
         await value(repl, "handle.write('b'); void out.end('b')")
         assert await value(
             repl,
@@ -59,25 +68,24 @@ async def test_what_is_open_survives_a_restart(start_daemon, ending):
         ) == ["ab", "ab", list(range(1, 2000)), 2000, "ESTALE"]
 
 
-async def test_a_large_read_is_logged_by_reference_and_replays_without_its_file(start_daemon):
-    daemon = start_daemon("[limits]\nmax_response_bytes = 100_000\nmax_request_bytes = 100_000")
+async def test_a_large_read_is_logged_by_reference_and_replays_without_its_file(limited):
     text = rows(25_000)
     assert len(text) > log.PAGE_BYTES
-    async with daemon.connect() as client:
-        repl = client.workspace("w").repl("main")
-        await client.workspace("w").fs.write_file("source", text)
+    async with limited.connect() as client:
+        repl = client.workspace("large").repl("main")
+        await client.workspace("large").fs.write_file("source", text)
         await value(repl, f"{SETUP} void fs.createReadStream('source').pipe(fs.createWriteStream('big'))")
         assert (await repl.eval(f"{SUM} throw 1")).error
         await value(repl, SUM)
         await value(repl, "fs.writeFileSync('big', ''); fs.rmSync('source')")
-    assert ask(daemon, "SELECT max(log_bytes) FROM cells") < len(text) / 100
-    assert ask(daemon, "SELECT count(*) FROM chunks") == -(-len(text) // 65536)
-    daemon.restart()
-    async with daemon.connect() as client:
-        repl = client.workspace("w").repl("main")
+    assert ask(limited, "large", "SELECT max(log_bytes) FROM cells") < len(text) / 100
+    assert ask(limited, "large", "SELECT count(*) FROM chunks") == -(-len(text) // 65536)
+    limited.restart()
+    async with limited.connect() as client:
+        repl = client.workspace("large").repl("main")
         assert await value(repl, "total") == sum(range(25_000))
         await repl.delete()
-    assert ask(daemon, "SELECT count(*) FROM chunks") == 0
+    assert ask(limited, "large", "SELECT count(*) FROM chunks") == 0
 
 
 async def test_a_descriptor_never_reaches_another_file(js, ws):
@@ -114,16 +122,15 @@ async def test_a_limit_names_a_way_that_works(start_daemon):
         assert await value(repl, "(await fs.createReadStream('f', 'utf8').toArray()).join('') === text")
 
 
-async def test_a_gathered_write_never_fails_silently(start_daemon):
-    daemon = start_daemon("[limits]\nmax_workspace_bytes = 30_000_000")
+async def test_a_gathered_write_never_fails_silently(limited):
     lose = """const lose = () => {
         const fd = fs.openSync('f', 'w');
         for (let i = 0; i < 40; i++) fs.writeSync(fd, 'x');
         fs.writeSync(fd, 'lost', 4e8);
         return fd;
     };"""
-    async with daemon.connect() as client:
-        repl = client.workspace("w").repl("main")
+    async with limited.connect() as client:
+        repl = client.workspace("lost").repl("main")
         await value(repl, f"{SETUP} {CODE} {lose} const told = []; let fd;")
         for between in "", "await 0", "code(() => fs.readFileSync('no'))", "await new Promise(setImmediate)":
             for collect in "writeSync(fd, 'y')", "fsyncSync(fd)", "closeSync(fd)":
@@ -132,50 +139,43 @@ async def test_a_gathered_write_never_fails_silently(start_daemon):
         for code in "lose(); 'saved'", "lose(); fs.existsSync('f')", "fs.stat('f', () => fs.stat('f', lose))":
             assert (await repl.eval(code)).error.code == "ENOSPC"
         assert (await repl.eval("lose(); await new Promise(() => {})")).error.kind != "timeout"
-    daemon.restart()
-    async with daemon.connect() as client:
-        assert await value(client.workspace("w").repl("main"), "told") == ["ENOSPC"] * 13
+    limited.restart()
+    async with limited.connect() as client:
+        assert await value(client.workspace("lost").repl("main"), "told") == ["ENOSPC"] * 13
 
 
-async def test_a_removed_file_lasts_only_as_long_as_the_code_that_removed_it(start_daemon):
-    daemon = start_daemon()
+async def test_a_removed_file_lasts_only_as_long_as_the_code_that_removed_it(daemon, ws, repl):
     remove = "const fd = fs.openSync('t', 'w'); fs.writeSync(fd, 'x'); fs.rmSync('t'); fs.writeSync(fd, 'y');"
-    async with daemon.connect() as client:
-        workspace = client.workspace("w")
-        repl = workspace.repl("main")
-        await value(repl, f"{SETUP} {CODE}")
-        assert (await repl.eval(f"{remove} throw Error('mine')")).error.message == "mine"
-        assert (await repl.eval(f"{remove} for (;;);", timeout_ms=300)).error.kind == "timeout"
-        assert not (await workspace.exec(f"import fs from 'fs'; {remove}")).error
-        assert await value(repl, f"{remove} fs.fstatSync(fd).size") == 2
-        assert ask(daemon, "SELECT count(*) FROM nodes WHERE directory IS NULL") == 0
-        assert await value(repl, "[code(() => fs.fstatSync(fd)), !code(() => fs.closeSync(fd))]") == [
-            "ESTALE",
-            True,
-        ]
+    await value(repl, f"{SETUP} {CODE}")
+    assert (await repl.eval(f"{remove} throw Error('mine')")).error.message == "mine"
+    assert (await repl.eval(f"{remove} for (;;);", timeout_ms=300)).error.kind == "timeout"
+    assert not (await ws.exec(f"import fs from 'fs'; {remove}")).error
+    assert await value(repl, f"{remove} fs.fstatSync(fd).size") == 2
+    assert ask(daemon, ws.name, "SELECT count(*) FROM nodes WHERE directory IS NULL") == 0
+    assert await value(repl, "[code(() => fs.fstatSync(fd)), !code(() => fs.closeSync(fd))]") == [
+        "ESTALE",
+        True,
+    ]
 
 
-async def test_reads_of_a_changing_file_keep_little_or_are_counted(start_daemon):
-    daemon = start_daemon()
-    async with daemon.connect() as client:
-        repl = client.workspace("w").repl("main")
-        await client.workspace("w").fs.write_file("f", bytes(65536))
-        await value(
-            repl,
-            f"""{SETUP} const fd = fs.openSync('f', 'r+');
-            function count(size, step) {{
-              for (let i = 0, bytes = Buffer.alloc(size); i < 40; i++) {{
-                fs.readSync(fd, bytes, 0, size, i * step);
-                bytes[0]++;
-                fs.writeSync(fd, bytes, 0, 1, i * step);
-              }}
-            }}
-            count(4, 0); count(4, 4);""",
-        )
-        assert ask(daemon, "SELECT count(*) FROM chunks") == 1
-        await value(repl, "count(65536, 0)")
-        assert ask(daemon, "SELECT max(log_bytes) FROM cells") > 40 * 65536
-        assert (await client.workspace("w").fs.read_file("f"))[:5] == bytes([81, 0, 0, 0, 1])
+async def test_reads_of_a_changing_file_keep_little_or_are_counted(daemon, ws, repl):
+    await ws.fs.write_file("f", bytes(65536))
+    await value(
+        repl,
+        f"""{SETUP} const fd = fs.openSync('f', 'r+');
+        function count(size, step) {{
+          for (let i = 0, bytes = Buffer.alloc(size); i < 40; i++) {{
+            fs.readSync(fd, bytes, 0, size, i * step);
+            bytes[0]++;
+            fs.writeSync(fd, bytes, 0, 1, i * step);
+          }}
+        }}
+        count(4, 0); count(4, 4);""",
+    )
+    assert ask(daemon, ws.name, "SELECT count(*) FROM chunks") == 1
+    await value(repl, "count(65536, 0)")
+    assert ask(daemon, ws.name, "SELECT max(log_bytes) FROM cells") > 40 * 65536
+    assert (await ws.fs.read_file("f"))[:5] == bytes([81, 0, 0, 0, 1])
 
 
 async def test_answers_to_reads_do_not_pile_up_behind_a_synchronous_call(js, ws):

@@ -57,6 +57,13 @@ globalThis.childProcessCases = function (require) {
       const stdio = [fs.openSync("in"), fs.openSync("inner/out", "w"), "ignore"];
       return [result(spawnSync("sort", { stdio })), execSync("cat out", { cwd: "inner" })];
     },
+    async closedByTheParent() {
+      const fd = fs.openSync("log", "w");
+      fs.writeSync(fd, "start\n");
+      const child = spawn("sh", ["-c", "echo out; echo err >&2"], { stdio: ["ignore", fd, fd] });
+      fs.closeSync(fd);
+      return [await once(child, "close"), fs.readFileSync("log", "utf8")];
+    },
     gatheredWrites() {
       const fd = fs.openSync("lines", "w");
       for (let i = 0; i < 100; i++) fs.writeSync(fd, "line\n");

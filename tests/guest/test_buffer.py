@@ -116,6 +116,8 @@ async def test_the_rest_agrees_with_node(js, node):
         [0, 50, 51, 60].map(n => require("util").inspect(Buffer.alloc(n, 171)))
         (({isUtf8, isAscii}) => [[97], [195, 169], [195]].map(b => [isUtf8, isAscii].map(f => f(Buffer.from(b)))))(require("buffer"))
         (b => Promise.all([b.size, b.type, b.text(), b.slice(-2).arrayBuffer()]))(new Blob(["é", new Blob([1]), Buffer.of(33)], {type: "A/B"}))
+        ["native", "transparent"].map(endings => new Blob(["a\r\nb\r"], {endings}).size)
+        new Blob([], {endings: "dos"})
         require("util").inspect(new Blob(["ab"]))
         (f => [f.name, f.lastModified, f.size, f instanceof Blob])(new File(["a"], "a.txt", {lastModified: 5}))
     """  # noqa: E501

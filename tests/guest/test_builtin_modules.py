@@ -31,6 +31,9 @@ async def test_what_is_lacking_can_be_extended_and_names_what_to_use(js, repl):
         "new Mine()": "fetch()",
         "require('child_process').fork('a.js')": "use spawn",
         "require('http').createServer()": "cannot listen",
+        "for await (const chunk of process.stdin);": "read a file",
+        "require('readline').createInterface({ input: process, output: process, terminal: true })": "leave",
+        "require('url').pathToFileURL('a', { windows: true })": "windows",
         "require('vm').runInThisContext('1')": "import",
         "new (require('vm').Script)('1')": "import",
         "process.getBuiltinModule('node:dns').promises.lookup()": "fetch()",
@@ -65,6 +68,8 @@ async def test_small_modules_agree_with_node(js, node):
         [-2, -13, -111, -99999].map(require("util").getSystemErrorName)
         Object.entries(require("util").parseEnv('A=1 # c\n# B=2\nexport C="x\\ny"\nD=\'a\nb\'\nE=\nF=a=b')).sort()
         new Promise((resolve, _, { port1, port2 } = new MessageChannel()) => (port1.postMessage([1n]), port2.onmessage = (event) => (port1.close(), resolve(event.data))))
+        new Promise((resolve, _, { port1, port2 } = new MessageChannel()) => (port1.postMessage(1), port1.close(), port2.on("message", resolve).on("close", resolve)))
+        [`${new URLSearchParams(null)}`, Buffer.isBuffer(require("os").userInfo({ encoding: "buffer" }).homedir)]
         ((d, seen = []) => (d.subscribe("c", (...a) => seen.push(a)), d.channel("c").publish(1), seen))(require("diagnostics_channel"))
         (async (t, seen = []) => (t.subscribe(Object.fromEntries(["start", "end", "asyncStart", "asyncEnd", "error"].map((n) => [n, (c) => seen.push(n + c.result)]))), t.traceSync(() => 1), await t.tracePromise(async () => 2), await t.tracePromise(async () => { throw 3 }).catch(() => {}), t.traceCallback((f) => f(null, 4), 0, {}, null, () => {}), seen))(require("diagnostics_channel").tracingChannel("t"))
     """  # noqa: E501

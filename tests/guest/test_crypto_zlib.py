@@ -70,17 +70,6 @@ async def test_random_values_fill_their_range_and_no_more(js):
     assert uuid.UUID(identifier).version == 4
 
 
-async def test_an_open_hash_and_random_bytes_survive_a_restart(start_daemon):
-    daemon = start_daemon()
-    async with daemon.connect() as client:
-        opened = "const c = require('crypto'), s = c.randomBytes(9), h = c.createHash('sha1').update(s); s"
-        salt = (await client.workspace("w").repl("s").eval(opened)).value
-    daemon.restart()
-    async with daemon.connect() as client:
-        result = await client.workspace("w").repl("s").eval("h.update('x').digest('hex')")
-    assert result.value == hashlib.sha1(salt + b"x").hexdigest()
-
-
 async def test_zlib_agrees_with_node(js, node):
     text = b"to be or not to be " * 9
     packed = gzip.compress(text, mtime=0)

@@ -55,5 +55,17 @@ async def test_requests_agree_with_node_and_are_not_sent_again(server, start_dae
 
 async def test_a_request_needs_a_grant_and_never_goes_around_its_agent(server, repl):
     assert (await repl.eval(f'await ({ASK})("{server}", {{}})')).error.code == "ERR_EGRESS_DENIED"
-    proxied = f'await ({ASK})("{server}", {{ agent: {{ addRequest() {{}} }} }})'
-    assert (await repl.eval(proxied)).error.code == "ERR_NOT_SUPPORTED"
+    secure = server.replace("http:", "https:")
+    prelude = "const http = require('http'), https = require('https');"
+    for code, named in {
+        f"http.get('{server}', {{ agent: {{ addRequest() {{}} }} }})": "proxy",
+        f"http.globalAgent = {{ addRequest() {{}} }}; http.get('{server}')": "proxy",
+        f"http.get('{server}', {{ lookup() {{}} }})": "lookup",
+        f"https.get('{secure}', {{ checkServerIdentity() {{}} }})": "checkServerIdentity",
+        f"https.get('{secure}', {{ agent: new https.Agent({{ ca: 'pinned' }}) }})": "The ca option",
+    }.items():
+        error = (await repl.eval(prelude + code)).error
+        assert (error.code, named in error.message) == ("ERR_NOT_SUPPORTED", True), code
+    defaults = "{ ca: undefined, checkServerIdentity: require('tls').checkServerIdentity }"
+    sent = f"await require('events').once(https.get('{secure}', {defaults}), 'response')"
+    assert (await repl.eval(prelude + sent)).error.code == "ERR_EGRESS_DENIED"

@@ -81,7 +81,7 @@ def test_inflating_can_stop_at_any_byte(seed):
     assert (output == plain, rest) == (True, b"")
 
 
-async def test_open_streams_survive_a_failed_cell_and_a_restart(start_daemon):
+async def test_open_streams_and_hashes_survive_a_failed_cell_and_a_restart(start_daemon):
     daemon = start_daemon()
     opening = """
         const z = require("zlib"), plain = Buffer.from(Array.from({ length: 1e5 }, (_, i) => i * i).join());
@@ -94,15 +94,17 @@ async def test_open_streams_survive_a_failed_cell_and_a_restart(start_daemon):
         for (const [stream, input] of jobs) await new Promise((done) => stream.write(input.subarray(0, 99999), done));
         const reader = new Blob([z.gzipSync(plain)]).stream().pipeThrough(new DecompressionStream("gzip")).getReader();
         let size = (await reader.read()).value.length;
+        const salt = require("crypto").randomBytes(9), hash = require("crypto").createHash("sha1").update(salt);
         const finish = async () => {
           for (const [stream, input] of jobs) stream.end(input.subarray(99999));
           for (let step; !(step = await reader.read()).done; ) size += step.value.length;
-          return [size, ...(await Promise.all(outputs)).map((chunks) => Buffer.concat(chunks))];
+          return [hash.update("x").digest("hex"), size, ...(await Promise.all(outputs)).map((chunks) => Buffer.concat(chunks))];
         };
+        salt
     """  # noqa: E501
     async with daemon.connect() as client:
         repl = client.workspace("w").repl("main")
-        assert (await repl.eval(opening)).error is None
+        salt = (await repl.eval(opening)).value
         assert (await repl.eval("await finish(); throw new Error('undone')")).error.message == "undone"
     async with daemon.restart().connect() as client:
         repl = client.workspace("w").repl("main")
@@ -112,6 +114,7 @@ async def test_open_streams_survive_a_failed_cell_and_a_restart(start_daemon):
     async with daemon.start().connect() as client:
         result = await client.workspace("w").repl("main").eval("await finish()")
     plain = ",".join(str(i * i) for i in range(100_000)).encode()
-    size, gzipped, packed, digest, *inflated = result.value
+    salted, size, gzipped, packed, digest, *inflated = result.value
+    assert salted == hashlib.sha1(salt + b"x").hexdigest()
     assert (size, digest) == (len(plain), hashlib.sha256(plain).digest())
     assert {gzip.decompress(gzipped), brotli.decompress(packed), *inflated} == {plain}

@@ -35,15 +35,14 @@ def hkdf(algorithm: str, key: bytes, salt: bytes, info: bytes, length: int) -> b
 
 def scrypt(password: bytes, salt: bytes, length: int, n: int, r: int, p: int, max_bytes: int) -> bytes:
     try:
-        return hashlib.scrypt(password, salt=salt, n=n, r=r, p=p, maxmem=max_bytes, dklen=length or 1)[
-            :length
-        ]
+        key = hashlib.scrypt(password, salt=salt, n=n, r=r, p=p, maxmem=max_bytes, dklen=length or 1)
     except ValueError:
         raise GuestError(
             f"Invalid scrypt params: N must be a power of 2, and 128 * N * r less than maxmem ({max_bytes})",
             name="RangeError",
             code="ERR_CRYPTO_INVALID_SCRYPT_PARAMS",
         ) from None
+    return key[:length]
 
 
 def equal(left: bytes, right: bytes) -> bool:

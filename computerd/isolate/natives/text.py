@@ -71,7 +71,7 @@ def isUtf8(data: bytes) -> bool:
 
 
 def encodingName(label: str) -> str:
-    """The Encoding Standard's name for a label."""
+    """The Encoding Standard's name for a label. Runtime 1 calls this, and later ones `anyEncodingName`."""
     return _lookup(label).name
 
 

@@ -1,5 +1,6 @@
 // MessageChannel, within one session. A message is a clone, and arrives on a later turn.
 
+const { deliver } = require("callbacks");
 const { nodeError } = require("errors");
 const { Event, EventTarget } = require("event-target");
 
@@ -79,13 +80,15 @@ class MessagePort extends EventTarget {
     if (this.#other?.#isStarted) this.#other.#deliverLater();
   }
 
+  #deliver() {
+    for (const data of this.#queue.splice(0)) {
+      this.dispatchEvent(new MessageEvent("message", { data }));
+      deliver(() => this.#emitter.emit("message", data));
+    }
+  }
+
   #deliverLater() {
-    setImmediate(() => {
-      for (const data of this.#queue.splice(0)) {
-        this.dispatchEvent(new MessageEvent("message", { data }));
-        this.#emitter.emit("message", data);
-      }
-    });
+    setImmediate(() => this.#deliver());
   }
 
   start() {
@@ -97,6 +100,7 @@ class MessagePort extends EventTarget {
     for (const port of this.#other ? [this, this.#other] : []) {
       port.#other = undefined;
       setImmediate(() => {
+        if (port.#isStarted) port.#deliver();
         port.dispatchEvent(new Event("close"));
         port.#emitter.emit("close");
       });

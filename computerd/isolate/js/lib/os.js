@@ -26,7 +26,10 @@ module.exports = {
   tmpdir: () => "/tmp",
   type: () => "Linux",
   uptime: () => process().uptime(),
-  userInfo: () => ({ uid: -1, gid: -1, username: NAME, homedir: HOME, shell: null }),
+  userInfo(options) {
+    const [username, homedir] = [NAME, HOME].map((text) => require("fs/arguments").encodeName(text, options ?? {}));
+    return { uid: -1, gid: -1, username, homedir, shell: null };
+  },
   version: () => NAME,
 };
 const advice = "code cannot see or change the machine; a host module (ws:NAME) can";

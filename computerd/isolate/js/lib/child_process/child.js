@@ -15,6 +15,7 @@ const IS_PROGRAM = 'p=$(command -v -- "$1") && case $p in */*) test -f "$p" && t
 
 // Settles once all ticks and microtasks so far have run, with the microtasks that they add.
 const nextTurn = () => new Promise(nextTick).then(() => new Promise(nextTick));
+const isFile = (sink) => typeof sink === "number" && sink > 2;
 const isRead = (stream) => !stream.closed && (stream.readableFlowing || stream.listenerCount("readable") > 0);
 
 let start;
@@ -45,8 +46,10 @@ class ChildProcess extends EventEmitter {
     Object.assign(this, { spawnfile: command.argv[0], spawnargs: [...command.argv], pid: commands.newPid() });
     Object.assign(this, { stdin, stdout, stderr, stdio: [stdin, stdout, stderr] });
     this.#command = { ...command, input };
+    // The parent may close its own descriptor of an output file as soon as this returns.
+    const sinks = stdio.slice(1).map((each) => (isFile(each) ? require("fs/open-files").duplicate(each) : each));
     if (signal) this.#watch(signal);
-    this.#live(stdio).catch(host.reportUncaught);
+    this.#live(sinks).catch(host.reportUncaught);
     return this;
   }
 
@@ -62,7 +65,7 @@ class ChildProcess extends EventEmitter {
     deliver(() => this.emit(...event));
   }
 
-  async #live(stdio) {
+  async #live(sinks) {
     const outcome = await this.#run().catch((error) => {
       const wasCancelled = this.#killedBy && error.code === "ABORT_ERR";
       return wasCancelled ? this.#killedOutcome() : { ...commands.NOTHING, error };
@@ -70,7 +73,7 @@ class ChildProcess extends EventEmitter {
     const outputs = [this.stdout, this.stderr].filter(Boolean);
     for (const [index, bytes] of [outcome.stdout, outcome.stderr].entries()) {
       try {
-        this.#give(stdio[index + 1], this.stdio[index + 1], bytes);
+        this.#give(sinks[index], this.stdio[index + 1], bytes);
       } catch (error) {
         this.#tell("error", error);
       }
@@ -109,9 +112,16 @@ class ChildProcess extends EventEmitter {
   }
 
   #give(sink, stream, bytes) {
-    if (!stream) return commands.writeTo(sink, bytes);
-    for (let at = 0; at < bytes.length; at += PIECE_BYTES) stream.push(bytes.subarray(at, at + PIECE_BYTES));
-    return stream.push(null);
+    if (stream) {
+      for (let at = 0; at < bytes.length; at += PIECE_BYTES) stream.push(bytes.subarray(at, at + PIECE_BYTES));
+      stream.push(null);
+      return;
+    }
+    try {
+      commands.writeTo(sink, bytes);
+    } finally {
+      if (isFile(sink)) require("fs").closeSync(sink);
+    }
   }
 
   #fail({ failure, error = commands.systemError(failure, "spawn", this.#command) }) {

@@ -4,18 +4,27 @@ const { checkInteger } = require("checks");
 const { O_WRONLY, O_RDWR } = require("fs/constants");
 const { fail } = require("fs/forms");
 
+const MAX_DESCRIPTOR = 0x7fffffff;
 const MAX_SPARED = 100; // so that descriptors which were never closed do not slow every removal
 
 // Descriptor -> { path, identity, flags, position, readEnd, readsInRow, isRemoved }. No number is given twice.
 const table = new Map();
 let lastDescriptor = 2;
+let lastDuplicate = MAX_DESCRIPTOR;
 
 function add(path, identity, flags) {
   table.set(++lastDescriptor, { path, identity, flags, position: 0, readEnd: 0, readsInRow: 0, isRemoved: false });
   return lastDescriptor;
 }
 
-const toDescriptor = (fd) => checkInteger(fd, "fd", 0, 0x7fffffff);
+// A second descriptor of the same open file, as a child process gets. The user's numbers stay as they would be.
+function duplicate(fd) {
+  if (!table.has(fd)) throw require("fs/failures").systemError("EBADF", "bad file descriptor", "spawn");
+  table.set(--lastDuplicate, table.get(fd));
+  return lastDuplicate;
+}
+
+const toDescriptor = (fd) => checkInteger(fd, "fd", 0, MAX_DESCRIPTOR);
 
 function* find(fd, syscall) {
   const file = table.get(toDescriptor(fd));
@@ -60,4 +69,4 @@ function* sparingOpenFiles(request) {
   return undefined;
 }
 
-module.exports = { add, close, find, isWritable, sparingOpenFiles, toDescriptor };
+module.exports = { add, close, duplicate, find, isWritable, sparingOpenFiles, toDescriptor };

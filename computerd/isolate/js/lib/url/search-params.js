@@ -58,7 +58,7 @@ class URLSearchParams {
 
   constructor(init = undefined) {
     if (Object(init) === init) this.#pairs = pairsOf(init).map((pair) => [toText(pair[0]), toText(pair[1])]);
-    else this.#pairs = init === undefined ? [] : parse(toText(init));
+    else this.#pairs = init === undefined || init === null ? [] : parse(toText(init));
   }
 
   #serialize() {
