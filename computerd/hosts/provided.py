@@ -6,7 +6,7 @@ from typing import Any
 
 from computerd import fairness, rpc
 from computerd.errors import GuestError
-from computerd.hosts.module import DONE, HostCall, HostFunction, Wait
+from computerd.hosts.module import DONE, HostCall, HostFunction, HostModule, Wait
 from computerd.protocol import nodes, values
 from computerd.rpc.structs import Deferred
 
@@ -75,6 +75,7 @@ class ProvidedModule(_Provided):
         self.call_timeout_ms = call_timeout_ms
         self.functions: Mapping[str, HostFunction] = {function.name: function for function in functions}
         self._packed = packed
+        self.token = ""  # the id of the workspace's token that provides it, if one does
 
     async def call(self, function: str, args: list[Any], call: HostCall) -> Any:
         whose = {"callId": call.id, "deadline": call.deadline, "workspace": call.workspace}
@@ -92,6 +93,10 @@ class ProvidedModule(_Provided):
             if self._packed
             else Deferred(len(packed), functools.partial(nodes.to_field, packed))
         )
+
+
+def providing_token(module: HostModule | None) -> str:
+    return module.token if isinstance(module, ProvidedModule) else ""
 
 
 class _ProvidedStream(_Provided):

@@ -52,6 +52,7 @@ class Context:
     journal: AttemptJournal
     seq: int  # of the call
     on_output: OnOutput | None = None
+    answers_when_killed: bool = False  # a cancelled command then gives a result, with its output so far
 
 
 def require_grant(grants: "Grants") -> None:
@@ -97,13 +98,8 @@ def _parse(words: Any, given: Any = None) -> Command:
     stdin = b"" if options.stdin is None else options.stdin
     if not isinstance(stdin, str | bytes):
         raise ValueError("stdin must be a string or bytes")
-    env = {
-        records.well_formed(name): records.well_formed(
-            str(value).lower() if type(value) is bool else str(value)
-        )
-        for name, value in (options.env or {}).items()
-        if value is not None
-    }
+    given_env = (options.env or {}).items()
+    env = {records.well_formed(name): _as_text(value) for name, value in given_env if value is not None}
     if any(not name or "=" in name for name in env):
         raise ValueError('the name of a variable cannot be empty, or hold "="')
     cwd = records.well_formed(options.cwd or CWD)
@@ -123,3 +119,7 @@ def _parse(words: Any, given: Any = None) -> Command:
         options.timeout_ms,
         options.encoding == "buffer",
     )
+
+
+def _as_text(value: str | float | bool) -> str:
+    return str(value).lower() if isinstance(value, bool) else records.well_formed(str(value))
