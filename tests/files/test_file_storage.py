@@ -1,5 +1,6 @@
 """What files cost in the workspace's file: shared chunks, collection, appends and budgets."""
 
+import math
 import random
 import sqlite3
 from collections import Counter
@@ -10,7 +11,7 @@ import pytest
 from computerd.calls.files import OPERATIONS
 from computerd.calls.operation import OperationContext
 from computerd.errors import GuestError
-from computerd.store import chunks, files
+from computerd.store import chunks, files, hurried
 from computerd.store.chunks import CHUNK_BYTES
 from computerd.store.files import io, nodes, transfers
 from computerd.store.files.nodes import Volume
@@ -133,6 +134,42 @@ def test_removing_a_tree_collects_only_what_nothing_else_holds(store):
     store.check_counts()
     assert store.stored_bytes() == 6
     assert store("readdir", ".", True, False) == ["t.", "t0", "tt"]
+
+
+def test_a_copy_that_overwrites_its_own_sources_reads_them_as_they_then_are(store):
+    store("mkdir", "a/b/b", 0o777, True)
+    store.write("a/b/b/x", b"inner")
+    store.write("a/b/x", b"outer")
+    store("cp", "a/b", "a", {"recursive": True})
+    assert store("readFile", "a/b/x") == store("readFile", "a/x") == b"inner"
+    store.check_counts()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        ("writeFile", "large", b"x", io.REPLACE, 0),
+        ("truncate", "wide/0", 1 << 30),
+        ("copyFile", "large", "copy", False),
+        ("unlink", "large"),
+        ("readdir", "wide", False, False),
+        ("rename", "wide", "moved"),
+        ("rm", "wide", True, False),
+    ],
+    ids=lambda call: call[0],
+)
+def test_a_statement_that_touches_many_rows_leaves_the_loop(store, call, monkeypatch):
+    monkeypatch.setattr(hurried, "QUICK_SECONDS", math.inf)
+    store.write("large", bytes(100 * CHUNK_BYTES))
+    store("mkdir", "wide", 0o777, False)
+    for index in range(100):
+        store.write(f"wide/{index}", b"")
+    with monkeypatch.context() as on_the_loop:
+        on_the_loop.setattr(store, "db", hurried.Hurried(store.db))
+        store.write("small", b"x")
+        store("unlink", "small")
+        with pytest.raises(hurried.NotQuick):
+            store(*call)
 
 
 def sqlite_work(store, action):

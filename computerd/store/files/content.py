@@ -9,48 +9,66 @@ import stat
 from computerd.store import chunks
 from computerd.store.chunks import CHUNK_BYTES, HASH_BYTES
 from computerd.store.files import nodes
-from computerd.store.files.nodes import Node, Volume
+from computerd.store.files.mounts import Mounts
+from computerd.store.files.nodes import MAX_ROWS_ON_LOOP, Node, Volume
+from computerd.store.hurried import leave_loop
 
 COPY_PIECE_BYTES = 64 * CHUNK_BYTES
+MAX_CHUNKS_ON_LOOP = 16
 
 
 def version(volume: Volume, file: Node) -> bytes:
-    """Equal for equal content."""
+    """Bytes that change whenever the file's content does, and are equal for equal content."""
     return volume.mounts.reference(file) if volume.mounts and file.is_mounted else reference(volume, file)
 
 
 def reference(volume: Volume, file: Node, first: int = 0, end: int | None = None) -> bytes:
-    """Of the chunks from `first` up to `end`, or of all."""
+    """The joined hashes of the file's chunks from `first` up to `end`, or of all its chunks."""
     full = file.size // CHUNK_BYTES
     end = full + 1 if end is None else end
     tail = file.tail if first <= full < end else b""
     if first >= full:
         return tail
+    if min(end, full) - first > MAX_CHUNKS_ON_LOOP:
+        leave_loop(volume.db)
     query = "SELECT hash FROM extents WHERE node = ? AND position >= ? AND position < ? ORDER BY position"
     return b"".join([row[0] for row in volume.db.execute(query, (file.id, first, end))]) + tail
 
 
 def read(volume: Volume, file: Node, first: int = 0, end: int | None = None) -> bytes:
-    if file.is_mounted:
-        return bytes(read_for_log(volume, file, first, end))
+    if volume.mounts and file.is_mounted:
+        return _read_mounted(volume.mounts, file, first, end)
     return chunks.read(volume.db, reference(volume, file, first, end))
 
 
 def read_for_log(volume: Volume, file: Node, first: int = 0, end: int | None = None) -> chunks.Content:
+    """The same bytes, with their reference, so that the log can share the file's chunks."""
     if volume.mounts and file.is_mounted:
-        if end is None:
-            return volume.mounts.read(file)
-        return volume.mounts.read_range(file, first * CHUNK_BYTES, min(end * CHUNK_BYTES, file.size))
-    ref = reference(volume, file, first, end)
-    data = chunks.Content(chunks.read(volume.db, ref))
-    data.ref = ref
-    return data
+        data = _read_mounted(volume.mounts, file, first, end)
+        ref = chunks.reference(data)
+    else:
+        ref = reference(volume, file, first, end)
+        data = chunks.read(volume.db, ref)
+    known = chunks.Content(data)
+    known.ref = ref
+    return known
+
+
+def _read_mounted(mounts: Mounts, file: Node, first: int, end: int | None) -> bytes:
+    if end is None:
+        return mounts.read(file)
+    return mounts.read_range(file, first * CHUNK_BYTES, min(end * CHUNK_BYTES, file.size))
 
 
 def create(volume: Volume, directory: str | None, name: str, permissions: int, data: bytes) -> Node:
     volume.grow(len(data))
-    full, tail = _split(chunks.retain(volume.db, data), len(data))
-    file = nodes.insert(volume, directory, name, stat.S_IFREG | permissions, len(data), tail)
+    ref = chunks.retain(volume.db, data)
+    return _insert(volume, directory, name, stat.S_IFREG | permissions, ref, len(data))
+
+
+def _insert(volume: Volume, directory: str | None, name: str, mode: int, ref: bytes, size: int) -> Node:
+    full, tail = _split(ref, size)
+    file = nodes.insert(volume, directory, name, mode, size, tail)
     _add_extents(volume, file, 0, full)
     return file
 
@@ -64,13 +82,10 @@ def put(
     volume: Volume, directory: str, name: str, file: Node | None, mode: int, ref: bytes, size: int
 ) -> Node:
     """Make a file of these chunks, or give them to `file`. It takes over the caller's hold on them."""
-    if file is not None:
-        nodes.set_permissions(volume, file, mode)
-        return _splice(volume, file, 0, ref, size)
-    full, tail = _split(ref, size)
-    file = nodes.insert(volume, directory, name, mode, size, tail)
-    _add_extents(volume, file, 0, full)
-    return file
+    if file is None:
+        return _insert(volume, directory, name, mode, ref, size)
+    nodes.set_permissions(volume, file, mode)
+    return _splice(volume, file, 0, ref, size)
 
 
 def append(volume: Volume, file: Node, data: bytes) -> Node:
@@ -86,14 +101,14 @@ def _append(volume: Volume, file: Node, data: bytes) -> Node:
 
 
 def append_chunks(volume: Volume, file: Node, ref: bytes) -> Node:
-    """To a file with no tail, taking over the caller's hold. Each counts as a full chunk."""
+    """Append these chunks to a file with no tail, taking over the caller's hold. Each counts as full."""
     return _splice(
         volume, file, file.size // CHUNK_BYTES, ref, file.size + len(ref) // HASH_BYTES * CHUNK_BYTES
     )
 
 
 def write_at(volume: Volume, file: Node, position: int, data: bytes) -> Node:
-    """It touches only the chunks that it changes. A gap before `position` is filled with zeros."""
+    """Only the chunks that change are rewritten. A gap before `position` is filled with zeros."""
     file = nodes.changeable(volume, file)
     if position > file.size:
         file = resize(volume, file, position)
@@ -121,6 +136,7 @@ def resize(volume: Volume, file: Node, size: int) -> Node:
     file = append(volume, file, bytes(min(size - file.size, -file.size % CHUNK_BYTES)))
     count = (size - file.size) // CHUNK_BYTES
     if count:
+        leave_loop(volume.db)
         volume.grow(count * CHUNK_BYTES)
         volume.work(count)
         zeros = chunks.retain(volume.db, bytes(CHUNK_BYTES))
@@ -129,24 +145,40 @@ def resize(volume: Volume, file: Node, size: int) -> Node:
     return append(volume, file, bytes(size - file.size))
 
 
-def copy(volume: Volume, source: Node, file: Node) -> Node:
-    """Give `file` the content of `source`, by sharing its chunks if it has any."""
+def copy(volume: Volume, source: Node, directory: str | None, name: str, file: Node | None = None) -> Node:
+    """Make a file with the content and mode of `source`, or give that content to `file`."""
     if volume.mounts and source.is_mounted:
-        volume.grow(source.size)
-        file = _splice(volume, file, 0, b"", 0)
-        with volume.mounts.opened(source) as opened:
-            size = opened.status.st_size
-            volume.grow(size - source.size)
-            while data := opened.read(file.size, min(COPY_PIECE_BYTES, size - file.size)):
-                file = _append(volume, file, data)
-        return file
-    ref = reference(volume, source)
-    chunks.share(volume.db, ref)
-    return _splice(volume, file, 0, ref, source.size)
+        ref, size = _store_mounted(volume, volume.mounts, source)
+    else:
+        ref, size = reference(volume, source), source.size
+        chunks.share(volume.db, ref)
+    if file is None:
+        return _insert(volume, directory, name, source.mode, ref, size)
+    return _splice(volume, file, 0, ref, size)
+
+
+def _store_mounted(volume: Volume, mounts: Mounts, source: Node) -> tuple[bytes, int]:
+    """Store and hold the chunks of a mounted file. Returns their reference and their size."""
+    refs, size = [], 0
+    with mounts.opened(source) as opened:
+        volume.grow(opened.status.st_size)
+        # Only the last piece may end within a chunk, even if the host changes the file meanwhile.
+        while size % COPY_PIECE_BYTES == 0:
+            if not (piece := opened.read(size, min(COPY_PIECE_BYTES, opened.status.st_size - size))):
+                break
+            refs.append(chunks.retain(volume.db, piece))
+            size += len(piece)
+    return b"".join(refs), size
 
 
 def delete(volume: Volume, condition: str, *parameters: object) -> None:
     """Delete the nodes that meet an SQL condition, and let go of their chunks."""
+    first_few = f"SELECT size FROM nodes WHERE {condition} LIMIT {MAX_ROWS_ON_LOOP}"
+    [(count, size)] = volume.db.execute(f"SELECT count(*), total(size) FROM ({first_few})", parameters)
+    if not count:
+        return
+    if count == MAX_ROWS_ON_LOOP or size > MAX_CHUNKS_ON_LOOP * CHUNK_BYTES:
+        leave_loop(volume.db)
     in_nodes = f"node IN (SELECT id FROM nodes WHERE {condition})"
     held = f"""
         SELECT hash, count(*) AS uses FROM (

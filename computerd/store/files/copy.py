@@ -2,6 +2,7 @@
 
 import posixpath
 import stat
+from typing import NamedTuple
 
 import msgspec
 
@@ -32,6 +33,23 @@ class CopyOptions(msgspec.Struct, frozen=True, rename="camel"):
     shallow: bool = False  # make a directory but leave it empty: the guest's filter picks what goes in
 
 
+class _Pair(NamedTuple):
+    """One entry to copy. `path` and `dest` are spelled as the caller spelled them, for error messages."""
+
+    path: str
+    dest: str
+    source: Node
+    existing: Node | None  # what is in the copy's way
+
+
+class _Child(NamedTuple):
+    """An entry of a directory that is being copied."""
+
+    name: str
+    parent: _Pair
+    into: Node  # the copy of its directory
+
+
 def copy_file(volume: Volume, path: str, dest: str, *, exclusive: bool = False) -> Node:
     with during("copyfile", path, dest):
         source = lookup(volume, path)
@@ -40,25 +58,28 @@ def copy_file(volume: Volume, path: str, dest: str, *, exclusive: bool = False) 
             raise Errno("EISDIR")
         if place.path == source.path:
             return source
-        volume.work(source.size // CHUNK_BYTES)
-        volume.grow(source.size // CHUNK_BYTES * ROW_BYTES)
-        file = place.node or nodes.insert(volume, place.directory, place.name, source.mode, 0)
-        if file.mode != source.mode:
-            nodes.set_permissions(volume, file, source.mode)
-        return content.copy(volume, source, file)
+        if place.node and place.node.mode != source.mode:
+            nodes.set_permissions(volume, place.node, source.mode)
+        return _copy_content(volume, source, place.directory, place.name, place.node)
+
+
+def _copy_content(volume: Volume, source: Node, directory: str, name: str, file: Node | None = None) -> Node:
+    extents = source.size // CHUNK_BYTES
+    volume.work(extents)
+    volume.grow(extents * ROW_BYTES)
+    return content.copy(volume, source, directory, name, file)
 
 
 def copy_tree(volume: Volume, path: str, dest: str, options: CopyOptions) -> None:
     with during("cp", path, dest):
-        source, existing = _check_pair(volume, path, dest, options)
-        if source.is_directory and not options.recursive:
+        top = _look_up_pair(volume, path, dest, options)
+        if top.source.is_directory and not options.recursive:
             raise _refuse("ERR_FS_EISDIR", f"{path} is a directory (not copied)", path)
-        if existing is None:
+        if top.existing is None:
             tree.make_parents(volume, dest)
-        pending = _copy_one(volume, path, dest, source, existing, options)
+        pending = _copy_by_path(volume, top, options)
         while pending:
-            path, dest = pending.pop()
-            pending += _copy_one(volume, path, dest, *_check_pair(volume, path, dest, options), options)
+            pending += _copy_child(volume, pending.pop(), options)
 
 
 def _refuse(code: str, detail: str, path: str) -> FileError:
@@ -74,8 +95,7 @@ def _within(outer: str, inner: str) -> bool:
     return f"{inner}/".startswith(f"{outer.rstrip('/')}/")
 
 
-def _check_pair(volume: Volume, path: str, dest: str, options: CopyOptions) -> tuple[Node, Node | None]:
-    """The source, and what is in the copy's way."""
+def _look_up_pair(volume: Volume, path: str, dest: str, options: CopyOptions) -> _Pair:
     syscall = "stat" if options.dereference else "lstat"
     with during(syscall, path):
         source = lookup(volume, path, follow=options.dereference)
@@ -84,7 +104,7 @@ def _check_pair(volume: Volume, path: str, dest: str, options: CopyOptions) -> t
     except Errno as error:
         if error.code != "ENOENT":
             raise failure(error.code, syscall, dest) from None
-        return source, None
+        return _Pair(path, dest, source, None)
     if existing.id == source.id:
         raise _refuse("ERR_FS_CP_EINVAL", "src and dest cannot be the same", dest)
     if source.is_directory and not existing.is_directory:
@@ -93,40 +113,57 @@ def _check_pair(volume: Volume, path: str, dest: str, options: CopyOptions) -> t
     if existing.is_directory and not source.is_directory:
         detail = f"cannot overwrite directory {dest} with non-directory {path}"
         raise _refuse("ERR_FS_CP_NON_DIR_TO_DIR", detail, dest)
-    return source, existing
+    return _Pair(path, dest, source, existing)
 
 
-def _copy_one(
-    volume: Volume, path: str, dest: str, source: Node, existing: Node | None, options: CopyOptions
-) -> list[tuple[str, str]]:
-    """Returns the pairs below this one that are still to copy."""
+def _copy_child(volume: Volume, child: _Child, options: CopyOptions) -> list[_Child]:
+    """Most entries are plain files, and those are copied without resolving their paths again."""
+    name, parent, into = child
+    path, dest = _join(parent.path, name), _join(parent.dest, name)
+    with during("copyfile", path, dest):
+        source = nodes.find(volume, parent.source.prefix, name)  # anew, since the copy may have replaced it
+        if source and source.kind == "file" and not into.is_mounted:
+            existing = nodes.find(volume, into.prefix, name)
+            if existing is None or (options.force and existing.kind == "file" and existing.id != source.id):
+                if existing is not None:
+                    tree.delete(volume, existing)
+                _keep_times(volume, source, _copy_content(volume, source, into.prefix, name), options)
+                return []
+    return _copy_by_path(volume, _look_up_pair(volume, path, dest, options), options)
+
+
+def _copy_by_path(volume: Volume, pair: _Pair, options: CopyOptions) -> list[_Child]:
+    """Returns the entries below this one that are still to copy, the first of them last."""
+    path, dest, source, existing = pair
     if source.is_directory:
         with during("mkdir", dest):
             made = existing or tree.add_directory(volume, dest, stat.S_IMODE(source.mode))
         if _within(source.path, made.path):
             raise _refuse("ERR_FS_CP_EINVAL", f"cannot copy {path} to a subdirectory of self {dest}", dest)
         below = [] if options.shallow else reversed(nodes.children(volume, source))
-        return [(_join(path, child.name), _join(dest, child.name)) for child in below]
+        return [_Child(child.name, pair, made) for child in below]
     if source.is_link:
-        _copy_link(volume, path, dest, source, existing, options)
+        _copy_link(volume, pair, options)
     elif existing is None or options.force:
         if existing is not None:
             tree.unlink(volume, dest)
-        file = copy_file(volume, path, dest)
-        if options.preserve_timestamps:
-            nodes.set_times(volume, file, source.accessed_ms, source.modified_ms)
+        _keep_times(volume, source, copy_file(volume, path, dest), options)
     elif options.error_on_exist:
         raise _refuse("ERR_FS_CP_EEXIST", f"{dest} already exists", dest)
     return []
 
 
+def _keep_times(volume: Volume, source: Node, copy: Node, options: CopyOptions) -> None:
+    if options.preserve_timestamps:
+        nodes.set_times(volume, copy, source.accessed_ms, source.modified_ms)
+
+
 def _join(directory: str, name: str) -> str:
-    return posixpath.join(directory, name).removeprefix("./")
+    return f"{directory.removesuffix('/')}/{name}".removeprefix("./")
 
 
-def _copy_link(
-    volume: Volume, path: str, dest: str, source: Node, existing: Node | None, options: CopyOptions
-) -> None:
+def _copy_link(volume: Volume, pair: _Pair, options: CopyOptions) -> None:
+    path, dest, source, existing = pair
     target = source.target
     if not options.verbatim_symlinks and not target.startswith("/"):
         target = _absolute(posixpath.dirname(path), target)

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum
 
 import bracex
@@ -31,6 +31,8 @@ class Patterns:
         self._volume = volume
         self.slots: list[Wildcard | Mark] = []
         self.start: set[int] = set()
+        self._ends: set[int] = set()
+        self._directory_ends: set[int] = set()  # these accept only a directory
 
     def add(self, segments: list[str], end: Mark, below: Sequence[str] = ()) -> None:
         """`below` are names that come first, and are not patterns."""
@@ -43,29 +45,32 @@ class Patterns:
         for text in segments:
             self._volume.work(1 + len(text) // 8 + len(text) * text.count("[") // 256)
             self.slots.append(Mark.GLOBSTAR if text == "**" else Wildcard(text, self._volume.work))
+        (self._ends if end is Mark.END else self._directory_ends).add(len(self.slots))
         self.slots.append(end)
-        self.start |= self._with_skips([first])
+        self._enter(self.start, first)
 
-    def _with_skips(self, states: Iterable[int]) -> set[int]:
-        """`**` may match no name at all."""
-        return {
-            each for at in states for each in ((at, at + 1) if self.slots[at] is Mark.GLOBSTAR else (at,))
-        }
+    def _enter(self, states: set[int], at: int) -> None:
+        states.add(at)
+        if self.slots[at] is Mark.GLOBSTAR:  # which may match no name at all
+            states.add(at + 1)
 
     def after(self, states: set[int], name: str) -> set[int]:
+        """The states that follow these, once `name` has been taken."""
         self._volume.work(len(states) // 8)
-        reached = []
+        reached: set[int] = set()
         for at in states:
             slot = self.slots[at]
-            if slot is Mark.GLOBSTAR and name[0] != ".":
-                reached.append(at)
-            elif isinstance(slot, Wildcard) and slot.matches(name):
-                reached.append(at + 1)
-        return self._with_skips(reached)
+            if isinstance(slot, Wildcard):
+                if slot.matches(name):
+                    self._enter(reached, at + 1)
+            elif slot is Mark.GLOBSTAR and name[0] != ".":
+                reached.update((at, at + 1))
+        return reached
 
     def accepts(self, states: set[int], is_directory: bool) -> bool:
-        ends = (Mark.END, Mark.END_IF_DIRECTORY) if is_directory else (Mark.END,)
-        return any(self.slots[at] in ends for at in states)
+        return not states.isdisjoint(self._ends) or (
+            is_directory and not states.isdisjoint(self._directory_ends)
+        )
 
     def literals(self, states: set[int]) -> dict[int, str | None]:
         """For each state that wants another name: the only name it takes, or None if it takes many."""
@@ -145,8 +150,8 @@ def _search(
         for child in _candidates(volume, directory, set(literals.values())):
             shown, inner = above + child.name, child
             volume.work(len(shown) // 256)
-            reached, child_bans = wanted.after(states, child.name), banned.after(bans, child.name)
-            if not reached or banned.accepts(child_bans, child.is_directory):
+            reached, child_bans = wanted.after(states, child.name), bans and banned.after(bans, child.name)
+            if not reached or (child_bans and banned.accepts(child_bans, child.is_directory)):
                 continue
             matched = wanted.accepts(reached, is_directory=False)
             if child.is_link:  # only a name that the pattern spells out leads through a link

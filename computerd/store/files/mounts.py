@@ -49,18 +49,12 @@ def _node(directory: str, name: str, mode: int, size: int, times: tuple[float, .
     return Node._make((FIRST_MOUNTED_ID + number, directory, name, mode, size, *times, b"", target))
 
 
-def _content(data: bytes) -> chunks.Content:
-    content = chunks.Content(data)
-    content.ref = chunks.reference(data)
-    return content
-
-
 def _signature(status: os.stat_result) -> Signature:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class Mounts:
-    """As one call sees them. `folders` maps mount points, none inside another, to real paths of the host."""
+    """The mounts as one call sees them. `folders` maps mount points, which do not nest, to host paths."""
 
     def __init__(self, volume: Volume, folders: Mapping[str, str]) -> None:
         self._db = volume.db
@@ -81,18 +75,18 @@ class Mounts:
         return None
 
     def leads_to_point(self, directory: str, name: str) -> bool:
-        """It is a mount point, or a directory above one."""
+        """Whether this place is a mount point, or a directory above one."""
         return name in self._ways.get(directory, ())
 
     def covers(self, directory: str, name: str) -> bool:
-        """Whether `find` has the last word on this place."""
+        """Whether the mounts, and not the stored rows alone, decide what is at this place."""
         return self.leads_to_point(directory, name) or self.point_above(directory) is not None
 
     def is_read_only(self, directory: str, name: str) -> bool:
         return directory + name in self._folders or self.point_above(directory) is not None
 
     def find(self, volume: Volume, directory: str, name: str) -> Node | None:
-        """For a place that it covers."""
+        """The node at a place that the mounts cover."""
         if self.is_read_only(directory, name):
             path = directory + name
             if path not in self._found:
@@ -104,7 +98,7 @@ class Mounts:
         return _node(directory, name, stat.S_IFDIR | 0o755, DIRECTORY_SIZE, (0, 0, 0, 0), "")
 
     def names(self, volume: Volume, directory: str) -> list[tuple[str, bool]]:
-        """Those that it covers in a directory, sorted, each with whether it may have children."""
+        """The covered names in a directory, sorted, each with whether it may have children."""
         if self.point_above(directory) is None:
             return [(name, True) for name in sorted(self._ways.get(directory, ()))]
         names = []
@@ -140,13 +134,14 @@ class Mounts:
             yield opened
 
     def identity(self, node: Node) -> Identity:
-        """For a descriptor. With no row to find it by, that names the real path and the host's file."""
+        """What a descriptor keeps. A mounted node has no row, so this names its path and the host's inode."""
         if node.is_directory:
             return node.id, node.path
         with self.opened(node) as opened:
             return node.id, opened.identity() + node.path
 
     def identified(self, volume: Volume, identity: str) -> Node:
+        """The node that a descriptor names. Its `tail` carries the inode, which `opened` checks."""
         on_host, slash, rest = identity.partition("/")
         place = nodes.key_of(f"{slash}{rest}/")
         node = self.find(volume, *place) if self.covers(*place) else None
@@ -154,22 +149,23 @@ class Mounts:
             raise Errno("ESTALE")
         return node._replace(tail=on_host.encode())
 
-    def read_range(self, file: Node, start: int, end: int) -> chunks.Content:
+    def read_range(self, file: Node, start: int, end: int) -> bytes:
         with self.opened(file) as opened:
-            return _content(opened.read(start, end - start))
+            return opened.read(start, end - start)
 
-    def read(self, file: Node) -> chunks.Content:
-        """All that it holds now, which may be more than when it was found."""
+    def read(self, file: Node) -> bytes:
+        """All that the file holds now, which may be more than when it was found."""
         with self.opened(file) as opened:
             if opened.status.st_size > MAX_WHOLE_BYTES:
                 raise Errno("EFBIG")
-            data = _content(opened.read(0, opened.status.st_size))
-        if self._references_given.get(file.path, data.ref) != data.ref:
-            raise Errno("ESTALE")  # or the caller would keep this content under the other's name
+            data = opened.read(0, opened.status.st_size)
+        given = self._references_given.get(file.path)
+        if given is not None and given != chunks.reference(data):
+            raise Errno("ESTALE")  # else the caller would cache the new content under the old reference
         return data
 
     def reference(self, file: Node) -> bytes:
-        """Every import asks this of all that it depends on, so a file that has not changed is not read."""
+        """The reference of the file's content. Imports ask often, so an unchanged file is not read again."""
         if file.path not in self._references_given:
             found = self._host.look(self._on_host(file.directory), file.name)
             known = found and _references.get(_signature(found[0]))

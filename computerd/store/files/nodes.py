@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from computerd.store.files.errors import Errno
+from computerd.store.hurried import leave_loop
 
 if TYPE_CHECKING:
     from computerd.store.files.mounts import Mounts
@@ -14,14 +15,19 @@ if TYPE_CHECKING:
 MAX_NAME_BYTES = 255
 MAX_PATH_BYTES = 4095
 MAX_STEPS = 500_000  # a step is about one row: this holds the database's thread for seconds at most
+MAX_ROWS_ON_LOOP = 64  # in one statement, which nothing can interrupt
 DIRECTORY_SIZE = 4096
 ROW_BYTES = 100  # what a row costs besides its text, roughly
 COLUMNS = "id, directory, name, mode, size, accessed_ms, modified_ms, changed_ms, created_ms, tail, target"
 BELOW = "directory >= ? AND directory < ?"  # takes Node.subtree
 ORPHAN = "orphan"  # begins the name of every file that was removed while open: see descriptors.py
 FIRST_MOUNTED_ID = 1 << 52  # far above every row's, and still exact in JavaScript
-# A node's id, which a later node may get too, and the time of its creation. For text, see `Mounts.identity`.
+# A node's id and the time of its creation, since a later node may get the same id.
+# A mounted node has text in place of the time: see `Mounts.identity`.
 Identity = tuple[int, float | str]
+_FIND = f"SELECT {COLUMNS} FROM nodes WHERE directory IS ? AND name = ?"
+_CHILDREN = f"SELECT {COLUMNS} FROM nodes WHERE directory = ? ORDER BY name LIMIT ?"
+_INSERT = f"INSERT INTO nodes ({COLUMNS}) VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
 
 @dataclass(slots=True)
@@ -33,14 +39,16 @@ class Volume:
     free_bytes: int = 0
     steps: int = MAX_STEPS
     open_files: Sequence[Identity] = ()  # those that the caller has descriptors for
-    mounts: "Mounts | None" = None  # without them it has only what is stored
+    mounts: "Mounts | None" = None  # None if nothing is mounted
 
     def grow(self, size: int) -> None:
+        """Charge these bytes to the workspace's free room."""
         self.free_bytes -= size
         if size > 0 and self.free_bytes < 0:
             raise Errno("ENOSPC")
 
     def work(self, steps: int = 1) -> None:
+        """Charge these steps to the call's budget of work."""
         self.steps -= steps
         if self.steps < 0:
             raise Errno("E2BIG")
@@ -65,7 +73,7 @@ class Node(NamedTuple):
 
     @property
     def is_mounted(self) -> bool:
-        """It has no row: it is in a mount, or is an implied directory."""
+        """Such a node has no row. It lies in a mount, or is a directory that only leads to a mount point."""
         return self.id >= FIRST_MOUNTED_ID
 
     @property
@@ -101,6 +109,7 @@ def key_of(prefix: str) -> tuple[str, str]:
 
 
 def _steps_for(directory: str) -> int:
+    """A row costs more, the longer its path is."""
     return 1 + len(directory) // 256
 
 
@@ -113,9 +122,8 @@ def find(volume: Volume, directory: str | None, name: str) -> Node | None:
 
 def find_stored(volume: Volume, directory: str | None, name: str) -> Node | None:
     volume.work(_steps_for(directory or ""))
-    query = f"SELECT {COLUMNS} FROM nodes WHERE directory IS ? AND name = ?"
-    row = volume.db.execute(query, (directory, name)).fetchone()
-    return None if row is None else Node(*row)
+    row = volume.db.execute(_FIND, (directory, name)).fetchone()
+    return None if row is None else Node._make(row)
 
 
 def children(volume: Volume, parent: Node) -> list[Node]:
@@ -130,10 +138,12 @@ def children(volume: Volume, parent: Node) -> list[Node]:
 
 def _stored_children(volume: Volume, parent: Node) -> list[Node]:
     each = _steps_for(parent.prefix)
-    query = f"SELECT {COLUMNS} FROM nodes WHERE directory = ? ORDER BY name LIMIT ?"
-    rows = volume.db.execute(query, (parent.prefix, volume.steps // each + 1)).fetchall()
+    rows = volume.db.execute(_CHILDREN, (parent.prefix, MAX_ROWS_ON_LOOP)).fetchall()
+    if len(rows) == MAX_ROWS_ON_LOOP:
+        leave_loop(volume.db)
+        rows = volume.db.execute(_CHILDREN, (parent.prefix, volume.steps // each + 1)).fetchall()
     volume.work(1 + each * len(rows))
-    return [Node(*row) for row in rows]
+    return list(map(Node._make, rows))
 
 
 def has_children(volume: Volume, node: Node) -> bool:
@@ -155,17 +165,17 @@ def require_writable(volume: Volume, directory: str, name: str) -> None:
 
 
 def changeable(volume: Volume, node: Node) -> Node:
-    """The node with a row to change, which an implied directory gets now."""
+    """The node, with a row that may be changed. A directory that only led to a mount point gets one now."""
     if not node.is_mounted:
         return node
     require_writable(volume, node.directory, node.name)
-    if find_stored(volume, node.directory, node.name):  # a file that it hides
+    if find_stored(volume, node.directory, node.name):  # a stored file, which the directory hides
         raise Errno("EROFS")
     return insert(volume, node.directory, node.name, node.mode, node.size)
 
 
 def prepare_place(volume: Volume, directory: str, name: str) -> None:
-    """For a node that is about to take this name."""
+    """Check that a node may take this name, and make sure that its directory has a row."""
     if volume.mounts:
         require_writable(volume, directory, name)
         if volume.mounts.covers(*key_of(directory)) and (parent := find(volume, *key_of(directory))):
@@ -191,12 +201,11 @@ def insert(
         touch_directory(volume, directory)
     now = volume.now_ms
     row = (directory, name, mode, size, now, now, now, now, tail, target)
-    statement = f"INSERT INTO nodes ({COLUMNS}) VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-    return Node._make((volume.db.execute(statement, row).lastrowid, *row))
+    return Node._make((volume.db.execute(_INSERT, row).lastrowid, *row))
 
 
 def orphan_if_within(volume: Volume, identity: Identity, root: Node) -> None:
-    """Detaches that node, if it is `root` or below it."""
+    """Detach the node with this identity, if it is `root` or lies below `root`."""
     volume.work()
     statement = f"""UPDATE nodes SET directory = NULL, name = ?
         WHERE id = ? AND created_ms = ? AND (id = ? OR {BELOW})"""

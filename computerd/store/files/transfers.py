@@ -27,10 +27,6 @@ def _detached(volume: Volume, token: str) -> Node:
     return file
 
 
-def _new(volume: Volume, token: str) -> Node:
-    return content.create(volume, None, token, 0o666 & ~io.UMASK, b"")
-
-
 def start_upload(volume: Volume, token: str, path: str, parents: bool = False) -> None:
     """Fails now if finishing would, so that nobody sends a gigabyte for nothing."""
     with during("open", path):
@@ -39,7 +35,7 @@ def start_upload(volume: Volume, token: str, path: str, parents: bool = False) -
         except Errno as error:
             if not (parents and error.code == "ENOENT"):
                 raise
-    _new(volume, token)
+    content.create(volume, None, token, 0o666 & ~io.UMASK, b"")
 
 
 def extend_upload(volume: Volume, token: str, path: str, data: bytes) -> None:
@@ -48,7 +44,7 @@ def extend_upload(volume: Volume, token: str, path: str, data: bytes) -> None:
 
 
 def finish_upload(volume: Volume, token: str, path: str, parents: bool = False, mode: int = -1) -> None:
-    """With a negative mode, a file that is replaced passes on its own."""
+    """With a negative `mode`, the upload keeps the permissions of the file that it replaces."""
     if parents:
         tree.make_parents(volume, path)
     with during("open", path):
@@ -67,7 +63,7 @@ def start_download(volume: Volume, token: str, path: str) -> MountedFile | None:
     if file.is_mounted:
         with during("open", path):
             return MountedFile(descriptors.identity_of(volume, file), file.size)
-    content.copy(volume, file, _new(volume, token))
+    content.copy(volume, file, None, token)
     return None
 
 

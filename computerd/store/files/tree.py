@@ -13,8 +13,9 @@ from computerd.store.files.errors import Errno, during, failure, refusal
 from computerd.store.files.io import UMASK
 from computerd.store.files.nodes import BELOW, DIRECTORY_SIZE, MAX_PATH_BYTES, Node, Volume
 from computerd.store.files.paths import CWD, Place, check_length, locate, lookup, probe
+from computerd.store.hurried import leave_loop
 
-PERMANENT = ("/", CWD)  # like mount points
+PERMANENT = ("/", CWD)  # cannot be removed or renamed
 
 
 def add_directory(volume: Volume, path: str, permissions: int) -> Node:
@@ -30,7 +31,7 @@ def make_directory(volume: Volume, path: str, mode: int = 0o777) -> None:
 
 
 def make_directories(volume: Volume, path: str, mode: int = 0o777) -> str | None:
-    """Returns the first that it had to make."""
+    """Returns the first directory that had to be made, if any."""
     first = None
     with during("mkdir", path):
         check_length(path)
@@ -93,14 +94,14 @@ def _require_movable(volume: Volume, node: Node) -> None:
 
 
 def _to_remove(volume: Volume, place: Place) -> Node:
-    """Linux refuses a read-only directory before it looks for the name."""
+    """The node to remove. Like Linux, this refuses a read-only directory before it looks for the name."""
     if not place.dots and nodes.mount_of(volume, place.directory):
         raise Errno("EROFS")
     return place.existing()
 
 
 def delete(volume: Volume, node: Node) -> None:
-    """With everything below it."""
+    """Delete the node and everything below it. Files that the caller has open become orphans instead."""
     _require_movable(volume, node)
     for identity in volume.open_files:
         nodes.orphan_if_within(volume, identity, node)
@@ -183,10 +184,11 @@ def _check_replaceable(volume: Volume, node: Node, replaced: Node) -> None:
 
 
 def move(volume: Volume, node: Node, directory: str, name: str) -> None:
-    """To a name that is free."""
+    """Move the node, with all below it, to a name that is free."""
     nodes.prepare_place(volume, directory, name)
     path, count, longest = directory + name, 0, 0
     if node.is_directory:
+        leave_loop(volume.db)
         path_bytes = "length(CAST(directory || name AS BLOB))"
         query = f"SELECT count(*), ifnull(max({path_bytes}), 0) FROM nodes WHERE {BELOW}"
         count, longest = volume.db.execute(query, node.subtree).fetchone()
