@@ -21,6 +21,7 @@ from computerd.store import chunks, payloads
 
 MAX_RECENT_BYTES = 256 << 20
 MAX_LISTED_CALLS = 50
+MAX_PARAMETERS = 10_000  # of one SQL statement
 Kind = Literal["cell", "timers", "script", "command"]
 _PARTS = "lasting", "recent", "waiting"  # by the column `recent`
 WAITING = _PARTS.index("waiting")
@@ -89,11 +90,12 @@ def save(
 
 
 def _part(recent: object) -> str:
+    """An imported row may hold anything in this column."""
     return "waiting" if recent == WAITING else _PARTS[bool(recent)]
 
 
 def _renew(db: sqlite3.Connection, key: int) -> int:
-    """Make it the newest. Else an attempt that has waited long would be pruned as soon as it ended."""
+    """Give the attempt the newest id. Else one that has waited long would be pruned as soon as it ended."""
     [(new,)] = db.execute("SELECT max(id) + 1 FROM attempts")
     for table, column in ("attempts", "id"), ("actions", "attempt"), ("long_arguments", "attempt"):
         db.execute(f"UPDATE {table} SET {column} = ? WHERE {column} = ?", (new, key))
@@ -132,13 +134,16 @@ def prune(db: sqlite3.Connection, limits: Limits) -> None:
 
 
 def own_bytes(db: sqlite3.Connection) -> int:
-    """What pruning bounds, apart from long arguments, which it may share with files."""
+    """The size of the pruned parts of the record, but for long arguments, whose chunks files may share."""
     query = "SELECT total(bytes) FROM record_sizes WHERE part IN ('recent', 'lasting')"
     return int(db.execute(query).fetchone()[0])
 
 
 def make_way(db: sqlite3.Connection, free_bytes: int) -> bool:
-    """Long arguments take no more than is left free. So in a full workspace, deleting a file makes room."""
+    """Prune long arguments until they take no more than is free. Returns whether any were pruned.
+
+    Otherwise they would keep the chunks of a deleted file, and a full workspace could not be cleaned.
+    """
     query, pruned = "SELECT 1 FROM record_sizes WHERE part = 'arguments' AND count AND bytes > ?", False
     while db.execute(query, (free_bytes,)).fetchall() and _delete_arguments(db, _OLDEST_ARGUMENTS):
         pruned = True
@@ -146,6 +151,7 @@ def make_way(db: sqlite3.Connection, free_bytes: int) -> bool:
 
 
 def _retire_oldest(db: sqlite3.Connection) -> bool:
+    """Delete the oldest recent attempt. If it acted, move it to `lasting` instead, with a short outcome."""
     query = f"""SELECT id, bytes, outcome FROM attempts
                 WHERE id = ({_OLDEST}) AND (EXISTS (SELECT 1 FROM actions WHERE attempt = attempts.id)
                     OR EXISTS (SELECT 1 FROM waits WHERE token = attempts.token))"""
@@ -186,8 +192,11 @@ def _delete_arguments(db: sqlite3.Connection, condition: str, *parameters: objec
     return bool(rows)
 
 
-def delete_session(db: sqlite3.Connection, session: str) -> None:
-    _delete(db, "session = ?", session)
+def delete_sessions(db: sqlite3.Connection, sessions: list[str]) -> None:
+    """All at once, since no index leads from a session to all of its attempts."""
+    for at in range(0, len(sessions), MAX_PARAMETERS):
+        some = sessions[at : at + MAX_PARAMETERS]
+        _delete(db, f"session IN ({', '.join('?' * len(some))})", *some)
 
 
 def actions_of(db: sqlite3.Connection, token: str) -> list[records.Action]:

@@ -19,7 +19,7 @@ class Listed(NamedTuple):
 
 
 def listing(db: sqlite3.Connection) -> list[Listed]:
-    """A session whose first cell waits is among them."""
+    """Every session, also one that has no cell yet because its first one waits."""
     query = """SELECT name, ifnull(backup_of, '') FROM sessions UNION ALL
                SELECT session, '' FROM parked
                WHERE session NOT NULL AND session NOT IN (SELECT name FROM sessions)
@@ -41,9 +41,14 @@ def _chunks_in(db: sqlite3.Connection, span: branches.Span) -> Iterator[bytes]:
     return (payloads.references(stored) for (stored,) in db.execute(query, span))
 
 
+def _is_taken(db: sqlite3.Connection, name: str) -> bool:
+    """A session whose first cell waits has no log yet, but it holds its name."""
+    return bool(branches.of_session(db, name) or parked.runtime_of(db, name))
+
+
 def fork(db: sqlite3.Connection, session: str, name: str, count: int) -> None:
     """The fork shares the first `count` cells, and the ticks that followed them, but no waiting cell."""
-    if branches.of_session(db, name) or parked.runtime_of(db, name):
+    if _is_taken(db, name):
         raise ComputerdError("exists", f"the session {name!r} already exists")
     _require_cells(db, session, count)
     _branch_off(db, branches.of_session(db, session), name, count, inherited=count)
@@ -66,7 +71,7 @@ def _set_aside(db: sqlite3.Connection, session: str) -> str:
     stem = session.encode()[: MAX_NAME_BYTES - 10].decode(errors="ignore")
     [(taken,)] = db.execute("SELECT count(*) FROM sessions WHERE backup_of = ?", (session,))
     names = (f"{stem}~{number}" for number in itertools.count(taken + 1))
-    backup = next(name for name in names if not branches.of_session(db, name))
+    backup = next(name for name in names if not _is_taken(db, name))
     db.execute(
         """UPDATE sessions SET name = ?, backup_of = ?2,
                set_aside = (SELECT ifnull(max(set_aside), 0) + 1 FROM sessions) WHERE name = ?2""",
@@ -76,9 +81,14 @@ def _set_aside(db: sqlite3.Connection, session: str) -> str:
 
 
 def rewind(db: sqlite3.Connection, session: str, count: int) -> str:
-    """Returns the backup's name, or nothing if no cell was cut."""
-    parked.cancel(db, session, ", by a rewind or a reset")
-    if count == _require_cells(db, session, count):
+    """Returns the backup's name, or nothing if no cell was cut.
+
+    A waiting cell is cancelled if it loses a cell that it builds on, or if the session is to start afresh.
+    """
+    cuts_cells = count < _require_cells(db, session, count)
+    if cuts_cells or count == 0:
+        parked.cancel(db, session, ", by a rewind or a reset")
+    if not cuts_cells:
         return ""
     origin, backup = branches.of_session(db, session), _set_aside(db, session)
     _branch_off(db, origin, session, count, min(_inherited(db, origin), count))
@@ -139,11 +149,11 @@ def restore(db: sqlite3.Connection, session: str, backup: str) -> tuple[str, str
 
 
 def delete(db: sqlite3.Connection, session: str) -> list[str]:
-    """Its backups go with it. Returns the names of all the sessions that have gone or changed."""
+    """Delete the session and its backups. Returns the names of all the sessions that have gone or changed."""
     for name in session, *backups(db, session):
         parked.cancel(db, name)
     others = _other_backups(db, session)
-    for other in others:  # a restore of one could no longer see what fired in this
+    for other in others:  # once this backup is gone, their restore could not see which timers fired in it
         undone.cancel_in_backup(db, other, session)
     rows = db.execute("SELECT id, name FROM sessions WHERE ? IN (name, backup_of)", (session,)).fetchall()
     for branch, _ in rows:
@@ -154,7 +164,7 @@ def delete(db: sqlite3.Connection, session: str) -> list[str]:
             db.execute(f"DELETE FROM ticks WHERE {TICKS_IN_SPAN}", unused)
     branches.bequeath(db, session)
     names = [session, *(name for _, name in rows)]
+    attempts.delete_sessions(db, names)
     for name in names:
-        attempts.delete_session(db, name)
         requests.delete_session(db, name)
     return names + others

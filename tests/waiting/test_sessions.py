@@ -54,21 +54,31 @@ async def test_cancelling_a_cell_that_runs_again_drops_its_other_calls(ws, repl,
 @pytest.mark.parametrize("change", ["reset", "rewind", "restore", "delete"])
 async def test_replacing_the_log_ends_the_wait(ws, repl, js, mail, park, change):
     await js("1")
-    await repl.rewind(1)
+    await js("2")
+    await repl.rewind(2)
     [call] = await park("await send(1)")
-    assert (await refusal(repl.rewind(9))).code == "invalid" and await ws.pending() == [call]
+    assert (await refusal(repl.rewind(9))).code == "invalid"
+    assert await repl.rewind(2) is None and await ws.pending() == [call]  # it cuts nothing
     await (repl.rewind(1) if change == "rewind" else getattr(repl, change)())
     assert (await refusal(ws.approve(call.id))).code == "notFound"
     assert await js("2") == 2 and mail.calls == [] and await verified(ws)
 
 
 async def test_a_first_cell_can_wait_and_holds_its_name(ws, repl, mail):
-    new = ws.repl("new")
+    new = ws.repl("main~1")
     await new.eval('import { send } from "ws:mail"; await send(1)')
-    assert [(each.name, each.cells) for each in await ws.sessions()] == [("main", 1), ("new", 0)]
-    assert (await refusal(repl.fork("new"))).code == "exists"
+    assert [(each.name, each.cells) for each in await ws.sessions()] == [("main", 1), ("main~1", 0)]
+    assert (await refusal(repl.fork("main~1"))).code == "exists"
+    assert await repl.reset() == "main~2"
     [call] = await ws.pending()
     assert (await ws.approve(call.id)).execution_count == 1
+
+
+async def test_a_reset_ends_the_wait_of_a_first_cell(ws, mail):
+    new = ws.repl("new")
+    await new.eval('import { send } from "ws:mail"; await send(1)')
+    assert await new.reset() is None and await ws.pending() == []
+    assert value(await new.eval("2")) == 2
 
 
 @pytest.mark.parametrize("ending", ["approve", "cancel"])
