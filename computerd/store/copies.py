@@ -31,6 +31,8 @@ def copy_in(received: Path, checked: Path) -> None:
             ours = db.execute(_TABLES).fetchall()
             if not theirs.issuperset(ours):
                 raise sqlite3.DatabaseError("it lacks some tables")
+            # The file is scratch until it is installed, so a log would only double the writing.
+            db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
             db.execute("ATTACH ? AS received", (str(received),))
             db.execute("BEGIN")
             for (table,) in ours:
@@ -44,6 +46,7 @@ def copy_in(received: Path, checked: Path) -> None:
                 raise sqlite3.DatabaseError("a waiting cell does not fit its session")
             waits.mark_as_imported(db)
             db.execute("COMMIT")
+            db.execute("PRAGMA main.journal_mode = WAL").fetchall()
     except (sqlite3.DatabaseError, ComputerdError, UnicodeDecodeError) as error:
         if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             raise

@@ -4,6 +4,7 @@ Credentials are hidden again on the way out, since source holds them and format 
 """
 
 import bisect
+import math
 import re
 import sqlite3
 from collections import Counter
@@ -37,7 +38,7 @@ class HistoryEntry:
     def __post_init__(self) -> None:
         stored, self.source = self.source, credentials.hide_in_code(self.source)
         if error := self.answer.outcome.error:
-            # A piece of a line may hold a credential without the words that give it away.
+            # A stack quotes a piece of a line, which may hold a credential without the words around it.
             quote = _QUOTED_LINE.match(error.stack)
             if (
                 quote
@@ -58,27 +59,32 @@ def of_session(
     """The entries, and the start of the next page or 0. `running` holds the tokens of live attempts."""
     branch, cells = branches.of_session(db, session), log.tip(db, session).cells
     start = min(max(start, 1), branches.POSITIONS)
+    stop = start + (limit or DEFAULT_ENTRIES)
+    is_last_page = (
+        stop > cells
+    )  # which also gets the attempts that follow the last cell, or that a rewind left
     failed: dict[int, list[int]] = {}
     query = """SELECT min(position, ?), id, token, outcome IS NOT NULL FROM attempts
-               WHERE session = ? AND position >= ? AND NOT in_log AND (recent OR outcome IS NULL)
+               WHERE session = ? AND position >= ? AND position < ?
+                   AND NOT in_log AND (recent OR outcome IS NULL)
                ORDER BY id"""
-    for position, attempt, token, finished in db.execute(query, (cells + 1, session, start)):
+    parameters = cells + 1, session, start, math.inf if is_last_page else stop
+    for position, attempt, token, finished in db.execute(query, parameters):
         if finished or token not in running:
             failed.setdefault(position, []).append(attempt)
 
     entries: list[HistoryEntry] = []
     size = 0
-    for position in range(start, cells + 2):
+    for position in range(start, cells + 2 if is_last_page else stop):
         group = _newest_attempts(db, failed.get(position, []))
         if position <= cells:
             group.append(_cell(db, branches.key(db, branch, Point(position)), session))
         _add_ticks(db, branch, position - 1, [entry for entry in group if entry.kind == "cell"])
         size += sum(entry.size() for entry in group)
-        full = position <= cells and position - start >= (limit or DEFAULT_ENTRIES)
-        if entries and (full or size > PAGE_BYTES):
+        if entries and size > PAGE_BYTES:
             return entries, position
         entries += group
-    return entries, 0
+    return entries, 0 if is_last_page else stop
 
 
 def of_workspace(
@@ -110,7 +116,7 @@ def calls(db: sqlite3.Connection, token: str, start: int) -> tuple[list[records.
     page: list[records.Action] = []
     size = 0
     for index, short in enumerate(attempts.actions_of(db, token)[start:], start):
-        action = attempts.whole(db, token, short, float("inf"))
+        action = attempts.whole(db, token, short, math.inf)
         if action is not short and credentials.may_be_in(action.args):
             action.args = values.pack(credentials.hide(values.unpack(action.args)))
         size += len(action.args) + 256
@@ -121,7 +127,10 @@ def calls(db: sqlite3.Connection, token: str, start: int) -> tuple[list[records.
 
 
 def _ran_in(db: sqlite3.Connection, started_at: float) -> str:
-    """An upgrade copies cells, and so did the forks of format 2, so several rows may have started then."""
+    """The session that ran the cell which started then.
+
+    Several rows may have that time, since an upgrade copies cells, as the forks of format 2 did.
+    """
     query = """SELECT coalesce(attempts.session, backup_of, name, listed_as) FROM cells
                JOIN branches ON branches.id = cells.session LEFT JOIN sessions ON sessions.id = branches.id
                LEFT JOIN attempts ON token = attempt
@@ -142,7 +151,7 @@ def _cell(db: sqlite3.Connection, key: int, session: str) -> HistoryEntry:
 
 
 def _add_ticks(db: sqlite3.Connection, branch: int, cells: int, group: list[HistoryEntry]) -> None:
-    """A tick's effects are shown before those of the entry that followed it, which its eval made."""
+    """Put the effects of each tick before those of the entry that came next, whose eval fired the timers."""
     earlier: dict[int, Described] = {}
     left_out = Counter[int]()
     query = f"SELECT started_at, attempt, effects FROM ticks WHERE {TICKS_IN_SPAN} ORDER BY cell, number"
