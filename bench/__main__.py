@@ -4,7 +4,8 @@ with --peers beside @cloudflare/computer, just-bash, langchain-quickjs and pydan
 Each workload gets a new daemon with default settings: the sandbox is on, and every reply waits for its
 commit. Times are wall time at the Python client, on plain asyncio. No two evals have the same source,
 and every result is checked. After a warm-up, the sides of a row take five turns each, so that they meet
-the same noise. All keep their data in the cache folder, which should be on a real disk.
+the same noise; three, if single samples take seconds. All keep their data in the cache folder, which
+should be on a real disk.
 
 Host calls, files, loops and computation are net: the median of a trivial eval, sampled alternately, is
 taken off. A ratio is the other side's median over computerd's, so higher is better. Below 100 samples
@@ -22,11 +23,12 @@ from pathlib import Path
 import click
 
 from bench import peers, report, runner
-from bench.workloads import WORKLOADS
+from bench.workloads import ONLY_A_RIVAL, WORKLOADS
 
 GROUPS = {
     group: [name for name, workload in WORKLOADS.items() if workload.group == group]
     for group in dict.fromkeys(workload.group for workload in WORKLOADS.values())
+    if group != ONLY_A_RIVAL
 }
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "computerd-bench"
 EPILOG = "NAMES are workloads or groups of them; the default is all.\n\n" + "\n\n".join(

@@ -13,13 +13,29 @@ from typing import Any
 import quickjs
 
 from bench import bare_rpc, commands, programs
-from bench.sampling import Samples, check, committer, distinct, ms_since, timed
+from bench.sampling import Samples, check, committer, database, distinct, ms_since, timed
 
 
 async def commit(folder: Path) -> Samples:
     store = committer(folder)
     while True:
         yield timed(store, os.urandom(200), wanted=None)
+
+
+async def large_commit(folder: Path) -> Samples:
+    """What `fs_bytes` must store, in rows of the size of a chunk. Like that file, they replace the last."""
+    db, rows = database(folder), range(0, programs.FS_BYTES.result, 64 << 10)
+
+    def store(data: memoryview) -> None:
+        db.execute("BEGIN")
+        db.executemany(
+            "INSERT OR REPLACE INTO rows (rowid, data) VALUES (?, ?)",
+            [(at, data[at : at + rows.step]) for at in rows],
+        )
+        db.execute("COMMIT")
+
+    while True:
+        yield timed(store, memoryview(os.urandom(rows.stop)), wanted=None)
 
 
 async def round_trips(count: int, folder: Path, *, then_commit: bool = False) -> Samples:
@@ -92,6 +108,7 @@ async def npm_install(folder: Path) -> Samples:
 
 MEASUREMENTS: dict[str, Callable[[Path], Samples]] = {
     "commit": commit,
+    "commit_900kib": large_commit,
     "round_trip": functools.partial(round_trips, 1),
     "two_trips_and_commit": functools.partial(round_trips, 2, then_commit=True),
     "npm_install": npm_install,

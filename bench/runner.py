@@ -15,7 +15,8 @@ from bench.peers import Peer
 from bench.sampling import Sample, Samples
 from bench.workloads import WORKLOADS, Rival, Workload
 
-TURNS = 5
+TURNS, FEWEST_TURNS = 5, 3
+SLOW_SECONDS = 5  # a row whose samples have overrun its turns by this much makes do with the fewest
 Turn = Callable[[float], Awaitable[list[Sample]]]
 
 
@@ -57,7 +58,10 @@ async def measure(name: str, peers: Mapping[str, Peer], cache: Path, seconds: fl
         for turn in sides:
             await turn(seconds / TURNS)  # to set up and warm up
         samples: list[list[Sample]] = [[] for _ in sides]
-        for _ in range(TURNS):
+        too_late = time.monotonic() + seconds * len(sides) + SLOW_SECONDS
+        for number in range(TURNS):
+            if number >= FEWEST_TURNS and time.monotonic() > too_late:
+                break
             for turn, taken in zip(sides, samples, strict=True):
                 taken += await turn(seconds / TURNS)
     ours, *others = map(Figures.of, samples)

@@ -40,7 +40,7 @@ def timed(work: Callable[..., object], *args: object, wanted: object) -> float:
     return elapsed
 
 
-def _database(folder: Path) -> sqlite3.Connection:
+def database(folder: Path) -> sqlite3.Connection:
     db = sqlite3.connect(folder / f"rows-{uuid.uuid4()}.db", isolation_level=None)
     db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE rows (data BLOB)")
     return db
@@ -48,7 +48,7 @@ def _database(folder: Path) -> sqlite3.Connection:
 
 def committer(folder: Path) -> Callable[[bytes], None]:
     """A function that makes its argument durable, as one row of a new SQLite file."""
-    db = _database(folder)
+    db = database(folder)
 
     def commit(data: bytes) -> None:
         db.execute("INSERT INTO rows VALUES (?)", [data])
@@ -58,6 +58,6 @@ def committer(folder: Path) -> Callable[[bytes], None]:
 
 def stored(folder: Path, data: bytes) -> Callable[[], bytes]:
     """A function that reads `data` back from a new SQLite file."""
-    db = _database(folder)
+    db = database(folder)
     db.execute("INSERT INTO rows VALUES (?)", [data])
     return lambda: db.execute("SELECT data FROM rows").fetchone()[0]

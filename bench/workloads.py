@@ -41,6 +41,7 @@ class Workload:
 
 
 WORKLOADS: dict[str, Workload] = {}
+ONLY_A_RIVAL = ""  # the group of a workload that gets no row of its own
 
 
 def _add(
@@ -145,7 +146,13 @@ main(
     cloudflare("fs_small_journaled", 2),
     floor("round_trip", 1 / 1.3),
 )
-main("fs_bytes", "900 KiB written and read", _net(programs.FS_BYTES), cloudflare("fs_bytes", 2))
+main(
+    "fs_bytes",
+    "900 KiB written and read",
+    _net(programs.FS_BYTES),
+    cloudflare("fs_bytes", 2),
+    floor("commit_900kib"),
+)
 for _name, _title in {
     "cpu_json": "Parse and sum 20,000 JSON records",
     "cpu_regex": "Match and count 100,000 words",
@@ -305,4 +312,4 @@ if are_installed():
         _with(cluster.idle_load, 10_000),
         ours("idle_10", 1 / 1.05),  # a sample may catch one heartbeat more
     )
-    idle("idle_10", "The same from 10", _with(cluster.idle_load, 10))
+    _add(ONLY_A_RIVAL, "idle_10", "The same from 10", _with(cluster.idle_load, 10), unit="statements/s")
