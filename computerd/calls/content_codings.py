@@ -15,13 +15,20 @@ _GZIP, _ZLIB, _RAW = 31, 15, -15  # zlib's names for its wrappings
 _PIECE_BYTES = 1 << 14  # of input, because what follows each gzip member is copied
 
 
+def _listed(headers: list[tuple[str, str]]) -> list[str]:
+    listed = ",".join(value for name, value in headers if name == "content-encoding")
+    return [name for each in listed.lower().split(",") if (name := each.strip()) not in ("", "identity")]
+
+
+def has_unknown(headers: list[tuple[str, str]]) -> bool:
+    return not _DECODERS.keys() >= set(_listed(headers))
+
+
 def named_in(headers: list[tuple[str, str]]) -> list[str]:
     """In the order in which they were applied. If one is unknown the body is left alone, as in Node."""
-    listed = ",".join(value for name, value in headers if name == "content-encoding")
-    names = [name for each in listed.lower().split(",") if (name := each.strip()) not in ("", "identity")]
-    if len(names) > MAX_CODINGS:
+    if len(names := _listed(headers)) > MAX_CODINGS:
         raise _bad(f"it has more than {MAX_CODINGS} encodings")
-    return names if all(name in _DECODERS for name in names) else []
+    return [] if has_unknown(headers) else names
 
 
 def decode(body: bytes, codings: list[str], max_bytes: int) -> bytes:

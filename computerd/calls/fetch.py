@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import json
 import shlex
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -29,13 +30,12 @@ MAX_HEAD_BYTES = 1 << 16  # the URL and headers of one request
 _FORBIDDEN_METHODS = {"CONNECT", "TRACE", "TRACK"}
 _BODY_HEADERS = {"content-type", "content-encoding", "content-language", "content-location"}
 # Any other header may be a credential (X-Api-Key), so only these follow a redirect to another origin.
-_CROSS_ORIGIN_HEADERS = {
+_CROSS_ORIGIN_HEADERS = _BODY_HEADERS | {
     "accept",
     "accept-encoding",
     "accept-language",
     "range",
     "user-agent",
-    *_BODY_HEADERS,
 }
 
 
@@ -79,7 +79,7 @@ async def _follow(hop: Request, in_force: Callable[[], InForce], max_bytes: int)
 
 
 async def _exchange_with_secrets(hop: Request, origin: Origin, granted: InForce, max_bytes: int) -> Response:
-    """They are added last and hidden first, so no redirect, answer or error is made from them."""
+    """Secrets are hidden before anything reads the response, so no redirect or error can quote one."""
     secrets = granted.secrets
     try:
         response = await _exchange(secrets.added_to(hop, origin), granted.allowlist, max_bytes)
@@ -90,21 +90,16 @@ async def _exchange_with_secrets(hop: Request, origin: Origin, granted: InForce,
                 "bad response: it is not HTTP, is cut short, or cannot be decoded", error.code
             ) from None
         raise
-    if response.body and secrets.are_for(origin) and _is_left_encoded(response):
+    if response.body and secrets.are_for(origin) and content_codings.has_unknown(response.headers):
         reason = "bad response: its Content-Encoding is unknown, so it cannot be checked for granted headers"
         raise failure(reason, "ERR_FETCH_BAD_RESPONSE")
-    return await secrets.hidden_in(response)
-
-
-def _is_left_encoded(response: Response) -> bool:
-    listed = (value.lower().split(",") for name, value in response.headers if name == "content-encoding")
-    is_encoded = any(each.strip() not in ("", "identity") for names in listed for each in names)
-    return is_encoded and not content_codings.named_in(response.headers)
+    return await secrets.hidden_in(response, origin)
 
 
 async def _exchange(hop: Request, allowlist: Allowlist, max_bytes: int) -> Response:
     # Importing aiohttp takes a fifth of a second: not at start-up, and not on the loop's thread.
-    await asyncio.to_thread(importlib.import_module, "aiohttp")
+    if "computerd.calls.http_transport" not in sys.modules:
+        await asyncio.to_thread(importlib.import_module, "aiohttp")
     from computerd.calls.http_transport import exchange
 
     return await exchange(hop, allowlist, max_bytes)

@@ -1,25 +1,21 @@
 """The headers that the daemon adds to a workspace's requests, and keeping them out of what comes back."""
 
-import base64
-import binascii
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import msgspec
 
 from computerd import fairness
 from computerd.calls.egress import Origin
-from computerd.calls.http_messages import HEADER_VALUE, TOKEN, TRANSPORT_HEADERS, Request, Response
-from computerd.protocol import credentials
-from computerd.protocol.known_secrets import SHORTEST, KnownSecrets
+from computerd.calls.http_messages import HEADER_VALUE, TOKEN, TRANSPORT_HEADERS, Request, Response, failure
+from computerd.protocol import header_secrets
 
 MAX_VALUE_BYTES = 8192
+ADVICE = "Grant a longer, random value. If it is no secret, revoke it and let the code send the header"
 # With these, an echo could come in slices or in a coding that the daemon cannot search.
 _SHAPING_HEADERS = {"accept-encoding", "range", "if-range"}
 # With these, a proxy at the origin could pass the request to another server.
 _ROUTING_HEADERS = re.compile(r"forwarded|x-(forwarded-.*|host|http-host-override|(original|rewrite)-.*)")
-_SCHEME = re.compile(r"\A[A-Za-z-]{1,20} +")
-_PART = re.compile(r"""(?:[\w.-]+=(?=[^=\s;,]))?"?([^\s;,"]+)""")  # a word, or the value of a pair
 
 
 def check_name(name: str) -> None:
@@ -39,13 +35,17 @@ def check_value(name: str, value: str) -> None:
 class SecretHeaders:
     def __init__(self, by_origin: Mapping[str, Mapping[str, str]]) -> None:
         self._by_origin = by_origin
-        self._known = KnownSecrets(
-            secret
-            for headers in by_origin.values()
-            for name, value in headers.items()
-            if not credentials.is_harmless_header(name)
-            for secret in _secrets_in(value)
-        )
+        secret = {
+            origin: {
+                name: value for name, value in headers.items() if not header_secrets.is_setting(name, value)
+            }
+            for origin, headers in by_origin.items()
+        }
+        self._known = header_secrets.to_hide(value for each in secret.values() for value in each.values())
+        self._ordinary = {
+            origin: {name: found for name in each if (found := header_secrets.to_refuse([each[name]]))}
+            for origin, each in secret.items()
+        }
 
     def are_for(self, origin: Origin) -> bool:
         return str(origin) in self._by_origin
@@ -62,12 +62,18 @@ class SecretHeaders:
         ]
         return msgspec.structs.replace(request, headers=[*kept, *granted.items()])
 
-    async def hidden_in(self, response: Response) -> Response:
-        """Those of every origin, since one server may show what another was sent."""
-        if not self._known:
-            return response
+    async def hidden_in(self, response: Response, origin: Origin) -> Response:
+        """The keys of all origins are hidden, since one server may show what another was sent."""
         size = len(response.body) + sum(len(name) + len(value) for name, value in response.headers)
-        return await fairness.run(self._known.cost(size), self._hide, response)
+        if self._known:
+            response = await fairness.run(self._known.cost(size), self._hide, response)
+        for name, ordinary in self._ordinary.get(str(origin), {}).items():
+            head = "\n".join([response.reason, *map("\n".join, response.headers)]).encode("latin-1")
+            for part in head, response.body:
+                if await fairness.run(ordinary.cost(len(part)), ordinary.are_in, part):
+                    why = f"the response holds the value of the granted header {name}, which is too ordinary"
+                    raise failure(f"{why} to hide without spoiling data. {ADVICE}", "ERR_FETCH_SECRET_ECHOED")
+        return response
 
     def _hide(self, response: Response) -> Response:
         def hide(text: str) -> str:
@@ -86,16 +92,3 @@ class SecretHeaders:
 def _as_servers_read(name: str) -> str:
     """To a CGI or WSGI server, X_Api_Key is X-Api-Key."""
     return re.sub(r"[^a-z0-9]", "-", name.lower())
-
-
-def _secrets_in(value: str) -> Iterator[str]:
-    """A server may echo only a part: the key after `Bearer`, one cookie, or the password in `Basic`."""
-    rest = _SCHEME.sub("", value)
-    yield from (value, rest, *_PART.findall(rest))
-    if value.lower().startswith("basic "):
-        try:
-            pair = base64.b64decode(rest).decode()
-        except (binascii.Error, UnicodeDecodeError):
-            return
-        user, _, password = pair.partition(":")
-        yield from (pair, password if len(password) >= SHORTEST else user)  # or the key is given as the user

@@ -106,8 +106,10 @@ async def exchange(request: Request, allowlist: Allowlist, max_bytes: int) -> Re
 
 
 async def _read(answer: aiohttp.ClientResponse, codings: list[str], max_bytes: int) -> bytes:
-    """The body, decoded. What would not compress is a little larger on the wire."""
+    """The body, decoded. The limit on the wire is a little higher, since compressing can enlarge a body."""
     most = max_bytes + (max_bytes // 64 + 1024 if codings else 0)
+    if not answer.content.at_eof() and (answer.content_length or 0) > most:
+        raise too_large(max_bytes)
     body = bytearray()
     async for chunk in answer.content.iter_any():
         body += chunk

@@ -18,15 +18,18 @@ from mcp.shared.message import SessionMessage
 
 from computerd.hosts import mcp_process
 from computerd.hosts.mcp_run import Refused
-from computerd.protocol.known_secrets import KnownSecrets
+from computerd.protocol import header_secrets
 
 CONNECT_SECONDS = 10
 GOODBYE_SECONDS = 2
 KEEP_ALIVE_SECONDS = 2  # below servers' usual 5: a request on a connection that is closing would be lost
-_CREDENTIAL_HEADER = re.compile("auth|key|token|secret|pass|cred|cookie|sig|session", re.IGNORECASE)
 _LIKE_A_KEY = re.compile(r"(?=.*\d).{12}")
+_ECHOED = (
+    "the server's answer holds a credential from `headers` that is too ordinary to hide without spoiling "
+    "data: use a longer, random one"
+)
 
-# It logs what a server sent, which may quote a header. Each such failure also fails its request.
+# The SDK logs what a server sent, which may quote a header. Each such failure also fails its request.
 logging.getLogger("mcp.client.streamable_http").disabled = True
 
 
@@ -38,7 +41,8 @@ class RemoteServer:
     outgoing: Any
 
     def __init__(self, headers: Mapping[str, str]) -> None:
-        self._secrets = KnownSecrets(_secrets_in(headers))
+        secrets = list(_secrets_in(headers))
+        self._secrets, self._ordinary = header_secrets.to_hide(secrets), header_secrets.to_refuse(secrets)
         self._to_session, self.incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
         self.ending: str | None = None
         self.ended = asyncio.Event()
@@ -48,7 +52,7 @@ class RemoteServer:
         with self._to_session, contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
             async for each in messages:
                 if isinstance(each, SessionMessage):
-                    if self._secrets:
+                    if self._secrets or self._ordinary:
                         each.message = await asyncio.to_thread(self._without_secrets, each.message)
                     await self._to_session.send(each)
         self.alive, self.ending = False, "broke off the session"
@@ -59,9 +63,14 @@ class RemoteServer:
             message.error.message = "a message could not be parsed"  # the SDK quotes it, cut at any place
         fields = message.model_dump(by_alias=True, exclude_unset=True)
         whole = json.dumps(fields).encode()  # one search is far quicker than one for each string
-        if self._secrets.hide(whole) is whole:
-            return message
-        return type(message).model_validate(self._hide(fields))
+        if self._secrets.are_in(whole):
+            message = type(message).model_validate(fields := self._hide(fields))
+        if self._ordinary and isinstance(message, types.JSONRPCResponse | types.JSONRPCError):
+            said = json.dumps(fields.get("result", fields.get("error"))).encode()
+            if self._ordinary.are_in(said):
+                error = types.ErrorData(code=types.INTERNAL_ERROR, message=_ECHOED)
+                return types.JSONRPCError(jsonrpc="2.0", id=message.id, error=error)
+        return message
 
     def _hide(self, data: Any) -> Any:
         if isinstance(data, dict):
@@ -120,11 +129,10 @@ class _Transport(httpx2.AsyncHTTPTransport):
 def _secrets_in(headers: Mapping[str, str]) -> Iterator[str]:
     """A setting such as `X-Toolsets: pull_requests` is none: hiding it would spoil the names of tools."""
     for name, value in headers.items():
-        words = re.findall(r'[^\s;,="]+', value)
-        if _CREDENTIAL_HEADER.search(name):
-            yield from (value, *(words[1:] if " " in value else words))  # not the `Bearer` by itself
-        else:
-            yield from filter(_LIKE_A_KEY.match, words)
+        if header_secrets.CREDENTIAL_NAME.search(name):
+            yield value
+        elif not header_secrets.is_setting(name, value):
+            yield from filter(_LIKE_A_KEY.match, re.findall(r'[^\s;,="]+', value))
 
 
 @functools.cache

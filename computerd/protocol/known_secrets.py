@@ -8,18 +8,20 @@ from html.entities import codepoint2name
 
 from computerd.protocol.credentials import HIDDEN
 
-SHORTEST = 6  # a shorter text would be found all over innocent data
-_WINDOW_BYTES = 1 << 18  # one search holds the interpreter
+SHORTEST = 6  # of a text that is looked for in Base64 too. A shorter one would be found all over
+_WINDOW_BYTES = 1 << 18  # searched at once, while no other thread can run
 _MOST_BYTES_PER_CHARACTER = 16  # however it is escaped
 _COMPILING_COST = 1000  # for each character, in bytes that could be searched meanwhile
 _LINE_BREAK = r"(?:\r?\n|(?:\\r)?\\n)?"  # as it is, or in JSON
+_WORD = r"(?:(?<![a-z0-9])|(?<=%[0-9a-f]{{2}})|(?<=\\[nrt])){}(?![a-z0-9])"  # it may follow an escape
 _SHORTEST_LINE = 60  # of Base64
 _ENTITIES = {**codepoint2name, ord("'"): "apos", ord("/"): "sol", ord("+"): "plus", ord("="): "equals"}
 
 
 class KnownSecrets:
-    def __init__(self, secrets: Iterable[str]) -> None:
-        self._secrets = {each for each in secrets if len(each) >= SHORTEST}
+    def __init__(self, secrets: Iterable[str], *, whole_words: bool = False) -> None:
+        self._secrets = set(secrets)
+        self._template = _WORD if whole_words else "{}"
 
     def __bool__(self) -> bool:
         return bool(self._secrets)
@@ -28,6 +30,9 @@ class KnownSecrets:
         """Of hiding them in `size` bytes, as so many bytes of plain work."""
         compiling = 0 if "_patterns" in vars(self) else _COMPILING_COST * sum(map(len, self._secrets))
         return size * len(self._secrets) + compiling
+
+    def are_in(self, data: bytes) -> bool:
+        return any(self._spans(data))
 
     def hide(self, data: bytes) -> bytes:
         """Letter case is ignored. Data that holds none is returned as it is."""
@@ -55,11 +60,15 @@ class KnownSecrets:
     @cached_property
     def _patterns(self) -> list[tuple[bytes, re.Pattern[bytes]]]:
         """Each with a text that all its matches hold, which is far quicker to look for."""
-        plain = {secret.lower() for secret in self._secrets}
-        wrappable = {form.lower() for secret in self._secrets for form in _in_base64(secret)}
-        exact = {form.lower() for secret in self._secrets for form in _spelled_out(secret)}
+        plain = {each.lower(): "".join(map(_escaped, each.lower())) for each in self._secrets}
+        long = [secret for secret in self._secrets if len(secret) >= SHORTEST]
+        wrappable = {form.lower() for secret in long for form in _in_base64(secret)}
+        exact = {form.lower() for secret in long for form in _spelled_out(secret)}
         return [
-            *((_longest_word(each), re.compile("".join(map(_escaped, each)).encode())) for each in plain),
+            *(
+                (_longest_word(each), re.compile(self._template.format(plain[each]).encode()))
+                for each in plain
+            ),
             *(
                 (_longest_word(half), re.compile(_LINE_BREAK.join(map(_escaped, each)).encode()))
                 for each in wrappable

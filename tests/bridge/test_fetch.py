@@ -59,6 +59,11 @@ class Site:
                 request.transport.write(query["bytes"].encode("latin-1"))
                 request.transport.close()
                 return web.Response()
+            case "/endless":
+                await (stream := web.StreamResponse(headers=query)).prepare(request)
+                while True:
+                    await stream.write(bytes(0 if query else 1 << 16))
+                    await asyncio.sleep(0.001)
             case "/hang":
                 self.hanging.set()
                 try:
@@ -126,6 +131,12 @@ async def test_denied_by_default_before_any_name_is_resolved(site, resolved):
     assert error.code == "ERR_EGRESS_DENIED"
     assert f'add "http://api.test:{site.port}" to `egress` under [workspaces."demo"]' in error.message
     assert (site.seen, resolved) == ([], [])
+
+
+async def test_an_endless_body_fails_at_the_limit_and_a_huge_one_before_it_is_read(site):
+    for path in "endless", "endless?Content-Length=9000000000":
+        assert (await failed(f"{site.origin}/{path}", [site.origin])).code == "ERR_FETCH_TOO_LARGE"
+    assert (await call(f"{site.origin}/zeros?size=2000", [site.origin], 1000, method="HEAD"))["status"] == 200
 
 
 async def test_bytes_and_repeated_headers_cross_unchanged(site):

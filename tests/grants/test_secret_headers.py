@@ -100,12 +100,32 @@ async def test_an_echo_in_a_redirect_goes_no_further(granted, api, other):
         ("Authorization", 'Token token="abcdefg1", v=2', "Token abcdefg1 v=2", "Token * v=2"),
         ("Cookie", "session=abcdefg1==; lang=en", "session abcdefg1== en", "session * en"),
         ("X-Tenant", "42", "42 rows", "42 rows"),
+        ("X-Account", "123456", '{"id": 123456, "n": 91234567}', '{"id": 123456, "n": 91234567}'),
+        ("Cookie", "id=abcdefg1; theme=default", "default abcdefg1", "default *"),
+        ("Authorization", "Bearer abc", "Bearer abc, abcd", "*, abcd"),
+        ("X-Api-Key", "123456", "[91234567]", "[91234567]"),
     ],
 )
 async def test_the_secret_part_of_a_value_is_hidden(ws, api, name, value, said, seen):
     await ws.grant(egress=[api.origin], headers={api.origin: {name: value}})
     answer = await look(ws, f"{api.origin}/say", {"method": "POST", "body": said})
     assert answer["body"] == seen.replace("*", "[hidden]")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "said"),
+    [
+        ("X-Api-Key", "123456", '{"key": 123456}'),
+        ("Authorization", "Bearer k3y", "key%3Dk3y"),
+        ("Authorization", "Basic " + base64.b64encode(b"robert:pw1").decode(), "wrong:\\nPW1"),
+        ("X-Env", "production", base64.b64encode(b"in production now").decode()),
+    ],
+)
+async def test_an_echo_that_could_be_ordinary_data_is_refused(ws, api, other, name, value, said):
+    await ws.grant(egress=[api.origin, other.origin], headers={api.origin: {name: value}})
+    refusal = await look(ws, f"{api.origin}/say", {"method": "POST", "body": said})
+    assert refusal["code"] == "ERR_FETCH_SECRET_ECHOED" and name in refusal["message"]
+    assert (await look(ws, f"{other.origin}/say", {"method": "POST", "body": said}))["body"] == said
 
 
 def test_a_secret_is_found_across_lines_of_base64_and_with_a_plus_read_as_a_space():

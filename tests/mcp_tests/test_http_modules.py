@@ -120,6 +120,12 @@ async def test_a_header_that_is_a_setting_hides_nothing(serve, load):
     assert await module().call("quote", [], CALL) == {"[hidden]": "token=[hidden]"}
 
 
+async def test_an_echo_of_an_ordinary_credential_is_refused(serve, load):
+    module = await load((await serve()).url, {**HEADERS, "X-Pin": "token"})
+    with pytest.raises(GuestError, match="too ordinary to hide"):
+        await module().call("quote", [], CALL)
+
+
 async def test_a_refusal_gives_its_status_and_no_credential(serve, load):
     remote = await serve()
     with pytest.raises(ConfigError, match=r"ws:r: .* answered HTTP 401 Unauthorized$"):

@@ -1,0 +1,62 @@
+"""Which parts of a granted header are secret, and what can be done when a server echoes one.
+
+A key is replaced wherever it stands. A number, a plain word or a very short text is *ordinary*: it may
+stand in a response by chance, where replacing it would spoil the data. Such a response has to be refused.
+"""
+
+import base64
+import re
+from collections.abc import Iterable
+
+from computerd.protocol import credentials
+from computerd.protocol.known_secrets import SHORTEST, KnownSecrets
+
+CREDENTIAL_NAME = re.compile(
+    r"auth|key|token|secret|pass|cred|cookie|sig|session|\b(pin|otp)\b", re.IGNORECASE
+)
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_WORD = re.compile(r"[A-Za-z][a-z]{,10}|[A-Z]{,11}")
+_SCHEME = re.compile(r"\A[A-Za-z-]{1,20} +")
+_PART = re.compile(r"""(?:[\w.-]+=(?=[^=\s;,]))?"?([^\s;,"]+)""")  # a word, or the value of a pair
+
+
+def is_setting(name: str, value: str) -> bool:
+    """Such as `Accept: text/html`, `X-Tenant: 1234567` or `X-Region: eu`."""
+    is_plain = len(value) < SHORTEST or bool(_NUMBER.fullmatch(value))
+    return credentials.is_harmless_header(name) or (is_plain and not CREDENTIAL_NAME.search(name))
+
+
+def to_hide(values: Iterable[str]) -> KnownSecrets:
+    texts = (text for value in values for text in (*_wholes(value), *_parts(value)))
+    return KnownSecrets(text for text in texts if not _is_ordinary(text))
+
+
+def to_refuse(values: Iterable[str]) -> KnownSecrets:
+    """Beside a real key, as in `session=f3a9c1d2; lang=en`, ordinary parts are no secret."""
+    keyless = (parts for parts in map(_parts, values) if parts and all(map(_is_ordinary, parts)))
+    return KnownSecrets(filter(None, (max(parts, key=len) for parts in keyless)), whole_words=True)
+
+
+def _is_ordinary(text: str) -> bool:
+    return len(text) < SHORTEST or bool(_NUMBER.fullmatch(text) or _WORD.fullmatch(text))
+
+
+def _wholes(value: str) -> list[str]:
+    return [value, _SCHEME.sub("", value), _basic_pair(value)]
+
+
+def _parts(value: str) -> list[str]:
+    """A server may echo only the key after `Bearer`, one cookie, or the password in `Basic`."""
+    if pair := _basic_pair(value):
+        user, _, password = pair.partition(":")
+        # Some services take their key as the user, with a password such as "x".
+        return [user if len(password) < SHORTEST and not _is_ordinary(user) else password or user]
+    return _PART.findall(_SCHEME.sub("", value))
+
+
+def _basic_pair(value: str) -> str:
+    scheme, _, encoded = value.partition(" ")
+    try:
+        return base64.b64decode(encoded).decode() if scheme.lower() == "basic" else ""
+    except ValueError:
+        return ""
