@@ -4,7 +4,9 @@
 // `a.x - b.x` may say NaN: with those the order depends on which pairs are compared. So V8's algorithms are
 // here. The engine's own is several times quicker, so a long list tries that first, and its result is checked.
 
+const { countCollations } = require("sort/watch");
 const { timsort } = require("sort/timsort");
+const { isConsistent } = require("sort/verify");
 const { engineSort, engineSortTyped } = require("core/corrections");
 
 const uncurried = (method) => Function.prototype.call.bind(method);
@@ -15,35 +17,17 @@ const copyArray = uncurried(Array.prototype.toSpliced);
 const includes = uncurried(Array.prototype.includes);
 const reverse = uncurried(TypedPrototype.reverse);
 const toReversed = uncurried(TypedPrototype.toReversed);
+const sourceOf = uncurried(Function.prototype.toString);
 const { isArray } = Array;
-const { min, max, trunc } = Math;
+const { ceil, min, max, sqrt, trunc } = Math;
 const { MAX_SAFE_INTEGER } = Number;
 
 const LONG = 200;
+const MIN_COLLATIONS = 4;
+const COLLATING_CALL = /localeCompare|\.compare\(/;
 
 // Unlike `slice`, this makes no instance of a subclass.
 const copyTyped = (list) => reverse(toReversed(list));
-
-// Whether neighbours get opposite answers when they change places, and no item is equal to everything, as one
-// with a missing field is under `a.x < b.x ? -1 : a.x > b.x ? 1 : 0`.
-function isConsistent(sorted, compare) {
-  const { length, 0: first, [length - 1]: last } = sorted;
-  const equalsBothEnds = (item) => compare(first, item) === 0 && compare(item, last) === 0;
-  let previous = first;
-  for (let i = 1, checked = -1; i < length; i++) {
-    const item = sorted[i];
-    const order = compare(previous, item);
-    if (order < 0) {
-      if (!(compare(item, previous) > 0)) return false;
-    } else {
-      if (order !== 0 || compare(item, previous) !== 0) return false;
-      if ((checked < i - 1 && equalsBothEnds(previous)) || equalsBothEnds(item)) return false;
-      checked = i;
-    }
-    previous = item;
-  }
-  return true;
-}
 
 // A shuffle takes no arguments, and each extra call of it would use up a random number.
 const mayTryEngine = (items, compare) => items.length >= LONG && compare.length > 0;
@@ -55,14 +39,35 @@ function startsInOrder(items, compare) {
   return falls === 0 || falls === 16;
 }
 
-// `items` is ours, and holds no undefined.
-function sorted(items, compare) {
-  if (mayTryEngine(items, compare) && !startsInOrder(items, compare)) {
+const suitsEngine = (items, compare) => mayTryEngine(items, compare) && !startsInOrder(items, compare);
+
+function sortedByComparing(items, compare, triesEngine = suitsEngine(items, compare)) {
+  if (triesEngine) {
     const attempt = sortArray(copyArray(items), compare);
     if (isConsistent(attempt, compare)) return attempt;
   }
   timsort(items, compare);
   return items;
+}
+
+// A comparator may collate only to break ties. If that will be often, a sample of 4√n items has several ties.
+function collatesTies(items, compare) {
+  if (!COLLATING_CALL.test(sourceOf(compare))) return false;
+  const sample = [];
+  for (let i = 0, step = ceil(sqrt(items.length) / 4); i < items.length; i += step) sample[sample.length] = items[i];
+  return countCollations(() => sortedByComparing(sample, compare)) >= MIN_COLLATIONS;
+}
+
+// `items` is ours, and holds no undefined.
+function sorted(items, compare) {
+  if (!mayTryEngine(items, compare)) return sortedByComparing(items, compare, false);
+  let isInOrder;
+  const collations = countCollations(() => (isInOrder = startsInOrder(items, compare)));
+  if (collations >= MIN_COLLATIONS || collatesTies(items, compare)) {
+    const ranked = require("sort/collated").sortedByRank(items, compare, sortedByComparing);
+    if (ranked !== undefined) return ranked;
+  }
+  return sortedByComparing(items, compare, !isInOrder);
 }
 
 // Undefined is never compared: it goes last, and holes go after that.

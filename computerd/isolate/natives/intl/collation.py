@@ -3,6 +3,9 @@
 Null in the last three leaves the choice to the locale.
 """
 
+import json
+from array import array
+
 from computerd.isolate.natives.intl.icu import Handle, c, cached_by_spec, call, create, declare, ffi, utf16
 from computerd.isolate.natives.intl.locales import locale_id
 
@@ -20,8 +23,11 @@ _OFF, _ON, _SHIFTED, _NON_IGNORABLE = 16, 17, 20, 21
 _CASE_ORDERS = {"false": _OFF, "lower": 24, "upper": 25}
 _STRENGTHS = {"base": 0, "case": 0, "accent": 1, "variant": 2}
 _KEY_BYTES = 1024
+_UP_TO_NUL = -1
 
+_write_key = c.ucol_getSortKey
 _key_buffer = ffi.new("char[]", _KEY_BYTES)
+_key_bytes = ffi.buffer(_key_buffer)
 
 
 @cached_by_spec
@@ -58,12 +64,32 @@ def compare(spec: str, left: str, right: str) -> int:
     return int(c.ucol_strcoll(_collator(spec), *utf16(left), *utf16(right)))
 
 
+def _key(collator: Handle, text: str) -> bytes:
+    """Keys order as their texts do by the collator."""
+    length = utf16(text)[1] if "\0" in text else _UP_TO_NUL
+    size = _write_key(collator, text, length, _key_buffer, _KEY_BYTES)
+    if size <= _KEY_BYTES:
+        return _key_bytes[: size - 1]
+    _write_key(collator, text, length, key := ffi.new("char[]", size), size)
+    return ffi.buffer(key)[: size - 1]
+
+
 def sort_key(spec: str, text: str) -> str:
-    """Keys order by code unit as their texts do by the collator."""
-    units, length = utf16(text)
-    key = _key_buffer
-    size = c.ucol_getSortKey(_collator(spec), units, length, key, _KEY_BYTES)
-    if size > _KEY_BYTES:
-        key = ffi.new("char[]", size)
-        c.ucol_getSortKey(_collator(spec), units, length, key, size)
-    return str(ffi.buffer(key, size - 1), "latin-1")
+    return _key(_collator(spec), text).decode("latin-1")
+
+
+def ranks(spec: str, *batches: str) -> bytes:
+    """One int32 for each text: its place in the collator's order. Texts that it finds equal share a place.
+
+    Each batch is a JSON list of texts.
+    """
+    collator = _collator(spec)
+    keys = [_key(collator, text) for batch in batches for text in json.loads(batch)]
+    found = array("i", [0]) * len(keys)
+    previous, rank = None, -1
+    for index in sorted(range(len(keys)), key=keys.__getitem__):
+        if keys[index] != previous:
+            previous = keys[index]
+            rank += 1
+        found[index] = rank
+    return found.tobytes()

@@ -3,6 +3,7 @@
 const { Options, remembered } = require("intl/options");
 const { callableService } = require("intl/service");
 const { ResolvedLocale, typeOption } = require("intl/tags");
+const { watch } = require("sort/watch");
 
 const CASE_ORDERS = ["upper", "lower", "false"];
 const OPTION_NAMES = [
@@ -45,6 +46,8 @@ function comparator(spec) {
   return (left, right) => {
     if (typeof left !== "string") left = `${left}`;
     if (typeof right !== "string") right = `${right}`;
+    const known = watch.listener?.(spec, left, right);
+    if (known !== undefined) return known;
     if (left.length > MAX_KEYED_LENGTH || right.length > MAX_KEYED_LENGTH) {
       return host.native("intl.collation.compare", spec, left, right);
     }

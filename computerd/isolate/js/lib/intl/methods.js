@@ -1,5 +1,6 @@
 // The locale-aware methods of String, Number, BigInt, Date and Array. Each takes its `this` first.
 
+const { isArray } = Array;
 const { getTime } = Date.prototype;
 const NO_OPTIONS = Object.freeze(Object.create(null));
 // The languages whose case mappings differ from Unicode's default.
@@ -58,24 +59,26 @@ const caseMethod = (method, upper) => (value, locales) => {
   return upper ? text.toUpperCase() : text.toLowerCase();
 };
 
-// A sort passes the same arguments a million times, and even a cache key would cost more than the comparison.
-let last;
+// A sort passes the same few arguments a million times, and even a cache key would cost more than the comparison.
+const recentCollators = [];
+const MAX_RECENT_COLLATORS = 4;
 const isPrimitive = (value) => Object(value) !== value;
+const isFixedTag = (tag) => isPrimitive(tag) || require("intl/tags").localeTags.has(tag);
+
+function areSameTags(given, kept) {
+  if (!isArray(given) || !isArray(kept) || given.length !== kept.length) return false;
+  for (let i = 0; i < kept.length; i++) if (given[i] !== kept[i]) return false;
+  return true;
+}
 
 function rememberCollator(locales, options) {
   const { compare } = require("intl/collator").collatorFor(locales, options);
   const { usage, localeMatcher, collation, numeric, caseFirst, sensitivity, ignorePunctuation } = options;
-  const settings = {
-    locales,
-    usage,
-    localeMatcher,
-    collation,
-    numeric,
-    caseFirst,
-    sensitivity,
-    ignorePunctuation,
-  };
-  if (Object.values(settings).every(isPrimitive)) last = { ...settings, compare };
+  const settings = { usage, localeMatcher, collation, numeric, caseFirst, sensitivity, ignorePunctuation };
+  if (isArray(locales)) locales = [...locales];
+  if ([locales].flat().every(isFixedTag) && Object.values(settings).every(isPrimitive)) {
+    if (recentCollators.unshift({ ...settings, locales, compare }) > MAX_RECENT_COLLATORS) recentCollators.pop();
+  }
   return compare;
 }
 
@@ -89,22 +92,20 @@ function localeCompare(value, that, locales, options) {
     }
     options = NO_OPTIONS;
   }
-  if (typeof locales === "object" && Array.isArray(locales)) {
-    if (locales.length === 0) locales = undefined;
-    else if (locales.length === 1 && typeof locales[0] === "string") locales = locales[0];
+  for (let i = 0; i < recentCollators.length && options !== null; i++) {
+    const recent = recentCollators[i];
+    const isSame =
+      (locales === recent.locales || areSameTags(locales, recent.locales)) &&
+      options.numeric === recent.numeric &&
+      options.sensitivity === recent.sensitivity &&
+      options.caseFirst === recent.caseFirst &&
+      options.ignorePunctuation === recent.ignorePunctuation &&
+      options.usage === recent.usage &&
+      options.collation === recent.collation &&
+      options.localeMatcher === recent.localeMatcher;
+    if (isSame) return recent.compare(value, that);
   }
-  const same =
-    last !== undefined &&
-    options !== null &&
-    locales === last.locales &&
-    options.numeric === last.numeric &&
-    options.sensitivity === last.sensitivity &&
-    options.caseFirst === last.caseFirst &&
-    options.ignorePunctuation === last.ignorePunctuation &&
-    options.usage === last.usage &&
-    options.collation === last.collation &&
-    options.localeMatcher === last.localeMatcher;
-  return (same ? last.compare : rememberCollator(locales, options))(value, that);
+  return rememberCollator(locales, options)(value, that);
 }
 
 module.exports = {
