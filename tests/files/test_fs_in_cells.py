@@ -138,20 +138,20 @@ async def test_unsupported_members_name_themselves(run, repl, member):
     assert f"{member} is not supported" in (await repl.eval(f'{member}("f")')).error.message
 
 
-async def test_a_full_workspace_refuses_writes_until_something_is_removed(start_daemon):
-    async with start_daemon("[limits]\nmax_workspace_bytes = 1_000_000").connect() as client:
-        result = await client.workspace("w").exec("""
-            import fs from "node:fs";
-            export default () => {
-              const write = (i) => fs.writeFileSync(`${i}`, `${i}`.padEnd(2000));
-              let count = 0;
-              try {
-                for (;;) write(count++);
-              } catch (error) {
-                for (let i = 0; i < 50; i++) fs.rmSync(`${i}`);
-                write(count);
-                return [error.code, error.errno, count > 200 && count < 500];
-              }
-            };
-        """)
+async def test_a_full_workspace_refuses_writes_until_something_is_removed(ws):
+    await ws.grant(limits={"max_workspace_bytes": 1_000_000})
+    result = await ws.exec("""
+        import fs from "node:fs";
+        export default () => {
+          const write = (i) => fs.writeFileSync(`${i}`, `${i}`.padEnd(2000));
+          let count = 0;
+          try {
+            for (;;) write(count++);
+          } catch (error) {
+            for (let i = 0; i < 50; i++) fs.rmSync(`${i}`);
+            write(count);
+            return [error.code, error.errno, count > 200 && count < 500];
+          }
+        };
+    """)
     assert result.value == ["ENOSPC", -28, True], result.error

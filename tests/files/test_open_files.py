@@ -112,7 +112,7 @@ async def test_leaving_a_loop_stops_the_reading(js, ws):
     assert await js("input.bytesRead") <= 4 * 65536
 
 
-async def test_a_limit_names_a_way_that_works(start_daemon):
+async def test_the_payload_limit_names_a_way_that_works_and_bounds_zlib(start_daemon):
     async with start_daemon("[limits]\nmax_payload_bytes = 5000").connect() as client:
         repl = client.workspace("w").repl("main")
         await value(repl, f"{SETUP} const text = '0123456789'.repeat(2000)")
@@ -120,6 +120,9 @@ async def test_a_limit_names_a_way_that_works(start_daemon):
         await value(repl, "void fs.createWriteStream('f').end(text)")
         assert "createReadStream" in (await repl.eval("fs.readFileSync('f')")).error.message
         assert await value(repl, "(await fs.createReadStream('f', 'utf8').toArray()).join('') === text")
+        inflate = "const z = require('zlib'); z.gunzipSync(z.gzipSync(Buffer.alloc({}))).length"
+        assert await value(repl, inflate.format(40_000)) == 40_000
+        assert (await repl.eval(inflate.format(40_001))).error.code == "ERR_BUFFER_TOO_LARGE"
 
 
 async def test_a_gathered_write_never_fails_silently(limited):

@@ -108,6 +108,7 @@ async def test_the_rest_agrees_with_node(js, node):
         [`${Buffer.from("é")}`, Object.prototype.toString.call(Buffer.alloc(0)), Buffer.alloc(0).constructor === Buffer]
         ["b", "ab", "a", ""].map(s => Buffer.from(s)).sort(Buffer.compare)
         [0, 1, 2].map(n => Buffer.alloc(99, 1).compare(Buffer.alloc(99, 1).fill(n, 98)))
+        [127, 128, 129, 300].flatMap((a, _, sizes) => sizes.flatMap(b => [0, 1, 2].map(n => Buffer.alloc(a, 1).compare(Buffer.alloc(b, 1).fill(n, b - 1)))))
         Buffer.from("a").equals("a")
         Buffer.from("a").indexOf({})
         (b => [b.indexOf("b", "utf16le"), b.lastIndexOf("b", "utf16le")])(Buffer.from("\u6200\0b\u6200\0", "ucs2"))

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.daemons import Daemon
-
 CASES = Path(__file__).with_name("child_process_cases.js").read_text()
 RUN = """(async () => {
   const outcomes = {};
@@ -16,25 +14,19 @@ RUN = """(async () => {
 })()"""
 
 
-@pytest.fixture(scope="module")
-def daemon():
-    own = Daemon("[workspaces.granted]\ncontainer = true").start()
-    yield own
-    own.remove()
-
-
 @pytest.fixture
-def repl(client, request):
+async def repl(ws):
     if not shutil.which("bwrap"):
         pytest.skip("needs bubblewrap")
-    return client.workspace("granted").repl(request.node.name[:40])
+    await ws.grant(container=True)
+    return ws.repl("main")
 
 
-async def test_it_agrees_with_node_and_replays(client, js, node, tmp_path):
+async def test_it_agrees_with_node_and_replays(ws, js, node, tmp_path):
     expected = node(f"process.chdir({json.dumps(str(tmp_path))}); {CASES}; {RUN}.then(console.log)")
     actual = json.loads(await js(f"{CASES}; await {RUN}"))
     assert {name: (actual[name], each) for name, each in expected.items() if actual[name] != each} == {}
-    assert {verdict.error for verdict in await client.workspace("granted").verify()} == {None}
+    assert {verdict.error for verdict in await ws.verify()} == {None}
 
 
 async def test_inherited_output_goes_to_the_console(repl):

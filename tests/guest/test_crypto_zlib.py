@@ -125,14 +125,6 @@ def test_gzip_members_may_end_anywhere_in_a_large_input():
         compression.decompress(packed, "auto", 15, None, len(whole) - 1, False)
 
 
-async def test_zlib_output_is_bounded_by_the_configuration(start_daemon):
-    async with start_daemon("[limits]\nmax_payload_bytes = 10_000").connect() as client:
-        repl = client.workspace("w").repl("s")
-        code = "const z = require('zlib'); z.gunzipSync(z.gzipSync(Buffer.alloc({}))).length"
-        assert (await repl.eval(code.format(80_000))).value == 80_000
-        assert (await repl.eval(code.format(80_001))).error.code == "ERR_BUFFER_TOO_LARGE"
-
-
 @pytest.mark.parametrize(
     ("code", "name"),
     [

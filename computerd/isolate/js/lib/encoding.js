@@ -61,14 +61,7 @@ class TextDecoder {
   #decodeMultibyte(bytes, last) {
     const carried = this.#pending;
     this.#pending = NO_BYTES;
-    const [text, rest] = host.native(
-      "multibyte.decodeChunk",
-      this.#encoding,
-      carried,
-      bytes,
-      this.#fatal,
-      last,
-    );
+    const [text, rest] = host.native("multibyte.decodeChunk", this.#encoding, carried, bytes, this.#fatal, last);
     this.#pending = rest;
     return text;
   }
@@ -82,15 +75,17 @@ class TextDecoder {
     this.#pending = NO_BYTES;
     if (last) this.#started = false;
 
+    // After an ASCII byte, no character is unfinished.
+    const isWholeUtf8 = this.#encoding === "utf-8" && (last || bytes[bytes.length - 1] < 0x80);
     let text;
-    if (last && !this.#fatal && this.#encoding === "utf-8") {
+    if (isWholeUtf8 && !this.#fatal) {
       text = utf8.decode(bytes);
     } else {
       let used;
       [text, used] = host.native("text.decodeChunk", this.#encoding, bytes, this.#fatal, last);
       if (used < bytes.length) this.#pending = new Uint8Array(window(bytes, used, bytes.length));
-      if (!last && text !== "") this.#started = true;
     }
+    if (!last && text !== "") this.#started = true;
     return text[0] === "\ufeff" && !started && !this.#ignoreBOM ? text.slice(1) : text;
   }
 }

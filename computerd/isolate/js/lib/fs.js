@@ -1,6 +1,5 @@
 // node:fs
 
-const { deliver } = require("callbacks");
 const errors = require("errors");
 const constants = require("fs/constants");
 const { toPath } = require("fs/arguments");
@@ -23,7 +22,7 @@ const existsAsync = (path) => host.call("fs.exists", [asPath(path)]);
 
 function exists(path, callback) {
   errors.expectType("cb", "function", callback);
-  existsAsync(path).then((found) => deliver(callback, found));
+  existsAsync(path).then((found) => require("callbacks").deliver(callback, found));
 }
 
 function existsSync(path) {

@@ -1,8 +1,8 @@
 // Plain Uint8Array helpers, shared by every library that takes bytes.
 
-const { indexOf, lastIndexOf } = Uint8Array.prototype;
-// Up to this many bytes, a loop here beats a trip to Python.
-const SHORT = 32;
+const { indexOf, lastIndexOf, toHex } = Uint8Array.prototype;
+// Up to this many bytes, comparing here beats a trip to Python.
+const SHORT = 128;
 const FIRST_WINDOW = 1024;
 
 function isArrayBuffer(value) {
@@ -37,13 +37,14 @@ function concat(chunks, length = chunks.reduce((sum, chunk) => sum + chunk.lengt
   return joined;
 }
 
+const hexOfStart = (bytes) => toHex.call(bytes.length > SHORT ? window(bytes, 0, SHORT) : bytes);
+
+/** -1, 0 or 1. The starts are compared as hex, which sorts as its bytes do and needs no loop here. */
 function compare(left, right) {
-  const common = Math.min(left.length, right.length);
-  for (let i = 0; i < common; i++) {
-    if (left[i] !== right[i]) return left[i] < right[i] ? -1 : 1;
-    if (i === SHORT) return host.native("binary.compare", left, right);
-  }
-  return Math.sign(left.length - right.length);
+  const first = hexOfStart(left);
+  const second = hexOfStart(right);
+  if (first !== second) return first < second ? -1 : 1;
+  return left.length < SHORT ? 0 : host.native("binary.compare", left, right);
 }
 
 /**

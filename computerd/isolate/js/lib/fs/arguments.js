@@ -1,16 +1,17 @@
 // Checks of the arguments that operations share. Each returns what the bridge call takes.
 
-const { codecFor, findCodec, utf8 } = require("buffer/codecs");
 const { checkInteger } = require("checks");
 const errors = require("errors");
 const { O_WRONLY, O_RDWR, O_CREAT, O_EXCL, O_TRUNC, O_APPEND } = require("fs/constants");
 
 const MAX_TIME_MS = 8.64e15;
+// Most sessions use only UTF-8, and need not load the other encodings.
+const isUtf8 = (encoding) => !encoding || encoding === "utf8" || encoding === "utf-8";
 
 function toPath(value, name = "path") {
   let path = value;
   if (value instanceof Uint8Array) {
-    path = utf8.decode(value);
+    path = host.native("text.decodeUtf8", value);
     if (path.includes("\ufffd") && !require("buffer").isUtf8(value)) {
       throw errors.unsupported("A file name that is not UTF-8");
     }
@@ -33,7 +34,7 @@ function toOptions(value) {
   if (typeof options !== "object")
     throw errors.invalidArgType("options", "one of type string or object", value);
   const { encoding } = options;
-  if (encoding && encoding !== "buffer" && !findCodec(encoding)) {
+  if (!isUtf8(encoding) && encoding !== "buffer" && !require("buffer").Buffer.isEncoding(encoding)) {
     throw errors.invalidArgValue("encoding", encoding, "is invalid encoding");
   }
   return options;
@@ -75,7 +76,9 @@ function toMilliseconds(time) {
 }
 
 function toBytes(data, encoding) {
-  if (typeof data === "string") return codecFor((typeof encoding === "string" && encoding) || "utf8").encode(data);
+  if (typeof data === "string") {
+    return isUtf8(encoding) ? host.native("text.encodeUtf8", data) : require("buffer").Buffer.from(data, encoding);
+  }
   if (ArrayBuffer.isView(data)) return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
   throw errors.invalidArgType("data", "of type string or an instance of Buffer, TypedArray, or DataView", data);
 }
@@ -89,12 +92,13 @@ const toModeBits = (value) =>
 
 // A name or path, in the encoding that the caller asked for.
 function encodeName(name, { encoding }) {
-  if (!encoding || findCodec(encoding) === utf8) return name;
+  if (isUtf8(encoding)) return name;
   const bytes = require("buffer").Buffer.from(name);
   return encoding === "buffer" ? bytes : bytes.toString(encoding);
 }
 
 module.exports = {
+  isUtf8,
   toPath,
   toOptions,
   toBoolean,

@@ -1,10 +1,8 @@
 // Reading and writing whole files, by a path, a descriptor or a FileHandle.
 
-const { asBuffer } = require("buffer/bytes");
-const { codecFor } = require("buffer/codecs");
 const { checkSignalOption } = require("checks");
 const errors = require("errors");
-const { toPath, toOptions, toBytes, toFlags, toLength, toMode } = require("fs/arguments");
+const { isUtf8, toPath, toOptions, toBytes, toFlags, toLength, toMode } = require("fs/arguments");
 const { O_RDWR } = require("fs/constants");
 const { fail } = require("fs/forms");
 
@@ -85,7 +83,9 @@ module.exports = {
     const [flags, file] = [toFlags(options.flag ?? "r"), toFile(path)];
     if (isAborted(this, options)) yield* fail(errors.abortError(options.signal));
     const bytes = yield* read(this, file, flags);
-    return encoding ? codecFor(encoding).decode(bytes) : asBuffer(bytes);
+    if (encoding && isUtf8(encoding)) return host.native("text.decodeUtf8", bytes);
+    const buffer = require("buffer/bytes").asBuffer(bytes);
+    return encoding ? buffer.toString(encoding) : buffer;
   },
 
   writeFile(path, data, options) {

@@ -3,8 +3,6 @@
 // An operation is a generator. It yields [name, ...args] to make the bridge call "fs.name", or
 // {wait: value} to await a value, and is resumed with the outcome.
 
-const { deliver } = require("callbacks");
-
 // Which library defines each, so that code loads only what it uses.
 const LIBRARIES = {
   "fs/contents": ["readFile", "writeFile", "appendFile", "truncate"],
@@ -86,6 +84,7 @@ const FORMS = {
   callback: (start) => (...args) => {
     const callback = args.pop();
     if (typeof callback !== "function") throw require("errors").invalidArgType("cb", "function", callback);
+    const { deliver } = require("callbacks");
     const operation = start(args);
     // The first step checks the arguments, and bad ones throw here and now.
     runAsync(operation, operation.next()).then(

@@ -13,7 +13,7 @@ const READ_BYTES = 64 * 1024;
 const LONG_BYTES = 4 << 20;
 const LONG_READ_BYTES = 1 << 20;
 const LONG_WRITE_BYTES = 256 * 1024;
-const NOT_ASCII = /[^\0-\x7f]/;
+const SHORT_TEXT = 1024; // characters
 const FILE = Symbol("file"); // { fs, handle, flush, mayGrow, readAhead, isBusy, afterBusy }
 
 const toOffset = (value, name) =>
@@ -148,13 +148,15 @@ const READING = {
 
 const toBuffer = (chunk, encoding) => (typeof chunk === "string" ? Buffer.from(chunk, encoding) : chunk);
 
+const isShortAscii = (chunk) => typeof chunk === "string" && chunk.length <= SHORT_TEXT && !/[^\0-\x7f]/.test(chunk);
+
 const WRITING = {
-  // Encoding many short strings is slow. So one that has a byte for each character waits as it is.
+  // Encoding many short strings one by one is slow, so `_writev` joins them first. Only ASCII may wait as text,
+  // because the stream counts each waiting character as one byte.
   write(chunk, encoding, callback) {
     const state = this._writableState;
     const isUtf8 = typeof encoding !== "string" && state.defaultEncoding === "utf8";
-    state.decodeStrings =
-      !(isUtf8 && typeof chunk === "string" && this._write === WRITING._write) || NOT_ASCII.test(chunk);
+    state.decodeStrings = !(isUtf8 && this._write === WRITING._write && isShortAscii(chunk));
     try {
       return Writable.prototype.write.call(this, chunk, encoding, callback);
     } finally {

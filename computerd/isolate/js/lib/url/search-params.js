@@ -3,11 +3,11 @@
 const { printAs, missingArguments, iterateEntries, pairsOf, toText } = require("web-class");
 
 const NEEDS_ESCAPE = /[^\w*.-]/;
-const FORM_ESCAPES = { "%20": "+", "!": "%21", "'": "%27", "(": "%28", ")": "%29", "~": "%7E" };
+const FORM_ESCAPES = { "!": "%21", "'": "%27", "(": "%28", ")": "%29", "~": "%7E" };
 
 function encode(text) {
   if (!NEEDS_ESCAPE.test(text)) return text;
-  return encodeURIComponent(text).replace(/%20|[!'()~]/g, (match) => FORM_ESCAPES[match]);
+  return encodeURIComponent(text).replaceAll("%20", "+").replace(/[!'()~]/g, (match) => FORM_ESCAPES[match]);
 }
 
 function decode(text) {
@@ -65,12 +65,6 @@ class URLSearchParams {
     return this.#pairs.map((pair) => `${encode(pair[0])}=${encode(pair[1])}`).join("&");
   }
 
-  #indexOf(name) {
-    const pairs = this.#pairs;
-    for (let i = 0; i < pairs.length; i++) if (pairs[i][0] === name) return i;
-    return -1;
-  }
-
   get size() {
     return this.#pairs.length;
   }
@@ -84,7 +78,7 @@ class URLSearchParams {
   set(name, value) {
     if (arguments.length < 2) throw missingArguments("name", "value");
     const entry = [toText(name), toText(value)];
-    const first = this.#indexOf(entry[0]);
+    const first = this.#pairs.findIndex(matcher(entry[0]));
     if (first < 0) {
       this.#pairs.push(entry);
     } else {
@@ -108,7 +102,7 @@ class URLSearchParams {
 
   get(name) {
     if (arguments.length < 1) throw missingArguments("name");
-    return this.#pairs[this.#indexOf(toText(name))]?.[1] ?? null;
+    return this.#pairs.find(matcher(name))?.[1] ?? null;
   }
 
   getAll(name) {
