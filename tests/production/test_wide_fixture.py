@@ -1,4 +1,4 @@
-"""Some 300 sessions of each released format still have the same heaps. tests/fixtures/wide made the files.
+"""The sessions of each released format and runtime still have the same heaps. See tests/fixtures/wide.
 
 Replay compares only effects and values. The probes read what cells left in variables, which it does not.
 """
@@ -13,24 +13,42 @@ import sqlite3
 import pytest
 
 import computerd
+from computerd.isolate import runtimes
 from computerd.store import format
-from tests.daemons import ROOT
-from tests.fixtures.wide.expected import answer_all, entry_of, files_of, outcome_of
+from tests.fixtures.wide.expected import FIXTURES, answer_all, entry_of, files_of, outcome_of, stored_runtimes
 
-FIXTURES = sorted((ROOT / "tests" / "fixtures").glob("format-*-wide.db.xz"))
-
-
-def test_every_format_has_a_fixture():
-    assert len(FIXTURES) == format.version()
-
-
-# An import migrates as opening does, and then copies rows. So the newest, which has every table, covers it.
-@pytest.mark.parametrize(
-    ("fixture", "how"),
-    [*((each, "opened") for each in FIXTURES), (FIXTURES[-1], "imported")],
-    ids=lambda value: getattr(value, "name", value).removesuffix("-wide.db.xz"),
+each_fixture = pytest.mark.parametrize(
+    "fixture", FIXTURES, ids=lambda file: file.name.removesuffix("-wide.db.xz")
 )
-async def test_a_wide_workspace_is_as_it_was_released(start_daemon, fixture, how, tmp_path):
+
+
+def test_every_format_and_every_runtime_has_a_fixture():
+    assert sum(each.name.startswith("format-") for each in FIXTURES) == format.version()
+    assert stored_runtimes() == set(runtimes.frozen_sources())
+
+
+@each_fixture
+async def test_an_import_has_the_rows_that_opening_finds(ws, fixture, tmp_path):
+    """So what the next test finds in an opened file holds for an imported one too."""
+    content = lzma.decompress(fixture.read_bytes())
+    (tmp_path / "opened.db").write_bytes(content)
+    await ws.import_from(io.BytesIO(content))
+    with (tmp_path / "imported.db").open("wb") as file:
+        await ws.export_to(file)
+    assert rows_of(tmp_path / "imported.db") == rows_of(tmp_path / "opened.db")
+
+
+def rows_of(file):
+    """Without what an import changes on purpose. tests/waiting checks pending calls' ids and reasons."""
+    with contextlib.closing(format.connect(file)) as db:
+        db.execute("UPDATE cells SET compiled = NULL")
+        db.execute("UPDATE waits SET call_id = '', reason = '' WHERE verdict IS NULL")
+        tables = db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'").fetchall()
+        return {table: db.execute(f"SELECT * FROM {table}").fetchall() for (table,) in tables}
+
+
+@each_fixture
+async def test_a_wide_workspace_is_as_it_was_released(start_daemon, fixture, tmp_path):
     content = for_this_c_library(lzma.decompress(fixture.read_bytes()), tmp_path / "wide.db")
     expected = json.loads(
         lzma.decompress(fixture.with_name(fixture.name.replace(".db", ".json")).read_bytes())
@@ -38,11 +56,8 @@ async def test_a_wide_workspace_is_as_it_was_released(start_daemon, fixture, how
     daemon = start_daemon()  # its own, for so many isolates
     async with daemon.connect() as client:
         ws = client.workspace("wide")
-        if how == "opened":
-            daemon.file_of(ws.name).parent.mkdir(exist_ok=True)
-            daemon.file_of(ws.name).write_bytes(content)
-        else:
-            await ws.import_from(io.BytesIO(content))
+        daemon.file_of(ws.name).parent.mkdir(exist_ok=True)
+        daemon.file_of(ws.name).write_bytes(content)
         calls = await provide_recorders(ws, expected["host_modules"])
 
         await repeat_requests(ws, expected)
@@ -54,14 +69,14 @@ async def test_a_wide_workspace_is_as_it_was_released(start_daemon, fixture, how
         for name, history in expected["histories"].items():
             assert [entry_of(each) for each in await ws.repl(name).history()] == history, name
 
-        await assert_no_secret_is_shown(ws, expected)
+        if fixture.name.startswith("format-"):
+            await assert_no_secret_is_shown(ws, expected)
 
         await probe_heaps(ws, expected["probes"], calls)
         # After the probes, so that this release's cells replay on top of the old ones.
-        if how == "opened":  # an import has no bytecode, so its probes have replayed from source
-            verdicts = [(each.session, each.cells, each.error) for each in await ws.verify()]
-            added = {name: len(it["cells"]) + it.get("waited", 0) for name, it in expected["probes"].items()}
-            assert verdicts == [(name, cells + added[name], None) for name, cells, _ in expected["sessions"]]
+        verdicts = [(each.session, each.cells, each.error) for each in await ws.verify()]
+        added = {name: len(it["cells"]) + it.get("waited", 0) for name, it in expected["probes"].items()}
+        assert verdicts == [(name, cells + added[name], None) for name, cells, _ in expected["sessions"]]
         assert calls == []
         assert await files_of(ws) == expected["files"]
     assert '"level": "error"' not in daemon.log, daemon.log
