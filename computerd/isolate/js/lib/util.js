@@ -98,7 +98,7 @@ function styleText(style, text, { validateStream = true } = {}) {
 }
 
 async function aborted(signal) {
-  require("abort").expectSignal("signal", signal);
+  require("checks").checkSignal(signal, "signal");
   if (!signal.aborted)
     await new Promise((resolve) => signal.addEventListener("abort", resolve, { once: true }));
 }
