@@ -1,13 +1,21 @@
 """`computerd serve`."""
 
+import contextlib
+import importlib
 import os
 import sys
+from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from computerd import paths
 from computerd.errors import ComputerdError
+
+if TYPE_CHECKING:
+    from computerd.rpc.wire import Wire
+    from computerd.server.http.mcp_servers import App
 
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -44,13 +52,18 @@ def serve(state_dir: Path | None, socket_path: Path | None, config_file: Path | 
     try:
         settings = config.load(config_file or paths.config_file())
         socket_path = socket_path or paths.sockets(state_dir)[0]
-        mcp = None
-        if settings.http:
-            from computerd.mcp_server import http  # the SDK takes most of a second to load
-
-            mcp = http.application
-        daemon.serve(state_dir or paths.state_dir(), socket_path, settings, config_file, mcp)
+        daemon.serve(state_dir or paths.state_dir(), socket_path, settings, config_file, _mcp_application)
     except (ComputerdError, config.ConfigError, OSError) as error:
         raise click.ClickException(str(error)) from None
     sys.stderr.flush()
     os._exit(0)  # a host function's thread that ignored its abort must not keep us
+
+
+@contextlib.asynccontextmanager
+async def _mcp_application(wire: "Wire", workspace: str) -> AsyncIterator["App"]:
+    """The SDK takes most of a second to load, so the first request to /mcp loads it, on a thread."""
+    import asyncio
+
+    http = await asyncio.to_thread(importlib.import_module, "computerd.mcp_server.http")
+    async with http.application(wire, workspace) as app:
+        yield app
