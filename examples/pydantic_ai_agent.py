@@ -42,13 +42,9 @@ async def javascript(
 ) -> str:
     """Runs JavaScript in a REPL. Variables last from one call to the next."""
     result = await context.deps.eval(code, request_id=context.tool_call_id)
-    if is_waiting(result):
+    if result.is_waiting:
         raise CallDeferred  # The run ends here. The cell is on disk, so this process could end too.
     return tool_output(result)
-
-
-def is_waiting(result: computerd.Result) -> bool:
-    return result.error is not None and result.error.kind == "waiting"
 
 
 def tool_output(result: computerd.Result) -> str:
@@ -62,7 +58,7 @@ async def ask_a_person(workspace: computerd.Workspace, session: str) -> computer
         call, *_ = await workspace.pending(session)
         answer = await asyncio.to_thread(input, f"Allow {call.target}{call.args!r}? [y/N] ")
         result = await (workspace.approve(call.id) if answer == "y" else workspace.deny(call.id))
-        if not is_waiting(result):
+        if not result.is_waiting:
             return result
 
 

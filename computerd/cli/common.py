@@ -8,7 +8,7 @@ import json
 import os
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 import click
 from click.core import ParameterSource
@@ -81,9 +81,14 @@ def reporting() -> Iterator[None]:
             raise
         try:
             sys.stdout.flush()
-        except OSError:  # it would fail again at exit
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except OSError:
+            discard(sys.stdout)
         raise Failure(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from None
+
+
+def discard(stream: TextIO) -> None:
+    """For a stream that cannot be written. Otherwise Python would fail again when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def run(address: Address, work: Callable[[Client], Awaitable[T]], *, start: bool = True) -> T:

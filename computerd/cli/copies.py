@@ -123,4 +123,4 @@ async def import_workspace(client: Client, file: BinaryIO, workspace: str) -> No
     created = client.workspace(workspace)
     with Progress() as progress:
         await created.import_from(progress.counting(file))
-    common.say(f"Imported {workspace!r}, with {wording.count(len(await created.sessions()), 'session')}.")
+    common.say(f"Imported {created.name!r}, with {wording.count(len(await created.sessions()), 'session')}.")

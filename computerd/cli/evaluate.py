@@ -13,7 +13,7 @@ import click
 import webencodings
 
 from computerd.cli import common
-from computerd.cli.output import CellOutput, is_waiting, pending_json, pending_text
+from computerd.cli.output import CellOutput, pending_json, pending_text
 from computerd.client import Client, render
 from computerd.client.address import Address
 from computerd.client.results import Result
@@ -109,7 +109,7 @@ def run_and_report(
 
     async def run(client: Client) -> tuple[Result, Calls]:
         result = await until_interrupted(start(client, output), client)
-        return result, await list_pending(client) if list_pending and is_waiting(result) else []
+        return result, await list_pending(client) if list_pending and result.is_waiting else []
 
     try:
         result, calls = common.run(address, run)
@@ -117,7 +117,7 @@ def run_and_report(
         output.clear_progress()
     with common.reporting():
         if as_json:
-            listed = {"pending": list(map(pending_json, calls))} if is_waiting(result) else {}
+            listed = {"pending": list(map(pending_json, calls))} if result.is_waiting else {}
             common.print_json(render.result_json(result) | listed)
         else:
             output.finish(result)
@@ -132,7 +132,7 @@ def tell_how_to_answer(calls: Calls) -> None:
 
 def exit_for(result: Result) -> None:
     if result.error:
-        sys.exit(WAITING if is_waiting(result) else common.FAILED)
+        sys.exit(WAITING if result.is_waiting else common.FAILED)
 
 
 @click.command("eval")

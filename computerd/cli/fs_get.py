@@ -4,7 +4,6 @@ Below the directory that the user named, nothing is opened by path: each name is
 parent's descriptor without following links, and each file is written aside and renamed into place.
 """
 
-import codecs
 import contextlib
 import errno
 import os
@@ -17,38 +16,20 @@ from typing import BinaryIO, cast
 
 from computerd.cli.common import Failure
 from computerd.cli.fs_put import BATCH_ENTRIES, name_of_copy
+from computerd.cli.output import ByteOutput
 from computerd.cli.progress import Progress
 from computerd.client.files import FileEntry, Files
-from computerd.client.wording import printable
 from computerd.errors import ComputerdError
 
 DIRECTORY = os.O_RDONLY | os.O_DIRECTORY
 
 
-class _Stdout:
-    """Bytes as they are for a pipe; harmless text for a terminal."""
-
-    def __init__(self) -> None:
-        self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
-        self.broken: BrokenPipeError | None = None
-
-    def write(self, data: bytes) -> None:
-        if sys.stdout.isatty():
-            data = printable(self._decoder.decode(data, final=not data).replace("\r\n", "\n")).encode()
-        try:
-            sys.stdout.buffer.write(data)
-            sys.stdout.buffer.flush()
-        except BrokenPipeError as error:
-            self.broken = error
-            raise
-
-
 async def to_stdout(files: Files, path: str) -> None:
-    stdout = _Stdout()
+    stdout = ByteOutput(sys.stdout)
     try:
         await files.download(path, cast(BinaryIO, stdout))
     except ComputerdError as error:
-        raise stdout.broken or error from None  # `| head` is no failure of the copy
+        raise stdout.error or error from None  # `| head` is no failure of the copy
     stdout.write(b"")
 
 

@@ -9,14 +9,12 @@ import click
 from click.core import ParameterSource
 
 from computerd.cli import common
-from computerd.cli.output import is_waiting
 from computerd.client import Client, moments, render, wording
-from computerd.client.repl import Repl
+from computerd.client.repl import PAGE_CELLS, history_pages
 from computerd.client.results import Effect, HistoryEntry, HistoryPage, WorkspaceHistoryPage
 from computerd.client.workspace import Workspace
 from computerd.protocol import describe, records
 
-PAGE_CELLS = 500
 MAX_CHARACTERS = 1000
 MAX_EFFECTS = 10
 POSITIVE = click.IntRange(1, 2**63 - 1)
@@ -80,7 +78,7 @@ async def log(
         repl = await common.existing_session(client, workspace, session)
         if last:
             start = max(await common.count_cells(client.workspace(workspace), session) - last + 1, 1)
-        listing = pages(repl, start or 1, limit)
+        listing = history_pages(repl, start or 1, limit)
     if full:
         listing = _with_whole_calls(client.workspace(workspace), listing)
     await (_print_json(listing) if as_json else print_pages(listing, full))
@@ -110,13 +108,6 @@ async def _with_whole_calls(workspace: Workspace, listing: AsyncIterator[Page]) 
                 entry.effects[:] = [Effect("call", describe.action(each, None)) for each in result.calls]
                 entry.effects.extend(waits)
         yield page
-
-
-async def pages(repl: Repl, start: int, limit: int | None = None) -> AsyncIterator[HistoryPage]:
-    end = start + (limit or 2**63)
-    while start < end:
-        yield (page := await repl.history_page(start, min(PAGE_CELLS, end - start)))
-        start = page.next or end
 
 
 async def _print_json(listing: AsyncIterator[Page]) -> None:
@@ -158,7 +149,7 @@ def _print_entry(entry: HistoryEntry, full: bool, *, with_session: bool) -> None
     error = entry.result.error
     when = datetime.datetime.fromtimestamp(entry.started_at)
     title = render.entry_title(entry, with_session=with_session)
-    colour = "yellow" if is_waiting(entry.result) else "red" if error else "green"
+    colour = "yellow" if entry.result.is_waiting else "red" if error else "green"
     common.say(f"{title}  {when:%F %T}  {entry.duration_ms:,.1f} ms", fg=colour)
     # Every line is indented, so that no text from a cell can pass for a heading.
     lines = [f"  > {line}".rstrip() for line in wording.printable(entry.source).splitlines()]

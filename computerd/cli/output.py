@@ -1,24 +1,21 @@
-"""How a running cell and its result look."""
+"""How a running cell, its result and raw bytes are written to the standard streams."""
 
+import codecs
 import dataclasses
 import datetime
 import shutil
 import sys
-from typing import Any
+from typing import Any, TextIO
 
 from computerd.cli.common import say
+from computerd.cli.progress import ERASE_LINE
 from computerd.client import notation, render, wording
 from computerd.client.results import LogEntry, Result
 from computerd.client.waiting import PendingCall
 from computerd.protocol import values
 
 MAX_TERMINAL_CHARACTERS = 10_000
-ERASE_LINE = "\r\x1b[K"
 LEVEL_COLOURS = {"warn": "yellow", "error": "red"}
-
-
-def is_waiting(result: Result) -> bool:
-    return result.error is not None and result.error.kind == "waiting"
 
 
 def pending_text(label: str, call: PendingCall) -> str:
@@ -37,6 +34,28 @@ def pending_text(label: str, call: PendingCall) -> str:
 def pending_json(call: PendingCall) -> dict[str, Any]:
     fields = {each.name: getattr(call, each.name) for each in dataclasses.fields(call)}
     return fields | {"args": notation.value_json(values.pack(call.args))}
+
+
+class ByteOutput:
+    """For a standard stream. A file or a pipe gets the exact bytes, and a terminal gets harmless text."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
+        self.error: OSError | None = None  # of a write, for callers that the exception does not reach
+
+    def write(self, data: bytes) -> None:
+        """Empty `data` marks the end."""
+        if self._stream.isatty():
+            data = wording.printable(
+                self._decoder.decode(data, final=not data).replace("\r\n", "\n")
+            ).encode()
+        try:
+            self._stream.buffer.write(data)
+            self._stream.buffer.flush()
+        except OSError as error:
+            self.error = error
+            raise
 
 
 class CellOutput:
@@ -87,7 +106,7 @@ class CellOutput:
             say(render.dropped_text(result.logs.dropped), err=True, dim=True)
         for display in result.results:
             say(render.display_text(display))
-        if is_waiting(result):
+        if result.is_waiting:
             say("The cell is waiting, and has not failed.", err=True, fg="yellow")
         elif result.error:
             say(render.error_text(result.error), err=True, fg="red")

@@ -6,7 +6,7 @@ from typing import BinaryIO, Self, cast
 
 QUIET_SECONDS = 0.5
 REDRAW_SECONDS = 0.1
-CLEAR_LINE = "\r\x1b[K"
+ERASE_LINE = "\r\x1b[K"
 
 
 class Progress:
@@ -23,7 +23,7 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._on_terminal = False
         if self._drawn:
-            print(CLEAR_LINE, end="", file=sys.stderr, flush=True)
+            print(ERASE_LINE, end="", file=sys.stderr, flush=True)
 
     def add(self, size: int) -> None:
         self._bytes += size
@@ -31,7 +31,7 @@ class Progress:
             self._next_draw, self._drawn = time.monotonic() + REDRAW_SECONDS, True
             total = self.total_bytes
             share = f" of {total / 1e6:,.1f} MB ({min(self._bytes / total, 1):.0%})" if total else " MB"
-            print(f"{CLEAR_LINE}copied {self._bytes / 1e6:,.1f}{share}", end="", file=sys.stderr, flush=True)
+            print(f"{ERASE_LINE}copied {self._bytes / 1e6:,.1f}{share}", end="", file=sys.stderr, flush=True)
 
     def counting(self, file: BinaryIO) -> BinaryIO:
         return cast(BinaryIO, _Counting(file, self))

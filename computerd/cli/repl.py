@@ -7,7 +7,7 @@ import click
 
 from computerd.cli import common
 from computerd.cli.evaluate import exit_for, read_text, tell_how_to_answer, until_interrupted
-from computerd.cli.output import CellOutput, is_waiting
+from computerd.cli.output import CellOutput
 from computerd.client import Client
 from computerd.client.address import Address
 from computerd.client.reconnect import new_request_id, reconnecting
@@ -49,7 +49,7 @@ async def _run_piped(
     async with reconnecting(address, output.reconnecting) as connection:
         result = await connection.call(evaluate)
         output.finish(result)
-        if is_waiting(result):
+        if result.is_waiting:
             tell_how_to_answer(
                 await connection.call(lambda client: client.workspace(workspace).pending(session))
             )

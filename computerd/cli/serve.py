@@ -1,5 +1,6 @@
 """`computerd serve`."""
 
+import asyncio
 import contextlib
 import importlib
 import os
@@ -62,8 +63,6 @@ def serve(state_dir: Path | None, socket_path: Path | None, config_file: Path | 
 @contextlib.asynccontextmanager
 async def _mcp_application(wire: "Wire", workspace: str) -> AsyncIterator["App"]:
     """The SDK takes most of a second to load, so the first request to /mcp loads it, on a thread."""
-    import asyncio
-
     http = await asyncio.to_thread(importlib.import_module, "computerd.mcp_server.http")
     async with http.application(wire, workspace) as app:
         yield app

@@ -1,6 +1,5 @@
 """`computerd sh`."""
 
-import codecs
 import os
 import shlex
 import sys
@@ -9,32 +8,33 @@ from typing import BinaryIO
 import click
 
 from computerd.cli import common, evaluate
+from computerd.cli.output import ByteOutput
 from computerd.client import Client
 from computerd.client.address import Address
 from computerd.client.commands import CommandResult
-from computerd.client.wording import printable
 
 CANCELLED = "cancelled. Unless the command had just finished, none of its changes to files were kept."
 MAX_STDIN_BYTES = 64 << 20
 
 
 class _Printer:
-    """A file or a pipe gets the bytes as they are. A terminal gets text that cannot drive it."""
+    """After a failed write the command still runs to its end, so that its changes to files are whole."""
 
     def __init__(self) -> None:
-        decoder = codecs.getincrementaldecoder("utf-8")
-        self._decoders = {"stdout": decoder("replace"), "stderr": decoder("replace")}
+        self._outputs = {"stdout": ByteOutput(sys.stdout), "stderr": ByteOutput(sys.stderr)}
 
     def __call__(self, name: str, data: bytes) -> None:
-        stream = getattr(sys, name)
         try:
-            if stream.isatty():
-                stream.write(printable(self._decoders[name].decode(data).replace("\r\n", "\n")))
-            else:
-                stream.buffer.write(data)
-            stream.flush()
-        except BrokenPipeError:  # the command still finishes, so that its changes are whole
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            self._outputs[name].write(data)
+        except OSError:
+            common.discard(getattr(sys, name))
+
+    def finish(self) -> None:
+        """Raises OSError if output was lost, unless its reader had left, as `head` does."""
+        for name, output in self._outputs.items():
+            self(name, b"")
+            if output.error and not isinstance(output.error, BrokenPipeError):
+                raise output.error
 
 
 def _variable(text: str) -> tuple[str, str]:
@@ -82,6 +82,8 @@ def sh(
     with common.reporting():
         data = stdin.read(MAX_STDIN_BYTES) if stdin else None
 
+    printer = _Printer()
+
     async def run(client: Client) -> CommandResult:
         running = client.workspace(workspace).sh(
             command,
@@ -90,14 +92,15 @@ def sh(
             stdin=data,
             timeout_ms=timeout_ms,
             request_id=request_id,
-            on_output=None if as_json else _Printer(),
+            on_output=None if as_json else printer,
         )
         return await evaluate.until_interrupted(running, client, CANCELLED)
 
     result = common.run(address, run)
-    if as_json:
-        outputs = {"exit_code": result.exit_code, "stdout": result.stdout, "stderr": result.stderr}
-        calls = [{"target": each.target, "preview": each.preview} for each in result.calls]
-        with common.reporting():
-            common.print_json(outputs | {"timed_out": result.timed_out, "calls": calls})
+    with common.reporting():
+        printer.finish()
+        if as_json:
+            fields = ("exit_code", "stdout", "stderr", "timed_out", "output_files", "calls_dropped")
+            calls = [{"target": each.target, "preview": each.preview} for each in result.calls]
+            common.print_json({name: getattr(result, name) for name in fields} | {"calls": calls})
     sys.exit(result.exit_code)

@@ -107,6 +107,6 @@ async def cancel(client: Client, workspace: str, session: str) -> None:
     await found.repl(session).cancel()
     if not was_waiting:
         common.say(
-            f"No cell was waiting in the session {session!r} of {workspace!r}. Any that ran are cancelled.",
+            f"No cell was waiting in the session {session!r} of {found.name!r}. Any that ran are cancelled.",
             err=True,
         )

@@ -20,9 +20,8 @@ class _Unnamed(str):
     __slots__ = ()
 
 
-DEFAULT_WORKSPACE: str = _Unnamed(
-    "default"
-)  # unlike that name when it is given, this yields to a token's own
+# Stands for "no name given". Unlike a plain "default", it yields to the workspace of a token.
+DEFAULT_WORKSPACE: str = _Unnamed("default")
 
 
 class Client(DaemonTokens):

@@ -6,13 +6,14 @@ other threads may call at once.
 
 import asyncio
 import atexit
+import builtins
 import concurrent.futures
 import contextlib
 import functools
 import queue
 import threading
 import traceback
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Collection, Coroutine, Iterator
 from ssl import SSLContext
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
@@ -24,6 +25,7 @@ from computerd.errors import Disconnected
 P = ParamSpec("P")
 T = TypeVar("T")
 Connecting = contextlib.AbstractAsyncContextManager[client.Client]
+WALK_BATCH = 1000  # entries that change threads together
 _CLOSED = "the connection to the daemon is closed"
 
 
@@ -109,7 +111,7 @@ class _Connection:
 
 
 async def _unlinked(method: Callable[..., Coroutine[Any, Any, T]], args: Any, options: Any) -> T:
-    """An exception is about to change threads, so its frames must let go of the connection."""
+    """An exception goes to another thread, so its frames must not hold any of pycapnp's objects."""
     try:
         return await method(*args, **options)
     except Exception as error:
@@ -148,14 +150,19 @@ class Files(_Wrapper[files.Files]):
     remove = _blocking(files.Files.remove)
     rename = _blocking(files.Files.rename)
 
-    def walk(self, path: files.StrPath = ".", *, recursive: bool = True) -> Iterator[files.FileEntry]:
-        entries = self._inner.walk(path, recursive=recursive)
+    def walk(
+        self, path: files.StrPath = ".", *, recursive: bool = True, prune: Collection[str] = ()
+    ) -> Iterator[files.FileEntry]:
+        entries = self._inner.walk(path, recursive=recursive, prune=prune)
 
-        async def step() -> files.FileEntry | None:
-            return await anext(entries, None)
+        async def take() -> builtins.list[files.FileEntry]:
+            batch: builtins.list[files.FileEntry] = []
+            while len(batch) < WALK_BATCH and (entry := await anext(entries, None)):
+                batch.append(entry)
+            return batch
 
-        while entry := self._connection.call(step):
-            yield entry
+        while batch := self._connection.call(take):
+            yield from batch
 
 
 class Repl(_Wrapper[repl.Repl]):

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from computerd.client import notation, render, wording
-from computerd.client.repl import Repl
+from computerd.client.repl import Repl, history_pages
 from computerd.client.results import HistoryEntry, Result
 
 MAX_NOTEBOOK_VALUE_CHARACTERS = 100_000
@@ -22,13 +22,10 @@ _CONTINUING = re.compile(r"(?>\s|//[^\n]*|/\*.*?\*/)*+[(\[`+\-/]", re.DOTALL)
 
 async def _cells(repl: Repl) -> AsyncIterator[HistoryEntry]:
     """The log alone: failed attempts are no part of the session."""
-    start: int | None = 1
-    while start:
-        page = await repl.history_page(start, 1000)
+    async for page in history_pages(repl):
         for entry in page.entries:
             if not entry.result.error:
                 yield entry
-        start = page.next
 
 
 async def notebook(repl: Repl) -> AsyncIterator[str]:

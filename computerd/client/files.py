@@ -6,7 +6,8 @@ A failure is a ComputerdError whose `code` is the POSIX name, such as "ENOENT".
 import builtins
 import io
 import os
-from collections.abc import AsyncIterator, Iterable, Sequence
+import sys
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO, Literal
 
@@ -48,6 +49,12 @@ def _text(path: StrPath) -> str:
 
 def _mode(mode: int | None) -> int:
     return -1 if mode is None else mode & 0o7777
+
+
+def _pruned_folder(path: str, prune: Collection[str]) -> str:
+    """The outermost directory above `path` that has one of those names, or else empty text."""
+    names = path.split("/")[:-1]
+    return next(("/".join(names[: at + 1]) for at, name in enumerate(names) if name in prune), "")
 
 
 class Files:
@@ -119,15 +126,23 @@ class Files:
         """The entry has the real path."""
         return FileEntry.read((await self._call("stat", path=_text(path), follow=follow))["entry"])
 
-    async def walk(self, path: StrPath = ".", *, recursive: bool = True) -> AsyncIterator[FileEntry]:
-        """What is in a directory, with paths from there, fetched a page at a time. Links are not followed."""
+    async def walk(
+        self, path: StrPath = ".", *, recursive: bool = True, prune: Collection[str] = ()
+    ) -> AsyncIterator[FileEntry]:
+        """What is in a directory, with paths from there, fetched a page at a time. Links are not followed.
+
+        A directory with a name in `prune` is listed, but what is in it is not.
+        """
         after = ""
         while True:
             page = await self._call("list", path=_text(path), recursive=recursive, after=after)
             for entry in page["entries"]:
-                yield FileEntry.read(entry)
+                if not (prune and _pruned_folder(entry["path"], prune)):
+                    yield FileEntry.read(entry)
             if not (after := page.get("next", "")):
                 return
+            if folder := _pruned_folder(after, prune):  # pages go in the order of directories' paths
+                after = max(after, f"{folder}/{chr(sys.maxunicode)}/")
 
     async def list(self, path: StrPath = ".", *, recursive: bool = False) -> builtins.list[FileEntry]:
         return [entry async for entry in self.walk(path, recursive=recursive)]

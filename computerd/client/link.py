@@ -1,8 +1,8 @@
 """A client's connection, and the only holder of its capabilities.
 
-The host program's collector may run on any thread, and a pycapnp object freed off the loop's thread
-aborts the process. So no such object is ever reachable from one of ours that a user can hold, or
-from a traceback: they name a capability by its route, and get plain data back.
+The host program's collector may run on any thread, and a pycapnp object that is freed off the loop's thread
+aborts the process. So nothing that a user can hold, a traceback included, leads to such an object.
+`Workspace` and `Repl` name their capability by its route, and get plain data back.
 """
 
 import asyncio
@@ -35,7 +35,7 @@ class Link:
         return self not in _open or _open[self][0].closed
 
     async def close(self) -> None:
-        """Disconnecting cancels no cell, so a round trip first sees any cancellation delivered."""
+        """A disconnection cancels no cell. So if we have cancelled one, the daemon must hear that first."""
         try:
             await asyncio.sleep(0)  # a task that was just cancelled has yet to notice
             if self._cancelled_a_call:
@@ -56,7 +56,7 @@ class Link:
         if self.closed:
             raise Disconnected(self._wire.farewell or "the connection to the daemon is closed")
         for name, value in params.items():
-            if type(value) is str and not value.isascii():
+            if type(value) is str:
                 require_text(value, name)
         try:
             results = await rpc.ask(self._capability(route), route[-1][1] if route else "", method, params)
@@ -74,11 +74,14 @@ class Link:
         return results
 
     def _capability(self, route: Route) -> rpc.Capability:
-        """Pipelined, so even a new one costs no round trip."""
+        """Calls are pipelined, so even a new capability costs no round trip.
+
+        Inside a host function the capability names that function's call, so it is not cached.
+        """
         cache = _open[self][1]
         caller = current_call() if route else None
-        if caller is None and route in cache:
-            return cache[route]
+        if caller is None and (cached := cache.get(route)) is not None:
+            return cached
         method, result, name = route[-1]
         params = {} if name is None else {"name": name}
         if caller and method == "workspace":
@@ -95,8 +98,13 @@ def require_text(text: str, what: str) -> str:
     if not isinstance(text, str):
         raise TypeError(f"the {what} must be a str, not {type(text).__name__}")
     try:
-        text.encode()
+        if not text.isascii():
+            text.encode()
     except UnicodeEncodeError as error:
         escape = f"\\u{ord(text[error.start]):x}"
         raise ComputerdError("invalid", f"the {what} holds a lone surrogate; write it as {escape}") from None
     return text
+
+
+def as_bytes(given: str | bytes, what: str) -> bytes:
+    return given if isinstance(given, bytes) else require_text(given, what).encode()

@@ -24,7 +24,7 @@ def calls_text(result: Result) -> str:
     if not result.error or not result.calls or f"\n  {result.calls[0].preview}" in result.error.message:
         return ""
     total = len(result.calls) + result.calls_dropped
-    ended = "began to wait" if result.error.kind == "waiting" else "failed"
+    ended = "began to wait" if result.is_waiting else "failed"
     lines = [f"Before it {ended}, it made {count(total, 'call')} that stay{'s' * (total == 1)} done:"]
     lines += [f"  {call.preview}".replace("\n", "\\n") for call in result.calls[:MAX_LISTED_CALLS]]
     if total > MAX_LISTED_CALLS:
@@ -84,7 +84,7 @@ def entry_title(entry: HistoryEntry, *, with_session: bool = False, noun: str = 
     error = entry.result.error
     if entry.kind in ("script", "command"):
         return f"failed {entry.kind} ({error.kind})" if error else entry.kind
-    if error and error.kind == "waiting":
+    if entry.result.is_waiting:
         title, error = f"waiting cell {entry.position}", None
     elif entry.kind == "timers":
         title = f"{'failed ' if error else ''}timers before cell {entry.position}"

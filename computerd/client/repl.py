@@ -1,13 +1,15 @@
 """A session, as a client sees it."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from computerd.client.callbacks import Watcher
-from computerd.client.link import Link, Route, require_text
+from computerd.client.link import Link, Route, as_bytes, require_text
 from computerd.client.results import CellError, HistoryEntry, HistoryPage, LogEntry, Logs, Result, Variable
 
-MAX_SOURCE_CHARACTERS = 15 << 20  # whatever they are, they fit in a message
+MAX_SOURCE_CHARACTERS = 15 << 20  # even at four bytes each, they fit in a message
+PAGE_CELLS = 1000
+OnLog = Callable[[LogEntry], object] | None
 OnReplay = Callable[[int, int], object] | None
 
 
@@ -18,7 +20,7 @@ async def evaluate(
     source: str,
     timeout_ms: int | None,
     request_id: str | bytes | None,
-    on_log: Callable[[LogEntry], object] | None,
+    on_log: OnLog,
     on_replay: OnReplay = None,
     **params: Any,
 ) -> Result:
@@ -38,9 +40,7 @@ def running_params(timeout_ms: int | None, request_id: str | bytes | None) -> di
             raise ValueError("timeout_ms must be positive, or None for the daemon's default")
         params["timeoutMs"] = min(max(int(timeout_ms), 1), 0xFFFFFFFF)
     if request_id is not None:
-        params["requestId"] = (
-            request_id if isinstance(request_id, bytes) else require_text(request_id, "request id").encode()
-        )
+        params["requestId"] = as_bytes(request_id, "request id")
     return params
 
 
@@ -48,7 +48,7 @@ async def run(
     link: Link,
     route: Route,
     method: str,
-    on_log: Callable[[LogEntry], object] | None,
+    on_log: OnLog,
     on_replay: OnReplay,
     **params: Any,
 ) -> Result:
@@ -74,7 +74,7 @@ class Repl:
         timeout_ms: int | None = None,
         request_id: str | bytes | None = None,
         *,
-        on_log: Callable[[LogEntry], object] | None = None,
+        on_log: OnLog = None,
         on_replay: OnReplay = None,
     ) -> Result:
         """Run a cell. One that fails does not raise: see `Result.error`. Cancelling this cancels the cell.
@@ -92,12 +92,7 @@ class Repl:
 
     async def history(self) -> list[HistoryEntry]:
         """Every cell, and the failed attempts among them, oldest first."""
-        page = await self.history_page()
-        entries = page.entries
-        while page.next:
-            page = await self.history_page(page.next, 1000)
-            entries += page.entries
-        return entries
+        return [entry async for page in history_pages(self) for entry in page.entries]
 
     async def history_page(self, start: int = 1, limit: int = 100) -> HistoryPage:
         """At most `limit` cells from position `start`, and the failed attempts among them."""
@@ -113,24 +108,25 @@ class Repl:
 
     async def rewind(self, count: int) -> str | None:
         """Keep the first `count` cells, and return the backup that `restore` brings back. Files stay."""
-        return (await self._link.call(self._route, "rewind", count=_count(count, "count"))).get(
-            "backup"
-        ) or None
+        return await self._replace_log("rewind", count=_count(count, "count"))
 
     async def reset(self) -> str | None:
         """The same as `rewind(0)`."""
-        return (await self._link.call(self._route, "reset")).get("backup") or None
+        return await self._replace_log("reset")
 
     async def restore(self, backup: str | None = None) -> str | None:
         """Undo a rewind or an upgrade, by default the last. Returns the replaced log's backup."""
-        return (await self._link.call(self._route, "restore", **{"from": backup or ""})).get("backup") or None
+        return await self._replace_log("restore", **{"from": backup or ""})
 
     async def upgrade(self, *, on_replay: OnReplay = None) -> str | None:
         """Move the session to the newest runtime, if it replays there without diverging.
 
         Returns the backup that `restore` brings back, or None if there was nothing to do.
         """
-        return (await self._link.call(self._route, "upgrade", **_watching(on_replay))).get("backup") or None
+        return await self._replace_log("upgrade", **_watching(on_replay))
+
+    async def _replace_log(self, method: str, **params: Any) -> str | None:
+        return (await self._link.call(self._route, method, **params)).get("backup") or None
 
     async def delete(self) -> None:
         """Delete the session, its backups and its attempts for good."""
@@ -144,6 +140,14 @@ class Repl:
     async def complete(self, expression: str) -> list[str]:
         """The names that could end a dotted path such as `rows.fil`. This leaves no trace."""
         return list((await self._link.call(self._route, "complete", expression=expression))["names"])
+
+
+async def history_pages(repl: Repl, start: int = 1, limit: int | None = None) -> AsyncIterator[HistoryPage]:
+    """`limit` cells from position `start`, or all of them, a page at a time."""
+    end = start + (limit or 2**63)
+    while start < end:
+        yield (page := await repl.history_page(start, min(PAGE_CELLS, end - start)))
+        start = page.next or end
 
 
 def _watching(on_replay: OnReplay) -> dict[str, Any]:

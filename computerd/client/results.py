@@ -75,6 +75,11 @@ class Result:
     calls: list[CallInfo] = field(default_factory=list)  # they stay done, even if the cell failed
     calls_dropped: int = 0  # those after the first 1,000
 
+    @property
+    def is_waiting(self) -> bool:
+        """The cell has neither failed nor finished: it waits for an approval or an answer."""
+        return self.error is not None and self.error.kind == "waiting"
+
     @classmethod
     def read(cls, outcome: Fields) -> "Result":
         packed = outcome["value"]["packed"] if "value" in outcome else b""
@@ -113,7 +118,7 @@ class HistoryEntry:
     effects: list[Effect]
     started_at: float
     duration_ms: float
-    kind: str = "cell"  # or "timers" or "script"
+    kind: str = "cell"  # or "timers", "script" or "command"
     session: str = ""
     attempt: str = ""  # for `Workspace.calls`
 

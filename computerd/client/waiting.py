@@ -1,18 +1,15 @@
 """The calls that a workspace's cells wait for, and how a client answers them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from computerd.client.callbacks import MAX_REPLY_BYTES
 from computerd.client.link import Link, Route, require_text
-from computerd.client.repl import OnReplay, run
-from computerd.client.results import Fields, LogEntry, Result
+from computerd.client.repl import OnLog, OnReplay, run
+from computerd.client.results import Fields, Result
 from computerd.errors import ComputerdError
 from computerd.hosts.module import answering
 from computerd.protocol import plain, values
-
-OnLog = Callable[[LogEntry], object] | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,12 +11,11 @@ from computerd.client.files import Files
 from computerd.client.grants import WorkspaceGrants
 from computerd.client.link import Link, Route
 from computerd.client.moments import Moment
-from computerd.client.repl import Repl, evaluate
+from computerd.client.repl import OnLog, Repl, evaluate
 from computerd.client.results import (
     CallInfo,
     CellError,
     HistoryEntry,
-    LogEntry,
     Offer,
     Result,
     SessionInfo,
@@ -33,9 +32,10 @@ from computerd.protocol import plain
 class Workspace(WorkspaceGrants, Answering, Commands):
     def __init__(self, link: Link, route: Route, name: str) -> None:
         self.name = name
-        self.fs = Files(link, (*route, ("files", "files", None)))
         self._link = link
         self._route = route
+        self._files_route = (*route, ("files", "files", None))
+        self.fs = Files(link, self._files_route)
 
     def repl(self, name: str = "main") -> Repl:
         """A session, created by its first cell."""
@@ -52,7 +52,7 @@ class Workspace(WorkspaceGrants, Answering, Commands):
         *,
         timeout_ms: int | None = None,
         request_id: str | bytes | None = None,
-        on_log: Callable[[LogEntry], object] | None = None,
+        on_log: OnLog = None,
     ) -> Result:
         """Run an ES module in a fresh isolate with no session, and call its default export with `input`."""
         try:

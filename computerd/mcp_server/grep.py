@@ -3,14 +3,11 @@
 import asyncio
 import bisect
 import contextlib
-import fnmatch
 import posixpath
-import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Annotated, Any, BinaryIO, ClassVar, cast
 
-import bracex
 import msgspec
 from msgspec import Meta
 
@@ -19,6 +16,7 @@ from computerd.client import wording
 from computerd.client.callbacks import PIECE_BYTES
 from computerd.client.files import Files
 from computerd.errors import ComputerdError
+from computerd.mcp_server import globs
 from computerd.mcp_server.encoding import EncodingName, codec_named
 from computerd.mcp_server.pager import call_text
 from computerd.mcp_server.searching import Enough, FileSearch, Line, Search, compile_pattern
@@ -37,7 +35,9 @@ class Grep(Tool):
     Gives PATH:LINE:TEXT."""
 
     fields: ClassVar = {"matches": "array", "next": "object"}
-    pattern: Annotated[str, Meta(max_length=10_000, description="As for ripgrep: no lookaround.")]
+    pattern: Annotated[
+        str, Meta(max_length=10_000, description="RE2 syntax: no lookaround. For any letter, \\pL.")
+    ]
     path: Annotated[str, Meta(description="A file or a directory. Default: all of /workspace.")] = "."
     glob: Annotated[str, Meta(max_length=200, description='Such as "*.{ts,tsx}" or "!*.md".')] = ""
     ignore_case: bool = False
@@ -73,24 +73,21 @@ class Grep(Tool):
         return self._answer(search, len(wanted), passed_over, context)
 
     async def _list(self, files: Files, real_path: str) -> tuple[list[File], list[str]]:
-        """The files in order, and the directories that were left out. No link is followed."""
-        found = [(each.path, each.size) async for each in files.walk(self.path) if each.kind == "file"]
-        takes_all = self.all or not PASSED_OVER.isdisjoint(real_path.split("/") + self.glob.split("/"))
-        return await fairness.run(100 * len(found), self._choose, found, takes_all)
+        """The files in order, and the names of the directories that were left out. No link is followed."""
+        named = real_path.split("/") + ([] if self.glob.startswith("!") else self.glob.split("/"))
+        prune = () if self.all or not PASSED_OVER.isdisjoint(named) else PASSED_OVER
+        found, passed_over = [], set()
+        async for entry in files.walk(self.path, prune=prune):
+            if entry.kind == "file":
+                found.append((entry.path, entry.size))
+            elif entry.kind == "directory" and (name := posixpath.basename(entry.path)) in prune:
+                passed_over.add(name)
+        return await fairness.run(100 * len(found), self._choose, found), sorted(passed_over)
 
-    def _choose(self, found: list[File], takes_all: bool) -> tuple[list[File], list[str]]:
+    def _choose(self, found: list[File]) -> list[File]:
         prefix = "" if self.path in (".", "./") else posixpath.join(self.path, "")
-        is_wanted = _glob_test(self.glob)
-        chosen, passed_over = [], set[str]()
-        for path, size in found:
-            folders = path.split("/")[:-1]
-            if not is_wanted(path):
-                continue
-            if takes_all or PASSED_OVER.isdisjoint(folders):
-                chosen.append((prefix + path, size))
-            else:
-                passed_over |= PASSED_OVER.intersection(folders)
-        return sorted(chosen, key=_order), sorted(passed_over)
+        is_wanted = globs.matcher(self.glob)
+        return sorted(((prefix + path, size) for path, size in found if is_wanted(path)), key=_order)
 
     def _answer(self, search: Search, files: int, passed_over: list[str], context: Context) -> Answer:
         text = "\n".join(map(self._shown, search.lines))
@@ -129,25 +126,13 @@ class Grep(Tool):
 
 
 def _order(file: File) -> str:
+    """Keeps the files of a directory together."""
     return file[0].replace("/", "\0")
 
 
 def _some(names: list[str]) -> str:
     more = f" and {len(names) - MAX_NAMED:,} more" * (len(names) > MAX_NAMED)
     return wording.printable(", ".join(names[:MAX_NAMED]), one_line=True) + more
-
-
-def _glob_test(glob: str) -> Callable[[str], bool]:
-    """Without a slash, it is for a file's name. With one, it is for its path from the directory."""
-    if not glob:
-        return lambda path: True
-    try:
-        patterns = bracex.expand(glob.removeprefix("!").removeprefix("./"), limit=100)
-    except bracex.ExpansionLimitException:
-        raise ComputerdError("invalid", "The glob has over 100 alternatives.") from None
-    forms = {form for each in patterns for form in (each, each.replace("**/", ""))}
-    match = re.compile("|".join(map(fnmatch.translate, forms))).match
-    return lambda path: bool(match(path if "/" in glob else posixpath.basename(path))) != glob.startswith("!")
 
 
 def _batches(files: list[File]) -> Iterator[list[str]]:

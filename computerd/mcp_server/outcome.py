@@ -21,7 +21,7 @@ _MAX_ERROR_CHARACTERS = 1000
 
 async def answer(result: Result, context: Context, advice: str = "") -> Answer:
     text, fields = await fairness.run(size_of(result), _told, result, context.pager, context.structured)
-    failed = result.error is not None and result.error.kind != "waiting"
+    failed = result.error is not None and not result.is_waiting
     return Answer(["\n".join(filter(None, [text, advice]))], failed, images_of(result), fields)
 
 

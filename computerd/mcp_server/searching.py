@@ -3,6 +3,7 @@
 RE2 takes linear time for any pattern, and lets go of the interpreter while it works.
 """
 
+import re
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +19,7 @@ MAX_LINE_BYTES = 64 << 20
 USUAL_STEPS = 20_000_000
 MAX_STEPS = 1_000_000_000
 MAX_INSTRUCTIONS = 20_000
+_BOUNDARY_AT_OTHER_LETTER = re.compile(r"\\b[(?:]*[^\W\0-\x7f]|[^\W\0-\x7f]\)*\\b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,9 @@ class Enough(OSError):
 def compile_pattern(pattern: str, *, literal: bool, ignore_case: bool) -> Any:
     if "\n" in pattern or (not literal and "\\n" in pattern.replace("\\\\", "") and "[" not in pattern):
         raise ComputerdError("invalid", "The pattern holds a line break, but each line is searched alone.")
+    if not literal and _BOUNDARY_AT_OTHER_LETTER.search(pattern.replace("\\\\", "")):
+        advice = r"Write (^|\PL) before the word, and (\PL|$) after it."
+        raise ComputerdError("invalid", rf"\b knows only ASCII letters, so it would miss this word. {advice}")
     options = re2.Options()
     options.log_errors, options.never_nl, options.never_capture = False, True, True
     options.case_sensitive = not ignore_case

@@ -104,6 +104,7 @@ class Handlers:
         self._options = options
         self._pager = Pager(min(options.max_characters, delivery.MAX_CHARACTERS), options.max_kept_bytes)
         self._turns = Turns()
+        self._commands: set[anyio.CancelScope] = set()
         self._told: Offer | None = None
         self._is_watching = False
         # Clients from before the 2026-07-28 revision, which have listed the tools.
@@ -155,6 +156,7 @@ class Handlers:
                 self._pager,
                 options.structured,
                 self._turns,
+                self._commands,
                 progress,
                 person,
             )

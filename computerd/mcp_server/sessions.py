@@ -75,13 +75,22 @@ class Outcome(SessionTool):
 
 
 class Cancel(SessionTool):
-    """Give up a session's waiting or running cell. It fails, and no call that awaits approval is made."""
+    """Give up a session's waiting or running cell. It fails, and no call that awaits approval is made.
+    Without `session`, this also kills the commands that sh is running."""
 
     read_only: ClassVar[bool] = False
 
     async def run(self, context: Context) -> Answer:
+        commands = [] if self.session else list(context.commands)
+        for command in commands:
+            command.cancel()
         await context.change(lambda ws: self.repl(context, ws).cancel(), repeatable=True, check="outcome")
-        return context.text("No cell waits or runs in the session now. What one had already done stays done.")
+        text = "No cell waits or runs in the session now. What one had already done stays done."
+        if commands:
+            text += f" Cancelled {wording.count(len(commands), 'command')} of sh."
+        elif context.commands:
+            text += " sh is still running a command: to kill it, call cancel without a session."
+        return context.text(text)
 
 
 class ReadOutput(Tool):

@@ -1,9 +1,9 @@
 """The tool that runs a command in the workspace's container."""
 
 import functools
-import re
 from typing import Annotated, ClassVar
 
+import anyio
 from msgspec import UNSET, Meta, UnsetType
 
 from computerd import fairness
@@ -14,8 +14,7 @@ from computerd.mcp_server import outcome
 from computerd.mcp_server.pager import Pager
 from computerd.mcp_server.tool import Answer, Context, Tool
 
-# The daemon says this in the middle of a long output, which is the part that an answer cuts.
-_WHOLE = re.compile(r"bytes are left out\. The whole is in (/\S{1,200})\]")
+CANCELLED = "The command was cancelled. Unless it had just finished, none of its changes to files were kept."
 
 
 class Sh(Tool):
@@ -37,9 +36,20 @@ class Sh(Tool):
     timeout_ms: Annotated[int, Meta(ge=1)] | UnsetType = UNSET
 
     async def run(self, context: Context) -> Answer:
-        request_id = new_request_id()  # so that a try after a restart does not run it again
         context.progress.keep_alive("The command is running")
-        result = await context.change(
+        with anyio.CancelScope() as command:
+            context.commands.add(command)
+            try:
+                result = await self._execute(context)
+            finally:
+                context.commands.remove(command)
+        if command.cancelled_caught:
+            return Answer([CANCELLED], failed=True)
+        return await fairness.run(len(result.stdout) + len(result.stderr), _answer, result, context.pager)
+
+    async def _execute(self, context: Context) -> CommandResult:
+        request_id = new_request_id()  # so that a try after a restart does not run it again
+        return await context.change(
             lambda workspace: workspace.sh(
                 self.command,
                 cwd=self.cwd or None,
@@ -50,7 +60,6 @@ class Sh(Tool):
             repeatable=True,
             check='history {"since": "10m"}',
         )
-        return await fairness.run(len(result.stdout) + len(result.stderr), _answer, result, context.pager)
 
 
 def _answer(result: CommandResult, pager: Pager) -> Answer:
@@ -60,8 +69,9 @@ def _answer(result: CommandResult, pager: Pager) -> Answer:
         functools.partial(pager.fit, room=outcome.share([*map(len, streams)], pager.max_characters)), streams
     )
     lines = [stdout.removesuffix("\n"), stderr and "[stderr]\n" + stderr.removesuffix("\n")]
-    wholes = (path for stream in streams for path in _WHOLE.findall(stream)[:1])
-    lines += [f"[all of a long output is in {path}: use grep or read_file]" for path in wholes]
+    lines += [
+        f"[all of a long output is in {path}: use grep or read_file]" for path in result.output_files.values()
+    ]
     lines.append(
         "[timed out: pass a larger timeout_ms]" if result.timed_out else f"[exit code {result.exit_code}]"
     )

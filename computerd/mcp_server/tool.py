@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
+import anyio
 import msgspec
 from mcp import types
 from msgspec import UNSET, Meta, UnsetType
@@ -34,7 +35,7 @@ class Answer:
 
 @dataclass(frozen=True, slots=True)
 class Turns:
-    """A server does one of each at a time. So its edits do not race, and it leaves threads for others."""
+    """A server does one of each at a time, so its edits do not race, and other servers get threads too."""
 
     editing: asyncio.Lock = field(default_factory=asyncio.Lock)
     searching: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -50,6 +51,7 @@ class Context:
     pager: Pager
     structured: bool
     turns: Turns
+    commands: set[anyio.CancelScope]  # one for each call of `sh` that this server has under way
     progress: Progress
     person: Person
 

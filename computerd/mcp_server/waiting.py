@@ -43,7 +43,7 @@ async def settle(
     while True:
         for id, verdict in verdicts.items():
             result = await _pass_on(context, id, verdict) or result
-        if result and not (result.error and result.error.kind == "waiting"):
+        if result and not result.is_waiting:
             return result
         if not (calls := await context.ask(lambda workspace: _pending(context, workspace, session))):
             return None

@@ -18,8 +18,8 @@ def test_an_error_lists_what_stays_done(cli):
     done = cli("eval", f"{WRITE(repr('kept'))}; null.x", status=1)
     assert 'made 1 call that stays done:\n  fs.writeFile("note.txt", "kept"' in done.stderr
     assert "done" not in cli("eval", "null.x", status=1).stderr
-    many = cli("exec", f"for (let i = 0; i < 1500; i++) {WRITE('`${i}`')}; null.x", status=1).stderr
-    assert "1,500 calls" in many and "and 1,480 more" in many
+    many = cli("exec", f"for (let i = 0; i < 1050; i++) {WRITE('`${i}`')}; null.x", status=1).stderr
+    assert "1,050 calls" in many and "and 1,030 more" in many
     [call] = cli.json("eval", "require('fs').rmSync('missing')", status=1)["calls"]
     assert call["target"] == "fs.rm" and call["error"].startswith("ENOENT")
 

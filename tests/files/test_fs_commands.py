@@ -1,14 +1,17 @@
-"""`computerd fs`, run as a user runs it."""
+"""`computerd fs`."""
 
 import json
 import os
 import random
 import stat
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pexpect
 import pytest
+from click.testing import CliRunner
 
+from computerd.cli import main
 from computerd.client.files import NewEntry
 from tests.daemons import COMMAND
 
@@ -21,14 +24,20 @@ def where(daemon, ws):
 
 
 @pytest.fixture
-def fs(where, tmp_path):
-    def run(*arguments, status=0, **options):
-        command = [COMMAND, "fs", *arguments, *where]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, umask=0o22, **options)
-        assert done.returncode == status and b"Traceback" not in done.stderr, done.stderr
-        return done.stderr if status else done.stdout
+def fs(where, tmp_path, monkeypatch):
+    """Runs in this process, which is quick, and on a thread, since the command starts a loop of its own."""
 
-    return run
+    def run(*arguments, status=0, **options):
+        command = ["fs", *arguments, *where]
+        done = thread.submit(CliRunner().invoke, main, command, catch_exceptions=False, **options).result()
+        assert done.exit_code == status, done.stderr
+        return done.stderr_bytes if status else done.stdout_bytes
+
+    monkeypatch.chdir(tmp_path)
+    umask = os.umask(0o22)
+    with ThreadPoolExecutor(1) as thread:
+        yield run
+    os.umask(umask)
 
 
 def snapshot(root):
@@ -62,7 +71,7 @@ def test_a_tree_goes_in_and_comes_out_the_same(fs, tmp_path):
 def test_one_file_and_pipes(fs, where, tmp_path):
     data = random.Random(0).randbytes(3 * MIB)
     fs("put", "-", "in/a.bin", input=data)
-    assert fs("cat", "in/a.bin") == data
+    assert subprocess.check_output([COMMAND, "fs", "cat", "in/a.bin", *where]) == data
     fs("get", "in/a.bin")
     assert b"ENOENT" in fs("get", "nope", "a.bin", status=1)
     assert snapshot(tmp_path) == {"a.bin": (0o644, data)}

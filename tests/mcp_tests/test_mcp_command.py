@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import os
+import shutil
 import signal
 from pathlib import Path
 
 import mcp
+import psutil
 import pytest
 from mcp import types
 
@@ -87,17 +89,24 @@ async def test_the_daemon_is_started_on_demand_and_again(tmp_path):
         "COMPUTERD_STATE_DIR": str(tmp_path / "state"),
     }
 
+    socket = tmp_path / "state" / "computerd.sock"
+
+    async def accept(*_):
+        return types.ElicitResult(action="accept", content={})
+
     async def kill_daemon():
-        async with computerd.connect(tmp_path / "state" / "computerd.sock") as client:
+        async with computerd.connect(socket) as client:
             pid = (await client.status()).pid
         os.kill(pid, signal.SIGKILL)
         await until(lambda: is_gone(pid))
 
     try:
-        async with mcp.Client(command(env=env)) as client:
+        async with mcp.Client(command(env=env), elicitation_callback=accept) as client:
             model = Model(client)
             assert "fs/promises" in await model.description()
-            await model.eval("const n = 42")
+            async with computerd.connect(socket) as provider:
+                await provider.workspace().provide("ws:ask", {"n": lambda: 42}, approve=["n"])
+                await model.eval("const n = await require('ws:ask').n()")
             await kill_daemon()
             assert await model.eval("n") == "=> 42"
     finally:
@@ -106,20 +115,37 @@ async def test_the_daemon_is_started_on_demand_and_again(tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
-async def test_cancelling_the_call_cancels_the_cell(daemon, ws, repl, mode):
-    async with (
-        server.serving(Path(daemon.socket), ws.name, "main", 2000) as served,
-        mcp.Client(served, mode=mode) as client,
-    ):
+async def test_cancelling_the_call_cancels_the_cell(connect, ws, repl, mode):
+    async with connect(mode=mode) as model:
         code = "require('fs').writeFileSync('began', ''); await new Promise((r) => setTimeout(r, 1e6))"
-        running = asyncio.create_task(Model(client).eval(code, timeout_ms=600_000))
+        running = asyncio.create_task(model.eval(code, timeout_ms=600_000))
         await appears(ws, "began")
         running.cancel()
-        assert await Model(client).eval("1") == "=> 1"
+        assert await model.eval("1") == "=> 1"
     assert [each.result.error and each.result.error.kind for each in await repl.history()] == [
         "cancelled",
         None,
     ]
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+async def test_the_cancel_tool_kills_a_command_unless_it_names_a_session(connect, daemon, ws):
+    def is_sleeping():
+        for process in psutil.Process(daemon.pid).children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if process.cmdline() == ["sleep", "617"]:
+                    return True
+
+    await ws.grant(container=True)
+    async with connect() as model:
+        running = asyncio.create_task(model("sh", command="touch dropped; sleep 617", fails=True))
+        await until(is_sleeping)
+        assert "sh is still running" in await model("cancel", session="main")
+        assert is_sleeping()
+        assert "Cancelled 1 command" in await model("cancel")
+        assert "was cancelled" in await running
+        assert await model("sh", command="ls") == "[exit code 0]"
+        assert not is_sleeping()
 
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])

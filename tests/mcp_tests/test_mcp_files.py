@@ -9,7 +9,7 @@ import pytest
 
 from computerd import ComputerdError
 from computerd.client.files import NewEntry
-from computerd.mcp_server import grep, replacing, searching
+from computerd.mcp_server import globs, grep, replacing, searching
 from tests.mcp_tests.helpers import ROOM, calls_in
 
 FORMS = {
@@ -163,7 +163,8 @@ async def test_grep_chooses_files_and_says_what_it_left_out(connect, ws):
         assert len(await all_lines(model, pattern="one", all=True)) == len(paths)
         assert await model("grep", pattern="one", path="node_modules") == "node_modules/p/i.js:1:one"
         for glob in "*.{ts,tsx}", "**/*.ts":
-            assert await model("grep", pattern="one", glob=glob, files_only=True) == "b.ts\nsrc/a.ts"
+            text = await model("grep", pattern="one", glob=glob, files_only=True)
+            assert text.startswith("b.ts\nsrc/a.ts\n[not searched: .git and node_modules.")
         text = await model("grep", pattern="(2", literal=True, path="/workspace/src", glob="!*.md", context=1)
         assert text == "\n".join(
             f"/workspace/src/a.ts{each}" for each in ["-1-one", ":2:Two (2)", "-3-three"]
@@ -171,7 +172,39 @@ async def test_grep_chooses_files_and_says_what_it_left_out(connect, ws):
         assert await model("grep", pattern=r"one\sTwo", path="src") == "No matches in 2 files."
         for pattern in "(2", "a(?=b)", r"(a)\1":
             assert "RE2" in await model("grep", pattern=pattern, fails=True)
+        assert "only ASCII" in await model("grep", pattern=r"\bcafé\b", fails=True)
+        text = await model("grep", pattern=r"\bone\b", glob="!**/node_modules/**", files_only=True)
+        assert text.startswith(".env\nb.ts\n")
         assert "ENOENT" in await model("grep", pattern="a", path="absent", fails=True)
+
+
+@pytest.mark.parametrize(
+    ("glob", "chosen"),
+    [
+        ("*.ts", "a.ts src/b.ts src/deep/c.ts"),
+        ("src/*.ts", "src/b.ts"),
+        ("./src/**/*.ts", "src/b.ts src/deep/c.ts"),
+        ("**/src/**/deep/*", "src/deep/c.ts"),
+        ("{a.ts,src/*.md}", "a.ts src/d.md"),
+        ("src/", "src/b.ts src/d.md src/deep/c.ts"),
+        ("!src/*", "a.ts src/deep/c.ts"),
+    ],
+)
+def test_a_star_stays_within_one_name(glob, chosen):
+    paths = ["a.ts", "src/b.ts", "src/d.md", "src/deep/c.ts"]
+    assert [*filter(globs.matcher(glob), paths)] == chosen.split()
+
+
+async def test_a_walk_jumps_over_the_pages_of_a_pruned_directory(ws, monkeypatch):
+    deep = "/".join(["n" * 250] * 12)  # long paths fill pages with few entries
+    paths = [f"a/skip/{deep}/{n}" for n in range(1100)] + ["a/skip-not/f", "a/skip0/f", "b/f"]
+    await ws.fs.write_many(map(NewEntry, paths), parents=True)
+    call, calls = ws.fs._call, []
+    monkeypatch.setattr(ws.fs, "_call", lambda *args, **params: calls.append(1) or call(*args, **params))
+    found = {entry.path async for entry in ws.fs.walk(prune={"skip"})}
+    assert found == {"a", "b", "a/skip", "a/skip-not", "a/skip0", *paths[-3:]}
+    assert len(calls) == 2
+    assert len(await ws.fs.list(recursive=True)) > len(paths) and len(calls) > 5
 
 
 @pytest.mark.parametrize("context", [0, 2])

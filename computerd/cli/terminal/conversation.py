@@ -10,13 +10,13 @@ from prompt_toolkit.application import get_app_or_none
 
 from computerd.cli import common, history, sessions
 from computerd.cli.common import say
-from computerd.cli.output import CellOutput, is_waiting
+from computerd.cli.output import CellOutput
 from computerd.cli.terminal import answers
 from computerd.cli.terminal.editor import COMMAND, editor
 from computerd.client import Client, wording
 from computerd.client.address import Address
 from computerd.client.reconnect import Reconnecting, new_request_id, reconnecting
-from computerd.client.repl import Repl
+from computerd.client.repl import Repl, history_pages
 from computerd.client.results import Result
 from computerd.client.waiting import PendingCall
 from computerd.errors import ComputerdError, Disconnected
@@ -75,9 +75,8 @@ class Conversation:
         self._can_cancel_cell = False
 
     async def run(self) -> None:
-        await self._call(
-            lambda repl: repl.history_page(2**62)
-        )  # a bad name is refused here, not at each cell
+        # An empty page, so that a bad name is refused now and not at each cell.
+        await self._call(lambda repl: repl.history_page(2**62))
         await self._count_cells()
         prompt = editor(self._complete, [usage.split()[0] for usage in COMMANDS])
         state = f"has {wording.count(self._cells, 'cell')}" if self._cells else "is empty"
@@ -173,7 +172,7 @@ class Conversation:
     async def _show(self, result: Result) -> None:
         self._output.finish(result)
         self._cells = result.execution_count
-        if is_waiting(result):
+        if result.is_waiting:
             self._answers.logs_shown = len(result.logs.entries)
             self._answers.show(await self._pending())
         if not (result.error or result.packed or result.results):
@@ -188,7 +187,7 @@ class Conversation:
         elif command == ".log" and (number or not argument):
             await self._count_cells()
             start = max(self._cells - (number or LOG_CELLS) + 1, 1)
-            await self._call(lambda repl: history.print_pages(history.pages(repl, start)))
+            await self._call(lambda repl: history.print_pages(history_pages(repl, start)))
         elif command == ".rewind" and number is not None:
             await self._replace_log(lambda repl: repl.rewind(number))
         elif command == ".restore" and not argument:
