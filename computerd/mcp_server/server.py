@@ -110,18 +110,20 @@ class Handlers:
         # Clients from before the 2026-07-28 revision, which have listed the tools.
         self._listeners = collections.deque[ServerSession](maxlen=MAX_LISTENERS)
         self._tasks = Tasks()
-        self.changes = InMemorySubscriptionBus()
+        self._changes = InMemorySubscriptionBus()
 
     def server(self) -> Server[Any]:
-        return _Server(
+        server = _Server(
             "computerd",
             version=_VERSION,
             instructions=description.INSTRUCTIONS,
             get_tool_input_schema=lambda name: None,  # or the SDK lists the tools before each call over HTTP
             on_list_tools=self.list_tools,
             on_call_tool=self.call_tool,
-            on_subscriptions_listen=ListenHandler(self.changes),
+            on_subscriptions_listen=ListenHandler(self._changes),
         )
+        server.middleware.clear()  # it makes spans for OpenTelemetry, which we do not export
+        return server
 
     def close(self) -> None:
         self._tasks.cancel()
@@ -193,7 +195,7 @@ class Handlers:
                     await self._announce()
 
     async def _announce(self) -> None:
-        await self.changes.publish(ToolsListChanged())
+        await self._changes.publish(ToolsListChanged())
         for session in list(self._listeners):
             try:
                 await session.send_tool_list_changed()

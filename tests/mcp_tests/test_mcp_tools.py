@@ -211,7 +211,8 @@ async def test_without_a_daemon_tools_are_listed_and_calls_say_why(connect, tmp_
         assert "Nothing was done (no daemon answers" in await model.eval("1", fails=True)
 
 
-async def test_history_rewind_and_restore(connect):
+async def test_history_rewind_and_restore(connect, ws):
+    runtime = (await ws.describe()).runtime
     async with connect() as model:
         for n in range(1, 13):
             await model.eval(f"var n = {n}; n")
@@ -219,7 +220,7 @@ async def test_history_rewind_and_restore(connect):
         await model.eval("1", session="other")
         text = await model("history")
         assert text.startswith(
-            'Session "main" has 12 cells. It keeps runtime 3. Other sessions: "other"\n'
+            f'Session "main" has 12 cells. It keeps runtime {runtime}. Other sessions: "other"\n'
             "cell 3\n  > var n = 3; n\n  => 3"
         )
         assert "failed attempt at cell 13 (exception)" in text

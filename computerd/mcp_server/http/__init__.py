@@ -26,8 +26,6 @@ async def application(wire: Wire, workspace: str) -> AsyncIterator[ASGIApp]:
         cleanup.push_async_callback(link.close)
         handlers = Handlers(Held(Client(link).workspace(workspace)), _OPTIONS)
         cleanup.callback(handlers.close)
-        server = handlers.server()
-        server.middleware.clear()  # it makes spans for OpenTelemetry, which the daemon does not export
-        endpoint = Endpoint(server)
+        endpoint = Endpoint(handlers.server())
         cleanup.push_async_callback(endpoint.close)
         yield endpoint
