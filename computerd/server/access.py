@@ -3,13 +3,12 @@
 import asyncio
 import contextlib
 import sqlite3
-import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
 from computerd.errors import ComputerdError
-from computerd.hosts.module import HostModule
+from computerd.hosts.provided import ProvidedModule, providing_token
 from computerd.server.peer import Peer
 from computerd.server.rights import Right
 from computerd.server.routing import Fence, Lane
@@ -19,7 +18,6 @@ from computerd.session.workspaces import Workspaces
 T = TypeVar("T")
 NOT_READING = "its client has stopped reading answers"
 DRAINING_PATIENCE_SECONDS = 2
-_providers: weakref.WeakKeyDictionary[HostModule, str] = weakref.WeakKeyDictionary()  # their tokens' ids
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,16 +52,16 @@ class WorkspaceAccess:
     def may_approve(self) -> bool:
         return self.peer.right >= Right.APPROVE and not self.read_only
 
-    def provide(self, name: str, module: HostModule) -> None:
+    def provide(self, name: str, module: ProvidedModule) -> None:
         """Until the connection ends. A workspace's token replaces only what it provided itself."""
         peer = self.peer
         if peer.token and peer.own_workspace:
             present = self.workspaces.provided.get(self.name, {}).get(name)
-            if present and _providers.get(present) != peer.token.id:
+            if present and providing_token(present) != peer.token.id:
                 raise ComputerdError(
                     "exists", f"{name} is provided by another client, whose calls are its own"
                 )
-            _providers[module] = peer.token.id
+            module.token = peer.token.id
         peer.on_close[self.name, name] = self.workspaces.provide(self.name, name, module)
 
     def in_turn(self, work: Callable[[Workspace], Awaitable[T]], *sessions: str) -> "asyncio.Future[T]":
