@@ -147,8 +147,8 @@ class Module(Section, frozen=True):
     env: dict[str, str] = {}
     headers: dict[str, str] = {}
     per_workspace: bool = False  # one MCP server, or one session over HTTP, for each workspace
-    max_servers: Positive = 64  # of those at once
-    idle_seconds: Annotated[float, msgspec.Meta(gt=0)] = 300  # after which one of those is stopped
+    max_servers: Positive = 64  # with `per_workspace`: how many at once
+    idle_seconds: Annotated[float, msgspec.Meta(gt=0)] = 300  # after which an unused one is stopped
 
     def __post_init__(self) -> None:
         if sum(each is not None for each in (self.python, self.mcp, self.url, self.source, self.file)) != 1:
@@ -171,7 +171,7 @@ class Config(Section, frozen=True):
     cluster: Cluster | None = None
     mounts: dict[str, str] = {}  # a path in every workspace, and the host's folder that is shown there
     modules: dict[str, Module] = {}
-    workspaces: dict[str, WorkspaceSettings] = {}
+    workspaces: dict[str, WorkspaceSettings] = {}  # by name, in which `*` stands for any text
 
     def __post_init__(self) -> None:
         if self.cluster and not self.http:

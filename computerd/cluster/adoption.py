@@ -24,7 +24,7 @@ from computerd.store.failures import explained
 from computerd.store.folder import StateFolder, check_name
 from computerd.store.grants_file import Granted, GrantsFile, Token
 
-ADMINISTRATORS = ""  # stands for a workspace, to hold their tokens
+ADMINISTRATORS = ""  # in place of a workspace's name, for administrators' tokens
 
 
 class Adopted(NamedTuple):
@@ -123,7 +123,7 @@ class Adoption:
 
 
 def _copy_up_to_date(file: Path, copy: Path) -> None:
-    """With the log that a crash may have left, in today's format. SQLite never opens the original."""
+    """Copy a file with any log that a crash left, and migrate the copy. SQLite never opens the original."""
     shutil.copyfile(file, copy)
     with contextlib.suppress(FileNotFoundError):
         shutil.copyfile(f"{file}-wal", f"{copy}-wal")

@@ -148,18 +148,18 @@ class Archive:
         return bool(self._postgres.fetch_blocking(_REPLACE_COPY, values, writes=True))
 
     def drop_compacted(self) -> None:
-        """By itself, so that the workspace's row is not locked meanwhile."""
+        """A statement of its own, so that the workspace's row is not locked meanwhile."""
         self._postgres.fetch_blocking(_DROP_COMPACTED, {"id": self.id}, seconds=DROP_SECONDS)
 
     def expect_objects(self) -> None:
-        """So that they are collected if nothing comes to refer to them."""
+        """Call it before an upload, so that the objects are collected if no commit comes to name them."""
         statement = """
             UPDATE workspaces SET tidy_at = now() + %s * interval '1 second' WHERE id = %s AND tidy_at IS NULL
         """
         self._postgres.fetch_blocking(statement, [TIDY_SECONDS, self.id])
 
     def put(self, form: Form, origin: Origin, unless: str | None = None) -> str:
-        """Returns the object's name. That is `unless`, if that object holds the same."""
+        """Returns the object's name. If the object named `unless` has the same content, it is reused."""
         self._require_wanted()
         data = forms.encode(form)
         if unless and forms.is_named(data, unless):
@@ -199,7 +199,10 @@ class Archive:
         raise Ended
 
     def _settle(self, statement: str, values: Mapping[str, Any], doubt: InDoubt) -> bool:
-        """Send it again. It can succeed only once, and after it has been refused the first cannot succeed."""
+        """Find the fate of a statement whose answer was lost, by sending it again.
+
+        It can succeed only once. And if this try is refused, the first cannot succeed later either.
+        """
         deadline, fetch = time.monotonic() + SETTLE_SECONDS, self._postgres.fetch_blocking
         while (seconds := deadline - time.monotonic()) > 0:
             try:
@@ -209,7 +212,7 @@ class Archive:
             except Away:
                 time.sleep(SETTLE_PAUSE_SECONDS)
                 continue
-            except Exception:  # which says nothing of the first
+            except Exception:  # which says nothing about the first try
                 break
             for epoch, position, stamp in rows:
                 if stamp == values["stamp"]:

@@ -31,10 +31,10 @@ class Cache:
         self._postgres = postgres
         self._max_bytes = max_bytes
         self._copies: OrderedDict[str, _Copy] = OrderedDict()  # by name, least recently used first
-        self._looked_at = float("-inf")  # for deleted workspaces
+        self._looked_at = float("-inf")  # when `deleted` last asked
         self._gone: set[str] = set()  # the ids that were found then
         self._removals = Tasks()
-        self.used_bytes = 0  # as of each one's release
+        self.used_bytes = 0  # each copy counts as it was at its last release
         self.on_drop: Callable[[str], None] = lambda _: None  # for what else is cached under that name
 
     def names(self) -> list[str]:
@@ -107,7 +107,7 @@ class Cache:
         return dict(await self._postgres.fetch(statement, ["/".join(ids)])) if ids else {}
 
     def _remove(self, id: str) -> None:
-        """Its name is free at once, however large it is."""
+        """The folder is renamed first, so its name is free at once however long the removal takes."""
         aside = self._path / f"removed-{os.urandom(8).hex()}"
         with contextlib.suppress(OSError):
             (self._path / id).rename(aside)

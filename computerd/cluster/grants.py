@@ -1,7 +1,7 @@
 """A cluster's GrantStore. Every daemon mirrors all grants and tokens, and asks PostgreSQL what has changed.
 
-Nothing is pushed, so nothing can be missed. One read serves all who wait, and without any it is made once a
-second, to end the connections of revoked tokens.
+Nothing is pushed, so nothing can be missed. One read serves all who wait. If nobody does, there is still one
+every second, to end the connections of revoked tokens.
 """
 
 import asyncio

@@ -24,7 +24,7 @@ from computerd.tasks import Tasks
 T = TypeVar("T")
 FETCH_SECONDS, FETCHED_BYTES_PER_SECOND = 0.03, 2e8
 WORTH_FACTOR = 1.5  # an upload must save so many times as much replay as its fetch would take
-MAX_UPLOADS, MAX_CHANGES = 64, 1000  # that wait. Any more are dropped
+MAX_UPLOADS, MAX_CHANGES = 64, 1000  # that may wait at once. Any more are dropped
 UPLOADERS, DOWNLOADERS = 2, 4
 SETTLE_SECONDS = 0.3
 LOOK_SECONDS = 1
@@ -103,7 +103,7 @@ class ClusterImages:
         image_id = uuid.uuid4().hex
 
         async def announce() -> bytes | None:
-            """The seal, if the image is wanted. None after a failure."""
+            """The seal if the image is wanted, b"" if it is not, and None after a failure."""
             with contextlib.suppress(ComputerdError):
                 row: dict[str, object] = {
                     "seal": (sealed := await seal),

@@ -33,17 +33,17 @@ class Leases:
         self._roster = roster
         self._cache = cache
         self._held: dict[str, Lease] = {}
-        self._used_at: dict[str, float] = {}  # of those
+        self._used_at: dict[str, float] = {}  # for each held lease
         self._routes: OrderedDict[str, tuple[Daemon, float]] = OrderedDict()  # least recently used first
         self._shunned: dict[str, float] = {}  # daemons that could not be used, and when
         self._finding: dict[str, asyncio.Task[Lease | Daemon]] = {}
-        self._leaving: dict[str, asyncio.Event] = {}  # set once it is free
+        self._leaving: dict[str, asyncio.Event] = {}  # each is set once its handover has ended
         self._unreleased: set[Lease] = set()  # given up, which PostgreSQL has yet to be told
         self.confirm = Fence(postgres).confirm
         self.on_departure = roster.on_departure
         self.on_lost: Callable[[Lease], None] = lambda _: None
-        self.on_return: Callable[[str], None] = lambda _: None  # another daemon has had it meanwhile
-        self.after_claim: Callable[[], Awaitable[object]] = lambda: asyncio.sleep(0)  # before it is served
+        self.on_return: Callable[[str], None] = lambda _: None  # a workspace is back from another daemon
+        self.after_claim: Callable[[], Awaitable[object]] = lambda: asyncio.sleep(0)  # runs before any call
         roster.on_deposed = self._lose_all
 
     @property
@@ -70,7 +70,7 @@ class Leases:
         return sorted(self._held.values(), key=lambda each: -self._used_at[each.name])
 
     def unused(self) -> list[Lease]:
-        """Those that nobody has asked for within a lease, and to which no daemon still knows a route."""
+        """The leases that nobody has asked for in `lease_seconds`. Routes to them have expired too."""
         since = time.monotonic() - self._roster.lease_seconds
         return [each for name, each in self._held.items() if self._used_at[name] < since and not each.users]
 
@@ -147,7 +147,7 @@ class Leases:
         return chosen
 
     def candidates(self) -> list[Daemon]:
-        """Those that may be given a workspace. This daemon is first, so a tie saves a hop."""
+        """The daemons that may be given a workspace. This daemon is first, so a tie saves a hop."""
         me, roster = self.me, self._roster
         doubtful = roster.late | self._shunned.keys()
         staying = [each for each in roster.others.values() if not each.is_stopping]
@@ -218,7 +218,7 @@ class Leases:
 
     @contextlib.contextmanager
     def handing_over(self, lease: Lease) -> Iterator[None]:
-        """Meanwhile, whoever looks for the workspace waits."""
+        """Within this block, whoever looks for the workspace waits."""
         self._withdraw(lease)
         free = self._leaving[lease.name] = asyncio.Event()
         try:
@@ -234,7 +234,7 @@ class Leases:
             return
         try:
             rows = ((each.name, each.epoch, not each.cannot_open) for each in leases)
-            columns = [*map(list, zip(*rows, strict=True))]
+            columns = [list(column) for column in zip(*rows, strict=True)]
             unborn = {id for (id,) in await self._postgres.fetch(lease_rows.RELEASE, columns)}
         except ComputerdError:
             self._unreleased |= leases
@@ -243,7 +243,7 @@ class Leases:
             if lease.id in unborn and self._cache.has(lease.name, lease.id):
                 self._cache.drop(lease.name)
 
-    # The whole cluster's
+    # All of the cluster's workspaces
 
     async def sizes(self) -> dict[str, int]:
         sizes: dict[str, int] = {}
@@ -256,7 +256,7 @@ class Leases:
                 return sizes
 
     async def remove(self, lease: Lease) -> bool:
-        """The name stays here under a new id, for the requests that already wait for it."""
+        """The lease then stands for an empty workspace of that name, for requests that already wait."""
 
         def replace_row(db: Connection) -> tuple[str, bool]:
             delete = "DELETE FROM workspaces WHERE id = %s AND epoch = %s RETURNING owner, folder, position"

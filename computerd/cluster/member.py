@@ -40,14 +40,14 @@ class Member:
         self.grants = ClusterGrants(postgres, self.ownership.held)
         self.ownership.after_claim = self.grants.refresh
         self.images = ClusterImages(postgres, self.bucket, identity.address_seed, settings.max_image_bytes)
-        self.failure: Exception | None = None  # why it had to stop
+        self.failure: Exception | None = None  # why the daemon had to stop
         self._successors = Successors(postgres, self.bucket, self.ownership, self.cache)
         self._deletions_seen = -1
         self._tasks = Tasks()
         self._workspaces: Workspaces
 
     async def join(self, workspaces: Workspaces) -> None:
-        """From now on, other daemons send it work."""
+        """From now on, other daemons send work to this one."""
         self._workspaces = workspaces
         self.ownership.on_lost = lambda lease: workspaces.abandon(lease.name)
         self.ownership.on_return = self._forget_earlier_use

@@ -4,7 +4,7 @@ from computerd.ownership import Daemon
 
 
 def choose(candidates: list[Daemon], cached_at: Daemon | None) -> Daemon:
-    """The one that has it cached, unless that is clearly busier. Else the first of the least loaded."""
+    """The daemon that has the workspace cached, unless it is clearly busier than the least loaded."""
     lightest = min(candidates, key=lambda each: each.workspaces)
     if cached_at and cached_at.workspaces <= _tolerated(lightest.workspaces):
         return cached_at

@@ -205,7 +205,7 @@ class Postgres:
         except psycopg.Error as error:
             reason = _reason(error)
             if db.closed or (error.sqlstate is None and isinstance(error, psycopg.OperationalError)):
-                self._drop_idle()  # each would take a deadline to find out
+                self._drop_idle()  # they are probably broken too, and each would take a deadline to show it
                 reason = "it does not answer in time" if time.monotonic() >= deadline else reason
                 raise (InDoubt if commits else Away)(reason) from None
             if isinstance(error, psycopg.errors.DiskFull):
@@ -217,7 +217,7 @@ class Postgres:
 
 
 def _reason(error: psycopg.Error) -> str:
-    """A tenant may read it. So it has no details, which may quote a row, and no address, user or database."""
+    """Tenants see this. So it has no address, user or database, and no details, which may quote a row."""
     if error.diag.message_primary:
         return error.diag.message_primary
     reason = str(error).partition("\n")[0].rpartition(" failed: ")[2]

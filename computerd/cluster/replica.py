@@ -42,16 +42,16 @@ class Replica:
         self._lease = lease
         self._loop = asyncio.get_running_loop()
         self._log: LogReader | None = None
-        self._unshipped_file: list[Run] = []  # a new one, which is not in the log
+        self._unshipped_file: list[Run] = []  # the pages of a new file, which are not in the log
         self._shipment: Shipment | None = None  # under way
-        self._end: Mark | None = None  # of the log, when that was made
+        self._end: Mark | None = None  # of the log, when that shipment was made
         self._position, self._stamp = 0, b""
         self._confirmed_at = 0
         self._untidy_commits = self._untidy_bytes = 0
 
     @functools.cached_property
     def _held(self) -> Lease:
-        """The lease as it is at first use. A deletion changes it, before that or after closing."""
+        """A copy of the lease, made at first use. A deletion gives the lease itself another id and path."""
         lease = self._lease
         return Lease(lease.name, lease.path, lease.id, lease.epoch)
 
@@ -126,7 +126,7 @@ class Replica:
         return True
 
     def _next_shipment(self) -> Shipment | None:
-        """Of all that has not been shipped. What is too large for PostgreSQL is in the bucket on return."""
+        """A shipment of all that is new. What is too large for PostgreSQL is in the bucket on return."""
         log, runs = self._log, self._unshipped_file
         self._end = end = log.news() if log else None
         if log and end:
@@ -146,7 +146,7 @@ class Replica:
         return self._shipment
 
     def _commit_of(self, runs: Iterable[Run], file_pages: int, is_short: bool) -> Commit:
-        """A short one is one run."""
+        """If the commit `is_short`, it has one run, and may go to PostgreSQL instead of the bucket."""
         origin = Origin(self._held.epoch, self._position + 1)
         commit = Commit(origin.position, origin.epoch, self._stamp, file_pages, b"", [])
         most, self.expects_bulk = MAX_INLINE_BULK_BYTES if self.expects_bulk else MAX_INLINE_BYTES, False
@@ -186,7 +186,7 @@ class Replica:
         self._confirmed_at = max(self._confirmed_at, began)
 
     def may_be_repaired(self) -> bool:
-        """Once. If the damage comes back, it is in the cluster's copy too."""
+        """True only once: if the damage comes back after a recovery, the cluster's copy has it too."""
         try:
             Path(f"{self.path}-damaged").touch(exist_ok=False)
         except OSError:

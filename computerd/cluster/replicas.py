@@ -35,7 +35,7 @@ _FINISH = """
 
 class Replicas:
     def __init__(self, postgres: Postgres, bucket: Bucket, ownership: Ownership, scratch: Path) -> None:
-        """`scratch` is a local folder, for files that have no name."""
+        """`scratch` is a local folder for temporary files."""
         self._postgres = postgres
         self._bucket = bucket
         self._ownership = ownership

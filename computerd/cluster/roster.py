@@ -67,11 +67,11 @@ class Roster:
         self.folder_id = folder_id
         self.me = Daemon(secrets.token_hex(8), settings.advertise.rstrip("/"))
         self.others: dict[str, Daemon] = {}
-        self.folders: dict[str, str] = {}  # of the others
-        self.late: set[str] = set()  # those that have missed a heartbeat
-        self.unfit: set[str] = set()  # those that could not open a workspace lately
-        self.placed_on: set[str] = set()  # since the last heartbeat, so their own counts are behind
-        self.deletions = -1  # in the cluster, ever
+        self.folders: dict[str, str] = {}  # the id of each other daemon's state folder
+        self.late: set[str] = set()  # the ids of daemons that have missed a heartbeat
+        self.unfit: set[str] = set()  # of daemons that could not open a workspace lately
+        self.placed_on: set[str] = set()  # given work since the last heartbeat, so their counts are behind
+        self.deletions = -1  # how many workspaces the cluster has ever deleted
         self.has_objects_to_remove = False
         self.has_orphans = True  # a dead daemon may have owned names at which nothing exists
         self.on_departure: list[Callable[[Daemon], None]] = []
@@ -181,7 +181,7 @@ class Roster:
             log.error("another daemon has the same cluster.advertise: give each its own", daemon=id)
 
     async def leave(self) -> None:
-        """All that it still owns is free at once. If this fails, that takes until its lease has run out."""
+        """Free all that this daemon still owns. If this fails, that happens when its lease runs out."""
         with contextlib.suppress(ComputerdError):
             await self._postgres.fetch("DELETE FROM daemons WHERE id = %s", [self.me.id])
 

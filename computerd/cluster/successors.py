@@ -92,7 +92,7 @@ class Successors:
             await self._postgres.fetch(_READY, {"id": id, "me": me.id})
 
     async def _download(self, id: str, name: str, is_in_use: Callable[[str], bool]) -> None:
-        """Beside its place, since the workspace may arrive meanwhile."""
+        """Into a file beside the real one, since the workspace may be opened here meanwhile."""
         self._leases.on_return(name)
         path, archive = self._cache.use(name, id), Archive(self._postgres, self._bucket, id)
         ahead = Path(f"{path}-ahead")

@@ -30,7 +30,7 @@ class WorkspaceAccess:
     lane: Lane | None = None  # in a cluster
 
     def open(self) -> Workspace:
-        """Give it work before the next `await`. To keep it longer, use `holding`."""
+        """An idle workspace may be closed, so give it work before the next `await`, or use `holding`."""
         return self.workspaces.get(self.name, self.caller, creating=not self.read_only)
 
     def holding(self) -> contextlib.AbstractContextManager[Workspace]:
@@ -41,7 +41,7 @@ class WorkspaceAccess:
         self.workspaces.admit(self.name, (self.lane and self.lane.waiting_caller) or self.caller)
 
     def fence(self) -> Fence | None:
-        """Get it as a call starts. Await it before each thing that the client is sent ahead of the answer."""
+        """Get one as a call starts, and await it before sending the client anything ahead of the answer."""
         return self.lane.fence() if self.lane else None
 
     def require_writable(self) -> None:
@@ -53,7 +53,7 @@ class WorkspaceAccess:
         return self.peer.right >= Right.APPROVE and not self.read_only
 
     def provide(self, name: str, module: ProvidedModule) -> None:
-        """Until the connection ends. A workspace's token replaces only what it provided itself."""
+        """It ends with the connection. A workspace's token replaces only what it provided itself."""
         peer = self.peer
         if peer.token and peer.own_workspace:
             present = self.workspaces.provided.get(self.name, {}).get(name)
@@ -71,7 +71,7 @@ class WorkspaceAccess:
         return workspace.in_turn(lambda: work(workspace), self.peer, sessions)
 
     def owing(self, size: int) -> contextlib.AbstractContextManager[None]:
-        """For work that has just been given to the workspace's database."""
+        """Count `size` bytes against the client, for work just given to the workspace's database."""
         workspace = self.workspaces.open.get(self.name)
         if workspace is None or workspace.admitted.done():
             return self.peer.owing(size)

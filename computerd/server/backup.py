@@ -20,7 +20,7 @@ from computerd.store.replication import moment
 
 
 def _holding(access: WorkspaceAccess) -> contextlib.AbstractContextManager[Workspace]:
-    """It does not create the workspace."""
+    """Keeps the workspace open, but does not create it."""
     workspaces = access.workspaces
     return workspaces.holding(workspaces.get(access.name, access.caller, creating=False))
 
@@ -69,7 +69,7 @@ async def restore(access: WorkspaceAccess, source: rpc.Capability) -> None:
                     access, source, lambda piece: asyncio.to_thread(_append, file, piece, limit)
                 )
             await asyncio.to_thread(copies.copy_in, received, checked)
-            with _holding(access) as workspace:  # another, if that has been closed
+            with _holding(access) as workspace:  # a new one, if it was deleted meanwhile
                 await workspace.database.file.install(checked)
     except FileExistsError:
         raise taken from None

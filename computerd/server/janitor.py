@@ -20,7 +20,8 @@ ISOLATE_DESCRIPTORS = 3
 MEASURED_PER_ROUND = 32
 MEASURING_PAUSE_SECONDS = 0.003  # each measurement takes a processor for a millisecond or more
 ROUNDS_PER_SURE_COLLECTION, ROUNDS_PER_FULL_COLLECTION = 20, 240
-MANY_OBJECTS = 50_000  # so many new ones are a large value on its way through: slow to scan, and soon gone
+# So many new objects are a large value on its way through. They are slow to scan, and soon gone.
+MANY_OBJECTS = 50_000
 UNUSED_SECONDS = 1
 PAUSE_SECONDS = 0.2  # then a session may write an image
 
@@ -34,7 +35,7 @@ class Janitor:
     def __init__(self, workspaces: Workspaces) -> None:
         self._workspaces = workspaces
         self._settings = workspaces.config.isolates
-        self._measurer = ThreadPoolExecutor(1)  # its own, so that long exports cannot hold it up
+        self._measurer = ThreadPoolExecutor(1)  # not the default pool, which long exports can fill
         self._clock = workspaces.clock
         self._measured: dict[Session, Measured] = {}
         self.memory = self._trimmed_at = 0.0
@@ -136,7 +137,7 @@ def _measure(groups: list[list[int]]) -> list[int]:
 
 
 def _memory_of(pid: int) -> int:
-    """Its proportional share of what it maps."""
+    """The process's proportional share of the memory that it maps (PSS)."""
     with contextlib.suppress(OSError, IndexError):
         return int(Path(f"/proc/{pid}/smaps_rollup").read_text().partition("\nPss:")[2].split()[0]) * 1024
     return 0

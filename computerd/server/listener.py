@@ -79,7 +79,7 @@ class Listener:
         self._acceptor.stop()
 
     async def close(self) -> None:
-        """Once the last answers have been put together, and clients have had a moment to read them."""
+        """Hang up on all clients, once their last answers are ready and they have had a moment to read."""
         for seconds, is_busy in (FINISHING_SECONDS, _is_answering), (PARTING_SECONDS, _is_sending):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
@@ -106,7 +106,7 @@ class Listener:
         return connection
 
     def dismiss(self, peer: Peer, connection: rpc.Connection, why: str) -> None:
-        """Its token has ended."""
+        """Close a connection whose token has ended."""
         connection.transport.wire.farewell = why
         peer.refusal = ComputerdError("denied", why)
         if peer.own_workspace is None:  # an administrator may have revoked its own

@@ -34,7 +34,7 @@ def with_checked_mounts(config: Config, config_file: Path | None, state_dir: Pat
 
 
 def warn_of_missing(config: Config) -> None:
-    """A lost disk must not keep sessions from coming back, so this is no error."""
+    """Only a warning, since a lost disk must not keep sessions from coming back."""
     for point, folder in config.mounts.items():
         if not os.path.isdir(folder):
             log.warning("a mount's folder is missing", mount=point, folder=folder)
@@ -71,7 +71,7 @@ def _overlap(one: Path, other: Path) -> bool:
 
 
 def _holds(folder: Path, path: Path) -> bool:
-    """Also if a bind mount gives the folder another name."""
+    """Whether `path` lies in `folder`, even if a bind mount gives the folder another name."""
     if not os.path.exists(folder):
         return path.is_relative_to(folder)
     return any(os.path.exists(each) and folder.samefile(each) for each in (path, *path.parents))

@@ -23,7 +23,7 @@ MAX_PROVIDED_MODULES = 1000
 LARGE_READS = 8  # at once
 WAITING_CALL_BYTES = 8 << 10
 STUCK_SECONDS = 0.02
-MAX_UNFINISHED_ANSWERS = 2  # beyond so many that are still being put together, no cell of its starts
+MAX_UNFINISHED_ANSWERS = 2  # with more answers being put together, the client's next cell waits
 
 
 class Held:
@@ -65,7 +65,11 @@ class Peer:
 
     @contextlib.contextmanager
     def owing_unless_stuck(self, size: int, admitted: "asyncio.Future[None]") -> Iterator[None]:
-        """A workspace may wait for the place of one that waits for this client, so that must be heard."""
+        """Like `owing`, for a workspace that waits for a place among the open ones.
+
+        The workspace in that place may be waiting for this client's host function. So if the wait lasts, the
+        bytes stop counting, and the socket is read again.
+        """
         owed = 0
 
         def owe(now_owed: int) -> None:
@@ -111,7 +115,7 @@ class Peer:
 
     @property
     def seconds_behind(self) -> float:
-        """For how long it has left more than MAX_BACKLOG_BYTES unread; 0 if it has not."""
+        """For how long the client has left more than MAX_BACKLOG_BYTES unread, or 0."""
         since = self.transport.clogged_since
         return time.monotonic() - since if since else 0
 
@@ -127,7 +131,7 @@ class Peer:
             await self.token_check.before_sending()
 
     async def progress(self, news: asyncio.Event | None = None, seconds: float | None = None) -> None:
-        """Wait until it is owed less or has read more, for `news`, or for `seconds`."""
+        """Wait until the client is owed less or has read more, for `news`, or for `seconds`."""
         news = news or asyncio.Event()
         news.clear()
         self.transport.watchers.add(news)

@@ -56,7 +56,7 @@ def of_token(token: Token) -> Right:
 
 
 def only_reads(interface: str, method: str) -> bool:
-    """A script needs no more right than a read, but acts where it may."""
+    """`exec` needs only the right to read, but its script writes if the caller may."""
     return NEEDED.get((interface, method)) is Right.READ and method != "exec"
 
 

@@ -18,7 +18,7 @@ class Step(NamedTuple):
 
 
 Route = tuple[Step, ...]  # from a workspace's capability to another, so that any daemon can make its like
-Fence = Callable[[], Awaitable[None]]  # raises ComputerdError unless this daemon still owned the workspace
+Fence = Callable[[], Awaitable[None]]  # raises ComputerdError if the lease or the client's token has ended
 
 
 class Lane(Protocol):

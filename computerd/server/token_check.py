@@ -1,6 +1,6 @@
-"""In a cluster, any daemon may revoke a token. So its calls are served only on PostgreSQL's fresh word.
+"""In a cluster any daemon may revoke a token, so each call with a token first asks PostgreSQL.
 
-A call that arrives after a revocation has returned is refused without any clock: its check begins later.
+That check begins after the call arrives. So it sees every revocation that had returned by then.
 """
 
 import time
@@ -9,7 +9,8 @@ from computerd.errors import ComputerdError
 from computerd.session.tokens import Tokens
 from computerd.store.grants_file import Token
 
-FRESH_SECONDS = 0.005  # a quicker answer could as well have been on its way when the token was revoked
+# What leaves so soon after a check needs no other: it could as well have been on the network already.
+FRESH_SECONDS = 0.005
 
 
 class TokenCheck:
@@ -19,7 +20,7 @@ class TokenCheck:
         self._confirmed_at = 0.0
 
     async def before_call(self) -> None:
-        """Those who wait go on in the order in which they came."""
+        """Calls that wait here go on in the order in which they came."""
         asked_at = time.monotonic()
         await self._tokens.confirm(self._token)
         self._confirmed_at = asked_at

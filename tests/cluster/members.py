@@ -102,6 +102,10 @@ class Cluster:
         found = self.sql(query, [workspace])
         return next((each for each in self.members if (each.url,) in found), None)
 
+    def owner_and_another(self, workspace):
+        owner = self.owner_of(workspace)
+        return owner, next(each for each in self.members if each is not owner and each.alive)
+
     def objects(self):
         """The size of everything in the storage, by its key."""
         if self.s3:

@@ -22,15 +22,6 @@ def pieces(cluster):
     return sorted(path for path in found if "/images/" in path)
 
 
-def owner_of(cluster, name):
-    [(url,)] = cluster.sql(
-        "SELECT advertise FROM computerd.workspaces JOIN computerd.daemons d ON d.id = owner WHERE name = %s",
-        [name],
-    )
-    owner = next(each for each in cluster if each.url == url)
-    return owner, next(each for each in cluster if each is not owner and each.alive)
-
-
 async def costly(cluster, repl, code):
     """Runs a costly cell, and waits until its image is in the bucket."""
     [(before,)] = cluster.sql(STORED)
@@ -81,7 +72,7 @@ async def test_forks_and_rewinds_resume_from_images_after_the_disk_is_lost(clust
     damaged.write_bytes(
         next(cluster.folder / key for key in pieces(cluster) if image not in key).read_bytes()
     )
-    owner, other = owner_of(cluster, "lost")
+    owner, other = cluster.owner_and_another("lost")
     owner.wipe()
     await eventually(lambda: (owner.url,) not in cluster.sql("SELECT advertise FROM computerd.daemons"))
     async with other.connect() as client:
@@ -99,7 +90,7 @@ async def test_forks_and_rewinds_resume_from_images_after_the_disk_is_lost(clust
 async def test_a_planned_stop_hands_on_an_image_that_is_not_yet_written(cluster):
     async with connect(cluster) as client:
         await client.workspace("moved").repl().eval("let n = 1")
-        owner, other = owner_of(cluster, "moved")
+        owner, other = cluster.owner_and_another("moved")
     async with other.connect() as client, owner.connect() as at_owner:
         repl = client.workspace("moved").repl()
         await repl.eval(f"{COSTLY} {COSTLY} {BYTES}")

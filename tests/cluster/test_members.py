@@ -2,28 +2,12 @@
 
 import asyncio
 import random
-import time
 
 import pytest
 
 import computerd
 from tests.cluster.servers import reserve_port
-
-
-def owner_of(cluster, name):
-    found = cluster.sql(
-        "SELECT advertise FROM computerd.workspaces JOIN computerd.daemons ON daemons.id = owner"
-        " WHERE name = %s",
-        [name],
-    )
-    return next((each for each in cluster if [(each.url,)] == found), None)
-
-
-async def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        await asyncio.sleep(0.02)
+from tests.http_tests.serving import eventually
 
 
 async def running(repl, source):
@@ -43,7 +27,7 @@ async def owned_by(cluster, owner, client, prefix):
     for n in range(50):
         repl = client.workspace(name := f"{prefix}{n}").repl("main")
         await repl.eval("let n = 1")
-        if owner_of(cluster, name) is owner:
+        if cluster.owner_of(name) is owner:
             return name, repl
     raise AssertionError("no workspace was placed there")
 
@@ -56,7 +40,7 @@ async def test_a_lost_epoch_stops_the_cell_and_the_next_request_recovers(pair):
         pair.sql("DELETE FROM computerd.daemons WHERE advertise = %s", [pair[0].url])
         assert (await cell).error.code == "unknown"
         assert (await queued).value == 11
-        await until(lambda: len(pair.sql("SELECT 1 FROM computerd.daemons")) == 2)
+        await eventually(lambda: len(pair.sql("SELECT 1 FROM computerd.daemons")) == 2)
 
 
 async def test_a_deletion_removes_objects_and_every_cached_copy(pair):
@@ -70,7 +54,7 @@ async def test_a_deletion_removes_objects_and_every_cached_copy(pair):
         assert name not in [each.name for each in await client.workspaces()]
         with pytest.raises(computerd.ComputerdError, match="no workspace"):
             await workspace.delete()
-        await until(lambda: not any(id in key for key in pair.objects()))
+        await eventually(lambda: not any(id in key for key in pair.objects()))
         assert not any((each.state_dir / "cache" / id).exists() for each in pair)
         assert pair.sql("SELECT 1 FROM computerd.commits WHERE workspace = %s", [id]) == []
 
@@ -84,11 +68,11 @@ async def test_a_long_cell_holds_up_no_other_handover(pair):
         await client.workspace(name).fs.write_file("/large", large := random.Random(2).randbytes(9 << 20))
         [(id,)] = pair.sql("SELECT id FROM computerd.workspaces WHERE name = %s", [name])
         stopping.process.terminate()
-        await until(lambda: owner_of(pair, name) is None)
+        await eventually(lambda: pair.owner_of(name) is None)
         assert (staying.state_dir / "cache" / id / "workspace.db").stat().st_size > len(large)
         assert (await quick.eval("n")).value == 1
         assert await client.workspace(name).fs.read_file("/large") == large
-        assert owner_of(pair, slow_name) is stopping and not cell.done()
+        assert pair.owner_of(slow_name) is stopping and not cell.done()
         await slow.cancel()
         assert (await cell).error.kind == "cancelled"
         assert (await slow.eval("n")).value == 1
@@ -105,5 +89,5 @@ async def test_an_address_that_leads_elsewhere_is_named_in_the_log(pair):
             settings.replace(stray.url, "http://{}:{}".format(*unused.getsockname()))
         )
         stray.start()
-        await until(lambda: warning in stray.log)
+        await eventually(lambda: warning in stray.log)
     stray.stop()

@@ -8,19 +8,8 @@ import pytest
 
 import computerd
 from computerd.errors import ComputerdError, Disconnected
-from tests.cluster.test_images_travel import owner_of
+from tests.http_tests.serving import HELLO
 from tests.production.promises import eventually
-
-INITIALIZE = {
-    "jsonrpc": "2.0",
-    "id": 1,
-    "method": "initialize",
-    "params": {
-        "protocolVersion": "2025-06-18",
-        "capabilities": {},
-        "clientInfo": {"name": "t", "version": "1"},
-    },
-}
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +24,7 @@ def cluster(pair):
 
 async def greet(daemon, token):
     headers = {"Authorization": f"Bearer {token}", "Accept": "application/json, text/event-stream"}
-    async with aiohttp.request("POST", f"{daemon.url}/mcp", json=INITIALIZE, headers=headers) as response:
+    async with aiohttp.request("POST", f"{daemon.url}/mcp", json=HELLO, headers=headers) as response:
         return response.status, await response.text()
 
 
@@ -50,7 +39,7 @@ async def test_a_token_works_everywhere_at_once_and_ends_everywhere(cluster):
     async with cluster[0].connect() as admin:
         ws = admin.workspace("tenant")
         await ws.repl().eval("let n = 0")
-        owner, other = owner_of(cluster, "tenant")
+        owner, other = cluster.owner_and_another("tenant")
         for daemon in owner, other:
             token = await ws.create_token()
             status, text = await greet(daemon, token)
@@ -69,7 +58,7 @@ async def test_a_frozen_daemon_does_nothing_for_a_token_that_was_revoked_meanwhi
     async with cluster[0].connect() as admin:
         await admin.workspace(name).repl().eval("let n = 0")
         token = await admin.workspace(name).create_token()
-    frozen, awake = owner_of(cluster, name)[:: 1 if at_owner else -1]
+    frozen, awake = cluster.owner_and_another(name)[:: 1 if at_owner else -1]
     async with awake.connect() as admin, computerd.connect(frozen.url, token=token) as tenant:
         ws = tenant.workspace()
         assert (await ws.repl().eval("++n")).value == 1
@@ -97,7 +86,7 @@ async def test_a_cell_that_outlasts_its_token_is_not_answered(cluster):
         ws = admin.workspace("slow")
         await ws.provide("ws:gate", {"hold": hold})
         token = await ws.create_token()
-        owner, other = owner_of(cluster, "slow")
+        owner, other = cluster.owner_and_another("slow")
         async with other.connect() as revoker, computerd.connect(owner.url, token=token) as tenant:
             cell = tenant.workspace().repl().eval('import { hold } from "ws:gate"; await hold(); "secret"')
             asking = asyncio.ensure_future(refused(cell))
@@ -129,7 +118,7 @@ async def test_a_new_owner_has_the_grants_and_a_deletion_ends_them(cluster):
     async with cluster[0].connect() as admin:
         ws = admin.workspace("granted")
         await ws.repl().eval("1")
-        owner, other = owner_of(cluster, "granted")
+        owner, other = cluster.owner_and_another("granted")
         token = await ws.create_token()
         await ws.grant(limits={"max_source_bytes": 5})
         owner.wipe()

@@ -17,7 +17,7 @@ from computerd.server.rights import Right
 
 SCHEME = "Computerd-Daemon "
 PROOF_HEADER = "Computerd-Proof"
-REMEMBERED = 4096  # of one daemon's latest connections, which may arrive in any order
+REMEMBERED = 4096  # serials of each sender, since its connections may arrive in any order
 
 
 class Identity(msgspec.Struct, frozen=True):
@@ -44,7 +44,7 @@ class Credentials:
         self._sender = secrets.token_hex(16)
         self._serials = itertools.count()
         self._seen: defaultdict[str, set[int]] = defaultdict(set)
-        self._forgotten: dict[str, int] = {}  # the serials below this, for each sender
+        self._forgotten: dict[str, int] = {}  # by sender: a serial below this counts as used
 
     def authorization(self, receiver: str, certificate: bytes, client: Identity | None) -> str:
         claims = _Claims(self._sender, next(self._serials), receiver, _digest(certificate), client)
@@ -52,14 +52,14 @@ class Credentials:
         return f"{SCHEME}{text}.{self._sign('request', text)}"
 
     def proof(self, authorization: str) -> str:
-        """The receiver's answer."""
+        """What the receiver answers, to show that it knows the secret too."""
         return self._sign("answer", authorization)
 
     def is_proof(self, answer: str, authorization: str) -> bool:
         return _same(answer, self.proof(authorization))
 
     def check(self, authorization: str, receiver: str, certificate: bytes) -> Identity | None:
-        """Raises ComputerdError."""
+        """The client for whom the sender speaks, if any. Raises ComputerdError."""
         text, _, signature = authorization.removeprefix(SCHEME).partition(".")
         if not _same(signature, self._sign("request", text)):
             raise ComputerdError("denied", "the request is not from a daemon of this cluster")

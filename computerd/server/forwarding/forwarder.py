@@ -80,7 +80,7 @@ class Forwarder:
         self.chores.spawn(self._drop(daemon))
 
     async def _drop(self, daemon: Daemon) -> None:
-        """One that is cut off from PostgreSQL alone still pings. A heartbeat may also miss a newcomer."""
+        """A deposed daemon may still answer pings. Check first, since a heartbeat can miss a newcomer."""
         with contextlib.suppress(ComputerdError):
             if all(each.id != daemon.id for each in await self._rows.daemons()):
                 self.dialer.hang_up_on(daemon)
@@ -108,7 +108,7 @@ class Forwarder:
 
     def _serve_client(self, client: Identity, wire: WebSocketWire) -> rpc.Connection:
         peer = self._door.new_peer(client.right, _token_of(client))
-        if earlier := self._relayed.get(client.id):  # what is still on its way there would come out of order
+        if earlier := self._relayed.get(client.id):  # calls on its old link would come out of order
             earlier.peer.refusal = ComputerdError("busy", "the connection has been replaced")
             self._door.connections[earlier.peer].close()
         peer.router = self._relayed[client.id] = Router(self, peer, client, is_relayed=True)
@@ -119,7 +119,7 @@ class Forwarder:
         return connection
 
     async def _end_with_token(self, peer: Peer, token: Token, connection: rpc.Connection) -> None:
-        """Even if the client's own daemon is cut off from PostgreSQL. Each call confirms the token too."""
+        """Close a relayed connection when its token ends, even if the client's daemon is cut off."""
         tokens = self.workspaces.tokens
         try:
             if not tokens.by_id(token.id):
@@ -133,9 +133,10 @@ class Forwarder:
             peer.on_close[token.id] = tokens.watch(known, lambda _: end())
 
     async def close(self) -> None:
-        """Once this daemon owns nothing: the calls that it has sent on finish, and the others hang up first.
+        """Call it once this daemon owns nothing. Calls that it has forwarded finish first.
 
-        If it hung up itself, a call that was just on its way would have an unknown fate.
+        The other daemons are asked to hang up. If this one did, a call that was just on its way would
+        have an unknown fate.
         """
         self.closing_since = time.monotonic()
         for wire in self._visitors:
@@ -151,7 +152,7 @@ class Forwarder:
 
 
 def _token_of(client: Identity) -> Token | None:
-    """Enough to stand for it: one that has just been made may not be known here yet."""
+    """A stand-in for the client's token, since one that has just been made may not be known here yet."""
     if not client.token_id:
         return None
     read_only, may_approve = client.right is Right.READ, client.right is Right.APPROVE

@@ -1,6 +1,7 @@
 """One client's calls on one workspace. Each starts here or at another daemon, in the order that they came.
 
 A call that surely did not start returns to its place in the queue. One that may have is never sent again.
+Each call has a serial number. A call is *relayed* if another daemon has sent it here for one of its clients.
 """
 
 import asyncio
@@ -38,12 +39,12 @@ class Lane:
         self._is_traced = not caller
         self._serials = itertools.count(1)
         self._waiting: list[Passage] = []  # a heap
-        self._withdrawals = 0  # since it was last cleared of those
+        self._withdrawals = 0  # cancelled calls that may still be in that heap
         self._here: set[int] = set()  # the calls that are under way in this daemon
-        self._settled = 0  # a call before this one cannot be started again without being overtaken
+        self._settled = 0  # the latest call that went ahead. No earlier one may start again
         self._upstream: Upstream | None = None
-        self._former: Upstream | None = None  # whose capabilities may serve again
-        self._has_sent_back = False  # a relayed call. A later one must not overtake that
+        self._former: Upstream | None = None  # used again if the workspace turns out to be there still
+        self._has_sent_back = False  # once a relayed call is refused as `moved`, so is every later one
         self._is_pumping = False
 
     def start(
@@ -74,17 +75,21 @@ class Lane:
         return self._has_sent_back or self._router.is_outdated
 
     def _lease_for(self, passage: Passage) -> Lease | None:
-        """If the call can start here now. A workspace that is leaving serves what its cells wait for."""
+        """The lease, if the call can start here now."""
         lease = None if self._has_moved else self._ownership.held(self._name)
-        if not lease or ((lease.is_leaving or self._workspaces.draining) and not self._is_wanted(passage)):
+        if not lease or self._must_await_handover(lease, passage):
             return None
         is_ready = self._forwarder.providers.allows(lease, self._router, passage.request)
         return lease if is_ready and not self._needs_tracing(passage) else None
 
-    def _is_wanted(self, passage: Passage) -> bool:
-        return bool(self._caller or (passage.is_prompt and self._workspaces.at_work_in(self._name)))
+    def _must_await_handover(self, lease: Lease, passage: Passage) -> bool:
+        """A workspace that is leaving serves only the calls that its running cells may be waiting for."""
+        if not (lease.is_leaving or self._workspaces.draining) or self._caller:
+            return False
+        return not (passage.is_prompt and self._workspaces.at_work_in(self._name))
 
     def _needs_tracing(self, passage: Passage) -> bool:
+        """A host function's call would deadlock if it queued behind the cell that is waiting for it."""
         return not self._is_traced and not passage.is_prompt and bool(self._workspaces.at_work_in(self._name))
 
     # The queue
@@ -97,15 +102,13 @@ class Lane:
             self._router.pumps.spawn(self._pump())
 
     def _note_withdrawal(self, passage: Passage, _: object) -> None:
-        """Its bytes no longer count against its connection, so such calls must not pile up."""
+        """A cancelled call no longer counts against its connection, so such calls must not pile up."""
         if passage.results.cancelled() and not self._router.peer.gone:
             passage.is_withdrawn, passage.request = True, passage.request._replace(params={})
             self._withdrawals += 1
             if 2 * self._withdrawals > len(self._waiting):
-                self._withdrawals, self._waiting = (
-                    0,
-                    sorted(each for each in self._waiting if not each.is_withdrawn),
-                )
+                self._withdrawals = 0
+                self._waiting = sorted(each for each in self._waiting if not each.is_withdrawn)
 
     async def _pump(self) -> None:
         while self._waiting:
@@ -130,7 +133,7 @@ class Lane:
             await asyncio.sleep(min(max(waited / 4, MIN_PAUSE_SECONDS), MAX_PAUSE_SECONDS))
 
     async def _cancel_ahead(self) -> None:
-        """A handover waits for its cells, so a `cancel` must reach them. It keeps its turn for the rest."""
+        """A handover waits for running cells, so a `cancel` goes to them now, and again in its turn."""
         for passage in self._waiting[1:]:
             if passage.request.method == "cancel" and not (passage.went_ahead or passage.is_withdrawn):
                 passage.went_ahead = True
@@ -197,7 +200,7 @@ class Lane:
             raise ComputerdError(MOVED, error.message) from None
 
     async def _prepare(self, lease: Lease, first: Passage) -> None:
-        if (lease.is_leaving or self._workspaces.draining) and not self._is_wanted(first):
+        if self._must_await_handover(lease, first):
             raise NotHere(self._name)
         await self._forwarder.providers.gathered(lease, self._router)
         if self._needs_tracing(first):
@@ -243,7 +246,7 @@ class Lane:
         try:
             results = await upstream.answer(passage, promise.pop())
         except Exception as error:
-            if check := self._router.peer.token_check:  # the owner may have been first to learn of its end
+            if check := self._router.peer.token_check:  # the owner may have hung up because the token ended
                 with contextlib.suppress(ComputerdError):
                     await check.before_call()
             return passage.fail(error)
@@ -254,13 +257,13 @@ class Lane:
             self._succeed(passage, results)
 
     def _cancel_there(self, answering: "asyncio.Task[None]", upstream: Upstream, _: object) -> None:
-        """A disconnect cancels nothing. The owner hears of it as one, when the link ends."""
+        """Pass a cancellation on. A disconnect is none: the owner learns of that when the link ends."""
         if not self._router.peer.gone and answering.cancel():
             upstream.link.has_cancelled = True
 
     def _succeed(self, passage: Passage, results: rpc.Fields | None) -> None:
         if not passage.is_withdrawn and "failure" not in (results or ()):
-            self._router.note(self._name, passage)
+            self._router.note_success(self._name, passage)
         if not passage.results.done():
             passage.results.set_result(results)
 

@@ -145,7 +145,7 @@ class Dialer:
             link.connection.close()
 
     async def _open(self, daemon: Daemon, client: Identity | None) -> WebSocketWire:
-        """A certificate that nobody vouches for is named in the proof, which only its holder accepts."""
+        """The proof names a certificate that no authority has signed, so only its holder accepts it."""
         uri, is_unvouched = handshake.uri_of(urlsplit(daemon.advertise)), daemon.advertise in self._unvouched
         authorization = ""
 
@@ -173,10 +173,10 @@ def _any_certificate() -> ssl.SSLContext:
 
 
 class Links:
-    """Those of one client, or the daemon's own.
+    """The links of one client, or the daemon's own.
 
-    A client has its own, so the owner treats each as the client's connection: with its rights, its bounds
-    and its end.
+    Each client has its own link to an owner, so the owner can treat that as the client's connection: with
+    the client's rights and bounds, and ending when the client goes.
     """
 
     def __init__(self, dialer: Dialer, client: Identity | None) -> None:

@@ -34,11 +34,11 @@ class _Roll:
 
     def __init__(self) -> None:
         self.providers: dict[str, Provider] = {}  # by module
-        self.missing: set[str] = set()  # of those
-        self.gathering: asyncio.Task[None] | None = None  # calls wait for it
-        self.searching: asyncio.Task[None] | None = None  # they do not wait for this
+        self.missing: set[str] = set()  # the modules that their clients have yet to provide again
+        self.gathering: asyncio.Task[None] | None = None  # the first request for those. Calls wait for it
+        self.searching: asyncio.Task[None] | None = None  # later requests, which calls do not wait for
         self.saving = asyncio.Lock()
-        self.saved: dict[str, Provider] | None = {}  # None if in doubt
+        self.saved: dict[str, Provider] | None = {}  # what PostgreSQL has, or None if in doubt
 
     def awaits(self, module: str, client: Identity) -> bool:
         return module in self.missing and self.providers[module].client == client.id
@@ -61,7 +61,7 @@ class Providers:
         return not roll.gathering and not _has_returned(router, lease, roll)
 
     async def gathered(self, lease: Lease, router: "Router") -> None:
-        """Raises ComputerdError."""
+        """Waits until the workspace has its provided modules. Raises ComputerdError."""
         if not (roll := self._rolls.get(lease)):
             roll = self._rolls[lease] = _Roll()
             roll.gathering = self.tasks.spawn(self._take_over(lease, roll))
@@ -98,7 +98,7 @@ class Providers:
                 self._search(lease, roll)
 
     async def _note_deletion(self, deleting: Awaitable[object], lease: Lease, roll: _Roll) -> None:
-        """Even one that finds no workspace ends the modules."""
+        """A deletion ends the provided modules, even if it finds no workspace."""
         try:
             await deleting
         finally:

@@ -33,11 +33,11 @@ class Router:
 
     @property
     def is_outdated(self) -> bool:
-        """The calls were for a daemon that has lost its lease since. Their sender has given up on them."""
+        """Whether this daemon was deposed after another opened this link. That one has given up its calls."""
         return self.is_relayed and self._daemon_id != self.forwarder.workspaces.ownership.me.id
 
     def lane(self, workspace: str, caller: str) -> Lane:
-        """A host function has its own, since what waits in another may be waiting for its cell."""
+        """A host function gets its own lane, since calls in the client's may be waiting for its cell."""
         if self.is_relayed:
             return Lane(self, workspace, caller)
         lane = self._lanes.get((workspace, caller)) or Lane(self, workspace, caller)
@@ -51,14 +51,15 @@ class Router:
         if is_new and len(self._provisions) >= MAX_PROVIDED_MODULES:
             raise ComputerdError("busy", f"a connection may provide {MAX_PROVIDED_MODULES} modules")
 
-    def note(self, workspace: str, passage: Passage) -> None:
-        """The call has succeeded."""
+    def note_success(self, workspace: str, passage: Passage) -> None:
+        """Remember each `provide`, to repeat it when the workspace has a new owner."""
         if passage.request.method == "provide" and not self.is_relayed and not self.peer.gone:
             self._provisions[workspace, passage.request.params["name"]] = passage.request, passage.route
 
     async def provide_again(self, workspace: str, modules: list[str]) -> list[str]:
-        """Returns those that it does not provide. A new lane gets past the calls that wait for them."""
-        lane, known = Lane(self, workspace, ""), self._provisions
+        """Returns the modules that this client no longer provides."""
+        lane = Lane(self, workspace, "")  # a new one, since the client's other calls wait for these modules
+        known = self._provisions
         calls = [lane.start(*known[workspace, each], True) for each in modules if (workspace, each) in known]
         for call in calls:
             with contextlib.suppress(ComputerdError):  # the owner asks again

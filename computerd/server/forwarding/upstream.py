@@ -46,7 +46,7 @@ class Passage:
             self.results.set_exception(error)
 
     def may_start_again(self, error: ComputerdError) -> bool:
-        """Not if the client may have seen a part of it. A watcher sees only a cell that has begun."""
+        """Not if the client may have seen a part of the call. After NotHere, no watcher or module has."""
         self.setbacks += 1
         unseen = {"watcher", "module"} if isinstance(error, NotHere) else set()
         return self.capabilities <= unseen and self.setbacks < MAX_SETBACKS and not self.results.done()
@@ -70,7 +70,7 @@ class Upstream:
 
     @property
     def may_return_calls(self) -> bool:
-        """Until it no longer does, whatever went elsewhere could overtake them."""
+        """Whether a call may still come back as `moved`. If so, later calls must not go elsewhere."""
         return any(serial > self._first_moved for serial in self._unanswered)
 
     async def prepare(self, passage: Passage) -> Any:
@@ -85,7 +85,7 @@ class Upstream:
             raise ComputerdError("invalid", "the request is malformed") from None
 
     async def _capability(self, route: Route) -> rpc.Capability:
-        """It waits for each step, since a call that was pipelined on one could be overtaken."""
+        """Follows a route. Each step is awaited, since a call pipelined on one could be overtaken."""
         if route not in self._capabilities:
             holder = await self._capability(route[:-1]) if route else self.link.remote
             method, params, result = route[-1] if route else self._opening

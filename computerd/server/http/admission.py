@@ -18,7 +18,7 @@ _SINGLE = b"host", b"origin", b"authorization"
 
 
 class Refusal(Exception):
-    """The last answer on a connection. Its message quotes nothing from the request."""
+    """An answer after which the connection closes. Its message quotes nothing from the request."""
 
     def __init__(self, status: HTTPStatus, message: str, *headers: tuple[bytes, bytes]) -> None:
         super().__init__(message)

@@ -1,4 +1,7 @@
-"""The HTTP port: who is connected with which token, and for how long."""
+"""The HTTP port: who is connected with which token, and for how long.
+
+A connection that has shown a token takes a *seat*, of which there are `http.max_connections`.
+"""
 
 import asyncio
 import functools
@@ -139,7 +142,7 @@ class HttpListener:
                 connection.transport.abort()
 
     def answer_probe(self, path: bytes) -> None:
-        """Raises the answer. A prober has no token, and names the daemon by whatever address it has."""
+        """For a probe's path, raises the answer. A prober needs no token, and may give any Host."""
         if path == b"/readyz" and not self.is_ready():
             raise Refusal(
                 HTTPStatus.SERVICE_UNAVAILABLE, "the daemon is stopping, or cannot reach its cluster"
@@ -148,7 +151,7 @@ class HttpListener:
             raise Refusal(HTTPStatus.OK, "")
 
     def admit_daemon(self, connection: HttpConnection) -> Visit | None:
-        """None for a client. A daemon takes no seat, since its client has one where it is connected."""
+        """None for a client. A daemon takes no seat, since its client has one at that daemon."""
         if not self.meet_daemon:
             return None
         authorization = dict(connection.headers).get(b"authorization", b"").decode("latin-1")

@@ -64,7 +64,7 @@ class McpServers:
             server.used_at = time.monotonic()
 
     def _start(self, key: Key, admitted: Admitted) -> _Server:
-        """Those at work are bounded by their connections. Of the others, the longest unused makes way."""
+        """At the limit, the longest unused server stops. Busy ones are bounded by their connections."""
         if len(self._servers) >= self._most and (idle := self._idle()):
             self._servers.pop(min(idle, key=idle.__getitem__)).stop.set()
         server = self._servers[key] = _Server()
@@ -98,5 +98,5 @@ class McpServers:
                 self._servers.pop(key).stop.set()
 
     async def wait(self) -> None:
-        """Each ends with its pipe."""
+        """Wait for the servers, each of which ends when its pipe closes."""
         await self._tasks.wait(CLOSING_SECONDS)

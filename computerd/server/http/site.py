@@ -60,7 +60,7 @@ class Site:
         )
 
     def has_origin(self, header: str, host_header: str) -> bool:
-        """Some libraries name the server itself, which serves no page that could."""
+        """The daemon's own origin counts too. Some libraries send that, and no web page can have it."""
         own = f"http://{host_header}".lower(), f"https://{host_header}".lower()
         return header.lower() in self._origins or header.lower() in own
 
@@ -108,7 +108,7 @@ def _tls(certificate: str, key: str | None) -> ssl.SSLContext:
 
 
 def _read(certificate: str) -> tuple[bytes, list[str]]:
-    """As a peer sees it, and the names in it."""
+    """The certificate in DER, as a peer sees it, and the host names in it."""
     from cryptography import x509  # slow to load, and needed only with TLS
     from cryptography.hazmat.primitives.serialization import Encoding
 
