@@ -1,5 +1,5 @@
-// node:async_hooks. The engine does not say which `await` a job continues, so a store is known only
-// while the call that set it is on the stack. Anywhere else, asking for it throws: a guess could be another task's.
+// node:async_hooks. The engine does not say which `await` a job continues, so a store is known only while the call
+// that set it is on the stack. Anywhere else `getStore` throws, because a guess could give another task's store.
 
 const { expectType, unsupported, unsupportedMembers } = require("errors");
 

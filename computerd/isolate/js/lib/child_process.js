@@ -3,7 +3,7 @@
 const { checkText, toCommand } = require("child_process/command");
 const { expectType, unsupportedMembers } = require("errors");
 
-// The command of an execFile, and how an error names it.
+// Returns the command, and the text that names it in an error.
 function toProgram(file, args, options) {
   if (!Array.isArray(args) && args !== undefined && args !== null) return toProgram(file, [], args);
   return [toCommand(file, args, options ?? undefined), [file, ...(args ?? [])].join(" ")];
@@ -14,7 +14,7 @@ function toShellLine(line, options) {
   return toProgram(checkText("command", line), [], { ...options, shell });
 }
 
-// A callback comes last, but what is before it may be left out.
+// Returns the arguments before the callback, and the callback. `place` is its index when none is left out.
 function withCallback(args, place) {
   const found = args.findIndex((each) => typeof each === "function");
   const callback = args[found < 0 ? place : found] ?? undefined;

@@ -7,8 +7,9 @@ const words = (text) => text.trim().split(/\s+/);
 const pick = (source, names) => Object.fromEntries(words(names).map((name) => [name, source[name]]));
 const loaded = new Map();
 
-const DNS_ERRORS = `NODATA FORMERR SERVFAIL NOTFOUND NOTIMP REFUSED BADQUERY BADNAME BADFAMILY BADRESP CONNREFUSED TIMEOUT
-  FILE NOMEM DESTRUCTION BADSTR BADFLAGS NONAME BADHINTS NOTINITIALIZED LOADIPHLPAPI ADDRGETNETWORKPARAMS CANCELLED`;
+const DNS_ERRORS = `NODATA FORMERR SERVFAIL NOTFOUND NOTIMP REFUSED BADQUERY BADNAME BADFAMILY BADRESP CONNREFUSED
+  TIMEOUT FILE NOMEM DESTRUCTION BADSTR BADFLAGS NONAME BADHINTS NOTINITIALIZED LOADIPHLPAPI ADDRGETNETWORKPARAMS
+  CANCELLED`;
 const DNS_FUNCTIONS = `lookup lookupService Resolver getDefaultResultOrder setDefaultResultOrder getServers setServers
   resolve resolve4 resolve6 resolveAny resolveCaa resolveCname resolveMx resolveNaptr resolveNs resolvePtr resolveSoa
   resolveSrv resolveTxt reverse`;
@@ -52,7 +53,7 @@ function primaryProcess() {
   return Object.assign(new (require("events"))(), facts, { SCHED_NONE: 1, SCHED_RR: 2, schedulingPolicy: 2 });
 }
 
-// One can be made, since got does so as it loads, to find the class behind the handle. It cannot be used.
+// The package got constructs a TLSSocket as it loads, to find its handle's class. So only the methods throw.
 function TLSSocket() {
   this._handle = { _parentWrap: Object.create(require("net").Socket.prototype) };
 }
@@ -105,8 +106,8 @@ const MODULES = {
   "test/reporters": { advice: "node:test writes its report to the logs", lacks: "dot junit lcov spec tap" },
   tls: {
     advice: ADVICE.sockets,
-    lacks: `checkServerIdentity connect convertALPNProtocols createSecureContext createSecurePair createServer getCiphers
-      SecureContext Server`,
+    lacks: `checkServerIdentity connect convertALPNProtocols createSecureContext createSecurePair createServer
+      getCiphers SecureContext Server`,
     has: () => ({
       TLSSocket,
       CLIENT_RENEG_LIMIT: 3,
@@ -126,8 +127,8 @@ const MODULES = {
   v8: {
     advice: "the engine is not V8; to copy a value use structuredClone, and to store one use JSON",
     lacks: `cachedDataVersionTag getHeapSnapshot getHeapStatistics getHeapSpaceStatistics getHeapCodeStatistics
-      setFlagsFromString Serializer Deserializer DefaultSerializer DefaultDeserializer serialize deserialize takeCoverage
-      stopCoverage writeHeapSnapshot queryObjects setHeapSnapshotNearHeapLimit GCProfiler`,
+      setFlagsFromString Serializer Deserializer DefaultSerializer DefaultDeserializer serialize deserialize
+      takeCoverage stopCoverage writeHeapSnapshot queryObjects setHeapSnapshotNearHeapLimit GCProfiler`,
     has: () => ({
       promiseHooks: unsupportedMembers(
         {},

@@ -101,7 +101,7 @@ const process = Object.assign(new EventEmitter(), {
   execPath: "computerd",
   env: require("process-env"),
   features: {},
-  // Loaders of native addons choose a file by this, and only on reaching it are told that addons cannot run.
+  // Packages read this to choose a native addon. With it they reach the addon, and its clear error.
   report: { getReport: () => ({ header: { glibcVersionRuntime: "2.36" }, sharedObjects: [] }) },
   config: { variables: {} },
   exitCode: undefined,

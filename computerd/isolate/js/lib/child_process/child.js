@@ -2,7 +2,9 @@
 
 const { deliver } = require("callbacks");
 const { checkSignalOption } = require("checks");
-const commands = require("child_process/command");
+const { TARGET, argumentsFor, newPid, signalName } = require("child_process/command");
+const { NOTHING, outcomeOfError, systemError, toOutcome } = require("child_process/outcome");
+const { inputFrom, toStdio, writeTo } = require("child_process/stdio");
 const { Input, closing } = require("child_process/input");
 const { abortError, unsupported } = require("errors");
 const EventEmitter = require("events");
@@ -36,14 +38,14 @@ class ChildProcess extends EventEmitter {
 
   #start(command) {
     const signal = checkSignalOption(command.options.signal);
-    const stdio = commands.toStdio(command.options.stdio);
+    const stdio = toStdio(command.options.stdio);
     const input = new Input();
     const [stdout, stderr] = stdio.slice(1).map((each) => (each === "pipe" ? new Readable({ read() {} }) : null));
     const stdin = stdio[0] === "pipe" ? input : null;
     if (typeof stdio[0] === "object") stdio[0].on("error", (error) => input.destroy(error)).pipe(input);
-    else if (!stdin) input.end(commands.inputFrom(stdio[0]));
-    input.on("error", () => {}); // the child reports it
-    Object.assign(this, { spawnfile: command.argv[0], spawnargs: [...command.argv], pid: commands.newPid() });
+    else if (!stdin) input.end(inputFrom(stdio[0]));
+    input.on("error", () => {}); // `take` throws it, and the child emits it
+    Object.assign(this, { spawnfile: command.argv[0], spawnargs: [...command.argv], pid: newPid() });
     Object.assign(this, { stdin, stdout, stderr, stdio: [stdin, stdout, stderr] });
     this.#command = { ...command, input };
     // The parent may close its own descriptor of an output file as soon as this returns.
@@ -68,7 +70,7 @@ class ChildProcess extends EventEmitter {
   async #live(sinks) {
     const outcome = await this.#run().catch((error) => {
       const wasCancelled = this.#killedBy && error.code === "ABORT_ERR";
-      return wasCancelled ? this.#killedOutcome() : { ...commands.NOTHING, error };
+      return wasCancelled ? this.#killedOutcome() : { ...NOTHING, error };
     });
     const outputs = [this.stdout, this.stderr].filter(Boolean);
     for (const [index, bytes] of [outcome.stdout, outcome.stderr].entries()) {
@@ -88,13 +90,14 @@ class ChildProcess extends EventEmitter {
   }
 
   #killedOutcome() {
-    return { ...commands.NOTHING, signal: this.#killedBy };
+    return { ...NOTHING, signal: this.#killedBy };
   }
 
   async #run() {
     const command = this.#command;
     await new Promise(nextTick);
-    // "spawn" comes before the input, and so before the command. Whoever listens must not be misled.
+    // Code may wait for "spawn" before it writes the input, so the event must come before the command starts.
+    // A missing program must not emit it, so a first command looks for the program.
     if (this.listenerCount("spawn") > 0 && !command.options.shell) {
       const probe = { ...command, argv: ["/bin/sh", "-c", IS_PROGRAM, "sh", command.argv[0]], options: {} };
       const found = await this.#perform(probe).catch((error) => (this.#killedBy ? null : Promise.reject(error)));
@@ -107,8 +110,8 @@ class ChildProcess extends EventEmitter {
 
   async #perform(command, input) {
     if (this.#killedBy) return this.#killedOutcome();
-    this.#call = host.call(commands.TARGET, commands.argumentsFor(command, input));
-    return this.#call.then((answer) => commands.toOutcome(command, answer), commands.outcomeOf);
+    this.#call = host.call(TARGET, argumentsFor(command, input));
+    return this.#call.then((answer) => toOutcome(command, answer, this.#killedBy), outcomeOfError);
   }
 
   #give(sink, stream, bytes) {
@@ -118,20 +121,20 @@ class ChildProcess extends EventEmitter {
       return;
     }
     try {
-      commands.writeTo(sink, bytes);
+      writeTo(sink, bytes);
     } finally {
       if (isFile(sink)) require("fs").closeSync(sink);
     }
   }
 
-  #fail({ failure, error = commands.systemError(failure, "spawn", this.#command) }) {
+  #fail({ failure, error = systemError(failure, "spawn", this.#command) }) {
     this.#hasExited = true;
     this.pid = undefined;
     this.exitCode = error.errno ?? -1;
     this.#tell("error", error);
   }
 
-  // Output that is being read comes first, so code can wait for "exit" once it has read all.
+  // "exit" waits for the outputs that are being read. Otherwise code that reads first and listens then would miss it.
   async #exit({ status, signal, timedOut }, outputs) {
     this.killed ||= Boolean(timedOut);
     do {
@@ -146,7 +149,7 @@ class ChildProcess extends EventEmitter {
 
   kill(signal = "SIGTERM") {
     if (signal === 0) return !this.#hasExited;
-    const name = commands.signalName(signal);
+    const name = signalName(signal);
     if (HARMLESS_SIGNALS.test(name)) throw unsupported(`Sending ${name}`, "a command can only be ended");
     if (this.#hasExited || !this.#command) return false;
     this.killed = true;

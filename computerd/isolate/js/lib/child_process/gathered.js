@@ -2,7 +2,8 @@
 
 const { Buffer } = require("buffer");
 const { start } = require("child_process/child");
-const { DEFAULT_MAX_BUFFER, isFlood } = require("child_process/command");
+const { DEFAULT_MAX_BUFFER } = require("child_process/command");
+const { isFlood } = require("child_process/outcome");
 const { nodeError } = require("errors");
 
 const overflow = (name) =>
@@ -44,7 +45,8 @@ function startGathering(command, cmd, callback) {
 
   child.on("close", finish).on("error", (failure) => {
     error = isFlood(failure, limit) ? overflow("stdout") : failure;
-    if (!callback && error.errno === undefined && error.name !== "AbortError") throw error; // a refusal is logged
+    // With no callback, nobody would learn of a refusal such as a missing grant. Throwing it logs it.
+    if (!callback && error.errno === undefined && error.name !== "AbortError") throw error;
     finish();
   });
   return child;

@@ -25,7 +25,7 @@ class Input extends Writable {
     this.once("pipe", () => (this.#isWanted = this.#isPiped = true));
   }
 
-  // It throws, since an "error" event that nobody hears would not fail the cell.
+  // A late write throws, because an "error" event with no listener would not fail the cell.
   #admit(chunk) {
     if (this.#isTaken && chunk?.length > 0 && typeof chunk !== "function" && !this.writableEnded)
       throw unsupported("Writing to a running command", LATE_INPUT);
@@ -50,7 +50,8 @@ class Input extends Writable {
     return callback(unsupported(`An input of more than max_payload_bytes (${most})`, "let the command read a file"));
   }
 
-  // All that is written, if anything has begun to write. A pipeline begins by listening for "finish".
+  // Returns the input. If something has begun to write, it first waits for `end()`.
+  // `pipeline` begins by listening for "finish", so that counts too.
   async take(timeout, onTimeout) {
     if (!this.closed && (this.#isWanted || this.listenerCount("finish") > 0)) {
       // Code that waits for an answer before it ends the input would stall, with no hint of why.

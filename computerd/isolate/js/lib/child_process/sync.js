@@ -2,27 +2,29 @@
 
 const { Buffer } = require("buffer");
 const { viewOf } = require("buffer/bytes");
-const commands = require("child_process/command");
+const { DEFAULT_MAX_BUFFER, TARGET, argumentsFor, newPid } = require("child_process/command");
+const { NOTHING, isFlood, outcomeOfError, systemError, toOutcome } = require("child_process/outcome");
+const { inputFrom, toStdio, writeTo } = require("child_process/stdio");
 const { invalidArgType, invalidArgValue } = require("errors");
 
 function toInput({ input, encoding }, source) {
-  if (!input) return commands.inputFrom(source);
+  if (!input) return inputFrom(source);
   if (ArrayBuffer.isView(input)) return viewOf(input);
   if (typeof input === "string") return Buffer.from(input, encoding === "buffer" ? undefined : encoding);
   throw invalidArgType("options.stdio[0]", ["string", "Buffer", "TypedArray", "DataView"], input);
 }
 
-// A refusal, as for want of the grant, is thrown: in `error`, it would pass for a missing program.
+// A refusal, such as a missing grant, is thrown. In the result's `error` it would look like a missing program.
 function run(command, stdio) {
   const input = toInput(command.options, stdio[0]);
-  const { maxBuffer = commands.DEFAULT_MAX_BUFFER } = command.options;
+  const { maxBuffer = DEFAULT_MAX_BUFFER } = command.options;
   const overflow = { status: null, signal: command.killSignal, code: "ENOBUFS" };
   let outcome;
   try {
-    outcome = commands.toOutcome(command, host.callSync(commands.TARGET, commands.argumentsFor(command, input)));
+    outcome = toOutcome(command, host.callSync(TARGET, argumentsFor(command, input)));
   } catch (error) {
-    if (stdio.includes("pipe", 1) && commands.isFlood(error, maxBuffer)) return { ...commands.NOTHING, ...overflow };
-    outcome = commands.outcomeOf(error);
+    if (stdio.includes("pipe", 1) && isFlood(error, maxBuffer)) return { ...NOTHING, ...overflow };
+    outcome = outcomeOfError(error);
   }
   const piped = (stdio[1] === "pipe" ? outcome.stdout.length : 0) + (stdio[2] === "pipe" ? outcome.stderr.length : 0);
   if (piped > (maxBuffer || Infinity)) return { ...outcome, ...overflow };
@@ -32,18 +34,18 @@ function run(command, stdio) {
 function spawnCommand(command) {
   const { encoding } = command.options;
   const isText = encoding && encoding !== "buffer";
-  const stdio = commands.toStdio(command.options.stdio);
+  const stdio = toStdio(command.options.stdio);
   if (typeof stdio[0] === "object") throw invalidArgValue("stdio", stdio[0], "cannot be waited for: use `input`");
   if (isText) Buffer.from("", encoding); // an unknown one fails before the command runs
   const { status, signal, code, failure, ...outcome } = run(command, stdio);
-  const error = code && { error: commands.systemError(code, "spawnSync", command) };
+  const error = code && { error: systemError(code, "spawnSync", command) };
   if (failure) return { ...error, status, signal, output: null, pid: 0, stdout: null, stderr: null };
   const [stdout, stderr] = [outcome.stdout, outcome.stderr].map((bytes, index) => {
     if (stdio[index + 1] === "pipe") return isText ? bytes.toString(encoding) : bytes;
-    commands.writeTo(stdio[index + 1], bytes);
+    writeTo(stdio[index + 1], bytes);
     return null;
   });
-  return { ...error, status, signal, output: [null, stdout, stderr], pid: commands.newPid(), stdout, stderr };
+  return { ...error, status, signal, output: [null, stdout, stderr], pid: newPid(), stdout, stderr };
 }
 
 // Returns the output. `shown` names the command in an error.

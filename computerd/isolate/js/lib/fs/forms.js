@@ -71,7 +71,7 @@ async function runAsync(operation, step = operation.next()) {
   return step.value;
 }
 
-// An outcome with no prototype is several results by name, which a callback gets one by one.
+// `read` and `write` give { bytesRead, buffer } and the like, with no prototype. A callback gets those as arguments.
 function resultsOf(outcome) {
   if (outcome === undefined) return [];
   return Object.getPrototypeOf(outcome) === null ? Object.values(outcome) : [outcome];

@@ -1,6 +1,8 @@
-// A loop of small `writeSync`s would pay for a call each time. So once a run of them is long, they are gathered
-// into large writes. Those are made before any other call, and before the turn ends, so nothing can miss them.
-// The failure of one waits for its descriptor's next write, sync or close. If none comes, it fails the cell.
+// Gathers a long run of small `writeSync`s into a few large writes, since each would otherwise be a call.
+//
+// The gathered writes are made before any other call and before the next `await` resumes, so no read can miss them.
+// If one fails, its `writeSync` has already returned. The descriptor's next write, sync or close then throws the
+// error. If none of those comes, the error fails the cell.
 
 const { concat } = require("buffer/bytes");
 const { atEnd, beforeNextCall } = require("core/calls");
@@ -33,7 +35,7 @@ function flush() {
   callsInRun += writes.length;
 }
 
-// For what looks at a file without a call.
+// For an operation that may answer without a call, such as a read from the last chunk.
 const flushFile = (file) => gathered.has(file.identity[0]) && flush();
 
 function takeFailure(file) {
@@ -68,7 +70,7 @@ function flushAtEndOfTurn() {
   flush();
 }
 
-// Whether it has taken the bytes, which go at `start`, or with null at the end. If not, the caller writes them.
+// Returns false if the caller must write the bytes itself. They go at `start`, or at the end if that is null.
 function gather(file, start, bytes, positionBefore) {
   const most = Math.min(MAX_GATHERED_BYTES, host.limits.maxPayloadBytes / 4);
   if (callsInRun !== host.callsMade()) run = 0;

@@ -58,7 +58,8 @@ function* close(fd) {
   }
 }
 
-// Makes a call that may remove files. The daemon keeps the open ones until the cell ends, and says which they are.
+// Makes a call that may remove files, and tells the daemon which files are open. If it removes one of those, it
+// keeps the content until the cell ends, and answers with that file's index.
 function* sparingOpenFiles(request) {
   const files = [...table.values()].slice(-MAX_SPARED);
   if (files.length === 0) return void (yield request);

@@ -42,7 +42,7 @@ function attach(stream, path, options, flags) {
   return { ...options, autoDestroy: options.autoClose ?? true };
 }
 
-// A subclass's own `open` tells how it went by an event.
+// A subclass may replace `open`, as graceful-fs does. It then reports by an "open" or "error" event.
 function awaitOwnOpen(stream, callback) {
   stream.emit = function (name, ...args) {
     if (name === "open" || name === "error") {
@@ -213,7 +213,7 @@ module.exports = {
     if (stream.start > stream.end)
       throw errors.outOfRange("start", `<= "end" (here: ${stream.end})`, stream.start);
     stream.bytesRead = 0;
-    stream[FILE].mayGrow = stream.fd === null; // another may use a descriptor that was given
+    stream[FILE].mayGrow = stream.fd === null; // reading ahead would move a descriptor that the caller shares
     Readable.call(stream, { ...options, highWaterMark: options.highWaterMark ?? READ_BYTES });
     return stream;
   },

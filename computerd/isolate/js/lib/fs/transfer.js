@@ -5,16 +5,17 @@ const { O_APPEND } = require("fs/constants");
 const { gather, settle } = require("fs/gathering");
 const openFiles = require("fs/open-files");
 
-const CHUNK_BYTES = 64 * 1024; // of the store. The log keeps a read of whole chunks as references
+const CHUNK_BYTES = 64 * 1024; // as the store cuts files
 const MAX_CALL_BYTES = 16 * CHUNK_BYTES;
-// The session then keeps those chunks, so they are asked for only by a large read, or one of many in a row.
+// The log keeps a read of whole chunks as references, and the session then keeps those chunks alive.
+// So only a large read, or one of many in a row, is rounded up to whole chunks.
 const LARGE_READ_BYTES = CHUNK_BYTES / 4;
 const MANY_READS = 8;
 // Answers that come during a synchronous call wait outside the heap, so only this many may be on their way.
 const MAX_READS_AT_ONCE = 16;
 const STANDARD_STREAMS = { 1: "stdout", 2: "stderr" };
 
-// The chunks that the last synchronous read brought. They are good until another call, or the turn's end.
+// The chunks that the last synchronous read fetched. They may be stale after another call or an `await`.
 let recent = null;
 let readsUnderWay = 0;
 const waitingReads = new Map(); // by ticket: what lets each go on

@@ -27,7 +27,7 @@ function extract(source) {
   return [utf8.encode(`${source}`), "text/plain;charset=UTF-8"];
 }
 
-// For subclasses and fetch.
+// Private methods that Request, Response and fetch need.
 const internals = {};
 
 class Body {

@@ -109,12 +109,7 @@ class Inflater extends Decoder {
   }
 
   step(piece) {
-    const [output, used, state, status] = native(
-      "deflate_steps.inflate",
-      ...this.#settings,
-      this.#state,
-      piece,
-    );
+    const [output, used, state, status] = native("deflate_steps.inflate", ...this.#settings, this.#state, piece);
     this.#state = state;
     this.ended = status === "ended";
     this.complete = status !== "unfinished";
@@ -137,7 +132,7 @@ class BrotliDecoder extends Decoder {
   step(piece) {
     const { native: call } = host;
     const steps = this.#steps;
-    // Whether Python still has the decoder must not show, so this runs nothing that a cell could have replaced.
+    // A replay may take this branch when the live run did not. So it uses nothing that a cell could have replaced.
     if (this.#digest !== null && !call("brotli_steps.isLive", this.#digest)) {
       for (let i = 0, digest = null; i < steps.length; i++) {
         digest = call("brotli_steps.decompress", this.#name, digest, steps[i])[2];
