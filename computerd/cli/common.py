@@ -103,7 +103,10 @@ def run(address: Address, work: Callable[[Client], Awaitable[T]], *, start: bool
 
 
 def connected(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
-    """Make a command of `async def command(client, ...)`. It gains --socket and --url. Apply this first."""
+    """Make a command of `async def command(client, ...)`. It gains --socket and --url.
+
+    Put this decorator nearest to the function.
+    """
 
     @functools.wraps(command)
     def callback(address: Address, **params: Any) -> None:
@@ -113,7 +116,7 @@ def connected(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
 
 
 async def existing_workspace(client: Client, name: str) -> Workspace:
-    """For a command that only looks or changes what is there: a mistyped name must not create one."""
+    """For a command that needs the workspace to exist already, so that a mistyped name creates nothing."""
     may_be_mistyped = name != DEFAULT_WORKSPACE and not client.own_workspace
     if may_be_mistyped and all(each.name != name for each in await client.workspaces()):
         raise Failure(f"there is no workspace {name!r}")
@@ -147,7 +150,7 @@ def _in_colour(stream: Any) -> bool:
 
 
 def print_json(data: object) -> None:
-    """One line of ASCII, which cannot drive a terminal either."""
+    """One line of ASCII, so it cannot drive a terminal."""
     print(json.dumps(data, allow_nan=False), flush=True)
 
 

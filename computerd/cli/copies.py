@@ -82,7 +82,7 @@ def _destination(file: str, force: bool) -> Iterator[BinaryIO]:
 
 @contextlib.contextmanager
 def _whole_file(path: Path, replace: bool) -> Iterator[BinaryIO]:
-    """Private to its owner, and on disk before it gets its name."""
+    """The file is private to its owner, and gets its name only once it is whole and on disk."""
     if not replace and path.exists():
         raise FileExistsError
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".computerd-")

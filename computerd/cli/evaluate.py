@@ -95,7 +95,7 @@ async def until_interrupted(work: Coroutine[Any, Any, T], client: Client, cancel
     finally:
         loop.remove_signal_handler(signal.SIGINT)
     with contextlib.suppress(Disconnected):
-        await client.round_trip()  # the daemon must hear of it first: a disconnection cancels nothing
+        await client.round_trip()  # disconnecting before the daemon has heard would cancel nothing
     raise common.Failure(cancelled)
 
 
@@ -224,7 +224,7 @@ def _parse_input(text: str | None) -> Any:
     if text is None:
         return None
     value = parse_json(text, "input")
-    # To the client None means no input, whereas undefined is sent, and arrives as null.
+    # The client takes None for "no input". So JSON's null is sent as undefined, which arrives as null.
     return values.UNDEFINED_VALUE if value is None else value
 
 

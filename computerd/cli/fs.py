@@ -16,7 +16,7 @@ from computerd.client.wording import printable
 
 TYPE_LETTERS = {"file": "-", "directory": "d", "symlink": "l"}
 
-# Copies are always recursive. The flag is accepted because hands type it.
+# Copies are always recursive. The flag is accepted because people type it out of habit.
 ignored_recursive_option = click.option("-r", "--recursive", is_flag=True, hidden=True, expose_value=False)
 
 

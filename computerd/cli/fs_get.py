@@ -57,7 +57,7 @@ class _Target:
 
     @contextlib.contextmanager
     def _aside(self, relative: str) -> Iterator[tuple[int, str]]:
-        """A new name, whose entry replaces `relative` if the block ends well."""
+        """Gives a temporary name. What the block creates there replaces `relative`, unless it raises."""
         with self._parent(relative) as (parent, name):
             partial = f".{secrets.token_hex(8)}.partial"
             try:

@@ -97,7 +97,7 @@ async def _pages_by_time(
 
 
 async def _with_whole_calls(workspace: Workspace, listing: AsyncIterator[Page]) -> AsyncIterator[Page]:
-    """Where an entry had no room for all of its calls and their arguments, they replace its effects."""
+    """A history entry has room for only some calls and arguments. This fetches the rest."""
     async for page in listing:
         for entry in page.entries:
             result = entry.result

@@ -10,9 +10,9 @@ from computerd.cli import common
 from computerd.cli.grants import read_unseen
 from computerd.client import Client
 from computerd.client.address import Address
+from computerd.client.moments import UNIT_SECONDS
 from computerd.client.tokens import TokenInfo
 
-UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 only_option = click.option("-w", "--workspace", metavar="NAME", help="Only this workspace's. Default: any.")
 
 
@@ -84,7 +84,7 @@ def _seconds(text: str) -> float:
     found = re.fullmatch(r"(\d+(?:\.\d+)?)([smhd]?)", text)
     if not found or not float(found[1]):
         raise common.BadInput(f"--expires-in takes a time such as 90s, 15m, 12h or 30d, not {text!r}")
-    return float(found[1]) * UNIT_SECONDS[found[2]]
+    return float(found[1]) * UNIT_SECONDS[found[2] or "s"]
 
 
 def _row(info: TokenInfo) -> tuple[str, ...]:

@@ -42,8 +42,9 @@ class Watcher(rpc.Server):
 
     def _tell(self, entries: list[LogEntry]) -> None:
         self._seen += len(entries)
-        for entry in entries if self._on_log else ():
-            self._on_log(entry)  # type: ignore[misc]
+        if self._on_log:
+            for entry in entries:
+                self._on_log(entry)
 
 
 class HostModuleServer(rpc.Server):
@@ -85,7 +86,7 @@ class StreamServer(rpc.Server):
 async def _reply(
     work: Callable[[], Awaitable[Any]], serve_stream: Callable[[Stream], StreamServer] | None = None
 ) -> Fields:
-    """Run as a task, which `rpc.method` cancels when the daemon aborts the call."""
+    """A host function's answer. This runs as a task, which is cancelled if the daemon aborts the call."""
     try:
         value = await work()
         if serve_stream:

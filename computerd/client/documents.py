@@ -16,12 +16,12 @@ MAX_NOTEBOOK_VALUE_CHARACTERS = 100_000
 MAX_SCRIPT_OUTPUT_CHARACTERS = 2000
 MAX_JSON_DEPTH = 100  # readers of notebooks recurse
 _JSON_TYPE = re.compile(r"application/(.*\+)?json\Z")
-# Code that would continue the statement before it.
+# A cell that starts like this would continue the statement before it, so a script needs a semicolon there.
 _CONTINUING = re.compile(r"(?>\s|//[^\n]*|/\*.*?\*/)*+[(\[`+\-/]", re.DOTALL)
 
 
 async def _cells(repl: Repl) -> AsyncIterator[HistoryEntry]:
-    """The log alone: failed attempts are no part of the session."""
+    """The cells that succeeded: failed attempts are no part of the session."""
     async for page in history_pages(repl):
         for entry in page.entries:
             if not entry.result.error:

@@ -1,4 +1,4 @@
-"""A workspace's grants, as a client changes and reads them."""
+"""Changing and reading a workspace's grants."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass

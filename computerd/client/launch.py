@@ -57,7 +57,7 @@ async def start_daemon() -> None:
 
 
 async def _start(state: Path) -> None:
-    """Returns when a daemon answers, or when it is worth trying again."""
+    """Spawn a daemon. Returns when one answers, or when another has let go of the state folder."""
     log = state / LOG_NAME
     if log.exists() and log.stat().st_size > MAX_LOG_BYTES:
         log.replace(log.with_suffix(".log.old"))
@@ -71,7 +71,7 @@ async def _start(state: Path) -> None:
             await asyncio.sleep(POLL_SECONDS)
         output.seek(start)
         words = output.read()[-4000:].decode(errors="replace").strip().removeprefix("Error: ")
-    # Another daemon has the folder. Unless it serves on some other socket, it is starting or stopping.
+    # If another daemon holds the folder and does not answer there, it is starting or stopping: wait for it.
     if (was_taken or _is_taken(state)) and not await _answers(state / paths.SOCKET_NAME):
         while _is_taken(state) and not await _answers():
             await asyncio.sleep(10 * POLL_SECONDS)

@@ -6,7 +6,7 @@ import time
 
 Moment = datetime.date | datetime.timedelta | float | str | None
 FORMS = "a time ago (30m, 2h, 1d, 1w), today, yesterday, or a date and time (2027-01-31, 2027-01-31T09:00Z)"
-_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _AGO = re.compile(
     r"(\d{1,12}(?:\.\d+)?) ?(s|secs?|m|mins?|h|hrs?|d|w|(?:second|minute|hour|day|week)s?)( ago)?"
 )
@@ -14,7 +14,7 @@ _TIMESTAMP = re.compile(r"\d{9,11}(\.\d+)?")  # seconds since 1970, as JSON outp
 
 
 def seconds(moment: Moment) -> float:
-    """Since 1970. A timedelta is so long ago, and None the beginning."""
+    """Seconds since 1970. A timedelta means that long ago, and None means 1970."""
     if isinstance(moment, str):
         return parse(moment)
     if isinstance(moment, datetime.timedelta):
@@ -30,9 +30,7 @@ def parse(text: str) -> float:
     """Seconds since 1970. A time without a zone is local. Raises ValueError."""
     words = text.strip().lower()
     if ago := _AGO.fullmatch(words):
-        return time.time() - float(ago[1]) * next(
-            each for unit, each in _SECONDS.items() if unit[0] == ago[2][0]
-        )
+        return time.time() - float(ago[1]) * UNIT_SECONDS[ago[2][0]]
     if _TIMESTAMP.fullmatch(words):
         return float(words)
     if words in ("today", "yesterday"):
@@ -45,5 +43,5 @@ def parse(text: str) -> float:
 
 
 def written(seconds: float) -> str:
-    """What `parse` reads as that moment, or as a microsecond before it."""
+    """Text for `parse`. It is a microsecond early, so that rounding cannot skip the entry at that moment."""
     return datetime.datetime.fromtimestamp(seconds - 1e-6).astimezone().isoformat()

@@ -8,7 +8,7 @@ from computerd.mcp_server.pager import Pager, call_text
 from computerd.mcp_server.tool import Answer, Context
 
 MAX_MESSAGE_BYTES = 9_000_000  # the TypeScript SDK closes the connection at 10 MiB
-MAX_CHARACTERS = 250_000  # so that text fits too: JSON may take 6 bytes for one, and it may be sent thrice
+MAX_CHARACTERS = 250_000  # a character may take 6 bytes in JSON, and a result may hold its text three times
 MAX_IMAGES = 8
 _BYTES_PER_CHARACTER = 6
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from computerd.client import wording
 from computerd.client.results import FunctionInfo, Offer
 
-MAX_BYTES = 2048  # Claude Code keeps as many characters of a description
+MAX_BYTES = 2048  # Claude Code cuts a tool's description at this many characters
 MAX_SUMMARY_CHARACTERS = 100
 MAX_LIST_BYTES = 130  # of origins, of library modules and of mounts, in the description
 Modules = dict[str, list[FunctionInfo]]
@@ -79,7 +79,7 @@ def matching(offer: Offer, search: str) -> str:
 
 
 def size_of(offer: Offer) -> int:
-    """About how many bytes it has."""
+    """About how many bytes the offer's functions take to describe."""
     functions = (each for functions in offer.host_modules.values() for each in functions)
     return sum(100 + len(each.signature) + len(each.doc) for each in functions)
 
@@ -119,7 +119,7 @@ def _indented(modules: Modules, style: Callable[[FunctionInfo], str]) -> str:
 
 
 def _listings(modules: Modules, room: int) -> Iterator[str]:
-    """Each is shorter than the one before, and the last fits."""
+    """Ways to list the modules, each shorter than the one before. The last always fits."""
     if sum(map(len, modules.values())) < room:
         yield from (_indented(modules, style) for style in (_whole, _summary, _heading))
     names = {module: [*map(_name, functions[:room])] for module, functions in modules.items()}

@@ -15,7 +15,7 @@ from computerd.mcp_server.files import FilePath
 from computerd.mcp_server.tool import Answer, Context, Tool
 
 MAX_BYTES = 32 << 20
-MAX_TRIES = 100  # each one that fails is another writer's success
+MAX_TRIES = 100  # a try fails only if another writer changed the file meanwhile
 
 
 class EditFile(Tool):

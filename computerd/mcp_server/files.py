@@ -79,7 +79,7 @@ class ReadFile(Tool):
 
 
 class _Window(io.BytesIO):
-    """Takes a download, keeps a part as UTF-8, and stops it as soon as it knows that there is more."""
+    """Keeps the wanted part of a download, as UTF-8. Once it has more than fits, it stops the download."""
 
     def __init__(self, skip_lines: int, skip_bytes: int, room: int, encoding: str) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Images for a model. One that its API refuses can end the conversation, so each is decoded first.
+"""Images for a model. If its API refuses one, the conversation may end, so each is decoded first.
 
 That happens in `picture_worker`, a process of its own, because decoders can be made to hang or to crash.
 """
@@ -63,7 +63,7 @@ def _threads() -> ThreadPoolExecutor:
 
 
 def _run_worker(images: list[Image]) -> list[Prepared]:
-    """As far as the image that ends the worker, if one does."""
+    """If an image ends the worker, the list stops after that image."""
     try:
         worker = subprocess.run(
             [sys.executable, "-P", "-B", "-m", "computerd.picture_worker"],

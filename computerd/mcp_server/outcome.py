@@ -94,7 +94,7 @@ def images_of(result: Result) -> list[Image]:
 
 
 def _sections(result: Result, pager: Pager) -> tuple[list[str], bytes]:
-    """What is text already, and the value unless it is among that: lines of text read best unescaped."""
+    """The texts to show, and the packed value. A string of several lines is shown unescaped, as a text."""
     has_lines = isinstance(result.value, str) and "\n" in result.value
     texts = [
         _logs(result),
@@ -106,7 +106,7 @@ def _sections(result: Result, pager: Pager) -> tuple[list[str], bytes]:
 
 
 def share(lengths: list[int], room: int) -> int:
-    """The most that one part may have. What short parts leave goes to the long."""
+    """The most characters that one part may have. The room that short parts leave goes to long ones."""
     for others, length in zip(range(len(lengths), 0, -1), sorted(lengths), strict=True):
         if length > room // others or others == 1:
             return room // others
@@ -125,6 +125,7 @@ def _logs(result: Result) -> str:
 
 
 def _rest_of_value(packed: bytes, shown: str, pager: Pager) -> str:
+    """A note, if `shown` is not the whole value. A far larger value is not rendered just to compare."""
     if len(packed) < _MAX_PACKED_PER_CHARACTER * len(shown) and (
         " more " not in shown or shown == notation.value_text(packed)
     ):

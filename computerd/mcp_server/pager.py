@@ -19,7 +19,7 @@ def call_text(tool: str, **arguments: object) -> str:
 
 
 class Pager:
-    """Large output is prepared on threads, so any of them may use this."""
+    """Safe to use from any thread, since large output is prepared on threads."""
 
     def __init__(self, max_characters: int, max_kept_bytes: int | None = None) -> None:
         self._max_kept_bytes = max_kept_bytes or MAX_KEPT_BYTES
@@ -39,7 +39,7 @@ class Pager:
         return key
 
     def fit(self, text: str, room: int | None = None) -> str:
-        """Its start and its end, where a log's verdict and an error's stack are."""
+        """Cut the middle out of a long text. The end stays, since a test's verdict or a stack is there."""
         room = room or self.max_characters
         if len(text) <= room:
             return text

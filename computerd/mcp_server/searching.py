@@ -94,7 +94,7 @@ class FileSearch:
         self._partial_bytes = 0
         self._number = 1  # of the next line
         self._before = b""  # the last few lines, for context
-        self._shown = first - 1  # the last line that has been
+        self._shown = first - 1  # the last line that has been added to the results
         self._context_end = 0
         self.done = False
 
@@ -132,7 +132,7 @@ class FileSearch:
         return head.find(b"\0", 0, HEAD_BYTES) >= 0
 
     def _in_block(self, block: bytes) -> None:
-        """Goes through whole lines in slices, each of which is soon done whatever the pattern."""
+        """Searches whole lines, in slices that are small enough to end soon whatever the pattern."""
         if b"\r" in block:
             block = block.replace(b"\r\n", b"\n")
         search, start = self._search, 0

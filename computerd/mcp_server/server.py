@@ -129,7 +129,7 @@ class Handlers:
         self._tasks.cancel()
 
     async def list_tools(self, request: ServerRequestContext[Any], _params: object) -> types.ListToolsResult:
-        """Clients give up on a server that fails to list, so this works without the daemon."""
+        """Clients give up on a server that fails to list its tools, so this works without the daemon."""
         try:
             offer = await self._source.call(lambda workspace: workspace.describe(), repeatable=True)
         except (ComputerdError, Disconnected):
@@ -169,6 +169,7 @@ class Handlers:
         return await delivery.result_of(answer, context)
 
     def _remember(self, request: ServerRequestContext[Any], offer: Offer | None) -> None:
+        """Note what this client was told, so that it can be told when the offer changes."""
         if not self._options.watch_seconds:
             return
         if not self._is_watching:

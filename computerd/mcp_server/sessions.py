@@ -33,7 +33,7 @@ class Eval(SessionTool):
         return await conclude(context, self.session or context.session, await self._evaluate(context))
 
     async def _evaluate(self, context: Context) -> Result:
-        """Every try has the same request id. A daemon that is about to restart is busy."""
+        """A daemon that is about to restart answers `busy`, so we try again under the same request id."""
         request_id, deadline = new_request_id(), time.monotonic() + RESTART_SECONDS
         while True:
             result = await context.change(

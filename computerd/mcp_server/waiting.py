@@ -54,11 +54,11 @@ async def settle(
 
 
 async def _pending(context: Context, workspace: Workspace, session: str) -> list[PendingCall]:
-    """A cell that was answered elsewhere may still be running, and then it is in no list yet."""
+    """If the cell was answered elsewhere and is running again, this waits until it stops or ends."""
     if calls := await workspace.pending(session):
         return calls
     with contextlib.suppress(ComputerdError):
-        await workspace.repl(session).variables(on_replay=context.progress)  # only to wait for a turn
+        await workspace.repl(session).variables(on_replay=context.progress)  # it queues behind the cell
     return await workspace.pending(session)
 
 

@@ -21,7 +21,7 @@ class Answers:
     def __init__(self, output: CellOutput) -> None:
         self._output = output
         self._listed: list[PendingCall] = []
-        self.logs_shown = 0  # of the waiting cell
+        self.logs_shown = 0  # a continued cell sends its earlier logs again, and those are skipped
 
     def show(self, calls: list[PendingCall]) -> None:
         self._listed = calls

@@ -111,7 +111,7 @@ class Conversation:
             self._turn, self._can_cancel_cell = None, False
 
     def _interrupt(self) -> None:
-        """The first Ctrl-C asks the daemon, so that we learn how the cell ended. The next one gives up."""
+        """The first Ctrl-C cancels the cell and waits to hear how it ended. The second stops waiting."""
         if self._turn is None:
             return
         self._output.interrupted()
@@ -131,7 +131,7 @@ class Conversation:
         )
 
     async def _workspace_name(self, client: Client) -> str:
-        """A token may decide it."""
+        """Without -w, a token decides which workspace this is."""
         return client.workspace(self._workspace).name
 
     async def _count_cells(self) -> None:

@@ -125,6 +125,6 @@ def editor(complete: Callable[[str], Awaitable[list[str]]], commands: Iterable[s
         complete_while_typing=False,  # each completion forks the heap
         history=_history(),
         key_bindings=_keys(),
-        # Naming an output turns off the plain prompt for dumb terminals, so only when we must.
+        # Naming an output turns off the plain prompt for dumb terminals, so we name one only if we must.
         output=None if sys.stdout.isatty() else create_output(always_prefer_tty=True),
     )

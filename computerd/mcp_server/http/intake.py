@@ -9,7 +9,8 @@ from starlette.requests import ClientDisconnect, Request
 from computerd import fairness
 
 MAX_BODY_BYTES = 16 << 20
-MAX_VALUES, VALUE_BYTES = 100_000, 200
+MAX_VALUES = 100_000
+VALUE_BYTES = 200  # what each decoded value counts
 MAX_HELD_BYTES = 256 << 20
 REQUEST_BYTES = 128 << 10  # what each counts besides its body, so that their number is bounded too
 
@@ -80,7 +81,7 @@ class Intake:
 
 
 def _most_values(body: bytearray) -> int:
-    """Decoded, `{},` takes 25 times its length. This counts what is outside strings, and does not decode."""
+    """An upper bound, found without decoding, since decoded `{},` takes 25 times its length in memory."""
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     if (strings := unescaped.count(b'"') // 2) > 2 * MAX_VALUES:
         return strings
