@@ -121,8 +121,27 @@ async def test_times_and_paths_outside_the_working_folder_are_kept(ws, js):
         7000,
         "1\n",
     ]
-    assert await out(ws, "cd /; rm -r /workspace /bin; ls /run") == ""
+    assert await out(ws, "cd /; rm -r /bin; ls /run") == ""
     assert await out(ws, "pwd") == "/workspace\n"
+
+
+async def test_the_standard_folders_stay_where_they_are(ws):
+    await ws.fs.write_file("a", "1")
+    result = await ws.sh("for d in /workspace /home/agent /home /tmp; do mv $d /moved; done; rmdir /tmp")
+    assert result.stderr.count("Device or resource busy") == 5 and len(result.calls) == 1
+    [_, moved] = (await ws.sh("mv a /tmp")).calls
+    assert moved.preview == 'fs.rename("/workspace/a", "/tmp/a")'
+
+
+async def test_later_commands_are_seen_in_folders_that_were_made_or_moved(tight):
+    await out(tight, "mkdir -p a/b/c")
+    await out(tight, "echo 1 > a/b/c/f; mv a x; mkdir -p a/b; echo 2 > x/b/c/g; mkdir -m 0 a/b/shut")
+    assert await out(tight, "stat -c %a a/b/shut; rmdir a/b/shut") == "0\n"
+    await out(tight, "echo 3 > a/b/h; echo 4 >> x/b/c/f")
+    assert await stored(tight) == {
+        **dict.fromkeys(["a", "a/b", "x", "x/b", "x/b/c"], (0o755, None)),
+        **{"a/b/h": (0o644, b"3\n"), "x/b/c/f": (0o644, b"1\n4\n"), "x/b/c/g": (0o644, b"2\n")},
+    }
 
 
 async def test_a_clients_writes_meanwhile_are_not_lost(ws):

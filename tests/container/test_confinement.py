@@ -1,5 +1,6 @@
 """A command sees nothing of the host, and takes no more than it may. Every target here is a decoy."""
 
+import contextlib
 import os
 import platform
 import shutil
@@ -9,7 +10,7 @@ import subprocess
 import pytest
 
 from computerd import ComputerdError
-from computerd.calls.container import syscalls
+from computerd.calls.container import links, syscalls
 from tests.container.helpers import GRANTED, needs, out, processes_of, started, until
 from tests.deploy.test_service import numbers_of
 from tests.deploy.units import CONTAINER, permitted_calls
@@ -69,9 +70,52 @@ socket.socket(socket.AF_VSOCK)"""
     assert "Operation not permitted" in (await ws.sh("unshare --user true")).stderr
 
 
+@needs("python3", "unshare")
+@pytest.mark.parametrize("restrictions", [[], ["not_root"]])
+async def test_a_mounts_sockets_and_pipes_lead_nowhere(start_daemon, tmp_path, restrictions):
+    """`split` has a mount point below it, which an overlay cannot span."""
+    folders = [tmp_path / each for each in ("plain", "split", "split/sub", "split/in ner/deep")]
+    with contextlib.ExitStack() as stack:
+        readers = []
+        for folder in folders:
+            folder.mkdir(parents=True)
+            (folder / "file").write_text("text ")
+            (folder / "link").symlink_to("file")
+            os.mkfifo(folder / "pipe")
+            readers.append(
+                stack.enter_context(open(os.open(folder / "pipe", os.O_RDWR | os.O_NONBLOCK), "rb"))
+            )
+            os.write(readers[-1].fileno(), b"the host's")
+            decoy = stack.enter_context(socket.socket(socket.AF_UNIX))
+            decoy.bind(f"/proc/self/fd/{(held := os.open(folder, os.O_PATH))}/socket")
+            os.close(held)
+            decoy.listen()
+            for name in "pipe", "socket":
+                (folder / name).chmod(0o666)
+        own_mounts = ["unshare", "--mount", *["--map-root-user"] * bool(os.geteuid())]
+        bind = ["sh", "-c", 'mount --bind "$0" "$0" && exec "$@"', tmp_path / "split/in ner"]
+        mounts = f'[mounts]\n"/m/plain" = "{folders[0]}"\n"/m/split" = "{folders[1]}"'
+        daemon = start_daemon(GRANTED + mounts, prefix=[*own_mounts, *bind, *restricted(restrictions)])
+        program = """import os, socket, sys
+for folder in "plain", "split", "split/sub", "split/in ner/deep":
+    os.chdir(f"/m/{folder}")
+    print(open("link").read(), socket.socket(socket.AF_UNIX).connect_ex("socket") > 0, end=" ")
+    if os.path.exists("pipe"):
+        os.write(pipe := os.open("pipe", os.O_RDWR), b"mine")
+        assert os.read(pipe, 99) == b"mine"
+own = socket.socket(socket.AF_UNIX); own.bind("/tmp/own"); own.listen()
+socket.socket(socket.AF_UNIX).connect("/tmp/own")"""
+        async with daemon.connect() as client:
+            ws = client.workspace("w")
+            assert (await out(ws, "python3 -", stdin=program)).split() == ["text", "True"] * 4
+            assert str(folders[0]) not in await out(ws, "cat /proc/self/mountinfo")
+            assert (await ws.sh("tee /m/split/{file,new} /m/plain/file")).stderr.count("Read-only") == 3
+        assert [each.read() for each in readers] == [b"the host's"] * 4
+
+
 def test_the_filter_has_the_true_numbers():
     column = ("x86_64", "aarch64").index(platform.machine())
-    for call, numbers in syscalls._NUMBERS.items():
+    for call, numbers in (syscalls._NUMBERS | links._CALLS).items():
         assert numbers_of([call]) in ([str(numbers[column])], [])
 
 

@@ -10,6 +10,7 @@ import errno
 import os
 import stat
 import struct
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from computerd.calls.container.watch import DiskWatch, StoreWatch
 
 BLOCK_BYTES = 4096
 PIECE_BYTES = 4 << 20  # of a file, in memory at once: a whole number of chunks
+_COARSE_CLOCK = 5  # which gives files their times
+_TICK_NS = time.clock_getres(_COARSE_CLOCK) * 1e9
 _FILE = os.O_RDONLY | os.O_NOFOLLOW
 _DIRECTORY = _FILE | os.O_DIRECTORY
 _OPENAT2, _NO_LINKS, _BENEATH = 437, 0x4, 0x8
@@ -66,8 +69,8 @@ class Checkout:
         self.entries: dict[str, dict[str, Entry]] = {}  # by prefix and name. Empty until it is on disk
         self.is_spoiled = False  # the manifest may be wrong
         self.count = self.disk_bytes = 0
-        self.newest_ns = 0  # the latest change that the manifest knows
-        # Directories whose mode shuts out their owner. They have it only while a command runs.
+        self._began_ns = 0  # when the latest command did
+        # Directories whose mode shuts out their owner. On disk they have that mode only while a command runs.
         self.shut: set[str] = set()
         self.store_watch = StoreWatch()
         self.disk_watch = DiskWatch()
@@ -83,8 +86,16 @@ class Checkout:
         finally:
             os.close(descriptor)
 
+    def begin_command(self) -> None:
+        self._began_ns = time.clock_gettime_ns(_COARSE_CLOCK)
+
+    def is_untouched(self, entry: Entry, changed_ns: int, inode: int) -> bool:
+        """If a file changed in the very tick in which the command began, a second change keeps its time."""
+        is_recent = 0 <= entry.changed_ns - self._began_ns <= _TICK_NS
+        return (entry.changed_ns, entry.inode) == (changed_ns, inode) and not is_recent
+
     def note(self, prefix: str, name: str, entry: Entry | None) -> None:
-        """The name now stands for `entry`, or nothing. Whatever was below it must be gone by now."""
+        """Record that the name is now `entry`, or is gone. A directory must be emptied before it goes."""
         listing, below = self.entries[prefix], f"{prefix}{name}/"
         if old := listing.pop(name, None):
             self.count -= 1
@@ -97,7 +108,6 @@ class Checkout:
             listing[name] = entry
             self.count += 1
             self.disk_bytes += entry.disk_bytes
-            self.newest_ns = max(self.newest_ns, entry.changed_ns)
             if entry.is_directory:
                 self.entries.setdefault(below, {})
                 if ~entry.mode & stat.S_IRWXU:

@@ -1,7 +1,6 @@
 """Gives commands their turns, and keeps the checkouts of the workspaces that ran one lately."""
 
 import asyncio
-import contextlib
 import os
 import subprocess
 from collections import OrderedDict
@@ -47,7 +46,7 @@ class Containers:
             self._remove(*folder.iterdir())
 
     async def run(self, command: Command, context: Context) -> dict[str, Any]:
-        """Raises GuestError. If it is cancelled, its processes are gone when it returns."""
+        """Raises GuestError. A cancellation kills the command, and waits until its changes are stored."""
         from computerd.calls.container.run import Run  # most daemons never need the proxy's library
 
         name = context.grants.workspace
@@ -58,17 +57,13 @@ class Containers:
                 require_grant(context.grants)
                 self._places.move_to_end(name)
                 layout = self._current_layout()
-                checkout = self._checkout(place, layout)
-                run = Run(command, context, checkout, self._launcher, layout, self._config().container)
-                running = self._tasks.spawn(run.run())
-                try:
-                    return await asyncio.shield(running)
-                finally:
-                    run.abandon()
-                    while not running.done():
-                        with contextlib.suppress(asyncio.CancelledError):
-                            await asyncio.wait([running])
-                    running.exception()
+                run = Run(command, context, self._checkout(place, layout), self._config().container)
+                running = self._tasks.spawn(run.run(self._launcher, layout))
+                cancellation = await _outlast_cancellation(running, run.cancel)
+                result = running.result()
+                if cancellation and not context.answers_when_killed:
+                    raise cancellation
+                return result
         finally:
             place.users -= 1
             self._fit_budgets()
@@ -134,6 +129,20 @@ class Containers:
         self.forget_idle()
         await self._launcher.close()
         await self._tasks.wait()
+
+
+async def _outlast_cancellation(
+    task: "asyncio.Task[Any]", on_cancel: Callable[[], None]
+) -> asyncio.CancelledError | None:
+    """Wait for `task`, whatever happens. Returns the cancellation that came meanwhile, if one did."""
+    cancellation = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancellation = error
+            on_cancel()
+    return cancellation
 
 
 def _remove_trees(paths: tuple[Path, ...]) -> None:

@@ -3,7 +3,7 @@
 The fork gets a network with the proxy's listening sockets, puts the folders that the sandbox shows where
 an unprivileged user can reach them, stops being root, takes its limits, and becomes bubblewrap. It is the
 first process of its own namespace of pids, so its death is the death of all that the command started.
-It is made ahead of time with a `Plan`, which is the same for all commands, and then waits for its `Order`.
+The fork is made ahead of time with a `Plan`, which all commands share, and then waits for its `Order`.
 
 This file runs as a script, and imports nothing of computerd.
 """
@@ -13,20 +13,24 @@ import ctypes
 import fcntl
 import marshal
 import os
+import re
 import resource
 import signal
 import socket
+import stat
 import struct
 from typing import Any, TypedDict
 
 STAGE = "/sys"  # covered in the fork's own namespace of mounts, since nothing is needed from there
 FILES = f"{STAGE}/files"
 SCRATCH = f"{STAGE}/scratch"
+EMPTY = f"{STAGE}/empty"
 MAX_DESCRIPTORS = 250  # in one message
 
-NEW_MOUNTS, NEW_USER, NEW_PIDS, NEW_NETWORK, SIBLING = 0x20000, 0x10000000, 0x20000000, 0x40000000, 0x8000
-NEW_IPC = 0x8000000
+NEW_MOUNTS, NEW_IPC, NEW_USER, NEW_PIDS, NEW_NETWORK = 0x20000, 1 << 27, 1 << 28, 1 << 29, 1 << 30
+SIBLING = 0x8000  # so the fork is the daemon's own child
 NO_SUID_OR_DEVICES, NO_EXEC, BIND, RECURSIVE, PRIVATE = 0x6, 0x8, 0x1000, 0x4000, 0x40000
+PIDFD_OPEN, SET_FILTER, WITH_LISTENER = 434, 1, 0x8
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE = 1, 4
 SET_INTERFACE_FLAGS, INTERFACE_UP = 0x8914, 1
 
@@ -36,9 +40,13 @@ _libc = ctypes.PyDLL(None, use_errno=True)
 class Plan(TypedDict):
     files: dict[str, str]  # a path under STAGE, and its text
     binds: dict[str, str]  # a path under STAGE, and the host's file or folder
+    overlays: dict[str, str]  # the same, for folders that may hold sockets
     hidden: list[str]  # paths within those
+    pinned: list[str]  # folders of the checkout that a command cannot rename or remove, the deepest first
     scratch_bytes: int
     user: tuple[int, int]
+    link_filter: bytes  # see links.py
+    syscalls: dict[str, int]  # the numbers of `clone` and `seccomp`
 
 
 class Order(TypedDict):
@@ -93,15 +101,71 @@ def _bind(binds: dict[str, str]) -> None:
                 copy.write(original.read())
 
 
-def _bind_mount(path: str, source: str) -> None:
+def _show_mount(path: str, source: str) -> None:
     """It is left empty if the folder has gone, or if a link has taken its place or that of one above it."""
-    os.mkdir(path)
+    os.makedirs(path)
     try:
         folder = f"/proc/self/fd/{os.open(source, os.O_PATH | os.O_DIRECTORY)}"
     except OSError:
         return
     if os.readlink(folder) == source:
-        _mount(folder, path, "", BIND | RECURSIVE)
+        with open("/proc/self/mountinfo", "rb") as table:
+            escaped = [line.split(b" ")[4] for line in table]
+        points = (re.sub(rb"\\(\d{3})", lambda code: bytes([int(code[1], 8)]), each) for each in escaped)
+        _overlay(folder, path, list(map(os.fsdecode, points)))
+
+
+def _overlay(folder: str, path: str, mount_points: list[str]) -> None:
+    """Show a folder so that its sockets and FIFOs lead nowhere. A read-only bind would leave them usable.
+
+    An overlay cannot span file systems. So a folder with a mount point below it is rebuilt entry by entry.
+    """
+    prefix = os.readlink(folder).removesuffix("/") + "/"
+    if not any(each.startswith(prefix) for each in mount_points):
+        layers = f"lowerdir={folder}:{EMPTY}".encode()
+        mounted = _libc.mount(
+            b"overlay", os.fsencode(path), b"overlay", ctypes.c_ulong(NO_SUID_OR_DEVICES), layers
+        )
+        _check("making an overlay", mounted)
+        return
+    if os.geteuid() == 0:
+        found = os.stat(folder)
+        os.chown(path, found.st_uid, found.st_gid)
+        os.chmod(path, stat.S_IMODE(found.st_mode))
+    for name in os.listdir(folder) if os.access(folder, os.R_OK | os.X_OK) else ():
+        with contextlib.suppress(FileNotFoundError):  # the host has just removed it
+            entry = os.open(f"{folder}/{name}", os.O_PATH | os.O_NOFOLLOW)
+            source, target, mode = f"/proc/self/fd/{entry}", f"{path}/{name}", os.fstat(entry).st_mode
+            if stat.S_ISDIR(mode):
+                os.mkdir(target)
+                _overlay(source, target, mount_points)
+            elif stat.S_ISREG(mode):
+                _write(target, "")
+                _mount(source, target, "", BIND)
+            elif stat.S_ISLNK(mode):
+                os.symlink(os.readlink("", dir_fd=entry), target)
+            os.close(entry)
+
+
+def _show_checkout(checkout: str, pinned: list[str]) -> None:
+    """A folder cannot be renamed or removed while anything is mounted on it, in any view of the checkout.
+
+    The pins go in a second view, which /run later covers. In the first they would break `rename` between
+    the folders.
+    """
+    os.mkdir(FILES)
+    for view in FILES, f"{FILES}/run":
+        _mount(checkout, view, "", BIND)
+    for folder in pinned:
+        _mount(EMPTY, f"{FILES}/run{folder}", "", BIND)
+
+
+def _listen_for_links(plan: Plan) -> list[int]:
+    """There is no listener if a container manager above the daemon has one: Linux allows only one."""
+    code = plan["link_filter"]
+    program = struct.pack("HP", len(code) // 8, ctypes.cast(code, ctypes.c_void_p).value)
+    listener: int = _libc.syscall(plan["syscalls"]["seccomp"], SET_FILTER, WITH_LISTENER, program)
+    return [listener] if listener >= 0 else []
 
 
 def _stage(plan: Plan) -> None:
@@ -111,11 +175,13 @@ def _stage(plan: Plan) -> None:
     for path, text in plan["files"].items():
         os.makedirs(os.path.dirname(path), exist_ok=True)
         _write(path, text)
+    os.mkdir(EMPTY)
     _bind(plan["binds"])
-    os.mkdir(f"{STAGE}/empty")
+    for path, source in plan["overlays"].items():
+        _show_mount(path, source)
     _write(f"{STAGE}/blank", "")
     for path in filter(os.path.exists, plan["hidden"]):
-        _mount(f"{STAGE}/{'empty' if os.path.isdir(path) else 'blank'}", path, "", BIND)
+        _mount(EMPTY if os.path.isdir(path) else f"{STAGE}/blank", path, "", BIND)
     os.mkdir(SCRATCH)
     _mount("scratch", SCRATCH, "tmpfs", NO_SUID_OR_DEVICES, f"size={plan['scratch_bytes']},nr_inodes=200k")
 
@@ -132,8 +198,9 @@ def _receive(channel: socket.socket) -> tuple[Any, list[int]]:
 
 
 def _become_sandbox(plan: Plan, channel: socket.socket) -> None:
-    """Tells the daemon its pidfd, and then its /proc, its scratch space and its listeners, or what failed."""
-    socket.send_fds(channel, [b"forked"], [_check("pidfd_open", _libc.syscall(434, 1, 0))])
+    """Sends the daemon two messages, "forked" and "ready", each with descriptors: see `Sandbox._hear`."""
+    own_pidfd = _check("pidfd_open", _libc.syscall(PIDFD_OPEN, 1, 0))
+    socket.send_fds(channel, [b"forked"], [own_pidfd, *_listen_for_links(plan)])
     is_root = os.geteuid() == 0
     if not is_root:
         _map_user(plan["user"])
@@ -147,9 +214,9 @@ def _become_sandbox(plan: Plan, channel: socket.socket) -> None:
 
     order, descriptors = _receive(channel)
     program = os.open(order["arguments"][0], os.O_PATH)
-    _bind({FILES: order["checkout"]})
+    _show_checkout(order["checkout"], plan["pinned"])
     for path, source in order["mounts"].items():
-        _bind_mount(path, source)
+        _show_mount(path, source)
     told += [socket.create_server(address, backlog=1024).detach() for address in order["listen"]]
     if is_root:
         _give_up_root(plan["user"])
@@ -164,16 +231,9 @@ def _become_sandbox(plan: Plan, channel: socket.socket) -> None:
     os.execve(program, ["bwrap", *order["arguments"][1:]], {})
 
 
-def _launch(clone: int, plan: Plan, channel: socket.socket) -> None:
-    flags = (
-        SIBLING
-        | NEW_MOUNTS
-        | NEW_PIDS
-        | NEW_NETWORK
-        | NEW_IPC
-        | (NEW_USER if os.geteuid() else 0)
-        | signal.SIGCHLD
-    )
+def _launch(plan: Plan, channel: socket.socket) -> None:
+    namespaces = NEW_MOUNTS | NEW_PIDS | NEW_NETWORK | NEW_IPC | (NEW_USER if os.geteuid() else 0)
+    clone, flags = plan["syscalls"]["clone"], SIBLING | namespaces | signal.SIGCHLD
     pid = -1
     try:
         pid = _check("making namespaces", _libc.syscall(*map(ctypes.c_long, (clone, flags, 0, 0, 0, 0))))
@@ -188,16 +248,16 @@ def _launch(clone: int, plan: Plan, channel: socket.socket) -> None:
 
 
 def serve(requests: socket.socket) -> None:
-    """A request is the number of `clone` and a plan, with a socket for the fork."""
+    """A request is a plan, with a socket for the fork."""
     for inherited in map(int, os.listdir("/proc/self/fd")):  # none of the daemon's may reach a command
         with contextlib.suppress(OSError):  # the listing's own
             os.set_inheritable(inherited, False)
     os.chdir("/")
     os.umask(0o022)
     while True:
-        (clone, plan), [descriptor] = _receive(requests)
+        plan, [descriptor] = _receive(requests)
         with socket.socket(fileno=descriptor) as channel:
-            _launch(clone, plan, channel)
+            _launch(plan, channel)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import pwd
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
+from computerd.calls.container import links, syscalls
 from computerd.calls.container.launcher import FILES, SCRATCH, STAGE, Plan
 from computerd.config import Config
 from computerd.store.files.paths import CWD
@@ -14,6 +15,7 @@ HOME = "/home/agent"
 USER_ID = "1000"
 PROXY = "127.0.0.1", 3128
 LONG_COMMAND = "/run/command"
+_WRITABLE = CWD, HOME, "/home", "/tmp"
 _HOST_PROGRAMS = "usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32"
 _NEVER_FROM_ROOT = {"dev", "home", "proc", "root", "run", "sys", "tmp", "workspace"}
 # All that is shown of the host's /etc, whose other files can hold secrets.
@@ -43,6 +45,7 @@ class Layout:
         settings = config.container
         self.user = _user(settings.user)
         self._binds: dict[str, str] = {}
+        self._overlays: dict[str, str] = {}
         self.options = ["--bind", FILES, "/"]
         # What the checkout must hold whatever the workspace has: a folder, or a link with this target.
         self.fixed: dict[str, str | None] = {}
@@ -54,20 +57,26 @@ class Layout:
             self._show_host()
         self.options += ["--proc", "/proc", "--dev", "/dev", "--bind", SCRATCH, "/dev/shm"]
         self.options += ["--remount-ro", "/dev", "--bind", SCRATCH, "/run"]
-        self._system = self.fixed.keys() - {CWD, HOME, "/home", "/tmp"}
+        self._system = self.fixed.keys() - _WRITABLE
         self.mounts: dict[str, str] = {}
         for path, source in config.mounts.items():
             self._mount(path, source)
         hidden = [
             f"{staged}/{path.relative_to(source)}"
             for path in map(Path.resolve, (*private, *map(Path, _NOT_PROGRAMS)))
-            for staged, source in self._binds.items()
+            for staged, source in (self._binds | self._overlays).items()
             if Path(source) in path.parents
         ]
-        files = {f"{STAGE}/etc/{name}": text for name, text in _OWN_ETC.items()}
-        scratch_bytes = settings.max_memory_bytes // 2
         self.plan = Plan(
-            files=files, binds=self._binds, hidden=hidden, scratch_bytes=scratch_bytes, user=self.user
+            files={f"{STAGE}/etc/{name}": text for name, text in _OWN_ETC.items()},
+            binds=self._binds,
+            overlays=self._overlays,
+            hidden=hidden,
+            pinned=sorted(self.fixed.keys() - self._system, reverse=True),
+            scratch_bytes=settings.max_memory_bytes // 2,
+            user=self.user,
+            link_filter=links.seccomp_filter(),
+            syscalls=syscalls.for_the_launcher(),
         )
         proxy = "http://{}:{}".format(*PROXY)
         proxies = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "localhost,127.0.0.1,::1"}
@@ -102,17 +111,17 @@ class Layout:
         self.options += ["--ro-bind", staged, path]
         self._fix(path)
 
-    def _show_top(self, entry: Path) -> None:
+    def _show_top(self, entry: Path, staged: dict[str, str]) -> None:
         if entry.is_symlink():
             self._fix(f"/{entry.name}", os.readlink(entry))
         elif entry.is_dir():
-            self._binds[f"{STAGE}/top/{entry.name}"] = str(entry.resolve())
+            staged[f"{STAGE}/top/{entry.name}"] = str(entry.resolve())
             self.options += ["--ro-bind", f"{STAGE}/top/{entry.name}", f"/{entry.name}"]
             self._fix(f"/{entry.name}")
 
     def _show_host(self) -> None:
         for name in _HOST_PROGRAMS:
-            self._show_top(Path("/", name))
+            self._show_top(Path("/", name), self._binds)
         found = (path for pattern in _HOST_ETC for path in glob.glob(f"/etc/{pattern}"))
         self._binds |= {STAGE + path: os.path.realpath(path) for path in found}
         self._show_own_etc()
@@ -124,7 +133,7 @@ class Layout:
     def _show_root(self, root: Path) -> None:
         for entry in sorted(root.iterdir()):
             if entry.name not in _NEVER_FROM_ROOT and not (entry.is_dir() and _is_empty(entry)):
-                self._show_top(entry)
+                self._show_top(entry, self._overlays)
         if "/etc" not in self.fixed:
             self._show_own_etc()
         for name in _OWN_ETC:

@@ -82,6 +82,12 @@ class Output:
         gap = f"\n[… {self.size - 2 * end} bytes are left out. The whole is in {self.path}]\n"
         return gap.join(part.decode(errors="replace") for part in (head, tail))
 
+    def beyond_text(self) -> dict[str, str | bytes]:
+        """Where `text` is shortened or is not the exact bytes, the field that leads to those."""
+        if self._file:
+            return {f"{self.name}File": self.path}
+        return {} if self.text().encode() == self._held else {f"{self.name}Bytes": bytes(self._held)}
+
     def close(self) -> None:
         if self._file:
             self._spool.unlink()

@@ -4,7 +4,6 @@ import os
 import sqlite3
 import stat
 import sys
-import time
 
 from computerd.calls.container.checkout import PIECE_BYTES, Checkout, Entry, split
 from computerd.calls.container.watch import Names
@@ -13,7 +12,6 @@ from computerd.store.files import content, nodes
 from computerd.store.files.errors import FileError
 from computerd.store.files.nodes import Node, Volume
 
-COARSE_CLOCK = 5  # which gives files their times
 _PIECE_REF_BYTES = PIECE_BYTES // chunks.CHUNK_BYTES * chunks.HASH_BYTES
 
 
@@ -90,8 +88,7 @@ class _Refresh:
             if not stays:
                 os.mkdir(name, dir_fd=directory)
                 self._give_away(name, directory)
-                if checkout.disk_watch.unwatched is not None:
-                    checkout.disk_watch.unwatched.add(f"{prefix}{name}/")
+                checkout.disk_watch.add_later(f"{prefix}{name}/")
             os.chmod(name, stat.S_IMODE(node.mode) | stat.S_IRWXU, dir_fd=directory)
             checkout.note(prefix, name, Entry(node.mode))
             return
@@ -136,9 +133,8 @@ class _Refresh:
         for above, names in checkout.deepest_first(prefix, name):
             with checkout.directory(above) as directory:
                 for each in names:
-                    (os.rmdir if checkout.entries[above][each].is_directory else os.unlink)(
-                        each, dir_fd=directory
-                    )
+                    remove = os.rmdir if checkout.entries[above][each].is_directory else os.unlink
+                    remove(each, dir_fd=directory)
                     checkout.note(above, each, None)
 
 
@@ -153,27 +149,20 @@ def _agree(entry: Entry | None, node: Node | None) -> bool:
 def is_ready(checkout: Checkout) -> bool:
     """Whether `make_ready` has nothing to do."""
     watch = checkout.disk_watch
-    return (
-        watch.unwatched == set() and watch.is_quiet() and not checkout.shut and not _has_fresh_times(checkout)
-    )
-
-
-def _has_fresh_times(checkout: Checkout) -> bool:
-    """Then a further change could leave a file the very times that the manifest has for it."""
-    ahead = checkout.newest_ns - time.clock_gettime_ns(COARSE_CLOCK)
-    return 0 <= ahead <= time.clock_getres(COARSE_CLOCK) * 1e9  # any further, and the clock was set back
+    return watch.unwatched == set() and watch.is_quiet() and not checkout.shut
 
 
 def make_ready(checkout: Checkout) -> None:
+    """Watch new directories, and give the shut ones their true modes."""
     watch = checkout.disk_watch
+    watch.take()  # the refresh's own changes
     try:
         if watch.unwatched is None:
             watch.restart()
-        for prefix in checkout.entries.keys() & (
-            checkout.entries if watch.unwatched is None else watch.unwatched
-        ):
-            with checkout.directory(prefix) as directory:
-                watch.add(prefix, directory)
+        for prefix in checkout.entries if watch.unwatched is None else watch.unwatched:
+            if prefix in checkout.entries:
+                with checkout.directory(prefix) as directory:
+                    watch.add(prefix, directory)
         watch.unwatched = set()
     except OSError:
         watch.close()
@@ -181,6 +170,3 @@ def make_ready(checkout: Checkout) -> None:
         above, name = split(prefix[:-1])
         with checkout.directory(above) as directory:
             os.chmod(name, stat.S_IMODE(checkout.entries[above][name].mode), dir_fd=directory)
-    watch.forget_events()
-    while _has_fresh_times(checkout):
-        time.sleep(0.001)

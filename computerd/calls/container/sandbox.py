@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from computerd import confinement, pidfd
+from computerd import pidfd
 from computerd.calls.container import launcher
 from computerd.calls.container.layout import LONG_COMMAND, USER_ID, Layout
 from computerd.calls.container.request import MAX_WORD_BYTES, Command
@@ -37,6 +37,10 @@ NAMESPACES_ADVICE = (
     "In Docker, give --cap-add SYS_ADMIN, and --security-opt seccomp=unconfined, apparmor=unconfined and "
     "systempaths=unconfined"
 )
+OVERLAY_ADVICE = (
+    "Commands see [mounts] and the container's `root` through overlayfs. That needs Linux 5.11, and a file "
+    "system that tells upper case from lower"
+)
 
 
 def unavailable(why: str) -> GuestError:
@@ -55,7 +59,8 @@ class Sandbox:
         self._status = self._hold(os.memfd_create("status"))
         self.outputs: list[int] = []
         self.processes = self.scratch = -1  # its /proc and its /run
-        self.listeners: list[int] = []
+        self.listeners: list[int] = []  # for the proxy
+        self.link_listener: int | None = None
 
     def _hold(self, descriptor: int) -> int:
         self._held.callback(os.close, descriptor)
@@ -94,9 +99,11 @@ class Sandbox:
             for descriptor in given:
                 os.close(descriptor)
         if (said := await self._hear()) != b"ready":
-            raise unavailable(f"{said.decode(errors='replace') or 'no sandbox'}. {NAMESPACES_ADVICE}")
+            advice = OVERLAY_ADVICE if b"overlay" in said else NAMESPACES_ADVICE
+            raise unavailable(f"{said.decode(errors='replace') or 'no sandbox'}. {advice}")
 
     async def _hear(self) -> bytes:
+        """The launcher's fork says "forked", and then either "ready" or what failed. Returns the second."""
         while True:
             await readable(self._channel.fileno())
             try:
@@ -109,7 +116,7 @@ class Sandbox:
                 self.processes, self.scratch, *self.listeners = received
             if said != b"forked":
                 return said
-            [self._pidfd] = received
+            self._pidfd, self.link_listener = [*received, None][:2]
 
     def kill(self) -> None:
         if self._pidfd is not None:
@@ -161,10 +168,9 @@ class Launcher:
         if self._requests is None or os.waitpid(self._pid, os.WNOHANG)[0]:
             self._spawn()
         assert self._requests
-        clone = confinement.NOTIFYING_CALLS["clone"][confinement.architecture() or 0]
         channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs:
-            _send(self._requests, (clone, layout.plan), [theirs.fileno()])
+            _send(self._requests, layout.plan, [theirs.fileno()])
         return Sandbox(layout, channel)
 
     def _spawn(self) -> None:

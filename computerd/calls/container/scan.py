@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from computerd.calls.container.checkout import Checkout, Entry, pieces
+from computerd.calls.container.watch import Names
 from computerd.store import chunks
 from computerd.store.files.errors import FileError
 from computerd.store.files.nodes import MAX_PATH_BYTES
@@ -37,16 +38,15 @@ class Change:
         return self.prefix + self.name
 
 
-def scan(checkout: Checkout) -> list[Change]:
+def scan(checkout: Checkout, may_have_links: bool) -> list[Change]:
     """Removals, deepest first, and then the rest from the top down. Raises FileError."""
-    suspects, written = checkout.disk_watch.take()
     os.chmod(checkout.path, 0o755)
-    found = _Scan(checkout, written)
-    if suspects is not None and not checkout.shut:
-        for prefix, names in suspects.items():
-            found.look_at(prefix, names)
-    if suspects is None or checkout.shut or found.has_links:
-        found.look_at_all()
+    seen = checkout.disk_watch.take()
+    found = _Scan(checkout, seen.written)
+    if seen.names is None or may_have_links or checkout.shut:
+        found.look_at_tree("/", seen.trees)
+    else:
+        found.look_at_names(seen.names, seen.trees)
     found.match_moves()
     return [each for each in (*found.removals, *found.arrivals) if each.path not in checkout.fixed]
 
@@ -55,18 +55,32 @@ class _Scan:
     def __init__(self, checkout: Checkout, written: set[str]) -> None:
         self._checkout = checkout
         self._written = written
-        self._below: list[str] = []
+        self._looked_at: set[str] = set()  # a second look would see the modes that the first one opened
         self._named_bytes = 0
-        self.has_links = False
         self.removals: list[Change] = []
         self.arrivals: list[Change] = []
 
-    def look_at_all(self) -> None:
-        self._below = ["/"]
-        while self._below:
-            self.look_at(self._below.pop(), None)
+    def look_at_names(self, names: Names, trees: set[str]) -> None:
+        """Upper directories come first, so the manifest knows whether a lower one still exists."""
+        for prefix in sorted(names):
+            if prefix in self._checkout.entries and prefix not in self._looked_at:
+                for below in self._look_at(prefix, names[prefix]):
+                    if below in trees:
+                        self.look_at_tree(below, trees)
 
-    def look_at(self, prefix: str, names: set[str] | None) -> None:
+    def look_at_tree(self, top: str, new_trees: set[str]) -> None:
+        """The directories in `new_trees`, and all that are below them, have yet to be watched."""
+        pending = [(top, top in new_trees)]
+        while pending:
+            prefix, is_new = pending.pop()
+            if is_new:
+                self._checkout.disk_watch.add_later(prefix)
+            pending += [(each, is_new or each in new_trees) for each in self._look_at(prefix, None)]
+
+    def _look_at(self, prefix: str, names: set[str] | None) -> list[str]:
+        """At some of a directory's names, or all. Returns the prefixes of the directories among them."""
+        directories = []
+        self._looked_at.add(prefix)
         listing, written = self._checkout.entries[prefix], self._written
         with self._checkout.directory(prefix) as directory:
             for name in sorted(listing.keys() | os.listdir(directory) if names is None else names):
@@ -78,16 +92,17 @@ class _Scan:
                         self._note_removal(prefix, name)
                     continue
                 if stat.S_ISDIR(found.st_mode):
-                    self._below.append(f"{prefix}{name}/")
+                    directories.append(f"{prefix}{name}/")
                     if ~found.st_mode & stat.S_IRWXU:
                         os.chmod(name, stat.S_IMODE(found.st_mode) | stat.S_IRWXU, dir_fd=directory)
                     if old and old.mode == found.st_mode:
                         continue
                 elif written and prefix + name in written:  # on tmpfs, mmap changes no time
                     written.remove(prefix + name)
-                elif old and (old.changed_ns, old.inode) == (found.st_ctime_ns, found.st_ino):
+                elif old and self._checkout.is_untouched(old, found.st_ctime_ns, found.st_ino):
                     continue
                 self._note_arrival(prefix, name, directory, old, found)
+        return directories
 
     def _note_removal(self, prefix: str, name: str) -> None:
         checkout = self._checkout
@@ -107,7 +122,6 @@ class _Scan:
             self._note_removal(prefix, name)
             old = None
         change = Change(prefix, name, old, new, is_shared=found.st_nlink > 1 and not new.is_directory)
-        self.has_links |= change.is_shared
         if new.kind == stat.S_IFLNK:
             new.content = os.fsencode(os.readlink(name, dir_fd=directory))
             _require_storable(os.fsdecode(new.content))
@@ -139,7 +153,7 @@ class _Scan:
             assert change.new
             if (removal := gone.pop(marks(change.new), None)) and removal.old:
                 # A file that moved with its directory keeps even the time of its last change.
-                if removal.old.changed_ns != change.new.changed_ns:
+                if not self._checkout.is_untouched(removal.old, change.new.changed_ns, change.new.inode):
                     with self._checkout.directory(change.prefix) as directory:
                         if _reference(change.name, directory) != removal.old.content:
                             continue

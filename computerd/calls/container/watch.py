@@ -5,6 +5,7 @@ Either watch may answer None, which means that every name must be looked at.
 
 import sqlite3
 import weakref
+from dataclasses import dataclass, field
 
 from inotify_simple import INotify, flags
 
@@ -14,8 +15,17 @@ from computerd.store.database import Database
 Names = dict[str, set[str]]  # by the prefix of their directory
 MAX_NAMES = 100_000
 _TRIGGERS = {"INSERT": ["new"], "UPDATE": ["old", "new"], "DELETE": ["old"]}
-_LEAVES = flags.DELETE | flags.MOVED_TO  # a name that stood for a file no longer does
-_EVENTS = flags.CREATE | flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE | flags.MOVED_FROM | _LEAVES
+_ARRIVALS = flags.CREATE | flags.MOVED_TO
+_EVENTS = _ARRIVALS | flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE | flags.MOVED_FROM | flags.DELETE
+
+
+@dataclass(slots=True)
+class Seen:
+    """What inotify saw a command do."""
+
+    names: Names | None = None  # that may have changed
+    trees: set[str] = field(default_factory=set)  # the prefixes of directories that were made or moved
+    written: set[str] = field(default_factory=set)  # the paths of files that were open for writing
 
 
 class StoreWatch:
@@ -37,7 +47,7 @@ class StoreWatch:
                 self._names = None
 
     def take(self, database: Database, epoch: int, db: sqlite3.Connection) -> Names | None:
-        """Those since it was last called. Work that has been lost changed some back unseen."""
+        """The names since the last call. In a new epoch they are unknown: a rollback fires no trigger."""
         names, self._names, self._count = self._names, {}, 0
         if self._watched == (weakref.ref(database), epoch):
             return names
@@ -52,7 +62,7 @@ class StoreWatch:
 
 
 class DiskWatch:
-    """inotify, on every directory. The system rations it, and all works without it."""
+    """inotify, on every directory. The system rations inotify, so a checkout may have to do without."""
 
     def __init__(self) -> None:
         self.unwatched: set[str] | None = None  # directories that are new to it, or None for all
@@ -75,30 +85,28 @@ class DiskWatch:
         assert self._inotify
         self._prefixes[self._inotify.add_watch(f"/proc/self/fd/{directory}", _EVENTS)] = prefix
 
-    def forget_events(self) -> None:
-        if self._inotify:
-            self._inotify.read(timeout=0)
-
-    def take(self) -> tuple[Names | None, set[str]]:
-        """The names that may have changed, and the paths of files that were open for writing.
-
-        A file can also change through a hard link in another directory, of which its own hears nothing.
-        Such a link may be gone again if a directory changed, or if a name was made and a name was removed.
-        """
+    def take(self) -> Seen:
+        """What has happened since the last call."""
         if not self._inotify:
-            return None, set()
+            return Seen()
         names: Names = {}
-        written, seen = set(), 0
+        seen = Seen(names)
         for event in self._inotify.read(timeout=0):
-            seen |= event.mask
-            if event.name and (prefix := self._prefixes.get(event.wd)):
+            if event.mask & flags.Q_OVERFLOW:
+                seen.names = self.unwatched = None
+            elif event.mask & flags.IGNORED:  # its directory has gone
+                self._prefixes.pop(event.wd, None)
+            elif event.name and (prefix := self._prefixes.get(event.wd)):
                 names.setdefault(prefix, set()).add(event.name)
                 if event.mask & flags.CLOSE_WRITE:
-                    written.add(prefix + event.name)
-        if seen & (flags.ISDIR | flags.Q_OVERFLOW):
-            self.unwatched = None
-            return None, written
-        return None if seen & flags.CREATE and seen & _LEAVES else names, written
+                    seen.written.add(prefix + event.name)
+                elif event.mask & flags.ISDIR and event.mask & _ARRIVALS:
+                    seen.trees.add(f"{prefix}{event.name}/")
+        return seen
+
+    def add_later(self, prefix: str) -> None:
+        if self.unwatched is not None:
+            self.unwatched.add(prefix)
 
     def close(self) -> None:
         inotify, self._inotify, self.unwatched = self._inotify, None, None
