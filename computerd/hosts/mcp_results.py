@@ -9,6 +9,7 @@ from typing import Any
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
+from computerd import fairness
 from computerd.errors import GuestError
 from computerd.protocol import records
 from computerd.protocol.values import MAX_SAFE_INTEGER
@@ -18,7 +19,9 @@ MAX_QUOTED_DATA = 1000  # characters of base64 in an error's message
 
 
 def size_of(result: types.CallToolResult) -> int:
-    """Roughly. Structured content should come with its text."""
+    """Roughly. Structured content is measured by the text that repeats it. Alone, it counts as large."""
+    if result.structured_content and not result.content:
+        return fairness.LARGE_BYTES
     return sum(len(getattr(block, "text", None) or getattr(block, "data", "")) for block in result.content)
 
 
@@ -36,7 +39,7 @@ def value(label: str, result: types.CallToolResult) -> Any:
         raise _failure(label, texts, structured, others)
     if structured is not None:
         parts = [_exact(structured), *map(_block, others)]
-        if text := "\n".join(_news(texts, structured)):
+        if text := "\n".join(_unrepeated(texts, structured)):
             if isinstance(structured, dict) and TEXT_KEY not in structured:
                 parts[0][TEXT_KEY] = text
             else:
@@ -75,7 +78,7 @@ def _json(data: Any) -> str:
     return json.dumps(_exact(data), ensure_ascii=False)
 
 
-def _news(texts: list[str], structured: Any) -> list[str]:
+def _unrepeated(texts: list[str], structured: Any) -> list[str]:
     """The texts that do not merely repeat the structured content."""
     forms = [structured]
     if isinstance(structured, dict) and len(structured) == 1:  # SDKs wrap what is no object
@@ -98,11 +101,13 @@ def _items(data: Any) -> Iterator[Any]:
 
 def _is_within(said: Any, data: Any) -> bool:
     """The structured form may have more fields, such as a schema's defaults."""
+    if said == data:
+        return True
     if isinstance(said, dict) and isinstance(data, dict):
         return all(key in data and _is_within(item, data[key]) for key, item in said.items())
     if isinstance(said, list) and isinstance(data, list):
         return len(said) == len(data) and all(map(_is_within, said, data))
-    return bool(said == data)
+    return False
 
 
 def _says(text: str, data: Any, agrees: Callable[[Any, Any], bool] = _is_within) -> bool:
@@ -124,8 +129,9 @@ def _block(block: types.ContentBlock) -> Any:
 
 def _exact(data: Any) -> Any:
     """An integer that JavaScript would round, such as a 64-bit id, becomes its digits."""
-    if isinstance(data, dict):
+    kind = type(data)
+    if kind is dict:
         return {key: _exact(item) for key, item in data.items()}
-    if isinstance(data, list):
+    if kind is list:
         return [_exact(item) for item in data]
-    return str(data) if isinstance(data, int) and abs(data) > MAX_SAFE_INTEGER else data
+    return str(data) if kind is int and abs(data) > MAX_SAFE_INTEGER else data

@@ -56,9 +56,8 @@ def function(name: str, tool: types.Tool) -> HostFunction:
         if description := _part(field, "description", str).strip():
             lines.append(f"{key}: {description}")
     texts = name, signature, "\n".join(filter(None, lines))
-    name, signature, doc = (
-        sys.intern(records.well_formed(each)) for each in texts
-    )  # tenants' lists are alike
+    # With a server for each workspace, many lists have the same texts.
+    name, signature, doc = (sys.intern(records.well_formed(each)) for each in texts)
     return HostFunction(name, signature, doc)
 
 

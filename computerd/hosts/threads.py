@@ -1,9 +1,11 @@
 """Threads for plain host functions, which may block.
 
-`run_in_executor` cannot stop a function, and its two futures cost as much as the rest of a host call.
+`run_in_executor` cannot stop a function, and it wakes a thread for each call, which costs more than most
+functions do. Here one thread takes all the calls of a burst. If it blocks, the rest get threads of their own.
 """
 
 import asyncio
+import collections
 import contextlib
 import contextvars
 import ctypes
@@ -14,77 +16,96 @@ from collections.abc import Callable
 from typing import Any
 
 MAX_THREADS = 256
-
-_calls: "queue.SimpleQueue[_ThreadCall]"
-_lock: threading.Lock
-_threads: int
-_unfinished: int
+PATIENCE_SECONDS = 0.001  # for which a call may wait behind another
 
 
-def _reset() -> None:
-    global _calls, _lock, _threads, _unfinished
-    _calls, _lock, _threads, _unfinished = queue.SimpleQueue(), threading.Lock(), 0, 0
-
-
-_reset()
-os.register_at_fork(after_in_child=_reset)  # a host program's fork has none of these threads
-
-
-class _ThreadCall:
+class _Call:
     def __init__(self, body: Callable[..., Any], args: tuple[Any, ...]) -> None:
         self._body = body
         self._args = args
         self._context = contextvars.copy_context()
+        self._lock = threading.Lock()
         self._thread: int | None = None
         self._aborted = False
-        self.outcome: asyncio.Future[tuple[Any, BaseException | None]] = asyncio.Future()
+        self.loop = asyncio.get_running_loop()
+        self.outcome: asyncio.Future[tuple[Any, BaseException | None]] = self.loop.create_future()
 
     def run(self) -> None:
-        global _unfinished
         value = error = None
         try:
             try:
-                with _lock:
+                with self._lock:
                     self._thread = None if self._aborted else threading.get_ident()
                 if self._thread:
                     value = self._context.run(self._body, *self._args)
             finally:
-                with _lock:  # from here on no abort is sent, and one just sent lands inside the outer `try`
+                with self._lock:  # no abort is sent after this, and one just sent lands in the outer `try`
                     self._thread = None
         except BaseException as raised:
             error = raised
-        with _lock:
-            _unfinished -= 1
         with contextlib.suppress(RuntimeError):  # the loop has closed
-            self.outcome.get_loop().call_soon_threadsafe(self._finish, value, error)
+            self.loop.call_soon_threadsafe(self._finish, value, error)
 
     def _finish(self, value: Any, error: BaseException | None) -> None:
         if not self.outcome.done():
             self.outcome.set_result((value, error))
 
     def abort(self) -> None:
-        with _lock:
+        with self._lock:
             self._aborted = True
             if self._thread:
                 raise_in_thread = ctypes.pythonapi.PyThreadState_SetAsyncExc
                 raise_in_thread(ctypes.c_ulong(self._thread), ctypes.py_object(asyncio.CancelledError))
 
 
-def _work() -> None:
-    while True:
-        _calls.get().run()
+class _Threads:
+    def __init__(self) -> None:
+        self._calls: collections.deque[_Call] = collections.deque()
+        self._idle: list[queue.SimpleQueue[None]] = []  # each thread sleeps on a queue of its own
+        self._places = threading.Semaphore(MAX_THREADS)
+        self._impatient_loop: asyncio.AbstractEventLoop | None = None  # on which `_wake_all` is due
+
+    def submit(self, call: _Call) -> None:
+        self._calls.append(call)
+        if len(self._calls) <= 1:
+            self._wake_one()
+        elif self._impatient_loop is not call.loop:
+            self._impatient_loop = call.loop
+            call.loop.call_later(PATIENCE_SECONDS, self._wake_all)
+
+    def _wake_all(self) -> None:
+        self._impatient_loop = None
+        for _ in range(len(self._calls)):
+            self._wake_one()
+
+    def _wake_one(self) -> None:
+        try:
+            self._idle.pop().put(None)
+        except IndexError:
+            if self._places.acquire(blocking=False):
+                threading.Thread(target=self._work, name="computerd-host", daemon=True).start()
+
+    def _work(self) -> None:
+        alarm: queue.SimpleQueue[None] = queue.SimpleQueue()
+        while True:
+            try:
+                while True:
+                    self._calls.popleft().run()
+            except IndexError:
+                self._idle.append(alarm)
+                if self._calls:  # one came while this thread counted as busy
+                    self._wake_one()
+                alarm.get()
+
+
+_threads = _Threads()
+os.register_at_fork(after_in_child=_threads.__init__)  # type: ignore[misc]  # a fork has none of the threads
 
 
 async def in_thread(body: Callable[..., Any], *args: Any) -> Any:
-    """Cancelled, the function stops at its next line of Python."""
-    global _threads, _unfinished
-    call = _ThreadCall(body, args)
-    with _lock:
-        if _unfinished >= _threads and _threads < MAX_THREADS:
-            threading.Thread(target=_work, name="computerd-host", daemon=True).start()
-            _threads += 1
-        _unfinished += 1
-    _calls.put(call)
+    """If this is cancelled, the function stops at its next line of Python."""
+    call = _Call(body, args)
+    _threads.submit(call)
     try:
         value, error = await call.outcome
     except asyncio.CancelledError:
