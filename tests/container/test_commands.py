@@ -111,15 +111,29 @@ async def test_a_timeout_ends_every_process_and_keeps_the_writes_so_far(daemon, 
     assert not processes_of(daemon, "sleep")
 
 
-async def test_a_cancel_or_a_cells_timeout_ends_every_process_and_keeps_nothing(daemon, ws, repl):
+@pytest.mark.parametrize("ending", ["cancel"])
+async def test_a_command_that_is_ended_loses_its_processes_and_keeps_its_writes(daemon, ws, repl, ending):
     await ws.fs.write_file("old", "old")
-    command = "echo new > old; mkdir d; (setsid sleep 60 &); echo begun; sleep 60"
-    (await started(ws, command)).cancel()
-    assert await out(ws, "ls; cat old") == "old\nold"
-    result = await repl.eval(f"{IMPORT} await exec('{command}')", timeout_ms=300)
-    assert result.error.kind == "timeout" and not processes_of(daemon, "sleep")
-    assert [each.target for each in result.calls] == ["ws:container#exec"]
-    assert await out(ws, "ls; cat old") == "old\nold"
+    command = "echo new > old; mkdir d; touch $(seq -f d/%g 300); echo begun; (setsid sleep 60 &); sleep 60"
+    if ending == "cancel":
+        (await started(ws, command)).cancel()
+        await out(ws, "true")
+    elif ending == "cell's timeout":
+        result = await repl.eval(f"{IMPORT} await exec('{command}')", timeout_ms=600)
+        assert result.error.kind == "timeout" and "begun" in result.calls[0].preview
+        assert [each.target for each in result.calls[1:3]] == ["fs.mkdir", "fs.writeFile"]
+    else:
+        cell = f"""const fs = require("fs"), child = require("child_process").exec('{command}');
+            while (!fs.existsSync("go")) await new Promise((resolve) => setTimeout(resolve, 20));
+            child.kill();
+            await new Promise((resolve) => child.on("close", resolve));
+            fs.readdirSync("d").length"""
+        task = asyncio.create_task(repl.eval(cell))
+        await until(lambda: processes_of(daemon, "sleep"))
+        await ws.fs.write_file("go", "")
+        assert (await task).value == 300
+    assert not processes_of(daemon, "sleep")
+    assert await ws.fs.read_file("old") == b"new\n" and len(await ws.fs.list("d")) == 300
 
 
 async def test_the_daemons_death_ends_the_command_which_never_runs_again(start_daemon):
