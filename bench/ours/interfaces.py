@@ -1,9 +1,12 @@
 """The ways in besides the Python client: the raw schema, the command line and MCP."""
 
+import contextlib
 import itertools
 import json
 import subprocess
+import tempfile
 import time
+from typing import Any
 
 import capnp
 
@@ -53,29 +56,63 @@ async def command_line(daemon: Daemon) -> Samples:
         yield timed(subprocess.check_output, [*command, distinct("x += 1")], wanted=b"%d\n" % x)
 
 
+class _McpProcess:
+    """`computerd mcp`, spoken to in bare JSON-RPC lines, so that no client library's time is counted."""
+
+    def __init__(self, *options: str, env: dict[str, str] | None = None) -> None:
+        pipe = subprocess.PIPE
+        self._process = subprocess.Popen(
+            [COMMAND, "mcp", *options], stdin=pipe, stdout=pipe, text=True, env=env
+        )
+        self._ids = itertools.count()
+        about = {"name": "bench", "version": "1"}
+        self._ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=about)
+        self._send(method="notifications/initialized")
+        self._ask("tools/list")
+
+    def evaluate(self, code: str) -> object:
+        return self._ask("tools/call", name="eval", arguments={"code": distinct(code)})["content"][0]["text"]
+
+    def close(self) -> None:
+        self._process.communicate()
+
+    def _send(self, **message: object) -> None:
+        print(json.dumps({"jsonrpc": "2.0", **message}), file=self._process.stdin, flush=True)
+
+    def _ask(self, method: str, **params: object) -> Any:
+        self._send(id=(number := next(self._ids)), method=method, params=params)
+        answers = map(json.loads, self._process.stdout or ())
+        return next(answer for answer in answers if answer.get("id") == number)["result"]
+
+
 async def mcp(daemon: Daemon) -> Samples:
-    """As bare JSON-RPC lines, so that no client library's time is counted."""
     workspace = daemon.new_workspace()
     repl = await daemon.session(workspace=workspace)
-    command = [COMMAND, "mcp", f"--socket={daemon.socket}", "-w", workspace.name]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
-        requests, answers = server.stdin, server.stdout
-        assert requests and answers
-
-        def send(**message: object) -> None:
-            print(json.dumps({"jsonrpc": "2.0", **message}), file=requests, flush=True)
-
-        def evaluate(number: int) -> object:
-            arguments = {"code": distinct("x += 1"), "session": repl.name}
-            send(id=number, method="tools/call", params={"name": "eval", "arguments": arguments})
-            while (answer := json.loads(answers.readline())).get("id") != number:
-                pass
-            return answer["result"]["content"][0]["text"]
-
-        about = {"name": "bench", "version": "1"}
-        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": about}
-        send(id=0, method="initialize", params=hello)
-        answers.readline()
-        send(method="notifications/initialized")
+    options = f"--socket={daemon.socket}", "-w", workspace.name, "-s", repl.name
+    with contextlib.closing(_McpProcess(*options)) as server:
         for x in itertools.count(1):
-            yield timed(evaluate, x, wanted=f"=> {x}")
+            yield timed(server.evaluate, "x += 1", wanted=f"=> {x}")
+
+
+def _first_mcp_answer(*options: str, env: dict[str, str] | None = None) -> float:
+    """From the start of the process, through the handshake and the list of tools, to a cell's value."""
+    start = time.perf_counter()
+    with contextlib.closing(_McpProcess(*options, env=env)) as server:
+        check(server.evaluate("6 * 7"), "=> 42")
+        return ms_since(start)
+
+
+async def mcp_start(daemon: Daemon) -> Samples:
+    while True:
+        yield _first_mcp_answer(f"--socket={daemon.socket}", "-w", daemon.new_workspace().name)
+
+
+async def mcp_start_with_daemon(daemon: Daemon) -> Samples:
+    """Each sample has an empty home folder, so the command starts a daemon too."""
+    while True:
+        env = {"HOME": tempfile.mkdtemp(dir=daemon.folder)}
+        try:
+            elapsed = _first_mcp_answer(env=env)
+        finally:
+            subprocess.run([COMMAND, "stop"], env=env)
+        yield elapsed
