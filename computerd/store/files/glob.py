@@ -13,6 +13,7 @@ from computerd.store.files.errors import Errno
 from computerd.store.files.nodes import MAX_PATH_BYTES, Node, Volume
 from computerd.store.files.paths import CWD, probe
 from computerd.store.files.wildcards import Wildcard, too_complex
+from computerd.store.hurried import leave_loop
 
 MAX_PATTERNS = 1000  # after braces are expanded
 MAX_BRACES = 64
@@ -119,6 +120,7 @@ def _names(*paths: str) -> list[str]:
 
 def glob(volume: Volume, patterns: list[str], cwd: str, exclude: list[str]) -> list[tuple[str, Node]]:
     """Each match once, sorted, with its path written as the pattern would have it."""
+    leave_loop(volume.db)  # patterns can take long between two statements
     by_base: dict[str, Patterns] = defaultdict(lambda: Patterns(volume))
     for base, segments, end in map(_split, _expand(patterns)):
         if base or segments:
