@@ -220,7 +220,12 @@ for _name, _call in {"random": "Math.random()", "clock": "Date.now()"}.items():
 more("cli", "`computerd eval`, a process each time", interfaces.command_line)
 more("mcp", "Warm eval through `computerd mcp`", interfaces.mcp)
 more("mcp_start", "`computerd mcp` to its first answer", interfaces.mcp_start)
-more("mcp_start_cold", "The same with no daemon running", interfaces.mcp_start_with_daemon)
+more(
+    "mcp_start_cold",
+    "The same with no daemon running",
+    interfaces.mcp_start_with_daemon,
+    limit=Limit("median", 1000),
+)
 more("websocket", "Warm eval over the WebSocket", over_http.websocket, ours("eval", 1 / 1.5))
 for _name, _version in (
     ("mcp_http", over_http.HANDSHAKE_VERSION),
