@@ -64,7 +64,7 @@ async def download_length(ws, path):
 
 async def nodes_length(ws):
     repl = ws.repl()
-    outcome = (await repl._link.call(repl._route, "eval", source="Array(2000).fill('x'.repeat(2000))"))[
+    outcome = (await repl._link.call(repl._route, "eval", source="Array(200).fill('x'.repeat(20_000))"))[
         "outcome"
     ]
     return sum(len(node.get("text", "")) for node in outcome["value"]["nodes"])

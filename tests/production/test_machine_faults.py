@@ -9,25 +9,39 @@ from pathlib import Path
 import pytest
 
 from computerd.errors import ComputerdError
+from tests.daemons import Daemon
 
 HERE = Path(__file__).with_name("machine")
 HOUR = 3600
 SLEEP = "const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));"
 
 
-@pytest.fixture
-def rig(start_daemon, tmp_path):
+@pytest.fixture(scope="module")
+def machine(tmp_path_factory):
     if not shutil.which("gcc"):
         pytest.skip("needs gcc")
-    subprocess.run(["gcc", "-shared", "-fPIC", "-o", tmp_path / "faults.so", HERE / "faults.c"], check=True)
-    (tmp_path / "faults").write_bytes(bytes(16))
+    folder = tmp_path_factory.mktemp("machine")
+    subprocess.run(["gcc", "-shared", "-fPIC", "-o", folder / "faults.so", HERE / "faults.c"], check=True)
+    (folder / "faults").write_bytes(bytes(16))
 
     def set_faults(clock_offset=0, failing_syncs=0):
-        with (tmp_path / "faults").open("r+b") as file:
+        with (folder / "faults").open("r+b") as file:
             file.write(struct.pack("ll", clock_offset, failing_syncs))
 
-    environment = {"LD_PRELOAD": f"{tmp_path}/faults.so", "COMPUTERD_TEST_FAULTS": f"{tmp_path}/faults"}
-    return start_daemon(env=environment | {"PYTHONPATH": f"{HERE}{os.pathsep}{tmp_path}"}), set_faults
+    environment = {"LD_PRELOAD": f"{folder}/faults.so", "COMPUTERD_TEST_FAULTS": f"{folder}/faults"}
+    daemon = Daemon(env=environment | {"PYTHONPATH": f"{HERE}{os.pathsep}{folder}"})
+    yield daemon.start(), set_faults
+    daemon.remove()
+
+
+@pytest.fixture
+async def rig(machine):
+    """Each test finds a sound machine, and no workspace."""
+    daemon, set_faults = machine
+    yield machine
+    set_faults()
+    async with (daemon if daemon.process.poll() is None else daemon.start()).connect() as client:
+        await client.workspace().delete()
 
 
 CHANGES = {
