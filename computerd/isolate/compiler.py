@@ -3,16 +3,17 @@
 An edition is one way to read a cell. A cell is always read in the edition in which it first ran.
 """
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable
 
 from computerd.isolate import engine as quickjs
 from computerd.isolate import typescript
 from computerd.isolate.conversion import Thrown
 from computerd.isolate.diagnose.type_arguments import can_only_be_typed
 from computerd.isolate.guest import Guest
-from computerd.isolate.transform import CellSyntaxError, endings, original_column, transform
-from computerd.isolate.transform.edits import apply, compose
-from computerd.isolate.transform.plan import Shift
+from computerd.isolate.transform import CellSyntaxError, endings, transform
+from computerd.isolate.transform.edits import apply, compose, moved_back, original_column
+from computerd.isolate.transform.strides import LONG_CHARACTERS
 from computerd.protocol import records
 
 FLAGS = quickjs.STRICT | quickjs.ASYNC
@@ -77,7 +78,7 @@ def _second_edition(guest: Guest, source: str, position: int) -> Compiled:
     try:
         compiled = _javascript(guest, script, position, endings.expressions_and_branches)
     except CellSyntaxError as error:
-        raise _moved_back(error, shifts) from None
+        raise moved_back(error, shifts) from None
     for each in compiled.imports:
         each.column = original_column(shifts, each.line, each.column)
         each.maybe_types = [local for _, local in each.bindings if local not in stripped.value_names]
@@ -89,6 +90,15 @@ _EDITIONS: dict[int, Callable[[Guest, str, int], Compiled]] = {1: _first_edition
 
 
 def _javascript(guest: Guest, source: str, position: int, ending: endings.Ending) -> Compiled:
+    if len(source) >= LONG_CHARACTERS:
+        with contextlib.suppress(CellSyntaxError):  # it may be the hurry's fault, or not the first error
+            return _transformed(guest, source, position, ending, hurry=True)
+    return _transformed(guest, source, position, ending, hurry=False)
+
+
+def _transformed(
+    guest: Guest, source: str, position: int, ending: endings.Ending, *, hurry: bool
+) -> Compiled:
     def to_bytecode(script: str, first_line: str = "\n") -> bytes:
         try:
             return guest.engine.compile(first_line + script, file_name(position), FLAGS)
@@ -102,11 +112,11 @@ def _javascript(guest: Guest, source: str, position: int, ending: endings.Ending
             return error
         return None
 
-    plan = transform(source, check, ending)
+    plan = transform(source, check, ending, hurry=hurry)
     try:
         bytecode = to_bytecode(plan.script, ANNOUNCE if plan.declares else "\n")
     except CellSyntaxError as error:
-        raise _moved_back(error, plan.shifts) from None
+        raise moved_back(error, plan.shifts) from None
     imports = [
         CompiledImport(
             records.well_formed(each.specifier),
@@ -121,7 +131,3 @@ def _javascript(guest: Guest, source: str, position: int, ending: endings.Ending
 
 def _parser_error(guest: Guest, error: Thrown) -> CellSyntaxError:
     return CellSyntaxError(*guest.engine.call(guest.js.parserError, error.value))
-
-
-def _moved_back(error: CellSyntaxError, shifts: Sequence[Shift]) -> CellSyntaxError:
-    return CellSyntaxError(error.message, error.line, original_column(shifts, error.line, error.column))

@@ -9,22 +9,25 @@ from collections.abc import Callable
 
 from tree_sitter import Node
 
-from .edits import Edit, apply, original_column
+from .edits import Edit, apply, moved, moved_back
 from .endings import Ending
 from .module_syntax import ModuleSyntax, find_module_syntax
+from .outline import Outline
 from .outline import outline as outline_of
-from .plan import CellSyntaxError, Check, Import, Plan, Shift
+from .plan import CellSyntaxError, Check, Import, Plan
 from .returns import rewrite_returns, stand_ins_for_returns
-from .statements import parse_statements
+from .statements import parse_statements, returns_in
 
-__all__ = ["CellSyntaxError", "Check", "Import", "Plan", "original_column", "transform"]
+__all__ = ["CellSyntaxError", "Check", "Import", "Plan", "transform"]
 
 _DECLARING_WORDS = "var|let|const|class|function"
 _STATEMENT_WORDS = f"{_DECLARING_WORDS}|if|for|while|switch|try|throw|debugger|return|import|export|using"
 # Text without any of these holds nothing but expression statements.
 _MAY_HOLD_STATEMENT = re.compile(rf"[{{:#]|\b(?:{_STATEMENT_WORDS})\b", re.ASCII)
-_MAY_DECLARE = re.compile(rf"\b(?:{_DECLARING_WORDS})\b", re.ASCII)
-_SHEBANG = re.compile("\\A(\ufeff?)#!")
+# One for each word, since a pattern that starts with a literal is searched for many times as quickly.
+_DECLARING_WORD_PATTERNS = [
+    re.compile(rf"{word}(?<!\w{word})\b", re.ASCII) for word in _DECLARING_WORDS.split("|")
+]
 
 _STATEMENT_SIGN = re.compile(rf"(?:\A|[\n;])[ \t]*+\{{|:|\b(?:{_STATEMENT_WORDS})\b".encode())
 _ONE_DECLARATION = re.compile(rb"\s*+(?:var|let|const)[\s{\[][^;\n]*+[\s;]*+")
@@ -41,47 +44,71 @@ _UNDEFINED = "\n;void 0"
 _PARSED_UNCHECKED = 1024
 
 
-def transform(source: str, check: Check, ending: Ending) -> Plan:
-    """Raises CellSyntaxError for an error that rewriting would hide. Others are left in the script."""
-    if not _MAY_HOLD_STATEMENT.search(source):
+def transform(source: str, check: Check, ending: Ending, *, hurry: bool = False) -> Plan:
+    """Raises CellSyntaxError for an error that rewriting would hide. Others are left in the script.
+
+    With `hurry` it skips most of a long cell. Then the plan is right if the engine accepts its script. If the
+    engine does not, or an error is raised, the cause may be a `return` that was skipped: ask again without.
+    """
+    if not hurry and not _MAY_HOLD_STATEMENT.search(source):
         return Plan(source, [], [], False)
-    source = _SHEBANG.sub(r"\1//", source)
-    outline = outline_of(source)
+    if source.startswith(("#!", "\ufeff#!")):
+        source = source.replace("#!", "//", 1)
+    outline = outline_of(source, hurry=hurry)
     if plan := _as_object(source, outline, check):
         return plan
 
-    modules = find_module_syntax(source, outline) if b"port" in outline else ModuleSyntax()
-    outline = _overwrite(outline, modules.to_parse)
-    return_stand_ins = stand_ins_for_returns(outline)
-    if stand_ins := [*modules.to_check, *return_stand_ins, *_unawait_using(outline)]:
-        _require_valid(source, stand_ins, check)
+    modules = find_module_syntax(source, outline) if b"port" in outline.text else ModuleSyntax()
+    text = _overwrite(outline.text, modules.to_parse)
+    returns, others = stand_ins_for_returns(text), [*modules.to_check, *_unawait_using(text)]
+    checks_in_part = hurry and not others and len(text) <= _PARSED_UNCHECKED
+    if (returns or others) and not checks_in_part:
+        _require_valid(source, outline.placed([*others, *returns]), check)
 
-    edits, last, offset = modules.to_run, None, 0
-    if not return_stand_ins:
-        last, offset = _last_statement(outline, lambda: bool(stand_ins) or check(source) is None)
-    elif statements := parse_statements(outline):
-        edits, last = [*edits, *rewrite_returns(outline, statements)], statements[-1]
-    at = offset + last.start_byte if last else 0
-    for_value = ending(last, source[at : offset + last.end_byte], check) if last else []
-    needs_undefined = for_value is None
-    edits = [*edits, *(Edit(at + start, at + end, text) for start, end, text in for_value or ())]
-    script, shifts = apply(source, edits) if edits else (source, [])
-    declares = _MAY_DECLARE.search(source) is not None
-    return Plan(script + _UNDEFINED if needs_undefined else script, modules.imports, shifts, declares)
+    edits, last, offset = outline.placed(modules.to_run), None, 0
+    if not returns:
+        last, offset = _last_statement(text, lambda: bool(others) or check(source) is None)
+    elif statements := parse_statements(text):
+        if checks_in_part:
+            _check_nested_returns(source, outline, statements, returns, check)
+        edits += outline.placed(rewrite_returns(text, statements))
+        last = statements[-1]
+
+    for_value: list[Edit] | None = []
+    if last:
+        start, end = outline.place(offset + last.start_byte), outline.place(offset + last.end_byte)
+        for_value = ending(last, source[start:end], check)
+        edits += moved(for_value or (), start)
+    script, shifts = apply(source, edits)
+    declares = any(word.search(source) for word in _DECLARING_WORD_PATTERNS)
+    return Plan(script + _UNDEFINED if for_value is None else script, modules.imports, shifts, declares)
 
 
-def _as_object(source: str, outline: bytes, check: Check) -> Plan | None:
-    braces = _BRACES_ALONE.fullmatch(outline)
-    if not braces or _CONTROL_BLOCK.match(source, braces.start(1)):  # `{ if (a) {} }` could also be a method
+def _check_nested_returns(
+    source: str, outline: Outline, statements: list[Node], stand_ins: list[Edit], check: Check
+) -> None:
+    """Spares the engine a second compile of the whole cell. A return that stands alone can hide no error."""
+    holders = [each for each in statements if each.type != "return_statement" and returns_in(each)]
+    if holders:
+        start, end = outline.place(holders[0].start_byte), outline.place(holders[-1].end_byte)
+        inside = [edit for edit in outline.placed(stand_ins) if start <= edit.start < end]
+        _require_valid(source[start:end], moved(inside, -start), check)
+
+
+def _as_object(source: str, outline: Outline, check: Check) -> Plan | None:
+    braces = _BRACES_ALONE.fullmatch(outline.text)
+    if not braces:
         return None
-    start, end = braces.span(1)
+    start, end = map(outline.place, braces.span(1))
+    if _CONTROL_BLOCK.match(source, start):  # `{ if (a) {} }` could also be a method
+        return None
     script, shifts = apply(source, [Edit(start, start, "("), Edit(end, end, ")")])
     as_object = check(script)
     if not as_object:
         return Plan(script, [], shifts, False)
     # If it is no block either, the reading that got further is the one that was meant.
-    as_object = _located(as_object, shifts)
-    as_block = _error_in(source, stand_ins_for_returns(outline), check)
+    as_object = moved_back(as_object, shifts)
+    as_block = _error_in(source, outline.placed(stand_ins_for_returns(outline.text)), check)
     if as_block and (as_object.line, as_object.column) > (as_block.line, as_block.column):
         raise as_object
     return None
@@ -121,8 +148,4 @@ def _require_valid(source: str, stand_ins: list[Edit], check: Check) -> None:
 def _error_in(source: str, stand_ins: list[Edit], check: Check) -> CellSyntaxError | None:
     script, shifts = apply(source, stand_ins)
     error = check(script)
-    return error and _located(error, shifts)
-
-
-def _located(error: CellSyntaxError, shifts: list[Shift]) -> CellSyntaxError:
-    return CellSyntaxError(error.message, error.line, original_column(shifts, error.line, error.column))
+    return error and moved_back(error, shifts)

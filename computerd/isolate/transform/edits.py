@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .plan import Shift
+from .plan import CellSyntaxError, Shift
 
 _LINE_BREAK = re.compile(r"(\r\n|\r|\n)")
 
@@ -49,13 +49,22 @@ def apply(source: str, edits: Iterable[Edit]) -> tuple[str, list[Shift]]:
     return "".join(pieces), shifts
 
 
+def moved(edits: Iterable[Edit], distance: int) -> list[Edit]:
+    return [Edit(start + distance, end + distance, text) for start, end, text in edits]
+
+
+def moved_back(error: CellSyntaxError, shifts: Iterable[Shift]) -> CellSyntaxError:
+    """An error in the edited text, at its position in the source."""
+    return CellSyntaxError(error.message, error.line, original_column(shifts, error.line, error.column))
+
+
 def original_column(shifts: Iterable[Shift], line: int, column: int) -> int:
     """Where a position in the edited text is in the source. One inside an insertion moves to its start."""
-    moved = 0
+    distance = 0
     for shift_line, end, delta in shifts:
         if shift_line == line:
-            moved += min(delta, max(0, column - (end - delta)))
-    return column - moved
+            distance += min(delta, max(0, column - (end - delta)))
+    return column - distance
 
 
 def compose(first: Iterable[Shift], second: list[Shift]) -> list[Shift]:
@@ -65,10 +74,10 @@ def compose(first: Iterable[Shift], second: list[Shift]) -> list[Shift]:
     for line, end, delta in second:
         totals[line].append(totals[line][-1] + delta)
         starts[line].append(end - totals[line][-1])
-    moved = [
+    updated = [
         (line, end + totals[line][bisect.bisect_left(starts[line], end)], delta) for line, end, delta in first
     ]
-    return sorted(moved + second)
+    return sorted(updated + second)
 
 
 def _width(text: str) -> int:

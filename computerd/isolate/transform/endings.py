@@ -8,6 +8,7 @@ from tree_sitter import Node
 from .edits import Edit
 from .outline import outline
 from .plan import Check
+from .strides import LONG_CHARACTERS
 
 # Given the last statement and its text: None if it has no value, or else the edits that the text needs.
 Ending = Callable[[Node, str, Check], list[Edit] | None]
@@ -15,7 +16,7 @@ Ending = Callable[[Node, str, Check], list[Edit] | None]
 # No loop: its value would be whatever its last turn left, such as the whole Map that it fills.
 _BRANCHING = frozenset({"if_statement", "try_statement", "switch_statement", "statement_block"})
 _STARTS_AS_AN_OBJECT = re.compile(r"\{\s*+[\w$]++\s*+[,:]")
-_CATCH = re.compile(rb"\bcatch\b")
+_CATCH = re.compile(rb"catch(?<!\wcatch)\b")
 _CATCH_HEAD = re.compile(rb"catch(?<![\w$]catch)\s*+(?:\([^()]*+\)\s*+)?\{")
 
 
@@ -32,5 +33,8 @@ def expressions_and_branches(statement: Node, text: str, check: Check) -> list[E
     if statement.type not in _BRANCHING:
         return expressions(statement, text, check)
     # After a `catch` that has no value, the engine would give one from the `try` that failed.
-    heads = _CATCH_HEAD.finditer(outline(text, _CATCH)) if "catch" in text else ()
-    return [Edit(head.end(), head.end(), "void 0;") for head in heads]
+    if "catch" not in text:
+        return []
+    catches = outline(text, _CATCH, hurry=len(text) >= LONG_CHARACTERS)
+    heads = _CATCH_HEAD.finditer(catches.text)
+    return catches.placed(Edit(head.end(), head.end(), "void 0;") for head in heads)

@@ -1,9 +1,11 @@
 """Finds the `import` and `export` statements of a cell. Malformed ones are left to the engine."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from .edits import Cursor, Edit
+from .outline import Outline
 from .plan import CellSyntaxError, Import
 
 
@@ -52,10 +54,10 @@ _EMPTY_DECLARATION = "let{}=0;"
 @dataclass(slots=True)
 class ModuleSyntax:
     imports: list[Import] = field(default_factory=list)
-    # Three ways to replace the same spans.
+    # Three ways to replace the same spans, whose positions are the outline's.
     to_run: list[Edit] = field(default_factory=list)
     to_check: list[Edit] = field(default_factory=list)  # so that the engine judges position and bound names
-    to_parse: list[Edit] = field(default_factory=list)  # of the outline, each no longer than its span
+    to_parse: list[Edit] = field(default_factory=list)  # each no longer than its span
 
     def replace(self, start: int, end: int, *, run: str, check: str, parse: str) -> None:
         self.to_run.append(Edit(start, end, run))
@@ -63,8 +65,14 @@ class ModuleSyntax:
         self.to_parse.append(Edit(start, end, parse))
 
 
-def find_module_syntax(source: str, outline: bytes) -> ModuleSyntax:
-    found = ModuleSyntax()
+_Spelling = Callable[[int, int], str]  # the source that a span of the outline stands for
+
+
+def find_module_syntax(source: str, of_source: Outline) -> ModuleSyntax:
+    def spelling(start: int, end: int) -> str:
+        return source[of_source.place(start) : of_source.place(end)]
+
+    found, outline = ModuleSyntax(), of_source.text
     cursor, counted = Cursor(), 0
     depth = position = 0
     while token := _KEYWORD_OR_BRACE.search(outline, position):
@@ -74,9 +82,9 @@ def find_module_syntax(source: str, outline: bytes) -> ModuleSyntax:
         elif depth:
             continue
         elif statement := _IMPORT.match(outline, start) or _EXPORT_FROM.match(outline, start):
-            cursor.advance(source[counted:start])
+            cursor.advance(spelling(counted, start))
             counted, position = start, statement.end()
-            _add_import(found, source, statement, cursor)
+            _add_import(found, spelling, statement, cursor)
         elif statement := _EXPORT_LIST.match(outline, start) or _EXPORT_DECLARATION.match(outline, start):
             found.replace(*statement.span(), run=";", check=_EMPTY_DECLARATION, parse="var _;")
         elif statement := _EXPORT_DEFAULT.match(outline, start):
@@ -86,8 +94,8 @@ def find_module_syntax(source: str, outline: bytes) -> ModuleSyntax:
     return found
 
 
-def _add_import(found: ModuleSyntax, source: str, statement: re.Match[bytes], at: Cursor) -> None:
-    bindings = _bindings(source, statement) if statement.re is _IMPORT else []
+def _add_import(found: ModuleSyntax, spelling: _Spelling, statement: re.Match[bytes], at: Cursor) -> None:
+    bindings = _bindings(spelling, statement) if statement.re is _IMPORT else []
     if bindings is None:
         raise CellSyntaxError(
             "expecting a list such as { name, other as alias } after import", at.line, at.column
@@ -95,24 +103,22 @@ def _add_import(found: ModuleSyntax, source: str, statement: re.Match[bytes], at
     start, end = statement.span("attributes")
     if statement.string[start:end].strip():
         attribute = _ATTRIBUTE.fullmatch(statement.string, start, end)
-        if not attribute or [_value(source, attribute, part) for part in ("key", "value")] != [
-            "type",
-            "json",
-        ]:
+        words = attribute and [_value(spelling, attribute, part) for part in ("key", "value")]
+        if words != ["type", "json"]:
             raise CellSyntaxError(
                 'the only supported import attribute is { type: "json" }', at.line, at.column
             )
-    found.imports.append(Import(_value(source, statement, "specifier"), bindings, at.line, at.column))
+    found.imports.append(Import(_value(spelling, statement, "specifier"), bindings, at.line, at.column))
     declaration = f"let {','.join(local for _, local in bindings)};" if bindings else _EMPTY_DECLARATION
     found.replace(*statement.span(), run=";", check=declaration, parse="var _;")
 
 
-def _bindings(source: str, statement: re.Match[bytes]) -> list[tuple[str, str]] | None:
+def _bindings(spelling: _Spelling, statement: re.Match[bytes]) -> list[tuple[str, str]] | None:
     bindings = []
     if statement["default"]:
-        bindings.append(("default", _value(source, statement, "default")))
+        bindings.append(("default", _value(spelling, statement, "default")))
     if statement["namespace"]:
-        bindings.append(("*", _value(source, statement, "namespace")))
+        bindings.append(("*", _value(spelling, statement, "namespace")))
     position = statement.start("named")
     end = position + len((statement["named"] or b"").rstrip())
     while position < end:
@@ -120,7 +126,7 @@ def _bindings(source: str, statement: re.Match[bytes]) -> list[tuple[str, str]] 
         if not item:
             return None
         bindings.append(
-            (_value(source, item, "name" if item["name"] else "local"), _value(source, item, "local"))
+            (_value(spelling, item, "name" if item["name"] else "local"), _value(spelling, item, "local"))
         )
         position = item.end()
     # A name is spliced into generated code, and an escape could have made it anything.
@@ -131,10 +137,10 @@ def _is_name(text: str) -> bool:
     return re.sub("[$\u200c\u200d]", "_", text).isidentifier()
 
 
-def _value(source: str, match: re.Match[bytes], group: str) -> str:
+def _value(spelling: _Spelling, match: re.Match[bytes], group: str) -> str:
     """What a name or a string literal in the outline spells in the source."""
     start, end = match.span(group)
-    text = source[start + 1 : end - 1] if match[group].startswith(b'"') else source[start:end]
+    text = spelling(start + 1, end - 1) if match[group].startswith(b'"') else spelling(start, end)
     if "\\" not in text:
         return text
     return _ESCAPE.sub(_unescape, text).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")

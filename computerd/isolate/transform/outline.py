@@ -5,9 +5,14 @@ top-level `return`. That leaves tree-sitter little to misread and little to spen
 found in an outline is a keyword. Invalid source gets an outline that is right up to its first error.
 """
 
+import bisect
 import re
 import string
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+from .edits import Edit
+from .strides import strides
 
 _TOKEN = re.compile(rb"""[][(){}"'`/\\]|<!--|-->""")
 _STRING = re.compile(rb""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'""", re.DOTALL)
@@ -21,8 +26,13 @@ _LOOKALIKE = re.compile(
     rb"\d(?<![\w$]\d)\w*+\.|\.\d|\.\.\.|[#.]\s*+[\w$]+|import(?=\s*+[(.])|new(?=\s*+\.\D)"
 )
 
-_ODD_SPACE = re.compile("[\v\f\xa0\u1680\u2000-\u200a\u202f\u205f\u3000\ufeff]")
-_ODD_CHARACTER = re.compile("[^\t\n\r -~]+")
+_ODD_SPACE = re.compile("[\xa0\u1680\u2000-\u200a\u202f\u205f\u3000\ufeff]")
+_CONTROL_CHARACTERS = bytes([*range(9), *range(14, 32), 127])
+_WITHOUT_CONTROLS = bytes.maketrans(b"\v\f" + _CONTROL_CHARACTERS, b"  " + b"_" * len(_CONTROL_CHARACTERS))
+_KEPT_BLANKS = 16
+_LONG_BLANK = re.compile(b" " * 4 * _KEPT_BLANKS + b" *+")
+_SEPARATOR = re.compile(rb"[,;]")
+_SKIPPED_STATEMENTS = b"var _;"
 
 _CLOSERS = {b"(": b")", b"[": b"]", b"{": b"}"}
 
@@ -40,7 +50,8 @@ _BEFORE_A_REGEX = _BEFORE_AN_OBJECT | _tokens(
 )
 _BEFORE_A_LAST_TOKEN = _tokens("break continue let var import from")
 _ENDS_AN_OPERAND = (string.ascii_letters + string.digits + "_$.]`").encode()
-_RETURN = re.compile(rb"\breturn\b")
+_RETURN = re.compile(rb"return(?<!\wreturn)\b")
+_QUOTED_KEY = re.compile(rb'\{\s*+"[^"\\]*+"\s*+:')
 _MEMBER_DOT = re.compile(rb"\.(?!\.\.|\d++(?![\w$]))")  # matched on reversed text
 
 
@@ -52,24 +63,46 @@ class _Bracket:
     needed: bool = False  # to be left visible
 
 
-def outline(source: str, wanted: re.Pattern[bytes] = _RETURN) -> bytes:
-    """The blocks that stay visible are those that hold the `wanted` word."""
+class Outline:
+    """Long runs of blanks are cut short in `text`, so `place` translates its positions to the source's."""
+
+    def __init__(self, blanked: bytes) -> None:
+        self._cuts, self._removed = [0], [0]  # from each cut on, so many blanks are missing in all
+        for blank in _LONG_BLANK.finditer(blanked):
+            self._cuts.append(blank.start() - self._removed[-1] + _KEPT_BLANKS)
+            self._removed.append(self._removed[-1] + blank.end() - blank.start() - _KEPT_BLANKS)
+        self.text = _LOOKALIKE.sub(_disguise, _LONG_BLANK.sub(b" " * _KEPT_BLANKS, blanked))
+
+    def place(self, position: int) -> int:
+        return position + self._removed[bisect.bisect(self._cuts, position) - 1]
+
+    def placed(self, edits: Iterable[Edit]) -> list[Edit]:
+        return [Edit(self.place(start), self.place(end), text) for start, end, text in edits]
+
+
+def outline(source: str, wanted: re.Pattern[bytes] = _RETURN, *, hurry: bool = False) -> Outline:
+    """The blocks that stay visible are those that hold the `wanted` word.
+
+    With `hurry`, it takes the source to be valid. It then also blanks whole statements in the middle of the
+    cell, without looking into their blocks.
+    """
     text = _to_ascii(source)
-    scan = _Scan(text, wanted, trust_guesses=True)
+    scan = _Scan(text, wanted, trust_guesses=True, hurry=hurry)
     # After `}` or `++` only a parser can tell a regex from a division. A wrong guess matters if it hides a
     # bracket or a quote, and then the scan gets stuck.
     if not scan.run() and scan.guessed:
-        other = _Scan(text, wanted, trust_guesses=False)
+        other = _Scan(text, wanted, trust_guesses=False, hurry=hurry)
         if other.run():
             scan = other
-    return _LOOKALIKE.sub(_disguise, scan.blanked())
+    return Outline(scan.blanked())
 
 
 def _to_ascii(source: str) -> bytes:
-    if _ODD_CHARACTER.search(source):
+    if not source.isascii():
         source = _ODD_SPACE.sub(" ", source).replace("\u2028", "\r").replace("\u2029", "\r")
-        source = _ODD_CHARACTER.sub(lambda run: "_" * len(run[0]), source)
-    return source.encode()
+    # Other characters beyond ASCII become `_`. The codec writes `?` for them, so a real `?` hides as a NUL.
+    text = source.replace("\0", "_").replace("?", "\0").encode("ascii", "replace")
+    return text.replace(b"?", b"_").replace(b"\0", b"?").translate(_WITHOUT_CONTROLS)
 
 
 def _disguise(match: re.Match[bytes]) -> bytes:
@@ -84,10 +117,12 @@ def _disguise(match: re.Match[bytes]) -> bytes:
 class _Scan:
     """One pass over the brackets, quotes and slashes. Each step returns where to go on, or None if stuck."""
 
-    def __init__(self, text: bytes, wanted: re.Pattern[bytes], *, trust_guesses: bool) -> None:
+    def __init__(self, text: bytes, wanted: re.Pattern[bytes], *, trust_guesses: bool, hurry: bool) -> None:
         self.text = bytearray(text)
         self.wanted = wanted
         self.trust_guesses = trust_guesses
+        self.hurry = hurry
+        self.wanted_at = -1  # where `_next_wanted` last found it
         self.guessed = False
         self.open: list[_Bracket] = []
         self.last_opened = 0  # where the bracket that closed last began
@@ -99,6 +134,8 @@ class _Scan:
             start = token.start()
             if self.open and not self.open[-1].opaque and self.wanted.search(text, position, start):
                 self.open[-1].needed = True
+            if self.hurry and (position := self._stride(position, start)) > start:
+                continue
             after = self._step(bytes(token[0]), start)
             if after is None:
                 text[start:] = b"@" * (len(text) - start)
@@ -119,6 +156,30 @@ class _Scan:
                 filler = b";;"
             self.text[bracket.start + 1 : end] = filler.ljust(size)[:size]
         return bytes(self.text).replace(b"\r", b"\n")
+
+    def _stride(self, position: int, token: int) -> int:
+        """Passes what one pattern can pass, and returns where to go on. `token` is the next token's start."""
+        text, innermost = self.text, self.open[-1] if self.open else None
+        if innermost and innermost.opaque:
+            if position == innermost.start + 1:
+                return _end_of(strides().items, text, position)
+            separator = _SEPARATOR.search(text, position, token)
+            return _end_of(strides().items, text, separator.end()) if separator else position
+        boundary = strides().boundary.search(text, position, token + 1)
+        if not boundary:
+            return position
+        start = boundary.end()
+        run = strides().statements.match(text, start, self._next_wanted(start) if innermost else len(text))
+        if not run or run.end() <= max(token, start + len(_SKIPPED_STATEMENTS)):
+            return position
+        text[start : run.end()] = _SKIPPED_STATEMENTS.ljust(run.end() - start)
+        return run.end()
+
+    def _next_wanted(self, position: int) -> int:
+        if self.wanted_at < position:
+            found = self.wanted.search(self.text, position)
+            self.wanted_at = found.start() if found else len(self.text)
+        return self.wanted_at
 
     def _step(self, token: bytes, start: int) -> int | None:
         if token in _CLOSERS:
@@ -146,9 +207,9 @@ class _Scan:
         elif not self.open and self._opens_import_clause(start):
             self.open.append(_Bracket(opener, start, opaque=False, needed=True))
         else:
-            self.open.append(
-                _Bracket(opener, start, opaque=self._opens_object(start) or self._opens_body(start))
-            )
+            is_json = self.hurry and _QUOTED_KEY.match(self.text, start) is not None
+            opaque = is_json or self._opens_object(start) or self._opens_body(start)
+            self.open.append(_Bracket(opener, start, opaque))
 
     def _opens_import_clause(self, brace: int) -> bool:
         before, at = self._token_before(brace)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from computerd.isolate.transform.edits import Cursor, Edit, apply
+from computerd.isolate.transform.edits import Cursor, Edit, apply, moved
 from computerd.isolate.transform.plan import CellSyntaxError
 from computerd.isolate.typescript.stripper import Stripper
 
@@ -53,7 +53,7 @@ def strip_cell(source: str) -> Stripped:
     if source.lstrip().startswith("{") and source.rstrip("; \t\r\n").endswith("}"):
         with contextlib.suppress(CellSyntaxError):  # it may be an object
             edits = strip(f"0,{source}").edits
-            return Stripped([Edit(start - 2, end - 2, text) for start, end, text in edits], frozenset())
+            return Stripped(moved(edits, -2), frozenset())
     return strip(source, keep_unused_imports=True)
 
 
