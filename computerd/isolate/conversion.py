@@ -75,6 +75,9 @@ class Converter:
     def borrow(self, value: Any) -> Handle:
         return Handle(self._owner, _c.JS_DupValue(self._context, value))
 
+    def copy_at(self, address: int, tag: int) -> Any:
+        return self.take(_c.JS_DupValue(self._context, (address, tag)))
+
     def take(self, value: Any) -> Any:
         tag = value.tag
         if tag == UNDEFINED:

@@ -5,14 +5,13 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from computerd.isolate.conversion import PLAIN_PROPERTY, Handle
+from computerd.isolate.conversion import PLAIN_PROPERTY, ROPE, Handle
 from computerd.isolate.engine import Engine
 from computerd.isolate.placement import ENGINE_FILE, ffi
 
-_ROPE = -6
 _FIRST_INDEX_ATOM = 1 << 31
 _STRINGS, _SYMBOLS, _ONLY_ENUMERABLE = 1, 2, 16
-_IS_EXOTIC, _HAS_ITEMS = 1 << 3, 1 << 4  # an object's flags. Items are kept apart from its shape
+_IS_EXOTIC, HAS_ITEMS = 1 << 3, 1 << 4  # an object's flags. Items are kept apart from its shape
 
 _c: Any = ffi.dlopen(ENGINE_FILE)
 
@@ -31,7 +30,7 @@ class LargeValues:
 
     def halves(self, text: Handle) -> list[Handle] | None:
         """The two strings that `+` joined, if the engine has not yet had to copy them into one."""
-        if text.value.tag != _ROPE:
+        if text.value.tag != ROPE:
             return None
         rope: Any = ffi.cast("JSStringRope *", text.identity)
         return [self._engine.borrow(rope.left), self._engine.borrow(rope.right)]
@@ -40,7 +39,7 @@ class LargeValues:
         """At once. It counts hidden keys too, and the characters of a String object."""
         found: Any = ffi.cast("JSObject *", holder.identity)
         items = 0
-        if found.flags & _HAS_ITEMS:
+        if found.flags & HAS_ITEMS:
             items = found.item_count
         elif found.flags & _IS_EXOTIC and self._engine.class_of(holder) == "String":
             items = self._engine.get(holder, b"length")
@@ -57,6 +56,12 @@ class LargeValues:
                 key = _c.JS_AtomToValue(context, entries[i].atom)
                 _c.JS_DefinePropertyValueUint32(context, keys.value, i, key, PLAIN_PROPERTY)
         return [keys, count]
+
+    def keys_by_atom(self, holder: Handle) -> dict[int, str]:
+        """What `Object.keys` gives, in its order, by the engine's number for each key."""
+        with self._key_table(holder, _STRINGS | _ONLY_ENUMERABLE) as (entries, count):
+            atoms = [entries[i].atom for i in range(count)]
+            return {atom: self._engine.take(_c.JS_AtomToString(self._engine.context, atom)) for atom in atoms}
 
     def least_key_bytes(self, holder: Handle) -> int:
         """A lower bound of its size as a result: a byte for each value, and the digits of its indices."""

@@ -1,6 +1,7 @@
 """Reads the values that js/core/values.js prepared."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from computerd.protocol import values
@@ -10,7 +11,8 @@ TAG = "\0"
 _CONTAINERS = {"date": values.DATE, "map": values.MAP, "set": values.SET}
 
 
-def read(prepared: Any) -> Any:
+def read(prepared: Any, lists: Sequence[Any] = ()) -> Any:
+    """`lists` are those that columns.py has read in its place."""
     if type(prepared) is not list:
         return prepared
     text, has_tags = prepared[:2]
@@ -22,8 +24,10 @@ def read(prepared: Any) -> Any:
             return fields
         tag, content = fields[TAG]
         match tag:
-            case "bytes":
+            case "bytes" | "text":
                 return prepared[content]
+            case "list":
+                return lists[content]
             case "undefined":
                 return values.UNDEFINED_VALUE
             case "number":

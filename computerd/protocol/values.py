@@ -5,6 +5,7 @@ are, which loses nothing; `to_python` gives what a Python program expects.
 """
 
 import datetime
+from collections.abc import Iterable
 from typing import Any
 
 import msgpack
@@ -27,6 +28,12 @@ def pack(value: object) -> bytes:
 def unpack(packed: bytes) -> Any:
     """Raises ValueError for anything but one well-formed value."""
     return msgpack.unpackb(packed, unicode_errors="surrogatepass")
+
+
+def extensions(code: int, contents: Iterable[object]) -> list[Any]:
+    """A date, a map or a set for each of those contents."""
+    packer = msgpack.Packer(unicode_errors="surrogatepass", buf_size=256)
+    return [ExtType._make((code, packer.pack(content))) for content in contents]
 
 
 def bigint(number: int) -> Any:
