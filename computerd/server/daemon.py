@@ -90,7 +90,7 @@ async def running(
     config: Config,
     pool: IsolatePool,
     member: "Member | None",
-    mcp: "McpApp | None",
+    mcp: "McpApp",
     stop: Callable[[], None],
 ) -> AsyncIterator[Daemon]:
     """A daemon that takes connections. The pool's zygote must be ready."""
@@ -114,7 +114,7 @@ async def running(
             sock, config, lambda peer: ComputerService(workspaces, peer, lambda: len(door.connections), stop)
         )
         daemon = Daemon(workspaces, Janitor(workspaces), reloader, door, member)
-        if config.http and mcp:
+        if config.http:
             from computerd.server.http.listener import HttpListener  # its libraries are slow to load
 
             daemon.http = reloader.http = HttpListener(config.http, workspaces.tokens, door, mcp)

@@ -30,11 +30,7 @@ if TYPE_CHECKING:
 
 
 def serve(
-    state_dir: Path,
-    socket_path: Path,
-    config: Config,
-    config_file: Path | None = None,
-    mcp: "McpApp | None" = None,
+    state_dir: Path, socket_path: Path, config: Config, config_file: Path | None, mcp: "McpApp"
 ) -> None:
     """Returns after SIGTERM, SIGINT or `stop`. Raises ComputerdError, ConfigError or OSError at start."""
     signal.signal(signal.SIGHUP, lambda *_: None)  # until the loop runs, it would end the daemon
@@ -50,7 +46,7 @@ def serve(
     uvloop.run(_serve(StateFolder(places.state_dir, as_cache=bool(config.cluster)), places, config, mcp))
 
 
-async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpApp | None") -> None:
+async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpApp") -> None:
     loop = asyncio.get_running_loop()
     stop, reload = asyncio.Event(), asyncio.Event()
     for number, event in (signal.SIGHUP, reload), (signal.SIGTERM, stop), (signal.SIGINT, stop):
