@@ -106,6 +106,4 @@ class AbortController {
 printFields(AbortSignal, ["aborted"]);
 printFields(AbortController, ["signal"]);
 
-const expectSignal = (name, value) => require("checks").checkSignal(value, name);
-
-module.exports = { AbortController, AbortSignal, expectSignal };
+module.exports = { AbortController, AbortSignal };
