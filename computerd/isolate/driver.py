@@ -80,7 +80,7 @@ class Driver:
         self._engine.measure_stack_from_here()
         self._guest.display_bytes = 0
         self._fire_leftovers()
-        return self._finish(undefined)
+        return self._finish(undefined, is_tick=True)
 
     def _finish_work(self) -> None:
         """Tests that nobody awaits still run to their end, and report. Runtime 1 has none."""
@@ -160,7 +160,7 @@ class Driver:
             reason = self._engine.promise_result(promise)
             self._engine.call(self._guest.js.reportUncaught, reason, "Unhandled rejection:")
 
-    def _finish(self, value: Any) -> bytes:
+    def _finish(self, value: Any, *, is_tick: bool = False) -> bytes:
         guest = self._guest
         if guest.tape.unanswered:
             self._settle_calls()
@@ -172,6 +172,8 @@ class Driver:
             self.report_rejections()
             self._engine.run_jobs(self._report)
             self._settle_calls()
+        if end_work := getattr(guest.js, "endWork", None):  # from runtime 4 on, a failed test fails its cell
+            self._engine.call(end_work, is_tick)
         self.close_runs()
         return packed
 

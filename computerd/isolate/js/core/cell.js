@@ -60,6 +60,7 @@ module.exports = {
   setReplaying,
   finishRuns,
   finishWork: () => host.finishWork?.(), // a promise, if a library has work that the cell must wait for
+  endWork: (isTick) => host.endWork?.(isTick), // the last step of an execution. It throws if that work failed
   fire: timers.fire,
   dropTimer: timers.api.clearTimeout,
   reportUncaught: host.reportUncaught,
