@@ -7,6 +7,8 @@ Whatever could run guest code, such as a getter, a proxy or a `toJSON`, is decli
 A *place* is an address counted in words of 8 bytes. A value in the heap takes two words: a payload and a tag.
 """
 
+import ctypes
+import functools
 import math
 import operator
 import struct
@@ -14,7 +16,7 @@ import sys
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, islice, pairwise
+from itertools import pairwise
 from typing import Any
 
 from computerd.isolate.conversion import BOOL, FLOAT, INT, NULL, OBJECT, ROPE, STRING, UNDEFINED, Handle
@@ -28,10 +30,11 @@ Places = Sequence[int]
 Gather = Callable[[Any], Sequence[Any]]
 
 MAX_DEPTH = 32  # js/core/values.js leaves room for so many levels
-BATCH = 4096  # of a list's items, so that the places take little memory
+BATCH = 4096  # places
 PART_BYTES = 8  # what a value counts towards the limit, unless it is a string or a BigInt
 # Starting a column takes as long as values.js needs for a dozen values, so irregular data is declined.
 FREE_COLUMNS, MIN_AVERAGE_COLUMN = 200, 12
+_SAFE_BELOW = values.MAX_SAFE_INTEGER + 1.0
 
 # The engine's structures. `check_layout` tries them.
 _BIGINT, _SHORT_BIGINT = -9, 7  # tags
@@ -50,6 +53,7 @@ _ITEM_FORMATS = {
 _memory: Any = ffi.buffer(ffi.cast("char *", 0), 1 << 48)  # all of it. A slice is a copy
 _WORDS, _FLOATS = memoryview(_memory).cast("q"), memoryview(_memory).cast("d")
 _LOWER_HALVES = memoryview(_memory).cast("i")[::2]
+_CLASS_IDS = memoryview(_memory).cast("H")[4 * _FLAGS + 1 :: 4]  # by the place of an object
 
 
 class _Declined(Exception):
@@ -97,7 +101,7 @@ class _Reading:
 
     def _values(self, places: Places, offset: int = 0) -> list[Any]:
         """The values that lie `offset` words after those places."""
-        return self._gathered(places, _gatherer(places), offset)
+        return self._gathered(places, _gatherer(places), offset) if places else []
 
     def _gathered(self, places: Places, gather: Gather, offset: int) -> list[Any]:
         def read(tag: int, group: Places) -> list[Any]:
@@ -111,7 +115,7 @@ class _Reading:
         if self._columns > FREE_COLUMNS + self._parts // MIN_AVERAGE_COLUMN:
             raise _Declined
         if tag in (STRING, ROPE):
-            return self._strings(tag, _pointed_to(gather(_WORDS[offset:])))
+            return self._strings(tag, gather(_WORDS[offset:]))
         if tag == _SHORT_BIGINT:
             return [*map(self._bigint, gather(_LOWER_HALVES[offset:]))]
         if tag == _BIGINT:
@@ -133,32 +137,37 @@ class _Reading:
         self._spend(len(bigint.data))
         return bigint
 
-    def _strings(self, tag: int, places: Places) -> list[str]:
-        headers = _gatherer(places)(_WORDS)
+    def _strings(self, tag: int, addresses: Sequence[int]) -> list[str]:
+        headers = _gatherer(_pointed_to(addresses))(_WORDS)
         lengths = [header & _LENGTH for header in headers]
         self._spend(sum(lengths) + lengths.count(0))
-        texts = []
-        for place, header, length in zip(places, headers, lengths, strict=True):
-            start = place * 8 + _STRING_HEADER_BYTES
-            if tag == ROPE or header & _SLICE:
-                texts.append(self._engine.copy_at(place * 8, tag))
-            elif header & _WIDE:
-                texts.append(_memory[start : start + 2 * length].decode("utf-16-le", "surrogatepass"))
-            else:
-                texts.append(_memory[start : start + length].decode("latin-1"))
-        return texts
+        if tag == STRING and not functools.reduce(operator.or_, headers) & (_WIDE | _SLICE):
+            # Each is a C string in Latin-1. One that holds a NUL comes out short.
+            starts = array("Q", [address + _STRING_HEADER_BYTES for address in addresses])
+            joined = b"\0".join(_c_strings(starts))
+            if len(joined) + 1 == sum(lengths) + len(lengths):
+                return joined.decode("latin-1").split("\0")
+        return [self._string(tag, *each) for each in zip(addresses, headers, strict=True)]
+
+    def _string(self, tag: int, address: int, header: int) -> str:
+        start, length = address + _STRING_HEADER_BYTES, header & _LENGTH
+        if tag == ROPE or header & _SLICE:
+            return str(self._engine.copy_at(address, tag))
+        if header & _WIDE:
+            return str(_memory[start : start + 2 * length], "utf-16-le", "surrogatepass")
+        return str(_memory[start : start + length], "latin-1")
 
     def objects(self, places: Places) -> list[Any]:
         if self._depth == MAX_DEPTH:
             raise _Declined
         self._depth += 1
         gather = _gatherer(places)
-        # A shape holds an object's prototype and keys. Its address leaves room for the class.
-        kinds = [
-            shape << 16 | flags >> 16 & 0xFFFF
-            for shape, flags in zip(gather(_WORDS[_SHAPE:]), gather(_WORDS[_FLAGS:]), strict=True)
-        ]
-        objects = _by_kind(kinds, places, self._alike)
+
+        def of_shape(_shape: int, group: Places) -> list[Any]:
+            classes = (gather if group is places else _gatherer(group))(_CLASS_IDS)
+            return _by_kind(classes, group, self._alike)
+
+        objects = _by_kind(gather(_WORDS[_SHAPE:]), places, of_shape)  # a shape is a prototype and keys
         self._depth -= 1
         return objects
 
@@ -217,19 +226,26 @@ class _Reading:
         if not are_dense or set(lengths(_WORDS[1:])) != {INT} or lengths(_LOWER_HALVES) != counts:
             raise _Declined  # a hole is read from the prototype
         starts = _pointed_to(gather(_WORDS[_ITEMS:]))
+        width = counts[0]
+        if 0 < width < len(places) and counts.count(width) == len(counts):  # the rows of a table
+            gather = _gatherer(starts)
+            columns = [self._gathered(starts, gather, 2 * index) for index in range(width)]
+            return [*zip(*columns, strict=True)]
         return self._lists(range(at, at + 2 * count, 2) for at, count in zip(starts, counts, strict=True))
 
     def _lists(self, lists: Iterable[Places]) -> list[Any]:
-        """The items of all of them make one column."""
+        """Short lists are read together, and a long one in parts, so that the places take little memory."""
         ends, items = [0], []
-
-        def measured(places: Places) -> Places:
+        batch: list[int] = []
+        for places in lists:
             ends.append(ends[-1] + len(places))
-            return places
-
-        places = chain.from_iterable(map(measured, lists))
-        while batch := [*islice(places, BATCH)]:
-            items += self._values(batch)
+            if len(batch) + len(places) <= BATCH:
+                batch += places
+                continue
+            for part in (batch, *(places[at : at + BATCH] for at in range(0, len(places), BATCH))):
+                items += self._values(part)
+            batch = []
+        items += self._values(batch)
         return [items[start:end] for start, end in pairwise(ends)]
 
     def _typed_array(self, place: int, name: str) -> bytes | list[int | float]:
@@ -262,7 +278,13 @@ def _members(place: int, *, is_map: bool) -> list[int]:
 
 def _gatherer(places: Places) -> Gather:
     """A function that gives what a view of the memory holds at each of those places."""
-    return operator.itemgetter(*places) if len(places) > 1 else lambda view: (view[places[0]],)
+    if isinstance(places, range):
+        return lambda view: view[places.start : places.stop : places.step].tolist()
+    return operator.itemgetter(*places) if len(places) > 1 else lambda view: [view[places[0]]]
+
+
+def _c_strings(addresses: "array[int]") -> Any:
+    return ctypes.cast(addresses.buffer_info()[0], ctypes.POINTER(ctypes.c_char_p))[: len(addresses)]
 
 
 def _pointed_to(addresses: Iterable[int]) -> list[int]:
@@ -282,10 +304,13 @@ def _by_kind(kinds: Sequence[int], places: Places, read: Callable[[int, Places],
 
 def _as_in_json(numbers: Iterable[float]) -> list[int | float]:
     """Whole numbers are packed as integers, and every NaN with the same bits."""
-    return [number if not number.is_integer() and number == number else _whole(number) for number in numbers]
+    return [
+        (int(number) if 0 < abs(number) < _SAFE_BELOW else _zero_or_large(number))
+        if number.is_integer()
+        else (number if number == number else math.nan)
+        for number in numbers
+    ]
 
 
-def _whole(number: float) -> int | float:
-    if abs(number) <= values.MAX_SAFE_INTEGER and (number or math.copysign(1, number) > 0):
-        return int(number)
-    return math.nan if math.isnan(number) else number
+def _zero_or_large(number: float) -> int | float:
+    return number if number or math.copysign(1, number) < 0 else 0

@@ -6,7 +6,7 @@ and the library then copies them in one call.
 
 import itertools
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from computerd.protocol import values
@@ -23,93 +23,103 @@ _number = struct.Struct("<H6xd8x").pack
 _container = struct.Struct("<H6xI12x").pack
 _pointing = struct.Struct("<H14xII").pack
 _pointer = struct.Struct("<II").pack
+_flattened = itertools.chain.from_iterable
 _LIST, _FAR = 1, 2  # kinds of pointer
 _OF_BYTES, _OF_STRUCTS = 2, 7  # kinds of list
 _CONSTANTS = {None: _simple(NULL, False), False: _simple(BOOLEAN, False), True: _simple(BOOLEAN, True)}
 _PADDING = [bytes(8 - size % 8) for size in range(8)]  # to a whole word, and at least a text's closing NUL
 
 
-class _Contents(dict[str, bytes]):
-    """The second segment, which holds all text and bytes. As a dict, it gives the node for a string.
-
-    A pointer into another segment is absolute, so equal strings have equal nodes, which are made once.
-    """
-
-    def __init__(self) -> None:
-        self.segment = bytearray()
-
-    def __missing__(self, text: str) -> bytes:
-        try:
-            node = self.node(TEXT, text.encode(), 1)
-        except UnicodeEncodeError:
-            node = self.node(UTF16, text.encode("utf-16-le", "surrogatepass"))
-        self[text] = node
-        return node
-
-    def node(self, kind: int, content: bytes, closing_nuls: int = 0) -> bytes:
-        node, size = _pointing(kind, len(self.segment) | _FAR, 1), len(content)
-        self.segment += _pointer(_LIST, (size + closing_nuls) << 3 | _OF_BYTES) + content + _PADDING[size & 7]
-        return node
+class _TooLarge(Exception):
+    pass
 
 
 def segments(packed: bytes) -> list[bytes] | None:
     """A message whose root is the `Value`, or None if it is too large. Raises ValueError for a bad value."""
-    room = min(MAX_NODES, (MAX_NODE_BYTES - len(packed)) // NODE_BYTES) - 1
-    nodes: list[bytes] = []
-    contents = _Contents()
-    stack: list[Iterator[Any]] = [iter((values.unpack(packed),))]
-    copied = 0  # each Map or Set around some content takes another copy of it to unpack
-    while stack:
-        if room < 0 or copied > 2 * MAX_NODE_BYTES:
-            return None
-        for value in stack[-1]:
-            kind = type(value)
+    table = _Table(min(MAX_NODES, (MAX_NODE_BYTES - len(packed)) // NODE_BYTES))
+    try:
+        table.add([values.unpack(packed)], 1)
+    except _TooLarge:
+        return None
+    except RecursionError:
+        raise ValueError("the value nests too deep") from None
+    return [_head(len(table.nodes)) + b"".join(table.nodes), bytes(table.contents)]
+
+
+class _Table:
+    def __init__(self, most_nodes: int) -> None:
+        self.nodes: list[bytes] = []
+        self.contents = bytearray()  # the second segment, with all text and bytes
+        self._texts: dict[str, bytes] = {}  # a pointer into another segment is absolute, so a node can repeat
+        self._room = most_nodes
+        self._copied = 0  # each Map or Set around some content takes another copy of it to unpack
+
+    def add(self, items: Iterable[Any], count: int) -> None:
+        self._room -= count
+        if self._room < 0:
+            raise _TooLarge
+        append, texts = self.nodes.append, self._texts
+        for item in items:
+            kind = type(item)
             if kind is str:
-                nodes.append(contents[value])
+                append(texts.get(item) or self._text(item))
             elif kind is int or kind is float:
-                nodes.append(_number(NUMBER, value))
+                append(_number(NUMBER, item))
             elif kind is dict:
-                nodes.append(_container(OBJECT, len(value)))
-                room -= 2 * len(value)
-                stack.append(itertools.chain.from_iterable(value.items()))
-                break
+                append(_container(OBJECT, len(item)))
+                self.add(_flattened(item.items()), 2 * len(item))
             elif kind is list:
-                nodes.append(_container(ARRAY, len(value)))
-                room -= len(value)
-                stack.append(iter(value))
-                break
-            elif kind is bool or value is None:
-                nodes.append(_CONSTANTS[value])
+                append(_container(ARRAY, len(item)))
+                self.add(item, len(item))
+            elif kind is bool or item is None:
+                append(_CONSTANTS[item])
             elif kind is bytes:
-                nodes.append(contents.node(BYTES, value))
+                append(self._content(BYTES, item, len(item)))
+            elif kind is ExtType and item.code <= values.SET:
+                self._add_extension(*item)
             else:
-                node, members = _extension(value, contents)
-                nodes.append(node)
-                if members:
-                    room, copied = room - len(members), copied + len(value.data)
-                    stack.append(iter(members))
-                    break
+                raise ValueError("the value holds an unknown type")
+
+    def _add_extension(self, code: int, data: bytes) -> None:
+        if code == values.UNDEFINED:
+            self.nodes.append(_simple(UNDEFINED, False))
+        elif code == values.BIGINT:
+            digits = b"%x" % int(data, 16)
+            self.nodes.append(self._content(BIGINT, digits, len(digits) + 1))
         else:
-            stack.pop()
-    return [_head(len(nodes)) + b"".join(nodes), bytes(contents.segment)]
+            self._copied += len(data)
+            if self._copied > 2 * MAX_NODE_BYTES:
+                raise _TooLarge
+            self._add_unpacked(code, values.unpack(data))
 
+    def _add_unpacked(self, code: int, content: Any) -> None:
+        if code == values.DATE and isinstance(content, int | float):
+            self.nodes.append(_number(DATE, content))
+        elif code != values.DATE and type(content) is list and (code == values.SET or len(content) % 2 == 0):
+            is_set = code == values.SET
+            self.nodes.append(_container(SET, len(content)) if is_set else _container(MAP, len(content) // 2))
+            self.add(content, len(content))
+        else:
+            raise ValueError("the value holds a malformed date, map or set")
 
-def _extension(value: Any, contents: _Contents) -> tuple[bytes, list[Any]]:
-    """Its node, and the values that follow."""
-    if type(value) is not ExtType or value.code > values.SET:
-        raise ValueError("the value holds an unknown type")
-    if value.code == values.UNDEFINED:
-        return _simple(UNDEFINED, False), []
-    if value.code == values.BIGINT:
-        return contents.node(BIGINT, b"%x" % int(value.data, 16), 1), []
-    content = values.unpack(value.data)
-    if value.code == values.DATE and isinstance(content, int | float):
-        return _number(DATE, content), []
-    if value.code == values.SET and isinstance(content, list):
-        return _container(SET, len(content)), content
-    if value.code == values.MAP and isinstance(content, list) and len(content) % 2 == 0:
-        return _container(MAP, len(content) // 2), content
-    raise ValueError("the value holds a malformed date, map or set")
+    def _text(self, text: str) -> bytes:
+        try:
+            encoded = text.encode()
+            node = self._content(TEXT, encoded, len(encoded) + 1)
+        except UnicodeEncodeError:
+            encoded = text.encode("utf-16-le", "surrogatepass")
+            node = self._content(UTF16, encoded, len(encoded))
+        self._texts[text] = node
+        return node
+
+    def _content(self, kind: int, content: bytes, size: int) -> bytes:
+        """Stores it, and gives its node. The `size` of a text includes its closing NUL."""
+        contents = self.contents
+        node = _pointing(kind, len(contents) | _FAR, 1)
+        contents += _pointer(_LIST, size << 3 | _OF_BYTES)
+        contents += content
+        contents += _PADDING[len(content) & 7]
+        return node
 
 
 def _head(count: int) -> bytes:

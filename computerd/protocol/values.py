@@ -5,10 +5,12 @@ are, which loses nothing; `to_python` gives what a Python program expects.
 """
 
 import datetime
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgpack
+import msgspec
 
 ExtType = msgpack.ExtType
 UNDEFINED, DATE, BIGINT, MAP, SET = range(5)
@@ -18,6 +20,7 @@ UNDEFINED_VALUE = ExtType(UNDEFINED, b"")
 PACKED_UNDEFINED: bytes = msgpack.packb(UNDEFINED_VALUE)
 PACKED_NULL: bytes = msgpack.packb(None)
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_MILLISECOND = datetime.timedelta(milliseconds=1)
 
 
 def pack(value: object) -> bytes:
@@ -53,18 +56,21 @@ class Members(list[Any]):
 
 
 def to_python(packed: bytes) -> Any:
-    return msgpack.unpackb(packed, unicode_errors="surrogatepass", ext_hook=_extension)
+    try:
+        return _decode_quickly(packed)
+    except ValueError:  # msgspec is twice as quick as msgpack, but refuses a lone surrogate
+        return _decode_any_text(packed)
 
 
-def _extension(code: int, data: bytes) -> Any:
+def _extension(decode: Callable[[Any], Any], code: int, data: bytes | memoryview) -> Any:
     if code == UNDEFINED:
         return None
     if code == BIGINT:
-        return int(data, 16)
-    content = to_python(data) if code == DATE else _nested(data)
+        return int(bytes(data), 16)
+    content = decode(data)
     if code == DATE:
         try:
-            return _EPOCH + datetime.timedelta(milliseconds=content)
+            return _EPOCH + _MILLISECOND * content
         except (OverflowError, ValueError):
             return float(content)  # invalid, or outside the years 1 to 9999
     if code == MAP:
@@ -72,11 +78,15 @@ def _extension(code: int, data: bytes) -> Any:
     return _hashed(set, Members(content))
 
 
-def _nested(packed: bytes) -> Any:
+_decode_quickly: Callable[[Any], Any] = msgspec.msgpack.Decoder(
+    ext_hook=lambda code, data: _extension(_decode_quickly, code, data)
+).decode
+
+
+def _decode_any_text(packed: bytes) -> Any:
     """`unpackb` takes 40 KB of C stack, which maps within maps would overflow. An Unpacker takes none."""
-    unpacker = msgpack.Unpacker(
-        unicode_errors="surrogatepass", ext_hook=_extension, max_buffer_size=len(packed)
-    )
+    hook = functools.partial(_extension, _decode_any_text)
+    unpacker = msgpack.Unpacker(unicode_errors="surrogatepass", ext_hook=hook, max_buffer_size=len(packed))
     unpacker.feed(packed)
     return unpacker.unpack()
 
