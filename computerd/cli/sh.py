@@ -13,7 +13,7 @@ from computerd.client import Client
 from computerd.client.address import Address
 from computerd.client.commands import CommandResult
 
-CANCELLED = "cancelled. Unless the command had just finished, none of its changes to files were kept."
+CANCELLED = "cancelled. The changes to files that the command had made are kept."
 MAX_STDIN_BYTES = 64 << 20
 
 

@@ -14,7 +14,7 @@ from computerd.mcp_server import outcome
 from computerd.mcp_server.pager import Pager
 from computerd.mcp_server.tool import Answer, Context, Tool
 
-CANCELLED = "The command was cancelled. Unless it had just finished, none of its changes to files were kept."
+CANCELLED = "The command was cancelled. The changes to files that it had made are kept."
 
 
 class Sh(Tool):

@@ -138,13 +138,13 @@ async def test_the_cancel_tool_kills_a_command_unless_it_names_a_session(connect
 
     await ws.grant(container=True)
     async with connect() as model:
-        running = asyncio.create_task(model("sh", command="touch dropped; sleep 617", fails=True))
+        running = asyncio.create_task(model("sh", command="touch before; sleep 617; touch after", fails=True))
         await until(is_sleeping)
         assert "sh is still running" in await model("cancel", session="main")
         assert is_sleeping()
         assert "Cancelled 1 command" in await model("cancel")
         assert "was cancelled" in await running
-        assert await model("sh", command="ls") == "[exit code 0]"
+        assert await model("sh", command="ls") == "before\n[exit code 0]"
         assert not is_sleeping()
 
 
