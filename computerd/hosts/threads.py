@@ -111,6 +111,6 @@ async def in_thread(body: Callable[..., Any], *args: Any) -> Any:
     except asyncio.CancelledError:
         call.abort()
         raise
-    if error:
+    if error is not None:
         raise error
     return value

@@ -1,7 +1,7 @@
 """A command's only way out: an HTTP proxy to the origins that `fetch` may reach, under the same rules.
 
-Its sockets are in the command's own network. So is its `localhost`, where it may run servers. A granted
-origin on the host's loopback is therefore given a socket of its own there, at the same port.
+The proxy listens inside the command's own network, where `localhost` is the command's. So a granted origin
+on the host's loopback gets a listener there too, at the same port.
 """
 
 import asyncio
@@ -131,7 +131,7 @@ class Proxy:
                         return await asyncio.open_connection(str(address), origin.port)
                 return await asyncio.open_connection(str(allowed[-1]), origin.port)
         except (OSError, UnicodeError) as error:
-            raise _Refused(502, f"cannot reach {origin}: {error or 'it did not answer'}") from None
+            raise _Refused(502, f"cannot reach {origin}: {str(error) or 'it did not answer'}") from None
 
     def _refusal(self, why: str) -> _Refused:
         if why not in self.refusals and len(self.refusals) < MAX_NAMED_REFUSALS:
