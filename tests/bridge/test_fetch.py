@@ -352,8 +352,8 @@ def test_aiohttp_is_not_imported_at_start_up():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def granting(site, workspace="demo", limits=""):
-    return f'[limits]\n{limits}\n[workspaces."{workspace}"]\negress = ["{site.origin}"]'
+def granting(site):
+    return f'[workspaces.demo]\negress = ["{site.origin}"]'
 
 
 async def test_a_cell_is_told_how_to_get_a_grant(repl, site):
@@ -383,8 +383,8 @@ async def test_a_cell_fetches_once_and_replays_from_the_log(start_daemon, site):
     assert len(site.seen) == 4
 
 
-async def test_an_abort_ends_the_request_and_frees_the_cell(start_daemon, site):
-    daemon = start_daemon(granting(site, "*", "call_timeout_ms = 600_000"))
+async def test_an_abort_ends_the_request_and_frees_the_cell(ws, js, site):
+    await ws.grant(egress=[site.origin], limits={"call_timeout_ms": 600_000})
     cell = f"""
         const never = await fetch("{site.origin}/never", {{signal: AbortSignal.abort("no")}}).catch(String);
         const controller = new AbortController();
@@ -393,19 +393,17 @@ async def test_an_abort_ends_the_request_and_frees_the_cell(start_daemon, site):
         controller.abort();
         const outcomes = [never, await hung];
     """
-    async with daemon.connect() as client:
-        await client.workspace("demo").provide("ws:test", {"hanging": site.hanging.wait})
-        assert (await client.workspace("demo").repl("s").eval(cell)).error is None
+    await ws.provide("ws:test", {"hanging": site.hanging.wait})
+    await js(cell)
     await site.hung_up.wait()
-    daemon.restart()
-    async with daemon.connect() as client:
-        assert (await client.workspace("demo").repl("s").eval("outcomes")).value == ["no", "AbortError"]
+    assert await js("outcomes") == ["no", "AbortError"]
+    assert [each.error for each in await ws.verify()] == [None]
     assert site.seen == ["/hang"]
 
 
-async def test_a_silent_server_meets_the_call_deadline(start_daemon, site):
-    async with start_daemon(granting(site, limits="call_timeout_ms = 100")).connect() as client:
-        result = await client.workspace("demo").repl("s").eval(f"await fetch('{site.origin}/hang')")
+async def test_a_silent_server_meets_the_call_deadline(ws, repl, site):
+    await ws.grant(egress=[site.origin], limits={"call_timeout_ms": 100})
+    result = await repl.eval(f"await fetch('{site.origin}/hang')")
     assert "call_timeout_ms" in result.error.message
 
 

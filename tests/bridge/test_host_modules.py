@@ -1,6 +1,7 @@
 """Host modules behave alike, whether the configuration names them or a client provides them."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -77,7 +78,8 @@ async def test_a_function_knows_its_call(module, js):
     assert 0 < one["left"] <= 1
 
 
-async def test_the_deadline_aborts_the_function(module, js):
+async def test_the_deadline_aborts_the_function(module, ws, js):
+    await ws.grant(limits={"call_timeout_ms": 400})
     errors = await js(f"Promise.all([t.late(60){CAUGHT}, t.late_blocking(5){CAUGHT}])")
     assert [error[2] for error in errors] == ["ETIMEDOUT"] * 2
     events = []
@@ -85,6 +87,13 @@ async def test_the_deadline_aborts_the_function(module, js):
         while len(events) < 2:
             events += await js("t.take_events()")
     assert events == ["aborted"] * 2
+
+
+async def test_plain_functions_that_block_run_side_by_side(ws, js):
+    await ws.provide("ws:crowd", {"wait": threading.Barrier(12, timeout=20).wait})
+    await ws.grant(limits={"call_timeout_ms": 20_000})
+    places = await js('Promise.all(Array.from({ length: 12 }, () => require("ws:crowd").wait()))')
+    assert sorted(places) == list(range(12))
 
 
 async def test_a_cell_ends_only_after_its_calls(module, repl, js):

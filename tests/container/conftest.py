@@ -46,6 +46,19 @@ def tight_daemon():
 
 
 @pytest.fixture
+async def reconfigure(daemon, client):
+    """Adds to the shared daemon's configuration, whose last section is [container], for one test."""
+    original = daemon.config_file.read_text()
+
+    async def add(text):
+        daemon.config_file.write_text(f"{original}\n{text}")
+        await client.reload()
+
+    yield add
+    await add("")
+
+
+@pytest.fixture
 async def tight(tight_daemon):
     async with tight_daemon.connect() as client:
         yield client.workspace(uuid.uuid4().hex)

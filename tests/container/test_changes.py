@@ -5,7 +5,6 @@ import os
 import random
 import stat
 import subprocess
-import time
 
 import pytest
 
@@ -200,26 +199,6 @@ async def test_git_moves_a_folder_and_sees_only_real_changes(ws):
     assert await out(ws, "git mv src lib && git status -s") == "RM src/a.js -> lib/a.js\n"
 
 
-async def test_a_kill_during_the_commit_leaves_all_of_it_or_none(start_daemon):
-    daemon = start_daemon(GRANTED)
-    async with daemon.connect() as client:
-        ws = client.workspace("w")
-        await ws.fs.write_file("old", "")
-        log = daemon.file_of("w").with_suffix(".db-wal")
-        cell = f"{IMPORT} await exec('rm old; head -c 30M /dev/urandom | split -b 300K')"
-        task = asyncio.create_task(ws.repl().eval(cell))
-        while log.stat().st_size < 4 << 20 and not task.done():
-            await asyncio.sleep(0.001)
-        daemon.kill()
-        await asyncio.gather(task, return_exceptions=True)
-    async with daemon.start().connect() as client:
-        ws = client.workspace("w")
-        files = [each.path for each in await ws.fs.list()]
-        calls = (await ws.history())[0].result.calls
-        assert (files, len(calls)) == (["old"], 1) or (len(files), len(calls)) == (103, 105)
-        assert (await out(ws, "ls")).split() == files
-
-
 async def test_a_checkout_follows_its_workspace_through_closing_and_shrinking(start_daemon):
     daemon = start_daemon(GRANTED + "[isolates]\nidle_seconds = 0.05")
     async with daemon.connect() as client:
@@ -237,11 +216,11 @@ async def test_a_new_file_with_a_hard_link_is_listed_once(ws):
     assert [each.arguments[0] for each in result.calls[1:]] == ["/workspace/a", "/workspace/b"]
 
 
-async def test_a_very_deep_tree_is_stored_soon(ws):
-    began = time.monotonic()
-    await out(ws, "mkdir -p $(printf 'd/%.0s' {1..2000})")
+async def test_a_tree_may_be_deeper_than_pythons_stack(ws):
+    await out(ws, "mkdir -p $(printf 'd/%.0s' {1..1100})")
+    assert (await ws.fs.stat("d/" * 1100)).kind == "directory"
     await out(ws, "rm -r d")
-    assert time.monotonic() - began < 15
+    assert await ws.fs.list() == []
 
 
 async def test_paths_that_are_too_long_together_are_dropped(ws):

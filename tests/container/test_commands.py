@@ -136,7 +136,18 @@ async def test_a_command_that_is_ended_loses_its_processes_and_keeps_its_writes(
     assert await ws.fs.read_file("old") == b"new\n" and len(await ws.fs.list("d")) == 300
 
 
-async def test_the_daemons_death_ends_the_command_which_never_runs_again(start_daemon):
+async def half_committed(daemon, ws):
+    """The task of a cell whose command's changes are being stored."""
+    await ws.fs.write_file("old", "")
+    log = daemon.file_of(ws.name).with_suffix(".db-wal")
+    cell = f"{IMPORT} await exec('rm old; head -c 30M /dev/urandom | split -b 300K')"
+    task = asyncio.create_task(ws.repl().eval(cell))
+    while log.stat().st_size < 4 << 20 and not task.done():
+        await asyncio.sleep(0.001)
+    return task
+
+
+async def test_the_daemons_death_ends_a_command_for_good_and_leaves_all_of_a_commit_or_none(start_daemon):
     daemon = start_daemon(GRANTED + "[limits]\ncall_timeout_ms = 1")
     async with daemon.connect() as client:
         ws = client.workspace("w")
@@ -147,8 +158,9 @@ async def test_the_daemons_death_ends_the_command_which_never_runs_again(start_d
         task = asyncio.create_task(ws.repl().eval(cut, request_id="r"))
         await until(lambda: len(processes_of(daemon, "sleep")) == 2)
         family = psutil.Process(daemon.pid).children(recursive=True)
+        storing = await half_committed(daemon, client.workspace("storing"))
         daemon.kill()
-        await asyncio.gather(task, return_exceptions=True)
+        await asyncio.gather(task, storing, return_exceptions=True)
     await until(lambda: all(not each.is_running() or each.status() == "zombie" for each in family))
     async with daemon.start().connect() as client:
         ws = client.workspace("w")
@@ -158,6 +170,12 @@ async def test_the_daemons_death_ends_the_command_which_never_runs_again(start_d
         await until(lambda: len(list(daemon.state_dir.glob("checkouts/*"))) == 1)
         await ws.delete()
         await until(lambda: not list(daemon.state_dir.glob("checkouts/*")))
+
+        ws = client.workspace("storing")
+        files = [each.path for each in await ws.fs.list()]
+        calls = (await ws.history())[0].result.calls
+        assert (files, len(calls)) == (["old"], 1) or (len(files), len(calls)) == (103, 105)
+        assert (await out(ws, "ls")).split() == files
 
 
 async def test_without_a_grant_or_bubblewrap_the_error_says_what_to_do(start_daemon, tmp_path):

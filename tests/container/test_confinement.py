@@ -152,7 +152,7 @@ async def test_output_is_bounded(tight):
     assert result.exit_code == 137 and "max_output_bytes" in result.stderr
 
 
-async def test_a_root_folder_replaces_the_hosts_programs_and_mounts_are_read_only(start_daemon, tmp_path):
+async def test_a_root_folder_replaces_the_hosts_programs_and_mounts_are_read_only(reconfigure, ws, tmp_path):
     root, data = tmp_path / "root", tmp_path / "data"
     libraries = subprocess.run(["ldd", "/bin/bash"], capture_output=True, text=True).stdout.split()
     for file in "/bin/bash", *(word for word in libraries if word.startswith("/")):
@@ -161,10 +161,10 @@ async def test_a_root_folder_replaces_the_hosts_programs_and_mounts_are_read_onl
     data.mkdir()
     (data / "a").write_text("mounted")
     mounts = f'[mounts]\n"/workspace/in/data" = "{data}"\n"/missing" = "{tmp_path}/missing"\n'
-    async with start_daemon(f'{GRANTED}[container]\nroot = "{root}"\n{mounts}').connect() as client:
-        result = await client.workspace("w").sh("echo /bin/* $(<in/data/a); echo > in/data/b; echo > in/c")
-        data.rename(tmp_path / "missing")
-        assert await out(client.workspace("w"), "echo $(</missing/a) in/data/*") == "mounted in/data/*\n"
+    await reconfigure(f'root = "{root}"\n{mounts}')
+    result = await ws.sh("echo /bin/* $(<in/data/a); echo > in/data/b; echo > in/c")
+    data.rename(tmp_path / "missing")
+    assert await out(ws, "echo $(</missing/a) in/data/*") == "mounted in/data/*\n"
     assert result.stdout == "/bin/bash mounted\n" and "Read-only" in result.stderr
     assert [each.arguments[0] for each in result.calls[1:]] == ["/workspace/in/c"]
 
@@ -186,25 +186,25 @@ async def test_it_runs_under_the_units_filter_only_with_the_drop_in(start_daemon
         await run()
 
 
-async def test_a_mount_whose_folder_is_replaced_is_empty_and_still_read_only(start_daemon, tmp_path):
+async def test_a_mount_whose_folder_is_replaced_is_empty_and_still_read_only(reconfigure, ws, tmp_path):
     above, elsewhere = tmp_path / "above", tmp_path / "elsewhere"
     for folder in above, elsewhere:
         (folder / "data").mkdir(parents=True)
     (elsewhere / "data/decoy").write_text("not mounted")
-    async with start_daemon(f'{GRANTED}[mounts]\n"/data" = "{above}/data"').connect() as client:
+    await reconfigure(f'[mounts]\n"/data" = "{above}/data"')
 
-        async def is_empty_and_read_only():
-            result = await client.workspace("w").sh("ls /data; echo > /data/new")
-            return result.stdout == "" and "Read-only" in result.stderr
+    async def is_empty_and_read_only():
+        result = await ws.sh("ls /data; echo > /data/new")
+        return result.stdout == "" and "Read-only" in result.stderr
 
-        shutil.rmtree(above)
-        assert await is_empty_and_read_only()
-        above.symlink_to(elsewhere)
-        assert await is_empty_and_read_only()
-        above.unlink()
-        above.mkdir()
-        (above / "data").write_text("a file")
-        assert await is_empty_and_read_only()
+    shutil.rmtree(above)
+    assert await is_empty_and_read_only()
+    above.symlink_to(elsewhere)
+    assert await is_empty_and_read_only()
+    above.unlink()
+    above.mkdir()
+    (above / "data").write_text("a file")
+    assert await is_empty_and_read_only()
 
 
 @needs("perl")

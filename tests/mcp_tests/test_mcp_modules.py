@@ -232,12 +232,6 @@ async def test_a_changed_list_of_tools_is_followed(ws, js):
     assert await js('import { grown } from "ws:tools"; grown()') == {"tool": "grown"}
 
 
-async def test_a_stubborn_server_does_not_outlive_a_killed_daemon(start_daemon, tmp_path):
-    journal = Journal(tmp_path)
-    start_daemon(journal.config("stubborn")).kill()
-    await until(lambda: is_gone(journal.pids("start")[0]))
-
-
 async def test_a_stubborn_server_is_stopped_and_leaves_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(mcp_process, "EXIT_SECONDS", 0.1)
     journal, me = Journal(tmp_path), psutil.Process()

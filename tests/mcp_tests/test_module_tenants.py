@@ -15,7 +15,7 @@ from computerd.hosts.configured import ConfiguredModules
 from computerd.hosts.module import HostCall
 from tests.daemons import ROOT, Daemon
 from tests.mcp_tests.helpers import is_gone, until
-from tests.mcp_tests.test_mcp_modules import Journal
+from tests.mcp_tests.test_mcp_modules import SERVER, Journal
 
 CALL = HostCall("id", 0)
 ABOUT = 'import { about } from "ws:tools"; await about()'
@@ -35,7 +35,11 @@ def daemon(journal):
         "ws:nobody" = {{ python = "tests.bridge.tools:functions", workspaces = [] }}
         rates = {{ source = "export default 7", workspaces = ["acme-*"] }}
         "ws:broken" = {{ mcp = ["false"], per_workspace = true, workspaces = ["unlucky"] }}
-        "ws:mute" = {{ mcp = ["sleep", "60"], per_workspace = true, workspaces = ["patient"] }}"""
+        "ws:mute" = {{ mcp = ["sleep", "60"], per_workspace = true, workspaces = ["patient"] }}
+        [modules."ws:stubborn"]
+        mcp = {json.dumps([*SERVER, "stubborn"])}
+        env.JOURNAL = "{journal.path}"
+        {OWN}workspaces = ["stubborn"]"""
     shared = Daemon(text, {"PYTHONPATH": str(ROOT)}).start()
     yield shared
     log = shared.log
@@ -106,19 +110,20 @@ async def test_a_cell_that_times_out_does_not_wait_for_a_start(client):
     assert result.error.kind == "timeout"
 
 
-async def test_a_session_calls_its_server_after_a_restart(daemon):
+async def test_a_kill_of_the_daemon_ends_its_servers_and_sessions_call_new_ones(daemon):
     async with daemon.connect() as client:
-        ws = client.workspace("r-own")
-        await ws.exec("""import fs from "node:fs";
-            fs.writeFileSync("lib.mjs", 'import "ws:tools"; export const state = {}');""")
-        first = (await ws.repl("a").eval(ABOUT)).value
-        assert (await ws.repl("b").eval('(await import("./lib.mjs")).state.n = 5')).value == 5
-    for session, code, expected in (
-        ("a", f"(await about()).pid !== {first['pid']}", True),
-        ("b", '(await import("./lib.mjs")).state.n', 5),
-    ):
-        async with daemon.restart().connect() as client:
-            assert (await client.workspace("r-own").repl(session).eval(code)).value == expected
+        calling, importing = client.workspace("calling-own"), client.workspace("importing-own")
+        first = (await calling.repl().eval(ABOUT)).value
+        await importing.fs.write_file("lib.mjs", 'import "ws:tools"; export const state = {}')
+        assert (await importing.repl().eval('(await import("./lib.mjs")).state.n = 5')).value == 5
+        stubborn = (await client.workspace("stubborn").repl().eval('require("ws:stubborn").about()')).value
+    async with daemon.restart().connect() as client:
+        for name, code, expected in (
+            (calling.name, f"(await about()).pid !== {first['pid']}", True),
+            (importing.name, '(await import("./lib.mjs")).state.n', 5),
+        ):
+            assert (await client.workspace(name).repl().eval(code)).value == expected
+    await until(lambda: is_gone(stubborn["pid"]))
 
 
 async def test_servers_are_bounded_and_take_turns(modules, tmp_path, monkeypatch):
