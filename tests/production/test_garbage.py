@@ -16,7 +16,7 @@ from computerd import rpc
 from computerd.client import Client
 from computerd.client.link import Link
 from computerd.errors import ComputerdError
-from computerd.protocol import nodes, values
+from computerd.protocol import node_table, nodes, values
 from computerd.protocol.values import ExtType
 from computerd.rpc.wire import SocketWire
 from tests.production.promises import assert_no_fault, assert_no_leak, eventually
@@ -57,12 +57,12 @@ def test_the_daemons_decoder_gives_a_value_or_refuses():
     ]
     for packed in odd + [mutated(values.pack(SAMPLE), chance) for _ in range(5000)]:
         try:
-            rows = nodes.to_field(packed)["nodes"]
+            segments = node_table.segments(packed)
         except ValueError:
             continue
         decoded += 1
         with contextlib.suppress(ValueError):
-            nodes.from_field({"nodes": rows})
+            nodes.from_field(rpc.schema("computer").Value.from_segments(segments).to_dict())
     assert 100 < decoded < 4900
 
 
@@ -70,8 +70,8 @@ def test_nested_sets_cannot_multiply_the_decoders_memory():
     packed = nested(150, bytes(1 << 20))
     tracemalloc.start()
     try:
-        assert nodes.to_field(packed) == {"packed": packed}
-        assert tracemalloc.get_traced_memory()[1] < 3 * nodes.MAX_NODE_BYTES
+        assert node_table.segments(packed) is None
+        assert tracemalloc.get_traced_memory()[1] < 3 * node_table.MAX_NODE_BYTES
     finally:
         tracemalloc.stop()
 
