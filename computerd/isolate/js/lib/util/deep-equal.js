@@ -5,17 +5,37 @@
 const { BOXES, countIndices, enumerableKeys, regExpParts, unbox } = require("inspect/reflect");
 
 const { propertyIsEnumerable, toString } = Object.prototype;
+const { includes } = Array.prototype;
 
-// Listing a typed array's named properties means listing every index too.
-const MAX_LISTED_LENGTH = 10_000;
 const WORD_BYTES = 4;
+const LONG_LIST = 64; // from here on, asking whether a list has named properties is quicker than listing its keys
 
-// Platform classes keep their state in private fields; this reads it.
+function fields(...names) {
+  return (instance) => names.map((name) => instance[name]);
+}
+
+function blobState(blob) {
+  const { Blob, bytesOfBlob } = require("buffer/blob");
+  return [blob.type, blob.name, blob instanceof Blob && bytesOfBlob(blob)];
+}
+
+// Platform classes keep their state in private fields. By the class's tag, this reads what tells instances apart.
 const PRIVATE_STATE = {
   __proto__: null,
-  "[object URL]": String,
-  "[object URLSearchParams]": String,
-  "[object Headers]": (headers) => JSON.stringify([...headers]),
+  AbortSignal: fields("aborted", "reason"),
+  Blob: blobState,
+  CryptoKey: fields("type", "algorithm", "extractable", "usages"),
+  CustomEvent: fields("type", "detail"),
+  Event: fields("type"),
+  File: blobState,
+  FormData: (form) => [...form],
+  Headers: (headers) => [...headers],
+  KeyObject: (key) => key.export(),
+  Request: fields("method", "url", "headers"),
+  Response: fields("status", "statusText", "url", "headers"),
+  TextDecoder: fields("encoding", "fatal", "ignoreBOM"),
+  URL: String,
+  URLSearchParams: String,
 };
 
 const isComposite = (value) => typeof value === "object" && value !== null;
@@ -37,13 +57,17 @@ function sameBytes(a, b) {
   return (wordCount === 0 || sameElements(words(x), words(y))) && sameElements(rest(x), rest(y));
 }
 
-// Equal for strictly equal values, and seldom otherwise: it spares matching each member against all.
-function fingerprint(value, levels = 2) {
-  if (!isComposite(value)) return typeof value === "function" ? "" : String(value).slice(0, 64);
+// Equal for equal values, and seldom otherwise: it spares matching each member of a Set against all.
+function fingerprint(value, strict, levels = 2) {
+  if (typeof value === "function") return "";
+  if (!isComposite(value)) {
+    const number = strict || typeof value === "symbol" ? NaN : Number(value ?? 0); // loosely, 1 equals "1" and true
+    return String(number === number ? number : value).slice(0, 64);
+  }
   if (levels === 0 || ArrayBuffer.isView(value)) return "";
   if (host.classOf(value) === "Date") return `${Date.prototype.getTime.call(value)}`;
   const keys = Object.keys(value).sort().slice(0, 16);
-  return keys.map((key) => fingerprint(value[key], levels - 1)).join();
+  return keys.map((key) => fingerprint(value[key], strict, levels - 1)).join();
 }
 
 class Comparison {
@@ -96,16 +120,29 @@ class Comparison {
     if (this.strict && Object.getPrototypeOf(a) !== Object.getPrototypeOf(b)) return false;
     const tag = toString.call(a);
     if (tag !== toString.call(b) || Array.isArray(a) !== Array.isArray(b)) return false;
-    if (Array.isArray(a)) return a.length === b.length && this.sameProperties(a, b);
+    if (Array.isArray(a)) return a.length === b.length && this.sameArrays(a, b);
     if (ArrayBuffer.isView(a)) return ArrayBuffer.isView(b) && this.sameViews(a, b, tag);
     if (tag !== "[object Object]" && !this.sameInternals(a, b, tag)) return false;
     return this.sameProperties(a, b);
   }
 
+  sameArrays(a, b) {
+    const { length } = a;
+    // One key is "length". A hole could hide a named property from that count, and reads as undefined.
+    const hasOnlyItems = (array) => host.mostKeys(array) === length + 1 && !includes.call(array, undefined);
+    if (length < LONG_LIST || !hasOnlyItems(a) || !hasOnlyItems(b)) return this.sameProperties(a, b);
+    for (let i = 0; i < length; i++) {
+      const left = a[i];
+      const right = b[i];
+      if ((left !== right || left === 0) && !this.expect(left, right)) return false;
+    }
+    return true;
+  }
+
   sameViews(a, b, tag) {
     const byValue = !this.strict && tag.includes("Float");
     if (!(byValue ? a.length === b.length && sameElements(a, b) : sameBytes(a, b))) return false;
-    if (a.length > MAX_LISTED_LENGTH) return true;
+    if (a.length >= LONG_LIST && host.mostKeys(a) === a.length && host.mostKeys(b) === a.length) return true;
     const named = (keys) => keys.slice(countIndices(keys));
     return this.sameProperties(a, b, named(this.keysOf(a)), named(this.keysOf(b)));
   }
@@ -139,8 +176,10 @@ class Comparison {
       case "Map":
       case "Set":
         return a.size === b.size && this.sameMembers(a, b, className === "Map");
-      default:
-        return !(tag in PRIVATE_STATE) || PRIVATE_STATE[tag](a) === PRIVATE_STATE[tag](b);
+      default: {
+        const stateOf = PRIVATE_STATE[tag.slice("[object ".length, -1)];
+        return stateOf === undefined || this.expect(stateOf(a), stateOf(b));
+      }
     }
   }
 
@@ -151,7 +190,7 @@ class Comparison {
       return !isMap || (this.strict && !isComposite(key)) || Object.is(a.get(key), b.get(key));
     };
     const member = (collection, key) => (isMap ? [key, collection.get(key)] : key);
-    const bucketOf = (key) => (this.strict ? fingerprint(key) : "");
+    const bucketOf = (key) => fingerprint(key, this.strict);
 
     const candidates = new Map();
     for (const key of b.keys()) {
