@@ -1,15 +1,21 @@
 """node:test, as a model uses it."""
 
+import asyncio
 import json
+
+import pytest
 
 PRELUDE = """const { test, describe, it, before, after, beforeEach, afterEach, mock } = require("node:test");
              const assert = require("assert/strict"), nap = () => new Promise((r) => setTimeout(r, 1));"""
 
 
 async def logs(repl, code):
+    """The cell must fail if, and only if, its summary says so."""
     result = await repl.eval(PRELUDE + code)
-    assert result.error is None, result.error.stack
-    return [(entry.level, entry.text) for entry in result.logs.entries]
+    found = [(entry.level, entry.text) for entry in result.logs.entries]
+    failures = [text.removeprefix("FAILED. ") for _, text in found if text.startswith("FAILED. ")]
+    assert failures == ([result.error.message] if result.error else []), result.error
+    return found
 
 
 async def test_tests_that_nobody_awaits_run_and_report(repl):
@@ -64,9 +70,34 @@ async def test_neither_a_long_run_nor_a_missing_await_hides_a_failure(repl):
     found = await logs(repl, "for (let i = 0; i < 3000; i++) test(() => assert.fail('x'.repeat(1000)))")
     assert found[-1][1].startswith("FAILED. 3000 tests: 0 passed, 3000 failed")
     found = await logs(repl, "test('hasty', () => { assert.rejects(async () => {}) })")
-    assert found[-1][1].startswith("FAILED. A promise was rejected")
+    assert "1 passed, 0 failed\n  ✖ A promise was rejected" in found[-1][1]
+    found = await logs(repl, "require('fs').promises.readdir('.').then(() => test('late', nap)); 0")
+    assert "declared too late" in found[-1][1]
     await logs(repl, "test('fine', () => {})")
     assert len(await logs(repl, "Promise.reject(1); 0")) == 1
+
+
+async def test_a_failed_test_fails_a_script(ws):
+    error = (await ws.exec(PRELUDE + "test('wrong', () => assert.equal(1, 2)); export default 'fine'")).error
+    assert (error.name, error.message) == ("TestFailure", "1 test: 0 passed, 1 failed\n  ✖ wrong")
+    assert error.stack.startswith("TestFailure: 1 test")
+
+
+@pytest.mark.parametrize("load", ["import './a.test.js'", "require('./a.test.js'); 0"])
+async def test_an_unchanged_file_tests_again(load, ws, repl):
+    source = PRELUDE + "test('data', () => assert.equal(require('fs').readFileSync('data', 'utf8'), 'good'))"
+    await ws.fs.write_file("/workspace/a.test.js", source.encode())
+    for data, passed in (b"good", 1), (b"good", 1), (b"bad", 0), (b"good", 1):
+        await ws.fs.write_file("/workspace/data", data)
+        assert f"1 test: {passed} passed" in (await logs(repl, load))[-1][1]
+
+
+async def test_a_test_between_two_cells_fails_neither(repl):
+    await logs(repl, "setTimeout(() => test('stray', () => assert.fail()), 0); 0")
+    await asyncio.sleep(0.01)
+    result = await repl.eval("7")
+    assert (result.error, result.value) == (None, 7)
+    assert result.logs.entries[-1].text.startswith("FAILED. 1 test")
 
 
 async def test_a_test_that_never_ends_fails_the_cell(repl):

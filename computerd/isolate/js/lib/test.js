@@ -1,36 +1,41 @@
-// node:test. Tests run one at a time, in the order they were declared. The cell waits for them, awaited or not.
+// node:test. Tests run one at a time, in the order they were declared. The cell waits for them, awaited or not,
+// and fails if one of them does.
 
+const { callingFile } = require("core/stacks");
 const { unsupportedMembers } = require("errors");
 const { MockTracker } = require("test/mock");
 const { Report } = require("test/report");
 const { HOOKS, Test, declaring } = require("test/tree");
 
-let root;
+// The tests of one cell, with their own hooks and summary.
+let run;
 
-// Unhandled rejections come to light only after the summary, which must then not be the last word.
-function watchForRejections() {
-  const stop = () => void (host.finishWork = host.onUncaught = undefined);
-  host.finishWork = stop;
-  host.onUncaught = (_, prefix) => {
-    if (!prefix.startsWith("Unhandled")) return;
-    host.log("error", "FAILED. A promise was rejected that no test awaited. Is an await missing?");
-    stop();
+function startRun() {
+  const report = new Report();
+  const root = Test.root(report);
+  host.finishWork = () => root.finish();
+  host.onUncaught = (error, prefix) => {
+    if (prefix.startsWith("Unhandled")) report.addUnhandledRejection();
+    else root.interrupt(error);
   };
+  host.endWork = endRun;
+  return { root, report, files: new Set() };
 }
 
-// Each cell's tests are a run of their own, with its own hooks and summary.
+// A timer may declare tests between two cells. Those are only logged: no cell is to blame for them.
+function endRun(isTick) {
+  const { report, files } = run;
+  run = host.finishWork = host.onUncaught = host.endWork = undefined;
+  for (const file of files) require("loader/registry").forgetFile(file); // so that importing it tests again
+  const failure = report.summarize();
+  if (failure !== undefined && !isTick) throw failure;
+}
+
 function currentRoot() {
-  if (root) return root;
-  const report = new Report();
-  root = Test.root(report);
-  host.onUncaught = (error) => root.interrupt(error);
-  host.finishWork = async () => {
-    await root.finish();
-    root = undefined;
-    report.summarize();
-    watchForRejections();
-  };
-  return root;
+  run ??= startRun();
+  const file = callingFile();
+  if (file !== undefined) run.files.add(file);
+  return run.root;
 }
 
 const parent = () => declaring() ?? currentRoot();

@@ -9,7 +9,7 @@ const { builtinName, loadBuiltin, lackingBuiltin } = require("loader/builtins");
 const { declareFor } = require("loader/file-globals");
 const readAhead = require("loader/read-ahead");
 const { CELL, cache } = require("loader/require");
-const { rememberText } = require("loader/sources");
+const { pathOf, rememberText } = require("loader/sources");
 const { abandon, settle, unloadUnwanted } = require("loader/units");
 
 const PATH = /^(\/|\.\.?(\/|$))/;
@@ -105,7 +105,7 @@ function check(start) {
 const evicted = (record) => record.module !== undefined && !(record.path in cache);
 const isUsable = (record) => !record.failed && !evicted(record);
 
-// It waits for the next request or microtask, as code may put the entry back.
+// The instance is freed only at the next request or microtask, as code may put the entry back.
 function onCacheDeletion(path) {
   for (const record of records.get(path)?.values() ?? []) deleted.add(record);
   queueMicrotask(() => {
@@ -114,7 +114,7 @@ function onCacheDeletion(path) {
   });
 }
 
-// Retiring one that has users would make them load again, which deleting it does not do in Node.
+// A record that other modules use is not retired. That would make them load again, and in Node they do not.
 function freeDeleted() {
   for (const record of deleted) {
     if (record.module?.loaded === false) continue; // it deleted itself, and is still running
@@ -175,7 +175,7 @@ function linkId([directory, specifier, kind]) {
   let base = directory;
   let rest = specifier.startsWith("./") ? specifier.slice(2) : specifier;
   for (; rest.startsWith("../"); rest = rest.slice(3)) base = base.slice(0, Math.max(0, base.lastIndexOf("/")));
-  // An unusual spelling only goes without a share in the usual one's link.
+  // An unusual spelling, such as ".//a", gets a link of its own. That costs a call, and is still right.
   const isUsual = rest !== specifier && !rest.startsWith("/") && !base.endsWith("/");
   return isUsual ? `${kind}\0${base}/${rest}` : `${kind}\0${directory}\0${specifier}`;
 }
@@ -225,4 +225,7 @@ const locate = (directory, specifier, kind) => resolve(requestFor(directory, spe
 
 const recordAt = (path) => records.get(path)?.get("");
 
-module.exports = { createRecord, directoryOf, find, locate, onCacheDeletion, reachable, recordAt, retire };
+// The next request runs the file again, as if it had been edited. `fileName` is as in a stack's frame.
+const forgetFile = (fileName) => records.get(pathOf(fileName))?.forEach(retire);
+
+module.exports = { createRecord, directoryOf, find, forgetFile, locate, onCacheDeletion, reachable, recordAt, retire };

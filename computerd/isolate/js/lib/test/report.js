@@ -19,11 +19,22 @@ function outcomeOf(test) {
   return test.skip ? "skipped" : "passed";
 }
 
+class TestFailure extends Error {
+  name = "TestFailure";
+  code = "ERR_TEST_FAILURE";
+}
+
 class Report {
   #counts = { passed: 0, failed: 0, skipped: 0, todo: 0 };
   #failures = [];
   #headed = new WeakSet();
   #listed = 0;
+  #hasUnhandledRejection = false;
+  unfinished = 0; // how many tests and suites have been declared, and have not ended
+
+  addUnhandledRejection() {
+    this.#hasUnhandledRejection = true;
+  }
 
   #head(test) {
     if (!test?.parent || this.#headed.has(test)) return;
@@ -48,16 +59,21 @@ class Report {
     host.log(outcome === "failed" ? "error" : "log", indented(lines, test.depth));
   }
 
+  // Logs the summary. Returns an error for the cell unless all went well.
   summarize() {
     const counts = Object.entries(this.#counts);
     const total = counts.reduce((sum, [, count]) => sum + count, 0);
     const told = counts.filter(([name, count]) => count > 0 || MARKS[name] !== "-");
-    const summary = `${total} test${total === 1 ? "" : "s"}: ${told.map(([name, count]) => `${count} ${name}`).join(", ")}`;
-    if (this.#failures.length === 0) return host.log("log", summary);
-    const named = this.#failures.slice(0, MAX_NAMED_FAILURES).map((name) => `  ✖ ${name}`);
-    if (this.#failures.length > named.length)
-      named.push(`  and ${this.#failures.length - named.length} more`);
-    return host.log("error", [`FAILED. ${summary}`, ...named].join("\n"));
+    const tally = told.map(([name, count]) => `${count} ${name}`).join(", ");
+    const summary = `${total} test${total === 1 ? "" : "s"}: ${tally}`;
+    const problems = this.#failures.slice(0, MAX_NAMED_FAILURES).map((name) => `✖ ${name}`);
+    if (this.#failures.length > problems.length) problems.push(`and ${this.#failures.length - problems.length} more`);
+    if (this.#hasUnhandledRejection) problems.push("✖ A promise was rejected that nothing awaited. Is an await missing?");
+    if (this.unfinished > 0) problems.push("✖ A test was declared too late to finish. Await the code that declares it.");
+    if (problems.length === 0) return void host.log("log", summary);
+    const message = [summary, ...problems].join("\n  ");
+    host.log("error", `FAILED. ${message}`);
+    return new TestFailure(message);
   }
 }
 

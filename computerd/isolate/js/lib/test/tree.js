@@ -87,6 +87,7 @@ class Test {
     const child = new Test(this, kind, { ...declared, options: { ...declared.options, ...overrides } });
     if (kind === "suite") child.#collect();
     this.assertions++;
+    this.report.unfinished++;
     this.#queue = this.#queue.then(() => this.#runChild(child));
     // The children of a suite start only after its body, which therefore cannot wait for them.
     return this.kind === "suite" && this.parent ? Promise.resolve() : this.#queue;
@@ -171,6 +172,7 @@ class Test {
     else if (!child.skip) await (child.kind === "suite" ? child.#runSuite() : child.#runTest());
     this.#running = undefined;
     child.hasEnded = true;
+    this.report.unfinished--;
     if (child.hasFailed && !child.todo) this.failedChildren++;
     this.report.add(child);
   }
