@@ -20,8 +20,8 @@ from computerd.store.files import content, io, mounts, paths
 from computerd.store.files.errors import during
 from computerd.store.files.nodes import MAX_PATH_BYTES, Node, Volume
 
-FIRST_KINDS = "import", "require"
-KINDS = *FIRST_KINDS, "import+ts", "require+ts"
+RUNTIME_1_KINDS = "import", "require"
+KINDS = *RUNTIME_1_KINDS, "import+ts", "require+ts"
 
 
 def resolve(finder: "_Finder", args: list[Any]) -> Answer:
@@ -43,7 +43,7 @@ def load(finder: "_Finder", args: list[Any]) -> Answer:
     if args[1] in context.source_modules:
         return answer | {"source": context.source_modules[args[1]].encode()}
     source = io.read_file(finder.volume, answer["path"], context.max_bytes)
-    if args[2] not in FIRST_KINDS and (problem := encoding_problem(source)):
+    if args[2] not in RUNTIME_1_KINDS and (problem := encoding_problem(source)):
         message = f"{answer['path']} {problem}"
         raise GuestError(message, name="SyntaxError", code="ERR_ENCODING_NOT_SUPPORTED", path=answer["path"])
     answer["source"] = source
@@ -61,7 +61,7 @@ def load(finder: "_Finder", args: list[Any]) -> Answer:
 
 
 def changed(finder: "_Finder", args: list[Any]) -> list[int]:
-    """Of requests that each end in the stamp they once had: the indexes of those that no longer have it."""
+    """Each argument is a request and the stamp that it once had. Gives the indexes of those that changed."""
     if not all(isinstance(each, list) and len(each) == 4 for each in args):
         raise _malformed()
 
@@ -79,7 +79,7 @@ def changed(finder: "_Finder", args: list[Any]) -> list[int]:
 
 
 class _Finder:
-    """For one call, during which no file changes."""
+    """Resolves the requests of one call. No file changes during a call, so look-ups are cached."""
 
     def __init__(self, volume: Volume, context: OperationContext) -> None:
         self.volume = volume
@@ -95,7 +95,7 @@ class _Finder:
             return _host_module(self.context, specifier), None
         if kind not in self._resolvers:
             self._resolvers[kind] = Resolver(
-                self._files, kind.removesuffix("+ts"), typescript=kind not in FIRST_KINDS
+                self._files, kind.removesuffix("+ts"), typescript=kind not in RUNTIME_1_KINDS
             )
         resolver = self._resolvers[kind]
         with during("resolve", specifier):

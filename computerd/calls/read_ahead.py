@@ -32,17 +32,19 @@ Describe = Callable[[Request], tuple[Answer, Node | None]]
 
 @dataclass(slots=True)
 class Guesses:
-    entries: list[tuple[Request, Answer, int | None]] = field(
-        default_factory=list
-    )  # with an index of `files`
-    files: list[Node] = field(default_factory=list)
+    """An entry ends with the index of its text in `sources`, or None if the text is not sent."""
+
+    entries: list[tuple[Request, Answer, int | None]] = field(default_factory=list)
     sources: list[bytes] = field(default_factory=list)
 
 
 def guess(
     volume: Volume, describe: Describe, path: str, source: bytes, known: Collection[str], max_bytes: int
 ) -> Guesses:
-    """It reads the files that paths lead to from this one, except the `known`. It enters no package."""
+    """Follows the relative and absolute imports of the file at `path`, and theirs, except into `known` files.
+
+    A package's name is resolved, but its files are not read.
+    """
     guesses, room = Guesses(), min(MAX_BYTES, max_bytes)
     asked: set[tuple[str, ...]] = set()
     seen, pending = {path, *known}, [(path, source)]
@@ -68,12 +70,11 @@ def guess(
                     seen.add(file.path)
                     room -= file.size
                     if not encoding_problem(text := content.read_for_log(volume, file)):
-                        index = len(guesses.files)
-                        guesses.files.append(file)
+                        index = len(guesses.sources)
                         guesses.sources.append(text)
                         pending.append((file.path, text))
             except (GuestError, Errno):
-                continue  # it is told if it really asks
+                continue  # the guest gets the error if it really makes this request
             guesses.entries.append((request, answer, index))
     return guesses
 

@@ -30,6 +30,7 @@ class ModuleRealm:
         """The heap has been replaced. `address` is that of its context for modules, if it has one yet."""
         self.address = address
         self.index: dict[str, Any] = {}  # some of the modules, by name, to save a walk of the engine's list
+        self.wanted_names: dict[str, dict[int, list[int] | None]] = {}  # a cache of module_table.py's
 
     @property
     def context(self) -> Any:
@@ -100,7 +101,7 @@ class ModuleRealm:
             return bytes(ffi.string(pointer)).decode(errors="surrogatepass")  # type: ignore[arg-type]
 
         def normalize(context: Any, referrer: Any, specifier: Any, _opaque: Any) -> Any:
-            """It runs for every import statement, so no text is copied into Python."""
+            """Copies no text into Python, since the engine calls this for every import statement."""
             names = [_c.JS_NewStringLen(context, each, libc.strlen(each)) for each in (referrer, specifier)]
             key = _c.JS_Call(context, loader()[0].value, _UNDEFINED, 2, names)
             for name in names:

@@ -27,7 +27,7 @@ class ModuleTable:
         self._named = realm.named
 
     def check_layout(self) -> None:
-        """It leaves a module in the heap."""
+        """Loads a probe and reads it back, so use a heap that will be thrown away."""
         source = "export const a = 7; export default 8; globalThis.meta = import.meta"
         promise = self._realm.evaluate(source, "probe", MODULE)
         meta = self._engine.get(self._engine.global_object, b"meta")
@@ -69,23 +69,24 @@ class ModuleTable:
                     states[key] = "done" if module.status == root.status == _EVALUATED else "awaiting"
         return states
 
-    def imported_names(self, key: str, specifier: str) -> list[str] | None:
-        """What a module that is being loaded takes from `specifier`. None if it takes everything."""
-        context, [(_, module)] = self._engine.context, self._named([key])
+    def imported_names(self, key: str, specifier: str, lists_namespace: bool = False) -> list[str] | None:
+        """What a module that is being loaded takes from `specifier`. None if it takes everything.
+
+        With `lists_namespace`, `import * as` counts as the name "*", and only `export *` gives None.
+        """
+        context, wanted = self._engine.context, self._realm.wanted_names
+        if key not in wanted:
+            wanted[key] = _wanted_names(self._named([key])[0][1])
         atom = _c.JS_NewAtom(context, specifier.encode(errors="surrogatepass"))
-        requests = {
-            i for i, each in enumerate(_entries(module.requests, "JSRequestEntry")) if each.name == atom
-        }
+        atoms = wanted[key].get(atom, [])
         _c.JS_FreeAtom(context, atom)
-        atoms = [each.name for each in _entries(module.imports, "JSImportEntry") if each.request in requests]
-        for each in _entries(module.exports, "JSExportEntry"):
-            if each.kind != _LOCAL_EXPORT and each.index in requests:
-                atoms.append(each.local_name)
+        if atoms is None:
+            return None
         names = [self._engine.take(_c.JS_AtomToString(context, each)) for each in atoms]
-        return None if "*" in names or requests.intersection(_entries(module.stars, "int")) else names
+        return None if "*" in names and not lists_namespace else names
 
     def namespaces(self, keys: list[str]) -> list[Handle]:
-        """Those that code may have seen."""
+        """The namespace objects of these modules, as far as the engine has made them."""
         values = [each.exports_object for _, each in self._named(keys) if each.status >= _LINKED]
         return [self._engine.handle_at(value.u) for value in values if value.tag == _OBJECT]
 
@@ -95,10 +96,11 @@ class ModuleTable:
         module.exports_object = _c.JS_DupValue(self._engine.context, module.meta)
 
     def unload(self, keys: list[str], keeping_meta: list[str]) -> None:
-        """Running code finds its `import.meta` in the list, so those that keep theirs stay on it."""
+        """Those in `keeping_meta` stay on the engine's list, where their code looks up `import.meta`."""
         for key, module in self._named(keys):
             self._empty(module)
             self._realm.index.pop(key, None)
+            self._realm.wanted_names.pop(key, None)
             if key not in keeping_meta:
                 self._clear(module, "meta")
                 _c.JS_FreeAtom(self._engine.context, module.name)
@@ -136,6 +138,18 @@ class ModuleTable:
             self._clear(variable, "value")
             _unlink(variable.link)
             _c.js_free(self._engine.context, variable)
+
+
+def _wanted_names(module: Any) -> dict[int, list[int] | None]:
+    """The names that a module takes from each specifier, as the engine's atoms. None means `export *`."""
+    specifiers = [each.name for each in _entries(module.requests, "JSRequestEntry")]
+    wanted: dict[int, list[int]] = {specifier: [] for specifier in specifiers}
+    for each in _entries(module.imports, "JSImportEntry"):
+        wanted[specifiers[each.request]].append(each.name)
+    for each in _entries(module.exports, "JSExportEntry"):
+        if each.kind != _LOCAL_EXPORT:
+            wanted[specifiers[each.index]].append(each.local_name)
+    return wanted | {specifiers[request]: None for request in _entries(module.stars, "int")}
 
 
 def _entries(array: Any, kind: str) -> list[Any]:

@@ -1,6 +1,31 @@
 import json
+import uuid
 
 import pytest
+
+from tests.daemons import Daemon
+
+# No isolate is kept, so every eval replays its whole session.
+REPLAYING = """
+    [isolates]
+    idle_seconds = 0
+    [modules]
+    "ws:math" = { source = "import { one } from 'base'; export const two = one + 1" }
+    base = { source = "exports.one = require('./one.json')" }
+"""
+
+
+@pytest.fixture(scope="session")
+def replaying_daemon():
+    started = Daemon(REPLAYING).start()
+    yield started
+    started.remove()
+
+
+@pytest.fixture
+async def replaying_ws(replaying_daemon):
+    async with replaying_daemon.connect() as client:
+        yield client.workspace(uuid.uuid4().hex)
 
 
 @pytest.fixture

@@ -59,18 +59,14 @@ async def test_a_package_that_leads_elsewhere_is_an_edit(write, js):
     assert await js("import v from './a.js'; v") == 2
 
 
-async def test_replay_uses_the_recorded_text(start_daemon):
-    daemon = start_daemon()
-    async with daemon.connect() as client:
-        ws = client.workspace("w")
-        for path, text in ESM.items():
-            await ws.fs.write_file(f"/workspace/{path}", text.encode())
-        await ws.repl("main").eval("import first from './top.js'")
-        await ws.fs.write_file("/workspace/leaf.js", b"export const v = 2")
-    daemon.restart()
-    async with daemon.connect() as client:
-        code = "import now from './top.js'; [first.v, now.v, first.shared === now.shared]"
-        assert (await client.workspace("w").repl("main").eval(code)).value == [1, 2, True]
+async def test_replay_uses_the_recorded_text(replaying_ws):
+    fs, repl = replaying_ws.fs, replaying_ws.repl("main")
+    for path, text in ESM.items():
+        await fs.write_file(f"/workspace/{path}", text.encode())
+    await repl.eval("import first from './top.js'")
+    await fs.write_file("/workspace/leaf.js", b"export const v = 2")
+    code = "import now from './top.js'; [first.v, now.v, first.shared === now.shared]"
+    assert (await repl.eval(code)).value == [1, 2, True]
 
 
 @pytest.mark.parametrize(

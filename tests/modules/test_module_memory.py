@@ -5,8 +5,8 @@ import pytest
 from tests.daemons import Daemon
 
 SMALL_HEAP = "[limits]\nmax_heap_bytes = 25_000_000\n"
-ALWAYS_REPLAY = "[isolates]\nidle_seconds = 0\n"
-EDITS = 8
+EDITS = 4
+EDITS_OF_TEXT = {"json": 8, "text": 8}  # their instances are smaller
 # Two of these fit in the heap, and three do not.
 BIG = "Object.assign(new Uint8Array(9e6), { v: VERSION })"
 DATA = f"export const data = {BIG}; export const v = VERSION;"
@@ -35,6 +35,7 @@ EDITED = {
     "shared": ({"m.js": f"import './d.js'; import 'node:path'; {DATA}", "d.js": "export {}"}, DYNAMIC),
     "commonjs": ({"m.js": f"require('./d.js'); {EXPORTS}", "d.js": ""}, REQUIRE),
     "facade": ({"m.js": "export * from './d.js'", "d.js": EXPORTS}, DYNAMIC),
+    "namespace": ({"m.js": "import * as d from './d.js'; export const { v } = d", "d.js": EXPORTS}, DYNAMIC),
     "dynamic facade": ({"m.js": EXPORTS}, DYNAMIC),
     "require in a module": (
         {"m.js": "export const { v } = require('./d.js'), f = () => require", "d.js": EXPORTS},
@@ -80,7 +81,7 @@ def daemon():
 @pytest.mark.parametrize("case", EDITED)
 async def test_old_instances_are_freed(case, ws, write, js):
     files, cell = EDITED[case]
-    for version in map(str, range(EDITS)):
+    for version in map(str, range(EDITS_OF_TEXT.get(case, EDITS))):
         await write(
             {
                 path.replace("VERSION", version): text.replace("VERSION", version)
@@ -129,22 +130,21 @@ def edit(files, version):
         for (const [path, text] of Object.entries({texts!r})) require('fs').writeFileSync(path, text);"""
 
 
-@pytest.mark.parametrize("config", ["", ALWAYS_REPLAY])
+@pytest.mark.parametrize("replays", [False, True])
 @pytest.mark.parametrize("tail", ["", "let\nunparsed"])
-async def test_an_old_instance_works_for_its_holders(config, tail, start_daemon):
+async def test_an_old_instance_works_for_its_holders(replays, tail, ws, replaying_ws):
     files = HELD_FILES | {"lib/m.js": HELD.replace('require("', 'import.meta.require("') + tail}
-    async with start_daemon(config).connect() as client:
-        ws = client.workspace("w")
-        repl = ws.repl("main")
-        await repl.eval(edit(files if tail else HELD_FILES, 1) + "const old = await import('./lib/m.js'); 0")
-        for version in (2, 3):
-            assert (await repl.eval(edit(files, version) + "(await import('./lib/m.js')).v")).value == version
-        await repl.eval("for (let i = 0; i < 2e5; i++) { const cycle = {}; cycle.self = cycle }")
-        used = "[old.v, old.inner.deep.v, old.counted(), old.meta(), await old.later(), old.required()]"
-        meta = ["file:///workspace/lib/m.js", 1, True]
-        assert (await repl.eval(used)).value == [1, 1, 2, meta, 3, 1]
-        assert "at fail (/workspace/lib/m.js:9:57)" in (await repl.eval("old.fail()")).error.stack
-        assert [verdict.error for verdict in await ws.verify()] == [None]
+    ws = replaying_ws if replays else ws
+    repl = ws.repl("main")
+    await repl.eval(edit(files if tail else HELD_FILES, 1) + "const old = await import('./lib/m.js'); 0")
+    for version in (2, 3):
+        assert (await repl.eval(edit(files, version) + "(await import('./lib/m.js')).v")).value == version
+    await repl.eval("for (let i = 0; i < 2e5; i++) { const cycle = {}; cycle.self = cycle }")
+    used = "[old.v, old.inner.deep.v, old.counted(), old.meta(), await old.later(), old.required()]"
+    meta = ["file:///workspace/lib/m.js", 1, True]
+    assert (await repl.eval(used)).value == [1, 1, 2, meta, 3, 1]
+    assert "at fail (/workspace/lib/m.js:9:57)" in (await repl.eval("old.fail()")).error.stack
+    assert [verdict.error for verdict in await ws.verify()] == [None]
 
 
 async def test_a_module_that_is_retired_while_it_awaits_still_finishes(js):

@@ -1,23 +1,18 @@
 """A load brings the files that it will probably need. Nothing but the count of calls may show that."""
 
 
-async def test_a_package_replays_without_its_files(start_daemon):
-    daemon = start_daemon()
-    async with daemon.connect() as client:
-        ws = client.workspace("w")
-        made = await ws.exec("""const fs = require("fs"); fs.mkdirSync("node_modules/p", { recursive: true });
-            for (let n = 0; n < 30; n++) fs.writeFileSync(`node_modules/p/${n || "index"}.js`,
-              n % 2 ? `exports.v = require("./${n + 1}").v + 1` : `export { v } from "./${n + 1}.js"`);
-            fs.writeFileSync("node_modules/p/30.js",
-              "exports.v = 0; exports.make = () => Function('return 7')()");""")
-        assert made.error is None
-        code = "import { v } from 'p'; import { make } from 'p/30.js'; const Function = 0; v"
-        assert (await ws.repl("main").eval(code)).value == 15
-        await ws.exec("require('fs').rmSync('node_modules', { recursive: true })")
-    daemon.stop()
-    daemon.start()
-    async with daemon.connect() as client:
-        assert (await client.workspace("w").repl("main").eval("[v, make()]")).value == [15, 7]
+async def test_a_package_replays_without_its_files(replaying_ws):
+    ws = replaying_ws
+    made = await ws.exec("""const fs = require("fs"); fs.mkdirSync("node_modules/p", { recursive: true });
+        for (let n = 0; n < 30; n++) fs.writeFileSync(`node_modules/p/${n || "index"}.js`,
+          n % 2 ? `exports.v = require("./${n + 1}").v + 1` : `export { v } from "./${n + 1}.js"`);
+        fs.writeFileSync("node_modules/p/30.js",
+          "exports.v = 0; exports.make = () => Function('return 7')()");""")
+    assert made.error is None
+    code = "import { v } from 'p'; import { make } from 'p/30.js'; const Function = 0; v"
+    assert (await ws.repl("main").eval(code)).value == 15
+    await ws.exec("require('fs').rmSync('node_modules', { recursive: true })")
+    assert (await ws.repl("main").eval("[v, make()]")).value == [15, 7]
 
 
 async def test_a_file_that_is_written_during_a_load_is_read_again(write, js):

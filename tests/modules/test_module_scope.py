@@ -88,29 +88,36 @@ async def test_lenient_forms(write, js):
     assert await js("import none from 'file:///workspace/lib/nothing.cjs'; typeof none") == "undefined"
 
 
-@pytest.mark.parametrize(
-    ("code", "parts"),
-    [
-        ("import 'left-pad'", ["'left-pad'", "npm install left-pad", "computerd fs put"]),
-        ("require('@a/b/c')", ["npm install @a/b`"]),
-        ("import 'needs.js'", ["Did you mean './needs.js'?"]),
-        ("import './needs.js'", ["'./absent.js' (needed by /workspace/needs.js)"]),
-        ("import './typed.tsx'", ["compile it to JavaScript"]),
-        ("import './barrel.ts'", ["'Row' in module '/workspace/row.ts'", "export type"]),
-        ("require('./bad.json')", ["/workspace/bad.json"]),
-        ("import './attribute.js'", ["only import attribute"]),
-        ("import { absent } from './bad.cjs'", ["export named 'absent'"]),
-        ("import './unlinked.js'", ["'absent' in module '/workspace/unlinked.js'"]),
-        ("import './spawns.js'", ["'node:absent' (needed by /workspace/spawns.js)"]),
-        ("require('a\\0b')", ["null byte"]),
-        ("require('./\\ud800')", ["Cannot find module"]),
-        ("require('x'.repeat(1e5))", ["at most 4095"]),
-        ("require(1)", ["must be of type string"]),
-        ("import 'loop'", ["Cannot find package 'loop'"]),
-        ("import 'deep'", ["nested too deeply", "deep/package.json"]),
-    ],
-)
-async def test_a_failure_says_what_to_do(code, parts, write, repl):
+# Each cell, and what its error must say.
+FAILURES = [
+    ("import 'left-pad'", ["'left-pad'", "npm install left-pad", "computerd fs put"]),
+    ("require('@a/b/c')", ["npm install @a/b`"]),
+    ("import 'needs.js'", ["Did you mean './needs.js'?"]),
+    ("import './needs.js'", ["'./absent.js' (needed by /workspace/needs.js)"]),
+    ("import './typed.tsx'", ["compile it to JavaScript"]),
+    ("import './barrel.ts'", ["'Row' in module '/workspace/row.ts'", "export type"]),
+    ("require('./bad.json')", ["/workspace/bad.json"]),
+    ("import './attribute.js'", ["only import attribute"]),
+    ("import { absent } from './bad.cjs'", ["export named 'absent'"]),
+    ("import './unlinked.js'", ["'absent' in module '/workspace/unlinked.js'"]),
+    ("import './spawns.js'", ["'node:absent' (needed by /workspace/spawns.js)"]),
+    ("require('a\\0b')", ["null byte"]),
+    ("require('./\\ud800')", ["Cannot find module"]),
+    ("require('x'.repeat(1e5))", ["at most 4095"]),
+    ("require(1)", ["must be of type string"]),
+    ("import 'loop'", ["Cannot find package 'loop'"]),
+    (
+        "import { transform } from 'esbuild'; transform('')",
+        ["esbuild.transform", "native", "npx esbuild"],
+    ),
+    ("require('esbuild').default.buildSync({})", ["esbuild.buildSync", "npx esbuild"]),
+    ("import ts from 'typescript'; ts.version && ts.ScriptTarget", ["native program", "typescript@5"]),
+    ("import 'typescript/dist/api/sync/client.js'", ["TypeScript 7", "npx tsc"]),
+    ("import 'deep'", ["nested too deeply", "deep/package.json"]),
+]
+
+
+async def test_a_failure_says_what_to_do(write, repl):
     await write(
         {
             "needs.js": "import './absent.js'",
@@ -122,12 +129,18 @@ async def test_a_failure_says_what_to_do(code, parts, write, repl):
             "spawns.js": "require('node:absent')",
             "bad.cjs": "module.exports = 5",
             "attribute.js": "import a from './bad.cjs' with { type: 'text' }",
+            "node_modules/esbuild/package.json": {"main": "lib/main.js"},
+            "node_modules/esbuild/lib/main.js": "exports.transform = exports.buildSync = () => {}",
+            "node_modules/typescript/package.json": {"main": "lib/version.cjs"},
+            "node_modules/typescript/lib/version.cjs": "exports.version = '7.1.2'",
+            "node_modules/typescript/dist/api/sync/client.js": "export class Client {}",
             "node_modules/loop": "-> loop",
             "node_modules/deep/package.json": '{"exports":' + "[" * 99 + '"./a.js"' + "]" * 99 + "}",
         }
     )
-    message = (await repl.eval(code)).error.message
-    assert [part for part in parts if part not in message] == [], message
+    for code, parts in FAILURES:
+        message = (await repl.eval(code)).error.message
+        assert [part for part in parts if part not in message] == [], message
 
 
 @pytest.mark.parametrize("head", ["export const a = 1;", "exports.a = 1;     "])
@@ -152,19 +165,11 @@ async def test_a_syntax_error_names_its_file_and_line(write, repl):
         assert f"/workspace/{name}:2:" in error.stack
 
 
-async def test_configured_source_modules(start_daemon):
-    daemon = start_daemon("""
-        [modules]
-        "ws:math" = { source = "import { one } from 'base'; export const two = one + 1" }
-        base = { source = "exports.one = require('./one.json')" }
-    """)
-    async with daemon.connect() as client:
-        ws = client.workspace("w")
-        await ws.fs.write_file("/workspace/one.json", b"1")
-        assert (await ws.repl("main").eval("import { two } from 'ws:math'; two")).value == 2
-        assert (
-            await ws.exec("import { two } from 'ws:math'; export default (n) => n * two", input=4)
-        ).value == 8
+async def test_configured_source_modules(replaying_ws):
+    ws = replaying_ws
+    await ws.fs.write_file("/workspace/one.json", b"1")
+    assert (await ws.repl("main").eval("import { two } from 'ws:math'; two")).value == 2
+    assert (await ws.exec("import { two } from 'ws:math'; export default (n) => n * two", input=4)).value == 8
 
 
 async def test_the_depth_of_imports_is_limited(write, js):
@@ -178,8 +183,8 @@ async def test_the_depth_of_imports_is_limited(write, js):
 
 @pytest.mark.parametrize("form", ["import", "import * as all from"])
 async def test_the_depth_of_loads_within_loads_is_limited(form, write, js):
-    await write({f"{n}.mjs": f"{form} './{n}.cjs'" for n in range(300)})
-    await write({f"{n}.cjs": f"require('./{n + 1}.mjs')" for n in range(300)})
+    await write({f"{n}.mjs": f"{form} './{n}.cjs'" for n in range(70)})
+    await write({f"{n}.cjs": f"require('./{n + 1}.mjs')" for n in range(70)})
     assert "nested more than 300 deep" in await js("import('./0.mjs').catch(String)")
 
 

@@ -25,6 +25,16 @@ PROJECTS = {
         "c.mjs": "import log from './log.cjs'; log.push('c') // no line break at the end",
         "d.cjs": "require('./log.cjs').push('d') // nor here",
     },
+    "a namespace of commonjs waits for its turn": {
+        "main.mjs": """import './setup.mjs'; import * as all from './reads.cjs';
+            import { again, seen, both } from './again.mjs';
+            export default [{ ...all }, again === all, all === await import('./reads.cjs'), seen, both.seen,
+              String(all[Symbol.toStringTag]), Reflect.set(all, 'seen', 1), Reflect.set(all, 'more', 1)];""",
+        "setup.mjs": "globalThis.setting = 'set'",
+        "reads.cjs": "exports.seen = globalThis.setting; exports.values = 2",
+        "again.mjs": "export * as again from './reads.cjs'; export * from './both.mjs'",
+        "both.mjs": "import * as both from './reads.cjs'; export {seen} from './reads.cjs'; export {both}",
+    },
     "commonjs": {
         "main.mjs": "import value from './lib/a.cjs'; export default value;",
         "lib/a.cjs": """#!/usr/bin/env node
@@ -194,10 +204,15 @@ def generated_exports(seed, count=40):
 PROJECTS["generated exports maps"] = generated_exports(seed=1)
 
 
-@pytest.mark.parametrize("name", PROJECTS)
-async def test_a_project_runs_as_under_node(name, node, tmp_path, write, repl):
+@pytest.fixture(scope="module")
+def recent_node(node):
     if not node("console.log(process.features.require_module === true)"):
         pytest.skip("needs a Node that can require an ES module")
+    return node
+
+
+@pytest.mark.parametrize("name", PROJECTS)
+async def test_a_project_runs_as_under_node(name, recent_node, tmp_path, write, repl):
     for path, content in PROJECTS[name].items():
         file, text = tmp_path / path, content if isinstance(content, str) else json.dumps(content)
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -206,7 +221,7 @@ async def test_a_project_runs_as_under_node(name, node, tmp_path, write, repl):
         else:
             file.write_text(text, "utf-8")
     main = json.dumps((tmp_path / "main.mjs").as_uri())
-    expected = node(f"import({main}).then((m) => console.log(JSON.stringify(m.default)))")
+    expected = recent_node(f"import({main}).then((m) => console.log(JSON.stringify(m.default)))")
 
     await write(PROJECTS[name])
     result = await repl.eval("import value from './main.mjs'; JSON.stringify(value)")

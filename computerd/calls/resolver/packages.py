@@ -19,7 +19,7 @@ MAX_TARGET_LENGTH = 4096
 
 
 class Invalid(Exception):
-    """A package.json that cannot be followed. It does not yet know its own path."""
+    """A package.json that cannot be followed. The resolver, which knows the file's path, calls `at`."""
 
     def __init__(self, code: str, reason: str) -> None:
         self.code = code

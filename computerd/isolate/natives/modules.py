@@ -1,7 +1,7 @@
 """Reads an ES module before the engine does, to respell `import.meta` and some of its free names.
 
-In runtime 1, every module would see a cell's top-level names. So there a module's free `URL` is respelled
-`globalThis.URL`, which means the same unless a cell has declared that name.
+`respell` serves the runtimes from 2 on, and `prepare` serves runtime 1. There every module would see a cell's
+top-level names. So a module's free `URL` is respelled `globalThis.URL`, which a cell's `const` cannot hide.
 """
 
 import re
@@ -63,9 +63,9 @@ def decode(*sources: bytes) -> list[str]:
 
 
 def respell(text: str, meta: str) -> dict[str, Any] | None:
-    """{text, shifts} with `import.meta` as `meta` and a free `require` as its member. None if unreadable.
+    """{text, shifts} with `import.meta` as `meta` and a free `require` as its member.
 
-    It is empty if the text has neither.
+    The result is empty if the text has neither, and None if tree-sitter cannot read the module.
     """
     if not any(pattern.search(text) for pattern in _MAY_NEED_META):
         return {}

@@ -3,6 +3,7 @@
 // Any stable algorithm would do for a consistent comparator. But `a < b ? -1 : 1` never says "equal", and
 // `a.x - b.x` may say NaN: with those the order depends on which pairs are compared. So V8's algorithms are
 // here. The engine's own is several times quicker, so a long list tries that first, and its result is checked.
+// A long list whose comparator calls `localeCompare` or a collator has a quicker way still, in sort/collated.js.
 
 const { countCollations } = require("sort/watch");
 const { timsort } = require("sort/timsort");
@@ -58,7 +59,7 @@ function collatesTies(items, compare) {
   return countCollations(() => sortedByComparing(sample, compare)) >= MIN_COLLATIONS;
 }
 
-// `items` is ours, and holds no undefined.
+// `items` is a copy that may be changed, and holds no undefined.
 function sorted(items, compare) {
   if (!mayTryEngine(items, compare)) return sortedByComparing(items, compare, false);
   let isInOrder;

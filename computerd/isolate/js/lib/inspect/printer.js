@@ -79,7 +79,7 @@ class Printer {
     return found.keys;
   }
 
-  // How many `keysOf` left out.
+  // How many of the object's keys `keysOf` left out.
   unlistedKeys(object) {
     return this.longKeyLists?.get(object)?.omitted ?? 0;
   }

@@ -1,4 +1,5 @@
 // Intl.Collator. A sort compares each string many times, so short ones are compared by cached sort keys.
+// A long sort answers for the collator itself: see sort/collated.js.
 
 const { Options, remembered } = require("intl/options");
 const { callableService } = require("intl/service");

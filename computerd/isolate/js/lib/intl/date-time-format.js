@@ -149,7 +149,7 @@ function build(locales, given, required, defaults) {
   };
 }
 
-// What is remembered holds for one zone of the session's.
+// A format depends on the session's time zone, so the cache starts over when that changes.
 function formatsShowing(required, defaults) {
   let formats, zone;
   return (locales, options) => {

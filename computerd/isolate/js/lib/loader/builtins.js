@@ -26,9 +26,9 @@ function exportNames(value) {
   return Object.keys(value).filter((name) => name !== "default" && name.isWellFormed());
 }
 
-// Stands in for a module namespace, and runs no getter until it is read.
-function namespaceOf(value) {
-  const namespace = Object.create(null, { [Symbol.toStringTag]: { value: "Module" } });
+// Makes an empty object stand in for the module namespace of `value`. No getter runs until it is read.
+function fillNamespace(namespace, value) {
+  Object.defineProperty(namespace, Symbol.toStringTag, { value: "Module" });
   for (const name of [...exportNames(value), "default"].sort()) {
     const found = name === "default" ? { value } : Object.getOwnPropertyDescriptor(value, name);
     const access = found.get ? { get: () => value[name] } : { value: found.value };
@@ -37,4 +37,6 @@ function namespaceOf(value) {
   return Object.preventExtensions(namespace);
 }
 
-module.exports = { builtinName, loadBuiltin, lackingBuiltin, exportNames, namespaceOf };
+const namespaceOf = (value) => fillNamespace(Object.create(null), value);
+
+module.exports = { builtinName, loadBuiltin, lackingBuiltin, exportNames, fillNamespace, namespaceOf };

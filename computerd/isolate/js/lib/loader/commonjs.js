@@ -2,7 +2,7 @@
 
 const { evalScript } = require("core/module-table");
 const { cache, createRequire } = require("loader/require");
-const { rememberShifts, uniqueName } = require("loader/sources");
+const { isInPackage, rememberShifts, uniqueName } = require("loader/sources");
 
 const HEAD = "(function (exports, require, module, __filename, __dirname) {\n"; // stacks leave out the first line
 
@@ -20,7 +20,7 @@ const MODULE_SYNTAX = new RegExp(
 const newModule = (path, directory) =>
   ({ id: path, path: directory, exports: {}, filename: path, loaded: false, children: [] });
 
-// Looked up by path, or a module that stays would hold the first instance of one that is edited.
+// `module.parent` is looked up by path. A reference would keep the parent's first instance alive after an edit.
 function parentProperty({ path, directory }) {
   return {
     get: () => cache[path] ?? newModule(path, directory),
@@ -85,10 +85,11 @@ function compile(record) {
   return instantiate(record, (module) => {
     const { exports, filename, path } = module;
     Reflect.apply(body, exports, [exports, module.require, module, filename, path]);
+    if (isInPackage(record.path)) require("loader/native-fronts").amend(module, record.path);
   });
 }
 
-// What does not compile as CommonJS, and may have failed for being an ES module, is one.
+// A file is an ES module if it does not compile as CommonJS and seems to have a module's syntax.
 function detect(record) {
   try {
     return { ...compile(record), format: "commonjs" };

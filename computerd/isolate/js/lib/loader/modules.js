@@ -4,45 +4,27 @@
 // at freed ones. So every load starts in `run`, and no key that a failed load left is used again.
 
 const table = require("core/module-table");
-const { builtinName, exportNames, loadBuiltin } = require("loader/builtins");
+const { builtinName, loadBuiltin } = require("loader/builtins");
+const { facadeUnit, wholeFacade } = require("loader/facades");
 const { CELL, createRequire } = require("loader/require");
 const { createRecord, directoryOf, find, locate, reachable } = require("loader/registry");
-const { pathOf, rememberShifts, uniqueName } = require("loader/sources");
-const { areDone, discard, register, running, settle, units, unloadUnwanted } = require("loader/units");
+const { isInPackage, pathOf, rememberShifts, uniqueName } = require("loader/sources");
+const { addUnit, areDone, checkDepth, discard, nesting, running, settle, units, unloadUnwanted } =
+  require("loader/units");
 
 const HOOKS = "computerd:hooks";
 // Code finds `import.meta` through the engine's module, which would then have to stay. So it is respelled
 // as a variable, of the same width.
 const META = "import$meta";
-// The engine loads imports recursively through Python, whose stack is short. A load within a load takes more.
-const MAX_DEPTH = 300;
-const DEPTH_OF_A_LOAD = 5;
+const DEPTH_OF_A_LOAD = 5; // a load within a load takes as much of Python's stack as this many imports
 const quote = JSON.stringify;
 const nodeError = (...args) => require("errors").nodeError(...args);
 
 const builtinRecords = new Map();
 const receivers = new Map(); // of namespaces, by the name of the module that started the load
-let depth = 0; // of the module whose imports are being loaded
 
 const deliver = (name, namespace) => receivers.get(name)(namespace);
 units.set(HOOKS, { source: () => "export const { deliver } = import.meta;", meta: () => ({ deliver }) });
-
-// It lasts as long as the record that owns it. `parts` may have:
-//   source(), meta()   its text, and the members of its `import.meta`
-//   head               text for the line before the source, which stacks leave out
-//   record             if its imports are the user's
-function addUnit(key, owner, parts) {
-  const load = running.at(-1);
-  const unit = { key, owner, load, depth: depth + 1, finished: false, awaited: 0, dependencies: new Set() };
-  Object.assign(unit, parts);
-  register(unit);
-  unit.load.push(unit);
-  return unit;
-}
-
-function checkDepth() {
-  if (depth >= MAX_DEPTH) throw new RangeError(`Imports are nested more than ${MAX_DEPTH} deep`);
-}
 
 const fileUrl = (path) => `file://${encodeURI(path).replace(/[?#]/g, encodeURIComponent)}`;
 
@@ -63,7 +45,7 @@ function metaOf(record) {
 // It is imported as a namespace, which has its value before any module of a cycle runs.
 function importMeta(unit) {
   const { record } = unit;
-  const parts = { source: () => "", meta: () => metaOf(record), exportsMeta: true };
+  const parts = { source: () => "", meta: () => metaOf(record), exportsMeta: true, isMeta: true };
   unit.metaKey = addUnit(uniqueName("computerd:meta"), record, parts).key;
   unit.dependencies.add(units.get(unit.metaKey));
   unit.head = `import * as ${META} from ${quote(unit.metaKey)};`;
@@ -71,6 +53,7 @@ function importMeta(unit) {
 
 function moduleUnit(record) {
   checkDepth();
+  if (isInPackage(record.path)) require("loader/native-fronts").checkLoadable(record.path);
   const key = record.key ?? uniqueName(record.path);
   function source() {
     const { text } = record;
@@ -96,43 +79,6 @@ function checkAttributes({ path, format }, attributes) {
   if (Object.entries(attributes).every(isAllowed)) return;
   const message = `Cannot import ${path}: the only import attribute is { type: "json" }, for a JSON file`;
   throw nodeError(TypeError, "ERR_IMPORT_ATTRIBUTE_UNSUPPORTED", message);
-}
-
-// To learn all of its names, a CommonJS module has to run at once.
-const allNames = (record) => (record.format === "json" ? [] : exportNames(record.exports()).sort());
-
-// Exports `wanted`, or without that every name.
-function facadeUnit(record, wanted) {
-  const names = wanted ? [...new Set(wanted)].filter((name) => name !== "default").sort() : allNames(record);
-  const signature = quote(names);
-  record.facades ??= new Map();
-  const known = record.facades.get(signature);
-  if (known && (known.finished || known.load === running.at(-1))) return known;
-  checkDepth();
-
-  function values() {
-    const exports = record.exports();
-    const missing = wanted && names.find((name) => !(name in Object(exports)));
-    if (missing !== undefined) {
-      throw new SyntaxError(
-        `The requested module '${record.path}' does not provide an export named '${missing}'`,
-      );
-    }
-    const result = [exports, ...names.map((name) => exports[name])];
-    unit.finished = true;
-    return result;
-  }
-  const exported = ["default", ...names].map((name, index) => `$${index} as ${quote(name)}`);
-  const locals = exported.map((_, index) => `$${index}`);
-  const unit = addUnit(uniqueName(`computerd:${record.path}`), record, {
-    source: () => `const [${locals}] = import.meta.values(); export { ${exported} };`,
-    meta: () => ({ values }),
-    onUnload() {
-      if (record.facades.get(signature) === unit) record.facades.delete(signature);
-    },
-  });
-  record.facades.set(signature, unit);
-  return unit;
 }
 
 function unitOf(record, wanted) {
@@ -174,8 +120,8 @@ function run(record, unitFor = unitOf) {
   const name = uniqueName("computerd:import");
   const outcome = {};
   receivers.set(name, (namespace) => (outcome.namespace = namespace));
-  const outerDepth = depth;
-  if (running.length > 0) depth += DEPTH_OF_A_LOAD;
+  const outerDepth = nesting.depth;
+  if (running.length > 0) nesting.depth += DEPTH_OF_A_LOAD;
   running.push(load);
   try {
     outcome.unit = unitFor(record);
@@ -192,7 +138,7 @@ function run(record, unitFor = unitOf) {
     throw withoutKeys(error);
   } finally {
     running.pop();
-    depth = outerDepth;
+    nesting.depth = outerDepth;
   }
   const [state, reason] = host.promiseState(outcome.done);
   if (state === "fulfilled") for (const unit of load.splice(0)) unit.finished = true;
@@ -255,9 +201,11 @@ function recordFor(importer, specifier) {
 }
 
 function resolveStatic(importer, specifier) {
-  depth = importer.unit.depth;
+  nesting.depth = importer.unit.depth;
   const record = recordFor(importer, specifier);
-  const wanted = record.format === "module" ? null : table.importedNames(importer.unit.key, specifier);
+  // A package's `import * as` runs CommonJS at once, as in runtime 3, so that a session that loaded it can upgrade.
+  const mayWait = !isInPackage(importer.path);
+  const wanted = record.format === "module" ? null : table.importedNames(importer.unit.key, specifier, mayWait);
   const unit = unitOf(record, wanted ?? undefined);
   importer.unit.dependencies.add(unit);
   return unit.key;
@@ -278,8 +226,7 @@ function keepUntilRead({ unit, done }) {
 function resolveDynamic(path, specifier) {
   const record = recordFor(path === undefined ? CELL : { directory: directoryOf(path), path }, specifier);
   if (record.format === "module") return keepUntilRead(start(record));
-  const names = allNames(record);
-  const known = record.facades?.get(quote(names));
+  const known = wholeFacade(record);
   return keepUntilRead(known?.finished ? { unit: known, done: Promise.resolve() } : run(record));
 }
 

@@ -1,5 +1,5 @@
 // Answers that came with an earlier one, so that loading a package takes a few calls and not one for each file.
-// They hold until the guest waits or makes a call of another kind: until then it cannot tell that a file changed.
+// They are dropped when the guest waits or makes a call of another kind, since a file may have changed by then.
 
 const { expect } = require("core/module-table");
 

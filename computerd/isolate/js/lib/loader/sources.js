@@ -8,6 +8,8 @@ let count = 0;
 // A name that no other version of the file has. Stacks leave out the suffix.
 const uniqueName = (path) => `${path}?${++count}`;
 
+const isInPackage = (path) => path.includes("/node_modules/");
+
 const rememberText = (path, text) => void texts.set(path, text);
 
 // One list for each rewriting of the text, in order. Each shift is [line, column, width]: text of that width
@@ -41,4 +43,6 @@ const originalColumn = (fileName, line, column) =>
 
 const sourceOf = (fileName) => texts.get(pathOf(fileName));
 
-module.exports = { madeBy, uniqueName, rememberShifts, rememberText, pathOf, lookups: { sourceOf, originalColumn } };
+const lookups = { sourceOf, originalColumn };
+
+module.exports = { isInPackage, lookups, madeBy, pathOf, rememberShifts, rememberText, uniqueName };

@@ -6,6 +6,9 @@
 
 const table = require("core/module-table");
 
+const MAX_DEPTH = 300; // the engine loads imports recursively through Python, whose stack is short
+
+const nesting = { depth: 0 }; // of the module whose imports are being loaded
 const units = new Map(); // by key
 const unwanted = new Set();
 const unsettled = new Set(); // of loads that met a top-level await, until each has run or failed
@@ -14,10 +17,24 @@ const running = []; // the loads on the stack, each a list of its new units
 const keysOf = (some) => some.map((unit) => unit.key);
 const abandon = (unit) => void unwanted.add(unit);
 
-function register(unit) {
-  units.set(unit.key, unit);
-  (unit.owner.units ??= new Set()).add(unit);
-  if (unit.owner.retired) abandon(unit);
+// The unit lasts as long as the record that owns it. `parts` may have:
+//   source(), meta()   its text, and the members of its `import.meta`
+//   exportsMeta        whether `import * as` gives that object in place of a namespace
+//   head               text for the line before the source, which stacks leave out
+//   record             if its imports are the user's
+function addUnit(key, owner, parts) {
+  const load = running.at(-1);
+  const unit = { key, owner, load, depth: nesting.depth + 1, finished: false, awaited: 0, dependencies: new Set() };
+  Object.assign(unit, parts);
+  units.set(key, unit);
+  (owner.units ??= new Set()).add(unit);
+  if (owner.retired) abandon(unit);
+  load.push(unit);
+  return unit;
+}
+
+function checkDepth() {
+  if (nesting.depth >= MAX_DEPTH) throw new RangeError(`Imports are nested more than ${MAX_DEPTH} deep`);
 }
 
 function unloadable() {
@@ -61,14 +78,14 @@ function unloadUnwanted() {
 
 // The next request makes a new instance.
 function discard(unit) {
-  if (unit.exportsMeta) return; // it goes with its module
+  if (unit.isMeta) return; // it goes with its module
   abandon(unit);
   if (!unit.record) return;
   unit.record.failed = true;
   require("loader/registry").retire(unit.record);
 }
 
-// Learns from the engine how far these have come. Those that have not begun never will.
+// Asks the engine how far these units have run. A unit that has not begun by now belongs to a failed load.
 function settle(some = [...unsettled]) {
   if (some.length === 0) return;
   const states = table.settle(keysOf(some));
@@ -86,4 +103,4 @@ const areDone = (some) => {
   return some.every((unit) => states[unit.key] === "done");
 };
 
-module.exports = { units, running, abandon, areDone, discard, register, settle, unloadUnwanted };
+module.exports = { nesting, units, running, abandon, addUnit, areDone, checkDepth, discard, settle, unloadUnwanted };
