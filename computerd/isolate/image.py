@@ -1,7 +1,7 @@
 """A heap outside its region: in a file, or copied within the process.
 
-A file holds the region's pages, then the guest's state, then a footer. Its checksum starts from a seal that
-the daemon chose for it, so one that was made for anything else fails as a damaged one does.
+A file holds the region's pages, then the guest's state, then a footer with a checksum. The checksum starts
+from a seal, which the daemon derives from the log. So an image of another log fails like a damaged one.
 """
 
 import gc
@@ -15,9 +15,9 @@ from pathlib import Path
 import xxhash
 
 from computerd.isolate.guest import Guest
+from computerd.isolate.holes import Span
 from computerd.isolate.placement import ENGINE_FILE
-from computerd.isolate.region import PAGE, Span
-from computerd.isolate.runtimes import Sources
+from computerd.isolate.region import PAGE
 from computerd.protocol import control, records
 
 FOOTER = struct.Struct("<Q16s")  # the length of the Contents, and the checksum of all before the footer
@@ -26,7 +26,9 @@ PIECE_BYTES = 1 << 20
 _DEFINING_FILES = (
     "engine.py",
     "guest.py",
+    "holes.py",
     "image.py",
+    "libraries.py",
     "module_realm.py",
     "module_table.py",
     "region.py",
@@ -40,12 +42,12 @@ class Contents(records.Record):
     clock_skew: float
 
 
-def keys(guest: Guest, runtimes: Iterable[Sources], math: str) -> list[bytes]:
-    """For each runtime, a name for all that its images need of the process that maps them."""
+def keys(guest: Guest, runtime_digests: Iterable[object], math: str) -> list[bytes]:
+    """For each runtime, a digest of all that must be the same in a process that maps one of its images."""
     digest = xxhash.xxh3_128(records.encode([PAGE, guest.region.base, guest.engine.addresses(), math]))
     for file in Path(ENGINE_FILE), *(Path(__file__).with_name(name) for name in _DEFINING_FILES):
         digest.update(file.read_bytes())
-    return [xxhash.xxh3_128_digest(digest.digest() + records.encode(sources)) for sources in runtimes]
+    return [xxhash.xxh3_128_digest(digest.digest() + records.encode(each)) for each in runtime_digests]
 
 
 def send(guest: Guest, seal: bytes, sink: socket.socket) -> None:

@@ -1,16 +1,16 @@
 """The memory of a heap: one range of addresses, and the allocator that the engine is given over it.
 
 The engine cuts blocks of up to 512 bytes from arenas of its own, so only arenas and larger blocks come here.
-A block has its size in the word before it. A freed one waits for another request of that size. Once many
-wait and no hole is left, neighbours are merged into holes, from which any size can be cut.
+A block has its size in the word before it. A freed block waits for another request of its size. Once many
+wait and no hole has room, neighbours are merged into holes, from which any size can be cut.
 """
 
-import bisect
 import ctypes
 import mmap
 from collections import defaultdict
 from collections.abc import Callable
 
+from computerd.isolate.holes import Holes, Span
 from computerd.isolate.placement import ANONYMOUS, MAP_FIXED, MAP_FIXED_NOREPLACE, ffi, libc
 from computerd.protocol import records
 
@@ -24,7 +24,6 @@ STEP = 256 << 10  # of growth, and between two calls of `on_growth`
 MIN_MERGED_BYTES = 1 << 20
 MIN_SPLIT_BYTES = 256
 CHURNED_ARENAS = 32
-Span = tuple[int, int]  # size, start
 
 
 def _rounded(size: int) -> int:
@@ -41,26 +40,27 @@ class Layout(records.Record):
     """Which addresses are free."""
 
     top: int  # all from here on
-    holes: list[Span] = []
-    waiting: dict[int, list[int]] = {}
+    holes: dict[int, list[int]] = {}  # by size
+    waiting: dict[int, list[int]] = {}  # by size
 
 
 class Region:
     def __init__(self, base: int) -> None:
         self.base = base
-        self.on_growth: Callable[[int], None] = lambda size: None  # before it is given out. It may not return
+        self.on_growth: Callable[[int], None] = lambda size: None  # told first, and may end the process
         self.on_churn: Callable[[], None] = lambda: None  # arenas keep being made and freed in turn
         self._top = self._mapped_to = base
         self._cursor = self._end = 0  # of the hole that blocks are being cut from
-        self._holes: list[Span] = []  # in order
+        self._holes = Holes({})
         self._waiting: defaultdict[int, list[int]] = defaultdict(list)  # freed blocks, by size
         self._allowance = STEP
         self._churn = self._waited = 0
 
     def functions(self) -> list[int]:
-        """The addresses of the next five, for the engine. ctypes calls back twice as fast as cffi.
+        """The addresses of the next five methods, for the engine.
 
-        It gives their exceptions to `sys.unraisablehook`, which must end the process.
+        ctypes calls back twice as fast as cffi. It gives their exceptions to `sys.unraisablehook`, which must
+        end the process.
         """
         word = ctypes.c_size_t
         self._functions = [
@@ -118,7 +118,10 @@ class Region:
         if size <= had:
             if had - size >= MIN_SPLIT_BYTES:
                 _sizes[block >> 3] = size
-                bisect.insort(self._holes, (had - size, block + size))
+                if block + had == self._cursor:
+                    self._cursor = block + size
+                else:
+                    self._holes.add(had - size, block + size)
             return block
         if size > LARGE:
             self.on_growth(size - had)
@@ -142,12 +145,12 @@ class Region:
     def _open_hole(self, size: int) -> None:
         """Blocks are cut from one hole at a time: the smallest that has room, or else new memory."""
         self._close_hole()
-        fits = self._holes and self._holes[-1][0] >= size
-        if not fits and self.waiting_bytes() > max(MIN_MERGED_BYTES, self._top - self.base >> 4):
+        hole = self._holes.take(size)
+        if not hole and self.waiting_bytes() > max(MIN_MERGED_BYTES, self._top - self.base >> 4):
             self._merge()
-        index = bisect.bisect_left(self._holes, (size, 0))
-        if index < len(self._holes):
-            size, self._cursor = self._holes.pop(index)
+            hole = self._holes.take(size)
+        if hole:
+            size, self._cursor = hole
             self._end = self._cursor + size
         else:
             self._cursor = self._top
@@ -157,18 +160,18 @@ class Region:
         if self._end == self._top:
             self._top = self._cursor
         elif self._end > self._cursor:
-            bisect.insort(self._holes, (self._end - self._cursor, self._cursor))
+            self._holes.add(self._end - self._cursor, self._cursor)
         self._cursor = self._end = 0
 
     def waiting_bytes(self) -> int:
         return sum([size * len(blocks) for size, blocks in self._waiting.items()])
 
     def _merge(self) -> None:
-        ends = {start: start + size for size, start in self._holes}
+        ends = {start: start + size for size, start in self._holes.at_least(0)}
         for size, blocks in self._waiting.items():
             ends |= {block - HEADER: block + size for block in blocks}
         self._waiting.clear()
-        self._holes = []
+        self._holes = Holes({})
         for start in sorted(ends):
             if end := ends.pop(start, 0):
                 while end in ends:
@@ -176,19 +179,15 @@ class Region:
                 if end == self._top:
                     self._top = start
                 else:
-                    self._holes.append((end - start, start))
-        self._holes.sort()
+                    self._holes.add(end - start, start)
 
     def tidy(self) -> None:
         """Give back to the system what is not in use."""
         self._close_hole()
         self._merge()
-        for hole in self._holes_from(STEP):
+        for hole in self._holes.at_least(STEP):
             _give_back(*hole)
         self._map_up_to(self._top)
-
-    def _holes_from(self, size: int) -> list[Span]:
-        return self._holes[bisect.bisect_left(self._holes, (size, 0)) :]
 
     # Mappings
 
@@ -219,11 +218,11 @@ class Region:
     def layout(self) -> Layout:
         """It shares the allocator's lists, so encode it at once."""
         self._close_hole()
-        return Layout(self._top, self._holes, self._waiting)
+        return Layout(self._top, self._holes.starts, self._waiting)
 
     def adopt(self, layout: Layout) -> None:
         """Forget every block. The caller fills in the content that goes with `layout`."""
-        self._holes, self._waiting = layout.holes, defaultdict(list, layout.waiting)
+        self._holes, self._waiting = Holes(layout.holes), defaultdict(list, layout.waiting)
         self._cursor = self._end = 0
         self._top = layout.top
         if not 0 <= self._mapped_to - layout.top <= HUGE:
@@ -232,7 +231,7 @@ class Region:
     def extents(self) -> list[Span]:
         """Whole pages that hold every block, without the large holes."""
         extents, at = [], self.base
-        for start, end in sorted(_pages_within(*hole) for hole in self._holes_from(MIN_MERGED_BYTES)):
+        for start, end in sorted(_pages_within(*hole) for hole in self._holes.at_least(MIN_MERGED_BYTES)):
             extents.append((start - at, at))
             at = end
         extents.append(((self._top + PAGE - 1 & -PAGE) - at, at))

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from computerd.isolate.region import HUGE, Layout
+from computerd.isolate.region import HEADER, HUGE, Layout
 from computerd.protocol import records
 from tests.engines import new_region
 
@@ -61,3 +61,10 @@ def test_memory_that_one_size_freed_serves_another():
         for block in [region.malloc(0, size) for _ in range(20 * MIB // size)]:
             region.free(0, block)
         assert region.size < 25 * MIB
+
+
+def test_a_string_that_shrinks_as_it_is_finished_leaves_no_hole():
+    region = new_region()
+    for _ in range(1000):
+        region.realloc(0, region.malloc(0, 1500), 1024)
+    assert region.size == 1000 * (1024 + HEADER)
