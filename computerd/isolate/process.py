@@ -8,7 +8,6 @@ import asyncio
 import ctypes
 import gc
 import os
-import platform
 import select
 import signal
 import socket
@@ -23,11 +22,11 @@ from computerd.isolate.output import Output
 from computerd.isolate.region import Region
 from computerd.isolate.runner import Runner
 from computerd.isolate.sandbox import confine
+from computerd.isolate.sandbox.kernel import NUMBERS, column
+from computerd.isolate.sandbox.policy import CLONE_PARENT, PR_SET_PDEATHSIG
 from computerd.protocol import control, records
 
-CLONE = {"x86_64": 56, "aarch64": 220}[platform.machine()]
-CLONE_PARENT = 0x8000
-PR_SET_PDEATHSIG = 1
+CLONE = NUMBERS["clone"][column()]
 MAX_PYTHON_FRAMES = 30_000
 MAX_MESSAGE_BYTES = 1 << 40  # the daemon is trusted
 
@@ -37,7 +36,7 @@ _syscall.argtypes = _prctl.argtypes = [ctypes.c_long] * 6
 
 
 class Process(rpc.Server):
-    """Also the `Isolate` server. A method only leaves its request for `serve` to carry out."""
+    """The process, and its `Isolate` server. An RPC method only notes its request, which `serve` runs."""
 
     interface = "isolate.Isolate"
 
@@ -72,7 +71,6 @@ class Process(rpc.Server):
             for fd in range(3):
                 os.dup2(nothing.fileno(), fd)
         allocator.keep_freed_memory()
-        gc.collect()
         allocator.return_freed_memory()  # each fork copies the tables of every page
         gc.freeze()  # a collection would otherwise write to every page shared with the zygote
         self._confinement = sandbox = confine(max_heap_bytes=boot.max_heap_bytes, hidden=[boot.state_dir])
@@ -81,11 +79,7 @@ class Process(rpc.Server):
                 self._runner.runtimes, self._runner.image_keys, sandbox.layers, sandbox.problems, builtins
             )
         )
-        listener = [] if sandbox.fork_listener is None else [sandbox.fork_listener]
-        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, fd.to_bytes(4, "little")) for fd in listener]
-        self._output.sock.sendmsg([control.frame(control.READY, ready)], rights)
-        for fd in listener:
-            os.close(fd)
+        sandbox.announce(self._output.sock, control.frame(control.READY, ready))
 
     def serve(self) -> NoReturn:
         try:
@@ -144,6 +138,7 @@ class Process(rpc.Server):
         return self._runner.load(seal, self._image.descriptor)
 
     def _require_own_heap(self) -> None:
+        """If someone has edited the image that the heap is mapped from, no result can be trusted."""
         if self._image and self._image.has_changed:
             os._exit(1)
 
@@ -171,7 +166,7 @@ class Process(rpc.Server):
             os._exit(0)
 
     def _fork(self, descriptors: list[int]) -> None:
-        if len(descriptors) == 1:  # a checkpoint would hold on to it
+        if len(descriptors) == 1:  # a checkpoint, which would keep all this free memory alive
             allocator.return_freed_memory()
             self._runner.guest.region.tidy()
         # Not os.fork: every isolate is the daemon's own child, which it reaps and takes down with it.

@@ -3,7 +3,6 @@
 It is confined and forked as the real one is. A child runs each snippet and answers with its outcome.
 """
 
-import array  # noqa: F401 - send_fds may import it, and nothing can be opened until the listener is sent
 import ctypes
 import errno
 import fcntl
@@ -49,10 +48,7 @@ def run_snippet(message, channel):
 def main():
     control = socket.socket(fileno=int(sys.argv[1]))
     confinement = confine(max_heap_bytes=64 << 20, hidden=sys.argv[2:])
-    listeners = [] if confinement.fork_listener is None else [confinement.fork_listener]
-    socket.send_fds(control, [json.dumps([confinement.layers, confinement.problems]).encode()], listeners)
-    for listener in listeners:
-        os.close(listener)
+    confinement.announce(control, json.dumps([confinement.layers, confinement.problems]).encode())
 
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
         with socket.socket(fileno=descriptors[0]) as channel:

@@ -4,6 +4,7 @@ import ctypes
 import ctypes.util
 import os
 import resource
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -62,8 +63,17 @@ async def test_resources_are_limited_for_good():
         await probe.result("mmap.mmap(-1, 512 << 20, mmap.MAP_PRIVATE).close()")
         assert await probe.attempt("mmap.mmap(-1, 1300 << 20, mmap.MAP_PRIVATE)") == {"error": "ENOMEM"}
         assert await probe.attempt("mmap.mmap(-1, 3 << 30, mmap.MAP_SHARED)") == {"error": "ENOMEM"}
+        assert "error" in await probe.attempt("resource.setrlimit(resource.RLIMIT_NOFILE, (129, 129))")
         assert "new thread" in (await probe.attempt("threading.Thread().start()"))["error"]
         assert await probe.attempt("while True: os.dup(0)") == {"error": "EMFILE"}
+
+
+async def test_it_starts_while_its_user_has_more_descriptors_in_flight_than_it_may_open():
+    sender, receiver = socket.socketpair()
+    with sender, receiver, open(os.devnull) as file:
+        socket.send_fds(sender, [b"."], [file.fileno()] * 130)
+        async with confined_zygote() as zygote:
+            assert zygote.layers["fork_gate"]
 
 
 @pytest.mark.parametrize(

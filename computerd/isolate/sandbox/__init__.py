@@ -1,8 +1,10 @@
 """Confines the zygote, and with it every isolate and checkpoint forked from it. See docs/security.md."""
 
+import os
+import socket
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from computerd.confinement import readable_paths, require_unreadable
@@ -20,6 +22,20 @@ class Confinement:
     # For the daemon's ForkGate. Whoever holds it can permit forks: close it before the first one.
     fork_listener: int | None = None
     _shares_domain_with_zygote: bool = True
+
+    def announce(self, daemon: socket.socket, message: bytes) -> None:
+        """Send the message with `fork_listener`, and only then limit the number of descriptors.
+
+        The kernel refuses to send a descriptor while the user's processes together have more of them in
+        flight than the sender may open.
+        """
+        listeners = [] if self.fork_listener is None else [self.fork_listener]
+        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, fd.to_bytes(4, "little")) for fd in listeners]
+        daemon.sendmsg([message], rights)
+        for fd in listeners:
+            os.close(fd)
+        with suppress(OSError, ValueError):  # then `confine` has reported the layer as off
+            privileges.limit_descriptors()
 
     def after_fork(self) -> None:
         """Call in each child. It has Landlock keep the zygote's children, and their lineages, apart."""
@@ -40,8 +56,7 @@ def confine(*, max_heap_bytes: int, hidden: Sequence[str]) -> Confinement:
     """Apply every layer that the kernel offers, for good. The process must have one thread.
 
     Raises ComputerdError, having changed nothing, if a `hidden` folder would be readable.
-    Send `fork_listener` to the daemon before importing or opening anything: where Landlock is missing,
-    it is the daemon that opens files.
+    Call `announce` next, before importing or opening anything: without Landlock, the daemon opens files.
     """
     require_unreadable(hidden)
     readable = readable_paths()

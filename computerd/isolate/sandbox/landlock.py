@@ -1,5 +1,6 @@
 """Landlock: read the given paths, and do nothing else that this kernel can forbid."""
 
+import functools
 import os
 import struct
 from collections.abc import Iterator, Sequence
@@ -52,5 +53,9 @@ def _new_domain(*, files: int) -> Iterator[int]:
 
 def _known(counts: dict[int, int]) -> int:
     """The mask of all rights of one kind that this kernel has."""
-    version = syscall("landlock_create_ruleset", 0, 0, CREATE_RULESET_VERSION)
-    return (1 << max((count for since, count in counts.items() if since <= version), default=0)) - 1
+    return (1 << max((count for since, count in counts.items() if since <= _version()), default=0)) - 1
+
+
+@functools.cache
+def _version() -> int:
+    return syscall("landlock_create_ruleset", 0, 0, CREATE_RULESET_VERSION)

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import resource
 import signal
 import socket
 import termios
@@ -53,6 +54,7 @@ def rules(*, has_landlock: bool, has_listener: bool) -> list[Rule]:
         Rule("prctl", (Argument(0, PR_SET_PDEATHSIG), Argument(1, signal.SIGKILL))),
         Rule("prctl", (Argument(0, PR_SET_NAME),)),
         Rule("prlimit64", (Argument(0, 0), Argument(2, 0, POINTER))),  # reading its own limits
+        Rule("prlimit64", (Argument(0, 0), Argument(1, resource.RLIMIT_NOFILE))),  # it can only be lowered
         Rule("clone", (Argument(0, CLONE_PARENT | signal.SIGCHLD),), ask_daemon),
         Rule("open", (Argument(1, 0, NOT_JUST_READING),), opening),
         Rule("openat", (Argument(2, 0, NOT_JUST_READING),), opening),

@@ -46,7 +46,7 @@ def limit_resources(max_heap_bytes: int) -> None:
         "RLIMIT_FSIZE": 0,
         "RLIMIT_MEMLOCK": 0,
         "RLIMIT_MSGQUEUE": 0,
-        "RLIMIT_NOFILE": MAX_DESCRIPTORS,
+        "RLIMIT_NOFILE": LARGEST_LIMIT,  # until `limit_descriptors`
         "RLIMIT_STACK": max(STACK_BYTES, resource.getrlimit(resource.RLIMIT_STACK)[0]),
         "RLIMIT_DATA": data_bytes,
         "RLIMIT_AS": data_bytes + GIB,  # Shared mappings do not count as data.
@@ -54,13 +54,21 @@ def limit_resources(max_heap_bytes: int) -> None:
     refused = []
     for name, wanted in limits.items():
         try:
-            hard = resource.getrlimit(which := getattr(resource, name))[1]
-            limit = min(wanted, LARGEST_LIMIT if hard == resource.RLIM_INFINITY else hard)
-            resource.setrlimit(which, (limit, limit))
+            _limit(getattr(resource, name), wanted)
         except (OSError, ValueError) as error:  # gVisor lacks some. The others still apply
             refused.append(f"{name}: {error}")
     if refused:
         raise OSError("; ".join(refused))
+
+
+def limit_descriptors() -> None:
+    _limit(resource.RLIMIT_NOFILE, MAX_DESCRIPTORS)
+
+
+def _limit(which: int, wanted: int) -> None:
+    hard = resource.getrlimit(which)[1]
+    limit = min(wanted, LARGEST_LIMIT if hard == resource.RLIM_INFINITY else hard)
+    resource.setrlimit(which, (limit, limit))
 
 
 def drop_capabilities(readable: Sequence[Path]) -> None:
