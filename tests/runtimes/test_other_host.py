@@ -13,7 +13,15 @@ SESSIONS = {
     "operator": "const kept = Array.from({ length: 2000 }, (_, i) => i ** 0.3);",
     "exact": "const kept = [2 ** 53, 10 ** 15, (-0.5) ** 3, 0 ** 2, Math.pow(2, -40)];",
     "rare": "const kept = Math.log(123456.789);",
-    "unaffected": "const kept = Array.from({ length: 2000 }, (_, i) => Math.round(i / 7) + Math.sqrt(i));",
+    "brotli": "const kept = require('zlib').brotliCompressSync([...Array(2000).keys()].join()).length;",
+    "unaffected": "const kept = Array.from({ length: 2000 }, (_, i) => Math.round(i / 7) + Math.sqrt(i));"
+    "for (const name of require('module').builtinModules) try { require(name) } catch {}",
+}
+REFUSED = {
+    "stored": "Math.sin",
+    "operator": "Math.pow or **",
+    "rare": "Math.log",
+    "brotli": "Math.log2 by way of Brotli's compressor",
 }
 
 
@@ -40,11 +48,11 @@ async def test_other_math_is_never_silent(start_daemon, other_host):
         ws = client.workspace("w")
         for name in "exact", "unaffected":
             assert (await ws.repl(name).eval("Math.sin(1); kept")).value == values[name]
-        for name, function in ("stored", "Math.sin"), ("operator", "Math.pow or **"), ("rare", "Math.log"):
+        for name, function in REFUSED.items():
             error = (await ws.repl(name).eval("kept")).error
             assert error.kind == "diverged"
             assert f"cell 1 used {function}" in error.message and "processor or C library" in error.message
-        assert [each.session for each in await ws.verify() if each.error] == ["operator", "rare", "stored"]
+        assert [each.session for each in await ws.verify() if each.error] == sorted(REFUSED)
 
         await ws.repl("operator").upgrade()
         accepted = (await ws.repl("operator").eval("kept")).value
