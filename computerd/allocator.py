@@ -21,7 +21,7 @@ def keep_freed_memory() -> None:
 
 
 def keep_all_freed_memory() -> None:
-    """Until `return_freed_memory`, which can shorten only the first thread's arena, so all share that."""
+    """Until `return_freed_memory`. That can shorten only the main arena, so all threads use that one."""
     if _glibc:
         for parameter, value in (M_MMAP_MAX, 0), (M_TRIM_THRESHOLD, -1), (M_ARENA_MAX, 1):
             _libc.mallopt(parameter, value)

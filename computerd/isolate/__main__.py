@@ -9,7 +9,7 @@ from computerd.protocol import control, records
 
 
 def close_inherited() -> None:
-    """By name: `closerange` may try every number up to the limit, which some containers set to a billion."""
+    """`os.closerange` may try every number up to the limit, which some containers set to a billion."""
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         if descriptor > 2:
             with contextlib.suppress(OSError):  # the listing's own

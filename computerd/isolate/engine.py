@@ -53,6 +53,11 @@ def collect_python_garbage() -> None:
         gc.collect(2 if middle > 10 else 0)
 
 
+def reraise(error: BaseException) -> NoReturn:
+    """The `on_fault` of an engine that calls no host function."""
+    raise error
+
+
 class Engine(Converter):
     """It has no heap until `start` or `resume`."""
 
@@ -94,6 +99,12 @@ class Engine(Converter):
         if self.lexical_scope.value.tag != OBJECT or usage[0] != self.used_bytes():
             raise RuntimeError("this build of QuickJS lays out its memory in an unknown way")
 
+    def stop(self) -> None:
+        """Drop the heap, and give its memory back. Earlier handles are void."""
+        self._owner.context = None
+        self._region.adopt(Layout(self._region.base))
+        self._region.tidy()
+
     def roots(self) -> Roots:
         runtime, context, scopes = map(_address, (self._runtime, self._context, self._scopes))
         return Roots(runtime, context, scopes, self._pins)
@@ -116,14 +127,14 @@ class Engine(Converter):
         return self.borrow((identity, OBJECT))
 
     def addresses(self) -> list[int]:
-        """Those outside the region that a heap may hold."""
+        """The addresses outside the region that a heap may hold: the library's, and each callback's."""
         return [_address(each) for each in (_c.JS_NewContext, *self._callbacks)]
 
     def clock_skew(self) -> float:
         return (time.time() - time.monotonic()) * 1000
 
     def keep_time(self, earlier_skew: float) -> None:
-        """The engine's own `performance.now` reads a clock that starts again with the machine."""
+        """Keep the engine's `performance.now` counting, though its clock starts again with the machine."""
         self._scopes.time_origin += earlier_skew - self.clock_skew()
 
     # The top-level scope
@@ -227,7 +238,7 @@ class Engine(Converter):
     # Memory
 
     def used_bytes(self) -> int:
-        """Garbage too."""
+        """The size of the heap, garbage included."""
         return int(self._runtime.used_bytes)
 
     def next_collection(self) -> int:
@@ -253,7 +264,7 @@ class Engine(Converter):
     # Calls from the engine. Heaps hold their addresses, so each is made once, and serves every heap.
 
     def entry_point(self, body: Callable[..., object], *, handles: bool = False) -> Any:
-        """For `function`. With `handles`, no argument is copied."""
+        """A callback to give to `function`. With `handles`, `body` gets Handles in place of copies."""
         read, make = (self.borrow if handles else self._copy), self._make
 
         def entry(_context: Any, _this: Any, count: int, args: Any) -> Any:
@@ -268,7 +279,7 @@ class Engine(Converter):
         return self.keep(_c.JS_NewCFunction2(self._context, entry_point, b"", 0, 0, 0))
 
     def track_rejections(self, on_change: Callable[[Handle, bool], None]) -> None:
-        """In heaps that start from now on."""
+        """Tell `on_change` of unhandled rejections, in every heap that starts from now on."""
 
         def entry(_context: Any, promise: Any, _reason: Any, handled: bool, _opaque: Any) -> None:
             on_change(self.borrow(promise), handled)
@@ -277,7 +288,7 @@ class Engine(Converter):
         self.at_start(lambda runtime: _c.JS_SetHostPromiseRejectionTracker(runtime, hook, _ffi.NULL))
 
     def at_start(self, install: Callable[[Any], object]) -> None:
-        """It is given the runtime of each heap that starts from now on."""
+        """Call `install` with the runtime of each heap that starts from now on."""
         self._hooks.append(install)
 
     def callback(self, signature: str, entry: Callable[..., Any]) -> Any:

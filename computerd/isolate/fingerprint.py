@@ -1,14 +1,13 @@
 """Names everything that decides what a cell computes, so that a divergence can say what has changed."""
 
-import hashlib
 import os
-import platform
 import re
 import sys
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
-from computerd.isolate import runtimes
+from computerd.isolate import libm, runtimes
 from computerd.protocol import records
 
 LIBRARIES = (
@@ -23,33 +22,32 @@ LIBRARIES = (
 )
 
 
-def describe(
-    sources: dict[int, runtimes.Sources], math: str, settings: records.Settings
-) -> list[records.Runtime]:
+def describe(digests: dict[int, Any], math: str, settings: records.Settings) -> list[records.Runtime]:
+    digests = {key: each if isinstance(each, str) else runtimes.digest(each) for key, each in digests.items()}
     folder = Path(__file__).parent
     natives = [path.read_bytes() for path in sorted((folder / "natives").rglob("*.py"))]
     versions = {name: metadata.version(name) for name in LIBRARIES}
     host = {
-        "natives": _digest(natives),
+        "natives": runtimes.digest(natives),
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
         **versions,
         "machine": os.uname().machine,
-        "libc": "-".join(platform.libc_ver()).strip("-") or "unknown",
+        "libc": libm.LIBRARY.strip("-") or "unknown",
     }
     return [
         records.Runtime(
             version,
-            _joined({"runtime": str(version), "js": _digest(files), **host}),
+            _joined({"runtime": str(version), "js": digest, **host}),
             f"quickjs-ng={versions['quickjs-ng']} transform={runtimes.differences(version).transform}",
             math,
             settings,
         )
-        for version, files in sources.items()
+        for version, digest in digests.items()
     ]
 
 
 def edition_of(runtime: records.Runtime) -> int:
-    """That in which its cells first ran, which an upgrade leaves as it is. The oldest logs name none."""
+    """The edition of compiler.py that first read these cells. An upgrade keeps it. Old logs name none."""
     named = re.search(r"transform=([0-9])$", runtime.compiler)
     return int(named[1]) if named else 1
 
@@ -58,10 +56,6 @@ def changes(then: str, now: str) -> dict[str, tuple[str, str]]:
     """Of two lists of name=value words, the names that are in both with different values."""
     old, new = (dict(word.partition("=")[::2] for word in words.split()) for words in (then, now))
     return {name: (old[name], new[name]) for name in new if old.get(name, new[name]) != new[name]}
-
-
-def _digest(content: object) -> str:
-    return hashlib.sha256(records.encode(content)).hexdigest()[:16]
 
 
 def _joined(words: dict[str, str]) -> str:

@@ -1,6 +1,5 @@
 """The JavaScript runtime of one isolate, and the Python functions that its core calls."""
 
-import functools
 import importlib
 import traceback
 from collections.abc import Callable
@@ -13,10 +12,12 @@ import msgspec
 from computerd.errors import GuestError
 from computerd.isolate import engine as quickjs
 from computerd.isolate import values as prepared
-from computerd.isolate.conversion import Handle, Thrown, undefined
+from computerd.isolate.columns import Columns
+from computerd.isolate.conversion import Handle, undefined
 from computerd.isolate.diagnose import upgrades
 from computerd.isolate.engine import Engine
 from computerd.isolate.large_values import LargeValues
+from computerd.isolate.libraries import BOOT, Libraries
 from computerd.isolate.memory import MemoryLimit
 from computerd.isolate.module_realm import ModuleRealm
 from computerd.isolate.module_table import ModuleTable
@@ -25,7 +26,6 @@ from computerd.isolate.natives.text import decodeUtf8
 from computerd.isolate.output import Output
 from computerd.isolate.recorder import refusal
 from computerd.isolate.region import Layout, Region
-from computerd.isolate.runtimes import Sources
 from computerd.isolate.tape import CLOCK, Tape
 from computerd.isolate.timers import Timers
 from computerd.protocol import control, records, values
@@ -34,7 +34,7 @@ FIRST_COLLECTION_BYTES = 4 << 20  # a collection writes to every object, which u
 
 
 class State(records.Record):
-    """With the region's content, all that there is to a heap at rest."""
+    """What Python remembers about a heap. With the region's content, it is all that an image needs."""
 
     version: int
     layout: Layout
@@ -60,14 +60,14 @@ class Guest:
         self.region = region
         self.version = 0  # of the runtime
         self.timers = Timers()
-        self.cancelled_timers: list[int] = []  # that no committed cell has been told of
+        self.cancelled_timers: list[int] = []  # which the next cell will be told of
         self.rejections: dict[int, Handle] = {}  # promises with no handler yet
         self.display_bytes = 0
         self.settings = boot.settings
         self.replaying = False
         self._max_heap_bytes = boot.max_heap_bytes
         self._natives: dict[str, Callable[..., Any]] = {}
-        self._libraries: dict[int, dict[str, bytes]] = {}  # by version
+        self.libraries = Libraries(region.base)
         self._hoisting: tuple[Handle, Handle] | None = None
 
         modules.prepare("", "")  # nearly every session imports something, so the zygote pays for these
@@ -76,49 +76,38 @@ class Guest:
         self.engine = engine = Engine(region, self.on_fault)
         self.memory = MemoryLimit(engine, boot.max_heap_bytes, self._out_of_memory)
         self.realm = ModuleRealm(engine)
+        self.columns = Columns(engine)
         self._entry_points = self._make_entry_points()
         engine.make_error = self.make_error
         engine.track_rejections(self._on_rejection)
         self.realm.load_modules_with(lambda: (self.js.resolveModule, self.js.moduleSource, self.js.fillMeta))
-
-    def compile(self, runtimes: dict[int, Sources]) -> None:
-        """Every isolate shares this bytecode with the zygote, and loads only what it uses."""
-        engine = self.engine
         engine.start()
-        listing = "Object.getOwnPropertyNames(globalThis).filter((name) => name !== 'undefined').join()"
-        intrinsics = engine.evaluate(listing, "").replace("eval,", "")
-        head = f'(({{{intrinsics}}}) => function (require, module, exports, host, engine) {{"use strict"; '
         ModuleTable(engine, self.realm).check_layout()
         LargeValues(engine).check_layout()
+        self.columns.check_layout()
 
-        @functools.cache
-        def compiled(name: str, text: str) -> bytes:
-            try:
-                if name == "core/boot":
-                    return engine.compile(f"(function () {{{text}\n}})()", "computerd:boot")
-                return engine.compile(f"{head}{text}\n}})", f"computerd:{name}")
-            except Thrown as error:
-                raise SyntaxError(
-                    engine.call(engine.evaluate("(e) => e + e.stack", ""), error.value)
-                ) from None
-
-        for version, files in runtimes.items():
-            texts = {path.removesuffix(".js").removeprefix("lib/"): text for path, text in files.items()}
-            self._libraries[version] = {name: compiled(name, text) for name, text in texts.items()}
+    def compile(self, _: object) -> None:
+        """Libraries are compiled on first use."""
 
     def boot(self, version: int) -> None:
-        """Replace the heap with a new one of that runtime. Only the zygote does, before it runs anything."""
+        """Replace the heap with a new one of that runtime."""
         engine, self.version = self.engine, version
+        self.timers, self.cancelled_timers = Timers(), []
+        self.replaying = self.memory.replaying = False
+        self.region.on_growth = lambda size: None  # the limit would read the heap that is being overwritten
         engine.start()
+        self.rejections.clear()
         self.realm.adopt(0)
         functions = {name: engine.function(each) for name, each in self._entry_points.items()}
-        entries = engine.call(self._library("core/boot"), functions | {"lexicalScope": engine.lexical_scope})
+        entries = engine.call(self._library(BOOT), functions | {"lexicalScope": engine.lexical_scope})
         names = engine.call(engine.evaluate("Object.keys", ""), entries)
         self.js = js = SimpleNamespace(**{name: engine.get(entries, name.encode()) for name in names})
         self._entries = {name: handle.identity for name, handle in vars(js).items()}
         engine.name_class(js.exampleProxy, "Proxy")  # the engine calls it "Object"
         engine.call(js.setLimits, self.settings.max_payload_bytes, self.settings.max_log_bytes)
         engine.collect_at(engine.live_bytes() + FIRST_COLLECTION_BYTES)
+        self.region.tidy()
+        self.region.on_growth = self.memory.before_growth
 
     def state(self) -> bytes:
         heap = self.version, self.region.layout(), self.engine.roots(), self.realm.address, self._entries
@@ -179,6 +168,7 @@ class Guest:
             "mostKeys": large.most_keys,
             "leastKeyBytes": large.least_key_bytes,
             "firstKeys": large.first_keys,
+            "readList": self.columns.read,
         }
         return {name: engine.entry_point(body) for name, body in copying.items()} | {
             name: engine.entry_point(body, handles=True) for name, body in borrowing.items()
@@ -194,7 +184,7 @@ class Guest:
             self.engine.call(self.js.setLimits, settings.max_payload_bytes, settings.max_log_bytes)
 
     def begin(self, job: records.Job) -> None:
-        """From here on the code runs live."""
+        """From here on the code runs live, with its job's limits, and its output is heard."""
         self.memory.limit = job.max_heap_bytes or self._max_heap_bytes
         self.output.begin(job.used_log_bytes)
 
@@ -218,10 +208,7 @@ class Guest:
         return made
 
     def _library(self, name: str) -> Handle:
-        libraries = self._libraries[self.version]
-        if name not in libraries:
-            raise GuestError(f"the runtime has no library '{name}'")
-        return self.engine.run(libraries[name])
+        return self.engine.run(self.libraries.bytecode(self.version, name))
 
     def _native(self, name: str, *args: Any) -> Any:
         quickjs.collect_python_garbage()
@@ -279,7 +266,7 @@ class Guest:
 
     def _out_of_memory(self) -> NoReturn:
         message = f"The cell ran out of memory: max_heap_bytes is {self.memory.limit}."
-        advice = "" if self.replaying else upgrades.mended(message, self.version, max(self._libraries))
+        advice = "" if self.replaying else upgrades.mended(message, self.version, self.libraries.newest)
         self.output.abort(records.CellError("limit", f"{message} {advice}".strip(), code="max_heap_bytes"))
 
     def on_fault(self, error: BaseException) -> NoReturn:

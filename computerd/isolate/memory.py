@@ -19,9 +19,10 @@ class MemoryLimit:
         self.replaying = False
 
     def before_growth(self, size: int) -> None:
-        """Called by the allocator, where garbage cannot be collected: that waits for the next object.
+        """The allocator calls this before it hands out `size` more bytes.
 
-        So the ceiling may be passed until then, by as much as the limit, in case garbage is to blame.
+        The engine cannot collect garbage here, but only when it next makes an object. Garbage may be what
+        fills the heap, so until that collection the heap may pass its ceiling, by as much as the limit.
         """
         engine, used = self._engine, self._engine.used_bytes()
         ceiling = self.limit * (REPLAY_CEILING if self.replaying else CEILING)

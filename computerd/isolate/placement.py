@@ -28,7 +28,7 @@ _kept: list[object] = []
 def place(seed: bytes) -> int:
     """Call it before the engine is imported. Returns the address for the heap.
 
-    If the kernel puts something elsewhere, the images' key differs, and earlier ones are not used.
+    If the kernel puts something elsewhere, the images' key differs, so earlier images are not used.
     """
     # Far below where the kernel starts to map, however large the address space and the stack are.
     unit = 1 << _mapped()[-1][1].bit_length() - 7
@@ -43,7 +43,7 @@ def place(seed: bytes) -> int:
 
 
 def _mapped() -> list[tuple[int, int]]:
-    """Up to the stack."""
+    """The start and end of each of this process's mappings, up to the stack."""
     spans = []
     for line in Path("/proc/self/maps").read_bytes().splitlines():
         start, end = line.split()[0].split(b"-")

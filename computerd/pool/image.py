@@ -1,4 +1,4 @@
-"""What names an image, and what keeps images beyond this machine."""
+"""What identifies an image, and the interfaces through which a cluster shares images between daemons."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -40,14 +40,14 @@ def digest(name: str) -> str:
 
 class Image(NamedTuple):
     point: Point
-    milliseconds: int  # that replay would take to get there
+    milliseconds: int  # how long a replay up to `point` would take
     seal: bytes
     inode: int = 0
     size: int = 0
 
     @property
     def file(self) -> tuple[int, bytes]:
-        """Forks share one. The inode of a file that someone has deleted may come to be another's."""
+        """Identifies the file, which forks share. The inode alone would not: a deleted file's is reused."""
         return self.inode, self.seal
 
 
@@ -59,10 +59,10 @@ class Incoming(Protocol):
     """An image on its way to the disk. Its methods raise OSError or ComputerdError."""
 
     async def size(self) -> int:
-        """0 if it is not coming."""
+        """0 if the image is not coming."""
 
     async def write_to(self, file: BinaryIO, size: int) -> None:
-        """It closes the file."""
+        """Copy the image into the file, and close the file."""
 
     def close(self) -> None: ...
 
@@ -73,14 +73,14 @@ Opener = Callable[[bytes], Awaitable[BinaryIO]]  # of the image with that seal, 
 class Elsewhere(Protocol):
     """Where other daemons find images. Changes are made in the background, in order, and may be lost."""
 
-    address_seed: bytes  # the same for all of them
+    address_seed: bytes  # the same for all daemons
 
     def seconds_to_fetch(self, size: int) -> float: ...
 
     def offer(
         self, whose: Owner, image: Image, seal: Awaitable[bytes | None], opener: Opener
     ) -> "asyncio.Task[bool] | None":
-        """It is taken if that is worthwhile. The task gives False if a later offer might succeed."""
+        """Upload the image, if that is worthwhile. The task gives False if another try might succeed."""
 
     def share(self, origin: Owner, copy: Owner, cells: int | None) -> None: ...
 

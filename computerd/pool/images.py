@@ -18,19 +18,19 @@ from computerd.pool.image import Elsewhere, Image, Incoming, digest
 from computerd.pool.image import Owner as Owner
 from computerd.pool.image import owner as owner
 from computerd.pool.incoming_image import IncomingImage
-from computerd.pool.isolate import Isolate, IsolateGone
+from computerd.pool.isolate import Isolate, IsolateGone, kill_once_forked
+from computerd.pool.zygote import SEED_FILE
 from computerd.store.log import Point
 from computerd.tasks import Tasks
 
-SEED_FILE, SEED_BYTES = "addresses", 32
 IMAGES_PER_SESSION = 4
 WRITERS = 2
 SAVE_SECONDS = 120
-RESERVE_BYTES = 1 << 30  # of the disk stays free for workspaces; half, if it is small
+RESERVE_BYTES = 1 << 30  # of the disk stay free for workspaces, or half of a small disk
 
 
 class ImageFolder:
-    def __init__(self, path: Path, max_bytes: int, elsewhere: Elsewhere | None = None) -> None:
+    def __init__(self, path: Path, max_bytes: int, address_seed: bytes, elsewhere: Elsewhere | None) -> None:
         self._path = path
         self.elsewhere = elsewhere
         self._max_bytes = max_bytes
@@ -42,24 +42,20 @@ class ImageFolder:
         self._parts = itertools.count()
         self._promised_bytes = 0  # to the images that are being written
         self.used_bytes = 0
-        self.max_saving = 64  # each holds a process
-        self.address_seed = elsewhere.address_seed if elsewhere else self._read_seed()
+        self.max_saving = 64  # images under way at once, each of which holds a process
+        self.address_seed = address_seed
+        if not elsewhere:
+            with contextlib.suppress(OSError):  # it is tried again with each image
+                self._keep_seed()
 
-    def _read_seed(self) -> bytes:
-        with contextlib.suppress(OSError):
-            if len(stored := (self._path / SEED_FILE).read_bytes()) == SEED_BYTES:
-                return stored
-        seed = os.urandom(SEED_BYTES)
-        with contextlib.suppress(OSError):  # it is tried again with the first image
-            self._write_seed(seed)
-        return seed
-
-    def _write_seed(self, seed: bytes) -> None:
-        self._path.mkdir(mode=0o700, exist_ok=True)
-        (self._path / SEED_FILE).write_bytes(seed)
+    def _keep_seed(self) -> None:
+        file = self._path / SEED_FILE
+        if not (file.exists() and file.read_bytes() == self.address_seed):
+            self._path.mkdir(mode=0o700, exist_ok=True)
+            file.write_bytes(self.address_seed)
 
     def scan(self, workspaces: Iterable[str]) -> None:
-        """Take in what an earlier run left, before anything else is asked. It blocks."""
+        """At start, list the images that an earlier run left, and delete all other files. It blocks."""
         living, found = set(map(digest, workspaces)), []
         with contextlib.suppress(OSError):
             for entry in os.scandir(self._path):
@@ -76,7 +72,7 @@ class ImageFolder:
     def _file(self, whose: Owner, image: Image) -> Path:
         return self._path / "-".join(map(str, (*whose, *image.point, image.milliseconds, image.seal.hex())))
 
-    # One session's
+    # One session's images
 
     def of(self, whose: Owner) -> list[Image]:
         """Oldest first."""
@@ -91,7 +87,7 @@ class ImageFolder:
         return open(self._file(whose, image), "rb", buffering=0)
 
     def share(self, origin: Owner, copy: Owner, cells: int | None = None) -> None:
-        """Give `copy` the images of `origin`, up to so many cells, in place of its own."""
+        """Give `copy` the images of `origin`, up to `cells` cells, in place of its own."""
         self.clear(copy)
         if self.elsewhere:
             self.elsewhere.share(origin, copy, cells)
@@ -102,7 +98,7 @@ class ImageFolder:
                     self._shelve(copy, image)
 
     def clear(self, whose: Owner, beyond: int = -1) -> None:
-        """Remove its images of more than so many cells, and give up those that are being written."""
+        """Remove the session's images of more than `beyond` cells, also those that are being written."""
         self._clear_here(whose, beyond)
         if self.elsewhere:
             self.elsewhere.clear(whose, beyond)
@@ -116,7 +112,7 @@ class ImageFolder:
                 self.remove(whose, image)
 
     def clear_workspace(self, name: str) -> None:
-        """From this disk."""
+        """Remove the workspace's images from this disk. A cluster's copies stay."""
         workspace = digest(name)
         for whose in [*self._shelves, *(each for each, _ in self._saving.values())]:
             if whose.workspace_digest == workspace:
@@ -149,7 +145,7 @@ class ImageFolder:
         self._links[image.file] += 1
 
     def _thin(self, whose: Owner) -> None:
-        """Older images are for rewinds and forks. Those go first that save the least replay."""
+        """Older images serve rewinds and forks. When there are too many, drop the least useful."""
         while len(shelf := self.of(whose)) > IMAGES_PER_SESSION:
             starts = [0, *(image.milliseconds for image in shelf)]
             saved = {image: image.milliseconds - starts[index] for index, image in enumerate(shelf[:-1])}
@@ -203,7 +199,7 @@ class ImageFolder:
         task = asyncio.create_task(self._save(whose, image, seal, source))
         self._saving[task] = whose, image
         task.add_done_callback(self._saving.pop)
-        task.add_done_callback(lambda _: source.add_done_callback(end))
+        task.add_done_callback(lambda _: source.add_done_callback(kill_once_forked))
 
     async def _save(
         self, whose: Owner, image: Image, seal: Awaitable[bytes | None], source: "asyncio.Future[Isolate]"
@@ -216,7 +212,7 @@ class ImageFolder:
                     await self.receive(whose, image, IncomingImage(isolate, image.seal))
 
     async def receive(self, whose: Owner, image: Image, incoming: Incoming) -> Image | None:
-        """As it is on disk, if it came and there was room. Raises OSError or ComputerdError."""
+        """Store the image. Returns None if it did not come or fit. Raises OSError or ComputerdError."""
         with contextlib.closing(incoming):
             size = await incoming.size()
             if not size or not self.could_hold(size):
@@ -225,8 +221,7 @@ class ImageFolder:
             self._promised_bytes += size
             part = self._path / f"{next(self._parts)}.part"
             try:
-                if not (self._path / SEED_FILE).exists():
-                    self._write_seed(self.address_seed)
+                self._keep_seed()
                 file = open(part, "wb", opener=functools.partial(os.open, mode=0o600))  # noqa: SIM115
                 image = image._replace(inode=os.fstat(file.fileno()).st_ino, size=size)
                 await incoming.write_to(file, size)
@@ -241,7 +236,7 @@ class ImageFolder:
         return image
 
     async def settle(self) -> None:
-        """Before a workspace goes to another daemon."""
+        """Before a workspace goes to another daemon, wait until that daemon can find its images."""
         if self.elsewhere:
             await self.elsewhere.settle()
 
@@ -253,11 +248,6 @@ class ImageFolder:
                 task.cancel()
         if self.elsewhere:
             await self.elsewhere.close(seconds)
-
-
-def end(process: "asyncio.Future[Isolate]") -> None:
-    if not process.cancelled() and not process.exception():
-        process.result().kill()
 
 
 def _parse(name: str) -> tuple[Owner, Image] | None:

@@ -21,7 +21,7 @@ class IncomingImage:
         self._socket, self._theirs = socket.socketpair()
 
     async def size(self) -> int:
-        """Ask for it. 0 if the isolate has ended."""
+        """Ask the isolate for the image. 0 if the isolate has ended."""
         with self._theirs:
             self._socket.sendall(self._seal)
             self._isolate.order(control.SEND_IMAGE, [self._theirs.fileno()])
@@ -30,7 +30,7 @@ class IncomingImage:
         return int.from_bytes(announced, "little")
 
     async def write_to(self, file: BinaryIO, size: int) -> None:
-        """It closes the file."""
+        """Copy the image into the file, and close the file."""
         await asyncio.to_thread(_copy, self._socket.dup(), file, size)
 
     def close(self) -> None:
@@ -39,7 +39,7 @@ class IncomingImage:
 
 
 def _copy(source: socket.socket, file: BinaryIO, size: int) -> None:
-    """It ends soon if the isolate does."""
+    """A thread cannot be cancelled, but this one ends as soon as the isolate is killed."""
     with source, file:
         source.setblocking(True)
         piece, unsynced = memoryview(bytearray(min(size, PIECE_BYTES))), 0

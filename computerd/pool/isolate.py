@@ -12,6 +12,7 @@ from computerd.pool.fork_gate import ForkGate
 from computerd.pool.transcript import Transcript
 from computerd.protocol import control, records
 from computerd.protocol.records import CellError
+from computerd.rpc.polling import PollingWire
 
 MAX_FRAME_BYTES = control.MAX_DISPLAY_BYTES + control.MAX_RENDERED_BYTES
 READ_BYTES = 1 << 14
@@ -23,11 +24,11 @@ GARBAGE = CellError("crashed", "The isolate sent something that makes no sense, 
 class IsolateGone(Exception):
     def __init__(self, error: CellError, *, unread: bool = False) -> None:
         self.error = error
-        self.unread = unread  # it was dead before the request reached it
+        self.unread = unread  # the isolate was dead before the request reached it
 
 
 class Isolate:
-    """It owns the process, which is our child: it is killed and reaped through its pidfd."""
+    """Owns one child of the daemon, and kills and reaps it through its pidfd."""
 
     def __init__(
         self, pid: int, descriptor: int, sock: socket.socket, gate: ForkGate, on_exit: Callable[[], object]
@@ -50,16 +51,12 @@ class Isolate:
 
     def connect(self, sock: socket.socket, max_message_bytes: int) -> None:
         self._connection = rpc.Connection(
-            sock, max_message_bytes=max_message_bytes, max_backlog=max_message_bytes
+            PollingWire(sock), max_message_bytes=max_message_bytes, max_backlog=max_message_bytes
         )
         self.remote = self._connection.remote("isolate.Isolate")
 
-    @property
-    def descriptors(self) -> int:
-        return 3 if self._connection else 2
-
     def order(self, order: bytes, descriptors: list[int]) -> None:
-        """Raises OSError."""
+        """Send one of the orders in protocol/control.py. Raises OSError."""
         socket.send_fds(self.control, [order], descriptors)
 
     async def ask(self, method: str, result: str, **params: Any) -> Any:
@@ -111,7 +108,7 @@ class Isolate:
         self._on_exit()
 
     def read_output(self, *, everything: bool = False) -> None:
-        """Take some of what the control socket holds. A dead isolate's is all taken."""
+        """Read once from the control socket, or all that it holds if the isolate is dead."""
         for _ in range(MAX_READS if self.control.fileno() >= 0 else 0):
             try:
                 data = self.control.recv(READ_BYTES)
@@ -151,3 +148,9 @@ class Isolate:
             raise ValueError("output outside an execution")
         else:
             self.transcript.add(kind, payload)
+
+
+def kill_once_forked(forking: "asyncio.Future[Isolate]") -> None:
+    """The done callback for a fork that nobody wants any longer."""
+    if not forking.cancelled() and not forking.exception():
+        forking.result().kill()

@@ -2,23 +2,22 @@
 
 import asyncio
 import contextlib
-import os
-import signal
-import site
 import socket
 import struct
-import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from pathlib import Path
 
 from computerd import pidfd
 from computerd.config import Config
 from computerd.errors import ComputerdError
+from computerd.pool import warm_up
 from computerd.pool.fork_gate import ForkGate
 from computerd.pool.image import Elsewhere
-from computerd.pool.images import ImageFolder, end
-from computerd.pool.isolate import Isolate, IsolateGone
+from computerd.pool.images import ImageFolder
+from computerd.pool.isolate import Isolate, IsolateGone, kill_once_forked
+from computerd.pool.strays import Strays
+from computerd.pool.zygote import IMAGES_FOLDER, StartingZygote, stored_seed
 from computerd.protocol import control, records
 from computerd.readiness import readable
 from computerd.rpc.transport import CREDENTIALS
@@ -29,27 +28,27 @@ FORK_SECONDS = 20
 REAP_SECONDS = 5
 SAVE_AT_STOP_SECONDS = 20
 NO_FORK = records.CellError("crashed", "No isolate could be started.")
-WARM_UP = records.encode(records.Job("{ let n = 1; n += 1; } 1", 1))
-FAILING_WARM_UP = records.encode(records.Job("null.x; throw new Error()", 1))
-ZYGOTE_WARM_UPS = 12
+POPULAR_AFTER = 4  # isolates of one runtime. A daemon with a session or two never pays for `_prepare`
 
 
 class IsolatePool:
     ready: records.Ready
 
-    def __init__(self, config: Config, state_dir: Path, elsewhere: Elsewhere | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        state_dir: Path,
+        elsewhere: Elsewhere | None = None,
+        early: StartingZygote | None = None,
+    ) -> None:
+        """`early` is a zygote that the caller has started with this configuration. A cluster has none."""
         self._config = config
-        self.images = ImageFolder(state_dir / "images", config.isolates.max_image_bytes, elsewhere)
+        self._state_dir = state_dir
+        self._early = early
+        chooser = elsewhere or early
+        seed = chooser.address_seed if chooser else stored_seed(state_dir)
+        self.images = ImageFolder(state_dir / IMAGES_FOLDER, config.isolates.max_image_bytes, seed, elsewhere)
         limits = config.limits
-        settings = records.Settings(limits.max_payload_bytes, limits.max_log_bytes)
-        self._boot = records.Boot(
-            settings,
-            limits.max_heap_bytes,
-            limits.max_concurrent_calls,
-            limits.max_effect_bytes,
-            str(state_dir),
-            self.images.address_seed,
-        )
         # A report holds a value, effects and bytecode; a batch of calls up to two packed payloads.
         self._max_message_bytes = (
             4 * limits.max_payload_bytes + limits.max_effect_bytes + 32 * limits.max_source_bytes
@@ -57,10 +56,11 @@ class IsolatePool:
         self.isolates: dict[int, Isolate] = {}
         self._zygote: Isolate | None = None
         self._starting = asyncio.Lock()
-        self._groups: set[int] = set()  # each zygote leads the process group of its descendants
+        self._preparing = asyncio.Lock()  # an isolate takes one request at a time
+        self._uses = Counter[int]()  # of each runtime, since the zygote started
         self._spares: deque[Isolate] = deque()
         self._refill: asyncio.Task[None] | None = None
-        self._strays: set[int] | None = None
+        self._strays = Strays()
         self._tasks = Tasks()
         self._emptied = asyncio.Event()
         self._closed = False
@@ -68,7 +68,7 @@ class IsolatePool:
         self.make_room: Callable[[], None] = lambda: None  # may end resting isolates
 
     def runtime(self, version: int = 0) -> records.Runtime:
-        """By default the newest."""
+        """The runtime of that number, or by default the newest."""
         runtimes = self.ready.runtimes
         if not 0 <= version <= len(runtimes):
             message = f"the session keeps runtime {version}, and this computerd has up to {len(runtimes)}"
@@ -85,56 +85,38 @@ class IsolatePool:
             return self._zygote
 
     async def _start_zygote(self) -> Isolate:
-        (ours, theirs), (our_rpc, their_rpc) = socket.socketpair(), socket.socketpair()
-        # UTC whatever the host has, and one order for Python's sets in every replay.
-        environment = {"TZ": "UTC0", "PYTHONHASHSEED": "0"}
-        environment |= {"PYTHONPATH": os.environ.get("PYTHONPATH", ""), "PYTHONUSERBASE": site.getuserbase()}
-        with theirs, their_rpc:
-            pid = os.posix_spawn(
-                sys.executable,
-                [sys.executable, "-P", "-X", "utf8", "-m", "computerd.isolate"],
-                environment,
-                file_actions=[
-                    (os.POSIX_SPAWN_DUP2, end.fileno(), fd) for fd, end in enumerate((theirs, their_rpc))
-                ],
-            )
-        self._groups.add(pid)
+        starting = self._early or StartingZygote(self._config, self._state_dir, self.images.address_seed)
+        self._early = None
+        self._strays.groups.add(starting.pid)
         try:
-            ours.sendall(records.encode(self._boot))
             async with asyncio.timeout(START_SECONDS):
-                await _readable(ours)
-            message, listener, _, _ = socket.recv_fds(ours, 1 << 16, 1)
+                await _readable(starting.control)
+            message, listener, _, _ = socket.recv_fds(starting.control, 1 << 16, 1)
             ready = _readiness(message)
         except BaseException as error:
-            ours.close()
-            our_rpc.close()
-            os.kill(pid, signal.SIGKILL)
-            os.waitpid(pid, 0)
+            starting.abandon()
             if isinstance(error, OSError | records.Malformed):
                 raise IsolateGone(NO_FORK) from None
             raise
-        zygote = self._adopt(pid, ours, ForkGate(listener[0] if listener else None))
-        zygote.connect(our_rpc, self._max_message_bytes)
+        zygote = self._adopt(starting.pid, starting.control, ForkGate(listener[0] if listener else None))
+        zygote.connect(starting.rpc, self._max_message_bytes)
         if not (ready.layers["seccomp"] or ready.layers["landlock"] or self._config.sandbox.allow_unconfined):
             zygote.kill()
             causes = "; ".join(f"{layer}: {ready.problems[layer]}" for layer in ("seccomp", "landlock"))
             advice = "To run cells without a sandbox, set `allow_unconfined = true` under [sandbox]."
             raise ComputerdError("denied", f"neither seccomp nor Landlock can be had ({causes}). {advice}")
         self.ready = ready
-        for _ in range(ZYGOTE_WARM_UPS):
-            await zygote.ask("run", "report", job=FAILING_WARM_UP)
-            await self._warm_up(zygote)
+        self._uses.clear()
+        await warm_up.zygote(zygote, self.runtime(), rounds=1)
         return zygote
 
-    async def _warm_up(self, isolate: Isolate) -> None:
-        """Run and replay a cell that leaves no trace.
-
-        In the zygote this fills Python's caches once for all. In a spare it takes the page faults
-        that a session's first cell would have waited for.
-        """
-        report = records.decode_report(await isolate.ask("run", "report", job=WARM_UP))
-        cell = records.RecordedCell("", report.compiled, b"", records.digest(report.value))
-        await isolate.ask("replay", "report", page=records.encode(records.Page(0, self.runtime(), [cell])))
+    async def _prepare(self, runtime: int) -> None:
+        """Have the zygote do once what each isolate of that runtime would otherwise do for itself."""
+        with contextlib.suppress(IsolateGone):
+            async with self._preparing:
+                zygote = self._zygote
+                assert zygote
+                await warm_up.zygote(zygote, self.runtime(), rounds=warm_up.SPECIALIZING_ROUNDS)
 
     def _adopt(self, pid: int, sock: socket.socket, gate: ForkGate) -> Isolate:
         isolate = self.isolates[pid] = Isolate(pid, pidfd.open(pid), sock, gate, lambda: self._on_exit(pid))
@@ -147,8 +129,12 @@ class IsolatePool:
         if not self.isolates:
             self._emptied.set()
 
-    async def fresh(self) -> Isolate:
-        """An isolate that has run nothing."""
+    async def fresh(self, runtime: int = 0) -> Isolate:
+        """An isolate that has run nothing. Its heap is the newest runtime's, whatever `runtime` it is for."""
+        runtime = self.runtime(runtime).version
+        self._uses[runtime] += 1
+        if self._uses[runtime] == POPULAR_AFTER:
+            self._tasks.spawn(self._prepare(runtime))
         while self._spares:
             if (spare := self._spares.popleft()).alive:
                 return spare
@@ -161,12 +147,12 @@ class IsolatePool:
             return await self.copy_of(await self.zygote())
 
     async def copy_of(self, parent: Isolate) -> Isolate:
-        """A fork for the caller alone. If the caller is cancelled, it is ended."""
+        """A fork for the caller alone. If the caller is cancelled, the fork is killed."""
         forking = self.fork(parent)
         try:
             return await asyncio.shield(forking)
         except asyncio.CancelledError:
-            forking.add_done_callback(end)
+            forking.add_done_callback(kill_once_forked)
             raise
 
     def refill(self) -> None:
@@ -179,7 +165,7 @@ class IsolatePool:
             with contextlib.suppress(IsolateGone, ComputerdError):
                 while len(self._spares) < self._config.isolates.spares and not self._closed:
                     spare = await self.fork(await self.zygote())
-                    await self._warm_up(spare)
+                    await warm_up.spare(spare)
                     self._spares.append(spare)
         finally:
             self._refill = None
@@ -220,21 +206,14 @@ class IsolatePool:
                 sock.close()
             parent.gate.revoke(parent.pid)
             parent.read_output()  # finds out if it has died
-            self._strays = self._strays or set()
+            self._strays.suspect()
             raise IsolateGone(NO_FORK) from None
         if len(ours) > 1:
             child.connect(ours[1], self._max_message_bytes)
         return child
 
     def sweep(self) -> None:
-        """After a fork went wrong, kill and reap children that stay unknown from one sweep to the next."""
-        if self._strays is None:
-            return
-        unknown = {pid for pid in _children_in(self._groups) if pid not in self.isolates}
-        for pid in unknown & self._strays:
-            os.kill(pid, signal.SIGKILL)
-            os.waitpid(pid, 0)
-        self._strays = unknown - self._strays or None
+        self._strays.sweep(known=self.isolates)
 
     async def close(self) -> None:
         self._closed = True
@@ -260,13 +239,3 @@ def _readiness(message: bytes) -> records.Ready:
 async def _readable(sock: socket.socket) -> None:
     sock.setblocking(False)
     await readable(sock.fileno())
-
-
-def _children_in(groups: set[int]) -> list[int]:
-    children = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError, ValueError):
-            _, parent, group = stat.read_bytes().rpartition(b")")[2].split()[:3]
-            if int(parent) == os.getpid() and int(group) in groups:
-                children.append(int(stat.parent.name))
-    return children

@@ -9,9 +9,8 @@ import contextlib
 from collections.abc import Callable
 from typing import Literal
 
-from computerd.pool import images
 from computerd.pool.image import Image
-from computerd.pool.isolate import Isolate, IsolateGone
+from computerd.pool.isolate import Isolate, IsolateGone, kill_once_forked
 from computerd.pool.pool import IsolatePool
 from computerd.protocol.records import CellError, Report
 from computerd.session import replay
@@ -55,7 +54,7 @@ class Heap:
         self._writer: asyncio.Task[Isolate] | None = None  # the fork for the latest image
         self._catching_up: asyncio.Task[None] | None = None
         self._wary_until = 0
-        self._resting = False  # and due for a checkpoint
+        self._resting = False  # no cell is running, and a checkpoint waits for a pause
         self._pause: Alarm | None = None
         self._on_progress: Callable[[int, int], None] | None = None
         self._replayed: tuple[int, int] | None = None  # cells done, and in all
@@ -80,7 +79,7 @@ class Heap:
     # Catching up with the log. It goes on whether or not anyone waits for it.
 
     def catch_up(self, tip: Tip) -> "asyncio.Task[None]":
-        """Start, or join the one under way. One that the log itself failed is kept for `raise_failure`."""
+        """Start a replay, or join the one under way. One that diverged is kept for `raise_failure`."""
         if self._catching_up is None or (self._catching_up.done() and not _is_final(self._catching_up)):
             self._replayed = None
             self._catching_up = asyncio.create_task(self._catch_up(tip))
@@ -117,7 +116,7 @@ class Heap:
                 if gone.error.kind != "crashed" or crashes >= TRIES:
                     if not image:
                         raise
-                    suspect = image  # the log alone decides
+                    suspect = image  # try without it: the image is to blame only if replay then succeeds
                     self._drop_checkpoint()
         if suspect:
             self._images.remove(suspect)
@@ -129,10 +128,10 @@ class Heap:
         return await self._images.newest(tip, self._checkpoint_at) if self._is_kept and tip.cells else None
 
     async def _restart(self, image: Image | None) -> bool:
-        """False if what it tried to start from has turned out useless, and is gone."""
+        """Get an isolate. Returns False if the image or checkpoint was useless, and has been dropped."""
         if image:
             self._drop_checkpoint()
-            self.isolate, self._at = await self._pool.fresh(), progress_of(image)
+            self.isolate, self._at = await self._pool.fresh(self._runtime), progress_of(image)
             if await self._images.load(image, self.isolate):
                 self.maps_image = True
                 return True
@@ -146,7 +145,7 @@ class Heap:
             except IsolateGone:
                 self._drop_checkpoint()
             return self.isolate is not None
-        self.isolate, self._at, self.maps_image = await self._pool.fresh(), Progress(), False
+        self.isolate, self._at, self.maps_image = await self._pool.fresh(self._runtime), Progress(), False
         if self._runtime != self._pool.runtime().version:
             await self.isolate.ask("begin", "began", runtime=self._runtime)
         return True
@@ -255,7 +254,7 @@ class Heap:
         self._images.offer_newest()
 
     def retire(self) -> None:
-        """Give up every process. The furthest along first writes an image, if that is worthwhile."""
+        """End every process. If an image is worthwhile, the one that is furthest along writes it first."""
         isolate = self._idle_isolate()
         at = self._at if isolate else self._checkpoint_at
         if (isolate or self._checkpoint) and self._is_kept and self._images.are_due(at, Occasion.EVICTION):
@@ -266,7 +265,7 @@ class Heap:
             elif self._checkpoint:
                 source, self._checkpoint = self._checkpoint, None
             self._images.save(at, self._runtime, source, self.epoch)
-        elif isolate and self._writer and not self._writer.done():  # it has yet to fork
+        elif isolate and self._writer and not self._writer.done():  # the isolate has yet to fork that writer
             self.isolate = None
             self._writer.add_done_callback(lambda _: isolate.kill())
         self._images.offer_newest(is_last_chance=True)
@@ -311,7 +310,7 @@ class Heap:
 
     def _drop_checkpoint(self) -> None:
         if self._checkpoint:
-            self._checkpoint.add_done_callback(images.end)
+            self._checkpoint.add_done_callback(kill_once_forked)
         self._checkpoint, self._checkpoint_at = None, Progress()
 
 
@@ -324,6 +323,6 @@ def _has_died(task: "asyncio.Task[Isolate]") -> bool:
 
 
 def _is_final(catching_up: "asyncio.Task[None]") -> bool:
-    """Whether it failed as another try would too."""
+    """Whether the replay failed in a way that another try would repeat."""
     error = None if catching_up.cancelled() else catching_up.exception()
     return isinstance(error, IsolateGone) and error.error.kind != "crashed"

@@ -30,7 +30,7 @@ class Progress(NamedTuple):
     """How far a heap has got."""
 
     point: Point = Point()
-    seconds: float = 0.0  # that replay would take to get there
+    seconds: float = 0.0  # how long a replay up to `point` would take
     heap_bytes: int = 0
 
     @property
@@ -39,7 +39,7 @@ class Progress(NamedTuple):
 
 
 class Occasion(enum.Enum):
-    """An image is written if replay would take so many times as long as loading it, plus so many seconds."""
+    """(factor, extra): an image is written if replay would take over factor * loading + extra seconds."""
 
     EVICTION = 1, 0
     PAUSE = 10, 0
@@ -55,8 +55,8 @@ class HeapImages:
         self._database = database
         self._pool = pool
         self._folder = pool.images
-        self._saved_at = 0.0  # in seconds of replay. It stands even if there was no room to keep that image
-        # Of what is kept beyond this machine
+        self._saved_at = 0.0  # `Progress.seconds` of the last image, even if there was no room for it
+        # The rest is about the images that a cluster keeps
         self._has_looked = False
         self._fetched: set[bytes] = set()  # seals, each of which gets one try
         self._offered: Point | None = None
@@ -91,7 +91,7 @@ class HeapImages:
         self._offer(image._replace(size=heap.heap_bytes), seal)
 
     def offer_newest(self, *, is_last_chance: bool = False) -> None:
-        """To other daemons, unless that has been done. The bucket may have been away when it was written."""
+        """Offer the newest image to the cluster, if it has not been offered or the upload failed."""
         if not self._folder.elsewhere or self._folder.under_way(self._owner):
             return
         again_at = self._offer_again_at
@@ -125,17 +125,17 @@ class HeapImages:
         return functools.partial(_seal, key, self._owner, self._session, point)
 
     async def newest(self, tip: log.Tip, beyond: Progress) -> Image | None:
-        """The newest that fits the log, if it beats replay from `beyond`. Those that do not are removed."""
+        """The newest image that fits the log and beats a replay from `beyond`. Unfit ones are removed."""
         here = await self._newest_here(tip, beyond)
         if (elsewhere := self._folder.elsewhere) and not self._has_looked:
             with contextlib.suppress(OSError, ComputerdError):
                 if fetched := await self._fetch(elsewhere, tip, progress_of(here) if here else beyond):
                     return fetched
-            return await self._newest_here(tip, beyond)  # it may have made way for the other
+            return await self._newest_here(tip, beyond)  # `here` may have been removed to make room
         return here
 
     async def _fetch(self, elsewhere: Elsewhere, tip: log.Tip, beyond: Progress) -> Image | None:
-        """It takes no longer than the replay that it would save."""
+        """Download an image from the cluster, but give up once a replay would have been quicker."""
         offered = await elsewhere.of(self._owner)
         self._has_looked = True
         for image in reversed(offered):
@@ -193,12 +193,12 @@ def progress_of(image: Image) -> Progress:
 
 
 def _gain(image: Image, otherwise: Progress) -> float:
-    """The seconds that it would save. A checkpoint needs no loading."""
+    """The seconds that the image saves over starting from `otherwise`, which needs no loading."""
     found = progress_of(image)
     return found.seconds - otherwise.seconds - (found.load_seconds if otherwise.point.cells else 0)
 
 
 def _seal(key: bytes, whose: Owner, session: str, point: Point, db: sqlite3.Connection) -> bytes | None:
-    """It names all that an image depends on: the process that maps it, the workspace, and the log so far."""
+    """A digest of all that an image depends on: the process that maps it, the workspace, and the log."""
     mark = log.mark(db, session, point)
     return mark and blake3(key + whose.workspace.encode() + mark).digest(control.SEAL_BYTES)

@@ -80,14 +80,14 @@ async def pages(
 
 
 def patience(seconds: float) -> float:
-    """How long a replay may take, of work that first took so long."""
+    """How long a replay may take, if its cells first took `seconds`."""
     return 60 + 20 * seconds
 
 
 async def play(
     isolate: Isolate, page: Page, after: Point, seconds: float, clock: Clock, *, upgrading: bool
 ) -> Report:
-    """`seconds` is what its cells first took. Raises IsolateGone."""
+    """Replay one page, whose cells first took `seconds`. Raises IsolateGone."""
     message = f"Replay from cell {after.cells + 1} took far longer than those cells first did."
     alarm = clock.call_later(
         patience(seconds), functools.partial(isolate.kill, CellError("diverged", message))

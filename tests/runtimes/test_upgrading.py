@@ -19,7 +19,8 @@ from tests.images.helpers import COSTLY, resumed
 from tests.mcp_tests.helpers import Model
 from tests.production.promises import assert_no_fault
 
-OLD = max(runtimes.all_sources())
+SOURCES = runtimes.working_sources()
+OLD = max(runtimes.digests(SOURCES))
 NEW = OLD + 1
 ADDITIONS = {
     "core/globals.js": """globalThis.Fresh = class {}; Array.prototype.fresh = () => 1;
@@ -32,8 +33,10 @@ ADDITIONS = {
 def release(folder, additions):
     shutil.copytree(ROOT / "computerd", folder / "computerd")
     with zipfile.ZipFile(folder / f"computerd/isolate/runtimes/{OLD}.zip", "w") as archive:
-        for name, text in runtimes.all_sources()[OLD].items():  # it may not be frozen yet
+        for name, text in SOURCES.items():  # it may not be frozen yet
             archive.writestr(name, text)
+    with (folder / "computerd/isolate/runtimes/__init__.py").open("a") as file:
+        file.write(f"RELEASED[{OLD}] = {runtimes.digest(SOURCES)!r}")
     for name, text in additions.items():
         with (folder / "computerd/isolate/js" / name).open("a") as file:
             file.write(text)
@@ -59,6 +62,11 @@ async def run_and_move(daemon, release, cells):
     daemon.stop()
     daemon.env["PYTHONPATH"] = str(release)
     return daemon.start()
+
+
+def test_the_listed_digests_are_those_of_the_archives():
+    versions = [int(file.stem) for file in runtimes.FOLDER.glob("*.zip")]
+    assert {each: runtimes.digest(runtimes.released_sources(each)) for each in versions} == runtimes.RELEASED
 
 
 STORING = "const stored = [require('os').EOL, typeof Fresh];"

@@ -4,23 +4,28 @@
 the last of those, it is the next runtime. docs/runtimes.md says how to add one.
 """
 
+import hashlib
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from computerd.protocol import records
+
 FOLDER = Path(__file__).parent
 JS = FOLDER.parent / "js"
 Sources = dict[str, str]  # by path within `js`
+# The `digest` of each archive, so that a start need not unpack them.
+RELEASED = {1: "e77418f96b15910a", 2: "2a940f2458caeb14", 3: "f2173fbbf03e57d2"}
 
 
 @dataclass(frozen=True)
 class Differences:
     """How Python treats one runtime."""
 
-    transform: int = 2  # the edition of `compiler.py` that reads its new cells. Bytecode is good within one
+    transform: int = 2  # the edition of compiler.py that reads new cells. Stored bytecode must match it
     keeps_replaced: bool = False  # it has no `forgetReplaced`, to drop what a cell's declarations hid
-    rendered_characters: int | None = None  # where it cuts a value that cannot be cloned, if early
-    # What a later runtime does better, by a pattern for the errors that it may explain: message, then stack.
+    rendered_characters: int | None = None  # where it cuts the description of an unclonable value
+    # What a later runtime does better. A key is a pattern for the errors, message and stack, it explains.
     mended: dict[str, str] = field(default_factory=dict)
 
 
@@ -64,16 +69,26 @@ def bundles() -> Sources:
     return {f"npm/{path.name}": path.read_text("utf-8") for path in (FOLDER.parent / "bundles").glob("*.js")}
 
 
+def released_sources(version: int) -> Sources:
+    with zipfile.ZipFile(FOLDER / f"{version}.zip") as archive:
+        return {name: archive.read(name).decode() for name in sorted(archive.namelist())}
+
+
+def digest(content: object) -> str:
+    """Each cell's record holds such digests, so the method may never change."""
+    return hashlib.sha256(records.encode(content)).hexdigest()[:16]
+
+
+def digests(working: Sources) -> dict[int, str]:
+    """Of every runtime, oldest first. The working sources are the last one's."""
+    last, current = max(RELEASED), digest(working)
+    return RELEASED if current == RELEASED[last] else RELEASED | {last + 1: current}
+
+
 def frozen_sources() -> dict[int, Sources]:
-    frozen = {}
-    for version in sorted(int(path.stem) for path in FOLDER.glob("*.zip")):
-        with zipfile.ZipFile(FOLDER / f"{version}.zip") as archive:
-            frozen[version] = {name: archive.read(name).decode() for name in sorted(archive.namelist())}
-    return frozen
+    return {version: released_sources(version) for version in RELEASED}
 
 
 def all_sources() -> dict[int, Sources]:
-    """By version, oldest first."""
-    frozen, working = frozen_sources(), working_sources()
-    last = max(frozen)
-    return frozen if working == frozen[last] else frozen | {last + 1: working}
+    working = working_sources()
+    return frozen_sources() | {max(digests(working)): working}
