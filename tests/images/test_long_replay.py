@@ -2,13 +2,16 @@
 
 import asyncio
 import contextlib
+import io
 import sqlite3
 
 import psutil
 import pytest
 from mcp import Client
 
+import computerd
 from computerd.mcp_server.server import serving
+from tests.daemons import Daemon
 from tests.images.helpers import noting, resumed
 from tests.production.promises import SPARES, assert_no_fault, assert_no_leak, eventually, heard
 
@@ -16,13 +19,25 @@ CELLS = 3
 SLOW = "for (let i = 0; i < 25e6; i++); globalThis.n = (globalThis.n ?? 0) + 1"
 
 
+@pytest.fixture(scope="module")
+def history():
+    """The file of a workspace whose session has run the slow cells."""
+    maker, exported = Daemon().start(), io.BytesIO()
+    try:
+        with computerd.connect_blocking(maker.socket) as client:
+            for _ in range(CELLS):
+                client.workspace("w").repl().eval(SLOW)
+            client.workspace("w").export_to(exported)
+    finally:
+        maker.remove()
+    return exported.getvalue()
+
+
 @pytest.fixture
-async def daemon(start_daemon):
+def daemon(start_daemon, history):
     started = start_daemon("[isolates]\nmax_image_bytes = 0")
-    async with started.connect() as client:
-        for _ in range(CELLS):
-            await client.workspace("w").repl().eval(SLOW)
-    yield started.restart()
+    started.file_of("w").write_bytes(history)
+    yield started
     assert_no_fault(started)
 
 

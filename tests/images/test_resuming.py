@@ -10,6 +10,7 @@ import sqlite3
 
 import pytest
 
+from computerd.pool.image import digest
 from tests.images.helpers import COSTLY, image_of, noting, resumed
 from tests.production.promises import SPARES, assert_no_fault, eventually
 
@@ -132,12 +133,14 @@ DAMAGE = {
 
 
 async def test_a_damaged_or_foreign_image_costs_a_replay(start_daemon):
-    daemon, chance, images = start_daemon(), random.Random(1), {}
+    daemon, chance = start_daemon(), random.Random(1)
+    names = [*DAMAGE, "another session's", "another workspace's", "whole"]
     async with daemon.connect() as client:
-        for name in *DAMAGE, "another session's", "another workspace's", "whole":
-            images[name] = await image_of(daemon, client.workspace("w").repl(name), f'const name = "{name}"')
-        elsewhere = await image_of(daemon, client.workspace("other").repl(), 'const name = "elsewhere"')
+        for workspace, name in [*(("w", name) for name in names), ("other", "elsewhere")]:
+            await client.workspace(workspace).repl(name).eval(f'{COSTLY} const name = "{name}"')
     daemon.stop()
+    by_session = {image.name.split("-")[1]: image for image in daemon.images()}
+    images, elsewhere = {name: by_session[digest(name)] for name in names}, by_session[digest("elsewhere")]
     for name, damage in DAMAGE.items():
         damage(images[name], chance)
     shutil.copy(images["whole"], images["another session's"])
