@@ -10,10 +10,9 @@ from computerd.tasks import Tasks
 
 
 def _unlisted(modules: Mapping[str, HostModule], names: Iterable[object]) -> list[Any]:
-    found = (
-        modules.get(name) for name in {each for each in names if isinstance(each, str) and each[:3] == "ws:"}
-    )
-    return [module for module in found if not getattr(module, "listed", True)]
+    """The modules among `names` whose server has not yet listed its functions."""
+    hosts = {name for name in names if isinstance(name, str) and name.startswith("ws:")}
+    return [module for module in map(modules.get, hosts) if not getattr(module, "listed", True)]
 
 
 async def list_all(modules: Mapping[str, HostModule]) -> None:
@@ -23,7 +22,7 @@ async def list_all(modules: Mapping[str, HostModule]) -> None:
 
 
 class ModuleStarts:
-    """Those that the imports of one execution wait for."""
+    """The starts that one execution's imports wait for."""
 
     def __init__(self, modules: Mapping[str, HostModule]) -> None:
         self._modules = modules

@@ -44,7 +44,7 @@ class ConfiguredModules:
         self._retiring = Tasks()
 
     def host_modules(self, workspace: str) -> Mapping[str, HostModule]:
-        """It follows later loads, so a cell that is running does too."""
+        """A live view, so a reload reaches a cell that is running."""
         return _View(lambda: self._hosts, workspace)
 
     def source_modules(self, workspace: str) -> Mapping[str, str]:
@@ -111,7 +111,7 @@ class ConfiguredModules:
                 self._retiring.spawn(each.server.close())
 
     async def forget(self, workspace: str) -> None:
-        """Stop the servers that are its own."""
+        """Stop the MCP servers that run for this workspace alone."""
         if stopping := [task for each in self._loaded.values() if (task := each.forget(workspace))]:
             await asyncio.wait(stopping)
 

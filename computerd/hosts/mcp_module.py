@@ -51,7 +51,7 @@ class McpModule:
         return self._run is not None and not (self._run.retired or self._run.problem)
 
     async def start(self) -> str | None:
-        """Returns what went wrong."""
+        """Returns what went wrong, or None."""
         async with self._running() as run:
             return run.problem
 
@@ -132,7 +132,7 @@ class McpModule:
 
     @contextlib.asynccontextmanager
     async def _link(self) -> AsyncIterator[Link]:
-        async with self._one_process, self._connect() as link:  # its forerunner may hold a lock or a port
+        async with self._one_process, self._connect() as link:  # the old process may hold a lock or a port
             yield link
 
     def _offer(self, tools: Sequence[types.Tool]) -> None:

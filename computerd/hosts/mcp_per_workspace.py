@@ -21,9 +21,9 @@ class ServerPool:
     def __init__(self, name: str, settings: Module) -> None:
         self.name, self.settings = name, settings
         self.servers: OrderedDict[str, McpModule] = OrderedDict()  # least recently used first
-        self._alarms: dict[str, asyncio.TimerHandle] = {}  # of those that have been idle, likewise
+        self._alarms: dict[str, asyncio.TimerHandle] = {}  # that stop idle servers, longest idle first
         self._places = asyncio.Semaphore(settings.max_servers)  # held until the process has gone
-        self._later: asyncio.TimerHandle | None = None
+        self._later: asyncio.TimerHandle | None = None  # the next try at making room
         self._closed = False
         self._tasks = Tasks()
 
@@ -31,7 +31,7 @@ class ServerPool:
         return WorkspaceServer(self, workspace)
 
     def server(self, workspace: str) -> McpModule:
-        """Use it before the next `await`."""
+        """Use the server before the next `await`: while it is unused, it may be forgotten."""
         if self._closed:
             raise unavailable(f"{self.name} was not called: it has just been configured anew")
         if workspace not in self.servers:
@@ -80,7 +80,7 @@ class ServerPool:
                 self._make_room()
 
     def _make_room(self) -> None:
-        """Stop those that have been idle longest, until all that are left have a place."""
+        """Stop the servers that have been idle longest, until each of the others can have a place."""
         surplus = sum(each.is_running for each in self.servers.values()) - self.settings.max_servers
         loop = asyncio.get_running_loop()
         if self._later:

@@ -135,7 +135,7 @@ class Run:
                     log.warning("MCP server's new tools were not taken", module=self._name, why=problem)
 
     async def _listen(self) -> None:
-        """From the revision 2026-07-28 on, only those who ask are told of changes. `_on_message` is."""
+        """From the revision 2026-07-28 on, a client must ask to hear of changes. They go to `_on_message`."""
         pause = 0.1
         while True:
             began = time.monotonic()
@@ -149,7 +149,7 @@ class Run:
             await asyncio.sleep(pause)
 
     async def _list_tools(self, *, greet: bool = False, probe: bool = False) -> str | None:
-        """Returns what went wrong."""
+        """Returns what went wrong, or None."""
         if self._relisting:
             self._relisting.cancel()
             self._relisting = None
@@ -174,7 +174,7 @@ class Run:
 
 
 class Refused(Exception):
-    """What a link gives as the cause of a failed request, if its text is fit to show."""
+    """Why a request failed, in words that hold no credential. The SDK gives it as an error's cause."""
 
     was_sent = True
 

@@ -52,7 +52,7 @@ class Stream(Protocol):
 
 class HostModule(Protocol):
     functions: Mapping[str, HostFunction]
-    may_change_answer: bool  # after returning it, so an answer must be copied without a pause
+    may_change_answer: bool  # the module may change a value after returning it, so copy that at once
     call_timeout_ms: int | None  # in place of the limit of that name
 
     async def call(self, function: str, args: list[Any], call: HostCall) -> Any:
@@ -69,7 +69,7 @@ def current_call() -> HostCall | None:
 
 @contextlib.contextmanager
 def answering(call_id: str) -> Iterator[None]:
-    """A task that a function has started may answer that function's own call, and then acts for no cell."""
+    """A function may start a task that later answers its waiting call. That task acts for no cell."""
     call = _current.get()
     mark = _current.set(None if call and call.id == call_id else call)
     try:
@@ -94,7 +94,7 @@ def guest_error(error: BaseException) -> GuestError:
 
 
 class PythonModule:
-    """Each call needs a task of its own, which holds `current_call`."""
+    """Run each call in a task of its own: `current_call` is kept in the task's context."""
 
     may_change_answer = True
 

@@ -10,7 +10,7 @@ from computerd.hosts.module import DONE, HostCall, HostFunction, HostModule, Wai
 from computerd.protocol import nodes, values
 from computerd.rpc.structs import Deferred
 
-# Returns once the client is reading. A call that had been sent could not be taken back when it is aborted.
+# Returns once the client is reading. Calls wait for that, since one that is in the socket cannot be aborted.
 CaughtUp = Callable[[], Awaitable[None]]
 
 

@@ -31,7 +31,7 @@ _IN_CODE = [
     ("://", r"""[^\s/:?#"`]*+:(?!\d+[,;])(?P<secret>(?:(?!\$\{|',)[^\s/?#"`])+)@"""),
     ("authorization:", rf" *+{_SCHEME}(?P<secret>[\w.~+/=-]+)"),
     *((name, rf"""\\?["']?\s*+:\s*+\\?["'`](?:{_SCHEME})?+{_LITERAL}""") for name in _HEADERS),
-    # After a comma it could be the next of a list of names, so it must look like a key.
+    # What follows a comma may be only the next name of a list, so there it must look like a key.
     *(
         (name, rf"""["'](?:,|\]\s*+=)\s*+["'`](?:{_SCHEME}|(?=[^"'`\d]*+\d))(?!{_SCHEME}){_LITERAL}""")
         for name in _HEADERS
@@ -49,7 +49,7 @@ _CODE_RULES, _DATA_RULES = (
     [(word.encode(), re.compile(pattern.encode())) for word, pattern in rules]
     for rules in (_IN_CODE, _IN_DATA)
 )
-# One of these is in whatever would be hidden.
+# Whatever would be hidden holds one of these, so data without them need not be searched.
 _MARKS = b"://", b"headers", b"auth", b"cookie", b"pass", b"key", b"secret", b"token", b"sig"
 _LONGEST_MARK = max(map(len, _MARKS))
 _SHORTEST_CREDENTIAL = len("://:p@")

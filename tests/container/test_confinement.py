@@ -80,6 +80,7 @@ async def test_a_mounts_sockets_and_pipes_lead_nowhere(start_daemon, tmp_path, r
         for folder in folders:
             folder.mkdir(parents=True)
             (folder / "file").write_text("text ")
+            (folder / "private").touch(0)
             (folder / "link").symlink_to("file")
             os.mkfifo(folder / "pipe")
             readers.append(
@@ -100,6 +101,7 @@ async def test_a_mounts_sockets_and_pipes_lead_nowhere(start_daemon, tmp_path, r
 for folder in "plain", "split", "split/sub", "split/in ner/deep":
     os.chdir(f"/m/{folder}")
     print(open("link").read(), socket.socket(socket.AF_UNIX).connect_ex("socket") > 0, end=" ")
+    assert os.path.exists("private") and not os.access("private", os.R_OK)
     if os.path.exists("pipe"):
         os.write(pipe := os.open("pipe", os.O_RDWR), b"mine")
         assert os.read(pipe, 99) == b"mine"

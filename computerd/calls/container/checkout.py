@@ -1,7 +1,7 @@
 """A copy of a workspace's files on disk, on which commands run, and a manifest of what it holds.
 
-The copy is a cache. It is changed or read here only while no command runs, and since commands leave links
-in it, no link on any path in it is ever followed.
+The copy is a cache, which the daemon touches only while no command runs. A command may leave symbolic links
+in it that point at the host's files, so the daemon never follows one.
 """
 
 import contextlib
@@ -38,7 +38,7 @@ class Entry(msgspec.Struct, gc=False):
     changed_ns: int = 0
     inode: int = 0
     content: bytes = b""  # a file's reference, or a link's target
-    stored: tuple[int, float] | None = None  # the node that it equals, and when that last changed
+    stored: tuple[int, float] | None = None  # the id and last change of the stored node that it equals
 
     @classmethod
     def of(cls, found: os.stat_result) -> "Entry":
@@ -69,7 +69,7 @@ class Checkout:
         self.entries: dict[str, dict[str, Entry]] = {}  # by prefix and name. Empty until it is on disk
         self.is_spoiled = False  # the manifest may be wrong
         self.count = self.disk_bytes = 0
-        self._began_ns = 0  # when the latest command did
+        self._began_ns = 0  # when the latest command began
         # Directories whose mode shuts out their owner. On disk they have that mode only while a command runs.
         self.shut: set[str] = set()
         self.store_watch = StoreWatch()

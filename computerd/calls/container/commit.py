@@ -48,12 +48,12 @@ class _Commit:
         self.stored: list[tuple[Entry, int]] = []
 
     def _unchanged(self, change: Change) -> Node | None:
-        """Its node, unless a client has changed that meanwhile."""
+        """The stored node of the changed path, unless a client changed it while the command ran."""
         node = nodes.find(self._volume, change.prefix, change.name)
         return node if node and change.old and change.old.stored == (node.id, node.changed_ms) else None
 
     def detach_if_moved(self, change: Change) -> None:
-        """The node itself moves, so a cell's descriptors follow it."""
+        """A moved file keeps its node, so that a cell's open descriptors follow it."""
         if change.moved_from and (node := self._unchanged(change.moved_from)):
             self._volume.db.execute("UPDATE nodes SET directory = NULL WHERE id = ?", (node.id,))
             nodes.touch_directory(self._volume, node.directory)
@@ -71,7 +71,7 @@ class _Commit:
             tree.delete(self._volume, node)
 
     def make_directories(self, prefix: str) -> None:
-        """A client may have removed them, and those that only the checkout had were never stored."""
+        """Store any that are missing: a client may have removed them, and /tmp is at first only on disk."""
         missing = []
         while prefix not in self._directories:
             missing.append(prefix)
@@ -127,7 +127,7 @@ class _Commit:
 
 
 def actions(changes: list[Change], seq: int) -> list[records.Action]:
-    """The changes as the calls of `fs` that would make them, numbered apart from a cell's own."""
+    """For the history: the calls of `fs` that would make the changes. Their numbers lie above a cell's."""
     listed: list[records.Action] = []
     for change in changes:
         if not change.is_moved:
@@ -147,9 +147,9 @@ def _as_call(change: Change) -> tuple[str, list[object]]:
     if change.moved_from:
         return "fs.rename", [change.moved_from.path, path]
     if not change.has_new_content:
-        return (
-            ("fs.utimes", [path]) if old and old.mode == new.mode else ("fs.chmod", [path, new.mode & 0o7777])
-        )
+        if old and old.mode == new.mode:
+            return "fs.utimes", [path]
+        return "fs.chmod", [path, stat.S_IMODE(new.mode)]
     if new.kind == stat.S_IFLNK:
         return "fs.symlink", [new.content.decode(), path]
     return ("fs.mkdir", [path]) if new.is_directory else ("fs.writeFile", [path, f"<{new.size} bytes>"])

@@ -42,7 +42,7 @@ class Containers:
         self._places: OrderedDict[str, _Place] = OrderedDict()  # least recently used first
         self._commands = asyncio.Semaphore(config().container.max_commands)
         self._tasks = Tasks()
-        if folder.exists():  # nothing says what a crash left in them
+        if folder.exists():  # after a crash, nothing says what the old checkouts hold
             self._remove(*folder.iterdir())
 
     async def run(self, command: Command, context: Context) -> dict[str, Any]:

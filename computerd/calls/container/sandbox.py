@@ -93,7 +93,7 @@ class Sandbox:
                 os.fchmod(writing, 0o666)  # or another user could not open /dev/stdout
             given += [_holding("\0".join(options).encode() + b"\0"), _holding(seccomp_filter())]
             given += [os.dup(self._status), *([_holding(long_command)] if long_command else [])]
-            with contextlib.suppress(BrokenPipeError):  # it has said why
+            with contextlib.suppress(BrokenPipeError):  # the fork has failed, and `_hear` gets the reason
                 _send(self._channel, order, given)
         finally:
             for descriptor in given:
@@ -108,7 +108,7 @@ class Sandbox:
             await readable(self._channel.fileno())
             try:
                 said, received, _, _ = socket.recv_fds(self._channel, 4096, launcher.MAX_DESCRIPTORS)
-            except ConnectionResetError:  # it left its order unread. What it said comes next
+            except ConnectionResetError:  # the fork died with its order unread. Its reason comes next
                 continue
             for descriptor in received:
                 os.set_inheritable(self._hold(descriptor), False)

@@ -1,6 +1,6 @@
 """Finds what a command changed in a checkout, and brings the manifest up to date.
 
-Every name that differs is also a suspect for the next refresh. So a change that is not committed is undone.
+The next refresh compares each changed name with the workspace, and so undoes what was not committed.
 """
 
 import os

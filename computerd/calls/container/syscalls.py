@@ -34,8 +34,8 @@ _REFUSED = {
     "umount2": (166, 39),
     "userfaultfd": (323, 282),
 }
-# Programs do without these. The first hides its flags from the filter, the second makes calls unseen by it,
-# and the rest take memory that no process is seen to hold.
+# These seem not to exist, so programs fall back on others. The filter cannot see the flags of clone3, or the
+# calls that io_uring makes. The rest take memory that `usage.py` could not count.
 _ABSENT = {
     "clone3": (435, 435),
     "io_uring_setup": (425, 425),

@@ -46,7 +46,7 @@ def _bytes_in(processes: int, path: str, fields: re.Pattern[bytes]) -> int:
 
 
 def exceeds_memory(processes: int, scratch: int, limit: int) -> bool:
-    """`processes` is its /proc. Files in /run count, and pages that forks share count once."""
+    """`processes` is the command's /proc. Files in /run count, and pages that forks share count once."""
     files = os.fstatvfs(scratch)
     room = limit - (files.f_blocks - files.f_bfree) * files.f_frsize
     # A process whose first thread has ended shows its memory only in the others.
@@ -78,7 +78,7 @@ class DiskUse:
         self._measure_below = sum(self._at_start) - limit
 
     def _room(self) -> tuple[float, float]:
-        """In bytes, and in files, each of which counts as a block."""
+        """The free bytes, and the free inodes. An inode counts as one block of bytes."""
         disk = os.statvfs(self._path)
         files = BLOCK_BYTES * (disk.f_favail - RESERVED_FILES) if disk.f_files else 0
         return reserve.room_above(self._path, 0), files
@@ -97,7 +97,7 @@ class DiskUse:
 
 
 def _tree_bytes(root: Path) -> float:
-    """The tree changes meanwhile. Whatever hides from this counts as too much."""
+    """The command is still running. If it keeps a part from being measured, that counts as too much."""
     total = 0
     hidden: list[OSError] = []
     try:
@@ -112,7 +112,7 @@ def _tree_bytes(root: Path) -> float:
 
 
 def _removed_bytes(processes: int, root: Path) -> int:
-    """Of files that have no name any more, but are open."""
+    """The size of the files that the command has removed but still has open."""
     device, sizes = root.stat().st_dev, {}
     for pid in _pids(processes):
         with contextlib.suppress(OSError), os.scandir(f"/proc/self/fd/{processes}/{pid}/fd") as descriptors:
