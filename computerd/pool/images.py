@@ -19,10 +19,10 @@ from computerd.pool.image import Owner as Owner
 from computerd.pool.image import owner as owner
 from computerd.pool.incoming_image import IncomingImage
 from computerd.pool.isolate import Isolate, IsolateGone, kill_once_forked
-from computerd.pool.zygote import SEED_FILE
 from computerd.store.log import Point
 from computerd.tasks import Tasks
 
+SEED_FILE, SEED_BYTES = "addresses", 32  # the seed decides where heaps lie in memory
 IMAGES_PER_SESSION = 4
 WRITERS = 2
 SAVE_SECONDS = 120
@@ -30,7 +30,7 @@ RESERVE_BYTES = 1 << 30  # of the disk stay free for workspaces, or half of a sm
 
 
 class ImageFolder:
-    def __init__(self, path: Path, max_bytes: int, address_seed: bytes, elsewhere: Elsewhere | None) -> None:
+    def __init__(self, path: Path, max_bytes: int, elsewhere: Elsewhere | None) -> None:
         self._path = path
         self.elsewhere = elsewhere
         self._max_bytes = max_bytes
@@ -43,16 +43,20 @@ class ImageFolder:
         self._promised_bytes = 0  # to the images that are being written
         self.used_bytes = 0
         self.max_saving = 64  # images under way at once, each of which holds a process
-        self.address_seed = address_seed
-        if not elsewhere:
-            with contextlib.suppress(OSError):  # it is tried again with each image
-                self._keep_seed()
+        self.address_seed = elsewhere.address_seed if elsewhere else self._read_seed()
 
-    def _keep_seed(self) -> None:
-        file = self._path / SEED_FILE
-        if not (file.exists() and file.read_bytes() == self.address_seed):
-            self._path.mkdir(mode=0o700, exist_ok=True)
-            file.write_bytes(self.address_seed)
+    def _read_seed(self) -> bytes:
+        with contextlib.suppress(OSError):
+            if len(stored := (self._path / SEED_FILE).read_bytes()) == SEED_BYTES:
+                return stored
+        seed = os.urandom(SEED_BYTES)
+        with contextlib.suppress(OSError):  # it is tried again with the first image
+            self._write_seed(seed)
+        return seed
+
+    def _write_seed(self, seed: bytes) -> None:
+        self._path.mkdir(mode=0o700, exist_ok=True)
+        (self._path / SEED_FILE).write_bytes(seed)
 
     def scan(self, workspaces: Iterable[str]) -> None:
         """At start, list the images that an earlier run left, and delete all other files. It blocks."""
@@ -221,7 +225,8 @@ class ImageFolder:
             self._promised_bytes += size
             part = self._path / f"{next(self._parts)}.part"
             try:
-                self._keep_seed()
+                if not (self._path / SEED_FILE).exists():
+                    self._write_seed(self.address_seed)
                 file = open(part, "wb", opener=functools.partial(os.open, mode=0o600))  # noqa: SIM115
                 image = image._replace(inode=os.fstat(file.fileno()).st_ino, size=size)
                 await incoming.write_to(file, size)

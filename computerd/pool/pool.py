@@ -17,7 +17,7 @@ from computerd.pool.image import Elsewhere
 from computerd.pool.images import ImageFolder
 from computerd.pool.isolate import Isolate, IsolateGone, kill_once_forked
 from computerd.pool.strays import Strays
-from computerd.pool.zygote import IMAGES_FOLDER, StartingZygote, stored_seed
+from computerd.pool.zygote import StartingZygote
 from computerd.protocol import control, records
 from computerd.readiness import readable
 from computerd.rpc.transport import CREDENTIALS
@@ -34,20 +34,10 @@ POPULAR_AFTER = 4  # isolates of one runtime. A daemon with a session or two nev
 class IsolatePool:
     ready: records.Ready
 
-    def __init__(
-        self,
-        config: Config,
-        state_dir: Path,
-        elsewhere: Elsewhere | None = None,
-        early: StartingZygote | None = None,
-    ) -> None:
-        """`early` is a zygote that the caller has started with this configuration. A cluster has none."""
+    def __init__(self, config: Config, state_dir: Path, elsewhere: Elsewhere | None = None) -> None:
         self._config = config
         self._state_dir = state_dir
-        self._early = early
-        chooser = elsewhere or early
-        seed = chooser.address_seed if chooser else stored_seed(state_dir)
-        self.images = ImageFolder(state_dir / IMAGES_FOLDER, config.isolates.max_image_bytes, seed, elsewhere)
+        self.images = ImageFolder(state_dir / "images", config.isolates.max_image_bytes, elsewhere)
         limits = config.limits
         # A report holds a value, effects and bytecode; a batch of calls up to two packed payloads.
         self._max_message_bytes = (
@@ -85,8 +75,7 @@ class IsolatePool:
             return self._zygote
 
     async def _start_zygote(self) -> Isolate:
-        starting = self._early or StartingZygote(self._config, self._state_dir, self.images.address_seed)
-        self._early = None
+        starting = StartingZygote(self._config, self._state_dir, self.images.address_seed)
         self._strays.groups.add(starting.pid)
         try:
             async with asyncio.timeout(START_SECONDS):

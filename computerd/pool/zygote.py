@@ -1,6 +1,5 @@
-"""Starts the zygote. This file imports little, so that the zygote can load while the daemon itself does."""
+"""Starts the zygote's process."""
 
-import contextlib
 import os
 import signal
 import site
@@ -11,30 +10,19 @@ from pathlib import Path
 from computerd.config import Config
 from computerd.protocol import records
 
-IMAGES_FOLDER, SEED_FILE, SEED_BYTES = "images", "addresses", 32
-
-
-def stored_seed(state_dir: Path) -> bytes:
-    """What decides where heaps lie in memory. It is drawn anew if the folder has none."""
-    with contextlib.suppress(OSError):
-        if len(stored := (state_dir / IMAGES_FOLDER / SEED_FILE).read_bytes()) == SEED_BYTES:
-            return stored
-    return os.urandom(SEED_BYTES)
-
 
 class StartingZygote:
-    """A process that has yet to say that it is ready. If the daemon exits first, so does this."""
+    """A process that has yet to say that it is ready."""
 
-    def __init__(self, config: Config, state_dir: Path, address_seed: bytes | None = None) -> None:
-        self.address_seed = address_seed or stored_seed(state_dir)
+    def __init__(self, config: Config, state_dir: Path, address_seed: bytes) -> None:
         limits = config.limits
         boot = records.Boot(
             records.Settings(limits.max_payload_bytes, limits.max_log_bytes),
             limits.max_heap_bytes,
             limits.max_concurrent_calls,
             limits.max_effect_bytes,
-            str(state_dir.absolute()),
-            self.address_seed,
+            str(state_dir),
+            address_seed,
         )
         (self.control, their_control), (self.rpc, their_rpc) = socket.socketpair(), socket.socketpair()
         self.control.sendall(records.encode(boot))
