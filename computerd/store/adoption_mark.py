@@ -30,12 +30,8 @@ def read(folder: Path) -> Mark | None:
 
 
 def write(folder: Path, mark: Mark) -> None:
-    scratch = folder / f"{NAME}{format.SCRATCH_SUFFIX}"
     state = "finished" if mark.is_finished else "begun"
-    scratch.write_text(f"{mark.cluster} {mark.adoption} {state}\n{EXPLANATION}")
-    format.sync(scratch)
-    scratch.rename(folder / NAME)
-    format.sync(folder)
+    format.write_whole(folder / NAME, f"{mark.cluster} {mark.adoption} {state}\n{EXPLANATION}".encode())
 
 
 def is_finished(folder: Path) -> bool:

@@ -86,7 +86,10 @@ def end(db: sqlite3.Connection, branch: int, most_cells: int = END.cells) -> Poi
 
 
 def _depth_and_jump(db: sqlite3.Connection, parent: int) -> tuple[int, int]:
-    """For a child of `parent`. Two equal jumps make a longer one, so `_owner` takes log(depth) steps."""
+    """The depth and the jump of a new child of `parent`.
+
+    A jump is a shortcut to an ancestor. Two equal jumps join into one, so `_owner` takes log(depth) steps.
+    """
     query = "SELECT depth, jump FROM branches WHERE id = ?"
     depth, near = db.execute(query, (parent,)).fetchone() or (0, 0)
     near_depth, far = db.execute(query, (near,)).fetchone() or (0, 0)
@@ -107,7 +110,7 @@ _LAST_CHILD = "WHERE parent = ?1 ORDER BY cells DESC, ticks DESC LIMIT 1"
 
 
 def remove(db: sqlite3.Connection, branch: int) -> list[Span]:
-    """Remove its session. Returns the rows that no log has any more, for the caller to delete."""
+    """Remove the branch's session. Returns the rows that no log has any more, for the caller to delete."""
     db.execute(
         """UPDATE branches SET listed_as = (SELECT ifnull(backup_of, name) FROM sessions WHERE id = ?1)
            WHERE id = ?1""",
@@ -126,7 +129,7 @@ def remove(db: sqlite3.Connection, branch: int) -> list[Span]:
 
 
 def bequeath(db: sqlite3.Connection, session: str) -> None:
-    """The history is to list what is left of a deleted session's cells under a session that has them."""
+    """A session has been deleted, but forks keep some of its cells. List those under such a fork."""
     left = db.execute("SELECT id FROM branches WHERE listed_as = ? ORDER BY id DESC", (session,)).fetchall()
     heir = f"""SELECT coalesce(backup_of, name, listed_as)
                FROM branches LEFT JOIN sessions USING (id) {_LAST_CHILD}"""

@@ -29,7 +29,7 @@ def _unescape(escaped: str) -> str:
 
 
 class StateFolder:
-    """It holds either workspaces of its own, or a cluster's cache. One daemon at a time has it."""
+    """Holds either workspaces of its own or a cluster's cache. Only one daemon at a time may use it."""
 
     def __init__(self, path: Path, *, as_cache: bool = False, to_adopt: bool = False) -> None:
         self.path = path
@@ -83,8 +83,7 @@ class StateFolder:
             if marked == cluster_id:
                 return folder_id
         folder_id = os.urandom(16).hex()
-        self._mark.write_text(f"{cluster_id} {folder_id}\n")
-        format.sync(self.path)
+        format.write_whole(self._mark, f"{cluster_id} {folder_id}\n".encode())
         return folder_id
 
     def claim(self, name: str) -> Path:

@@ -11,9 +11,10 @@ from computerd.errors import ComputerdError
 from computerd.store import to_format_2, to_format_3, to_format_4
 
 APPLICATION_ID = 0x636D7064  # "cmpd"
+Migration = Callable[[sqlite3.Connection], None]
 # MIGRATIONS[n] turns format n + 1 into format n + 2. Never edit one that has been released.
 # They all run in one transaction, so none may commit, as `executescript` does.
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
+MIGRATIONS: list[Migration] = [
     to_format_2.migrate,
     to_format_3.migrate,
     to_format_4.migrate,
@@ -63,20 +64,28 @@ def connect(path: Path, *, is_cache: bool = False) -> sqlite3.Connection:
         if size <= MAX_CHECKED_BYTES and not passes_check(db):
             raise ComputerdError("storage", "the workspace's file is damaged: it fails SQLite's check")
         db.executescript(PRAGMAS + (_CACHED if is_cache else _DURABLE))
-        if found < version():
-            db.execute("BEGIN IMMEDIATE")
-            for migrate in MIGRATIONS[found - 1 :]:
-                migrate(db)
-            db.execute(f"PRAGMA user_version = {version()}")
-            db.execute("COMMIT")
+        migrate(db, MIGRATIONS, found)
     except BaseException:
         close_untouched(db, path)
         raise
     return db
 
 
+def migrate(db: sqlite3.Connection, migrations: list[Migration], found: int) -> None:
+    """Bring a file of the format `found` up to date, in one transaction."""
+    if missing := migrations[found - 1 :]:
+        db.execute("BEGIN IMMEDIATE")
+        for migration in missing:
+            migration(db)
+        db.execute(f"PRAGMA user_version = {len(migrations) + 1}")
+        db.execute("COMMIT")
+
+
 def close_untouched(db: sqlite3.Connection, path: Path) -> None:
-    """The last connection to close folds the log into the file, unless it is read-only."""
+    """Close without changing the file, so that a damaged one stays as it was found.
+
+    The last connection to close would fold the log into the file. So a read-only one is made the last.
+    """
     with contextlib.ExitStack() as last:
         with contextlib.suppress(sqlite3.Error, OSError):
             if Path(f"{path}-wal").stat().st_size:
@@ -126,7 +135,7 @@ def blank_file() -> bytes:
 
 
 def in_wal_mode(start_of_file: bytes) -> bytes:
-    """Switching to WAL later would cost three more syncs, and would change the file past its log."""
+    """Set WAL mode in the header. SQLite's own switch would cost three syncs, and would bypass the log."""
     return start_of_file[: _WAL_VERSIONS.start] + b"\2\2" + start_of_file[_WAL_VERSIONS.stop :]
 
 
@@ -145,6 +154,17 @@ def install(finished: Path, path: Path) -> None:
     if not path.exists():
         remove(path)  # a log that outlived its file must not be applied to this one
     os.link(finished, path)
+    sync(path.parent)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Replace a small private file, durably. After a crash it has either the old content or the new."""
+    scratch = path.with_suffix(SCRATCH_SUFFIX)
+    scratch.unlink(missing_ok=True)
+    scratch.touch(0o600)
+    scratch.write_bytes(content)
+    sync(scratch)
+    scratch.rename(path)
     sync(path.parent)
 
 

@@ -19,7 +19,7 @@ from computerd.store.failures import explained
 
 APPLICATION_ID = 0x636D7067  # "cmpg"
 # MIGRATIONS[n] turns format n + 1 into format n + 2, under the rules of a workspace's file.
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = []
+MIGRATIONS: list[format.Migration] = []
 SCHEMA = """
     CREATE TABLE grants (
         workspace TEXT PRIMARY KEY,
@@ -81,18 +81,18 @@ def version() -> int:
 
 
 class GrantStore(Protocol):
-    """Where grants and tokens last. When a change returns, it is durable and has been told."""
+    """Where grants and tokens are stored. When a change returns, it is durable and the listeners know."""
 
     is_shared: bool  # other daemons change it too
-    # Told of every change since `read`, whichever daemon made it
+    # The listeners. They are told of every change since `read`, whichever daemon made it
     on_granted: Callable[[str, Granted], None]
     on_tokens: Callable[[Sequence[Token], Mapping[str, Ending]], None]  # the new, and the ended by id
 
     def read(self) -> tuple[dict[str, Granted], list[Token]]:
-        """For the daemon's start. It blocks."""
+        """All grants and tokens, for the daemon's start. It blocks."""
 
     def refresh(self, *, paced: bool = False) -> "asyncio.Future[None] | None":
-        """Done once every change that came before this call has been told. None if that is always so.
+        """Completes once the listeners know every change made before this call. None if they always do.
 
         The futures end in the order of the calls. A `paced` one may wait for others, to share their cost.
         """
@@ -179,20 +179,14 @@ class GrantsFile:
             raise ComputerdError(code, f"cannot use {self._path}, which holds the grants: {error}") from None
 
     def _create(self) -> None:
-        """It appears whole, so an empty one is damage and never a daemon without grants."""
+        """The file appears whole, so an empty one is damage and never a daemon without grants."""
         with contextlib.closing(sqlite3.connect(":memory:")) as db:
             db.executescript(
                 f"{SCHEMA} PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {version()}"
             )
             image = db.serialize()
         Path(f"{self._path}-journal").unlink(missing_ok=True)
-        scratch = self._path.with_suffix(format.SCRATCH_SUFFIX)
-        scratch.unlink(missing_ok=True)
-        scratch.touch(0o600)
-        scratch.write_bytes(image)
-        format.sync(scratch)
-        scratch.rename(self._path)
-        format.sync(self._path.parent)
+        format.write_whole(self._path, image)
 
     def _bring_up_to_date(self, db: sqlite3.Connection) -> None:
         application, found = db.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
@@ -200,9 +194,5 @@ class GrantsFile:
             raise ValueError(f"it has format {found}, and this computerd reads up to {version()}: upgrade it")
         if application != APPLICATION_ID or found < 1 or not format.passes_check(db):
             raise ValueError("it is damaged. Restore it, or remove it to end every grant and token")
-        if found < version():
-            db.executescript(f"{PRAGMAS} BEGIN IMMEDIATE")
-            for migrate in MIGRATIONS[found - 1 :]:
-                migrate(db)
-            db.execute(f"PRAGMA user_version = {version()}")
-            db.execute("COMMIT")
+        db.executescript(PRAGMAS)
+        format.migrate(db, MIGRATIONS, found)

@@ -1,7 +1,7 @@
 """Cells that wait: all that is needed to continue one, until it has entered the log or failed.
 
-The log and its timers stay as they were before the cell. A session has at most one. Once an answer has been
-spent on it, its row names no session, and only holds its chunks for the execution that is under way.
+The log and its timers stay as they were before the cell. A session has at most one. Once an answer has
+restarted the cell, its row names no session, and only holds the cell's chunks until that execution ends.
 """
 
 import sqlite3
@@ -30,7 +30,7 @@ class Progress(records.Record):
 
 @dataclass(slots=True)
 class ParkedCell:
-    """With the call that is about to be answered."""
+    """A waiting cell, with the call that is about to be answered."""
 
     attempt: AttemptRecord
     outcome: records.Outcome  # so far
@@ -114,7 +114,7 @@ def _delete(db: sqlite3.Connection, token: str) -> None:
 
 
 def cancel_timers(db: sqlite3.Connection, session: str, copy: str, cells: int) -> list[int]:
-    """In `copy`, which has so many of the session's cells, cancel those that fired in its waiting cell."""
+    """Cancel the timers that fired in the session's waiting cell, in `copy`: a fork, or that session."""
     row = db.execute("SELECT timers, token FROM parked WHERE session = ?", (session,)).fetchone()
     timers: list[int] = records.decode(row[0], type=list[int]) if row else []
     if timers:

@@ -19,10 +19,10 @@ class Ended(ComputerdError):
 
 
 class Replication(Protocol):
-    """It serves one `Database`. Its plain methods may block, unless they say otherwise."""
+    """Makes the commits of one `Database` durable. Its plain methods may block, unless they say otherwise."""
 
     is_remote: bool  # then the local file is only a cache, and a commit waits for the network
-    is_log_long: bool  # and SQLite will not checkpoint by itself
+    is_log_long: bool  # then `Database` must checkpoint, since SQLite will not by itself
     expects_bulk: bool  # set it if the next commit brings a piece of something large
 
     @property
@@ -40,7 +40,7 @@ class Replication(Protocol):
         """
 
     async def try_ship(self) -> bool:
-        """The same from the loop, if there is little. Unless it gives True, `ship` must follow."""
+        """Like `ship`, but from the loop, and only for a small commit. If it gives False, call `ship`."""
 
     def install(self, finished: Path) -> None:
         """Make a finished file the workspace, wholly or not at all. Raises FileExistsError if it has one."""
@@ -52,7 +52,7 @@ class Replication(Protocol):
         """Whether this daemon is known to have been the owner after that moment. It does not block."""
 
     async def confirm(self, since: int) -> None:
-        """Find that out. Raises ComputerdError."""
+        """Check that this daemon has been the owner after that moment. Raises ComputerdError if not."""
 
     def may_be_repaired(self) -> bool:
         """On the loop: the file is damaged. Whether opening the workspace anew is worth a try."""

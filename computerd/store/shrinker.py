@@ -1,8 +1,11 @@
 """Gives the pages that deletions have freed back to the disk, in the background.
 
-It works in transactions that change no row, between the workspace's other work. So a crash or a failure
-loses nothing. There are two ways. Steps need next to no room, but the file must have `auto_vacuum`, and
-SQLite may search all free pages for each one that it moves. A rewrite takes time and room for what is kept.
+It works between the workspace's other work, in transactions that change no row. So a crash or a failure
+loses nothing. It has two ways to shrink a file:
+
+- A *step* moves a few pages from the file's end into its gaps. That needs next to no room, but the file must
+  have `auto_vacuum`, and SQLite may search all free pages for each one that it moves.
+- A *rewrite* copies what is kept and writes it back. That is quicker when most of the file is free.
 """
 
 import asyncio
@@ -23,7 +26,8 @@ from computerd.store import format
 if TYPE_CHECKING:
     from computerd.store.database import Database
 
-PAUSE_SECONDS, MOST_PAUSES = 0.5, 10  # it waits for a pause in commits, since the next may want the pages
+# The next commit may want the free pages. So shrinking waits for a pause in commits, but only so many times.
+PAUSE_SECONDS, MOST_PAUSES = 0.5, 10
 LONGEST_RETRY_SECONDS = 30
 CLOSING_SECONDS = 2  # the rest then waits until the file is next opened
 MIN_SPARE_BYTES = 1 << 20
@@ -31,8 +35,9 @@ NEGLIGIBLE_BYTES = 64 << 10  # so that it does not chase the pages that ordinary
 MIN_SPARE_SHARE = 1 / 16  # so that checking the file takes time in proportion to what was deleted
 STEP_SECONDS = 0.01  # of the processor's time: a slow sync is no reason for smaller steps
 FIRST_STEP_PAGES, MOST_STEP_PAGES = 32, 2048
-STALL_SECONDS = 0.25  # after so long, and as long again for each spare GiB, a rewrite gives way to other work
-STALL_SHARE = 1 / 20  # of the time, for rewrites that never finish
+# A rewrite may hold up other work for this long, plus as long again for each spare GiB. Then it is abandoned.
+STALL_SECONDS = 0.25
+STALL_SHARE = 1 / 20  # the most of a workspace's time that abandoned rewrites may take
 REWRITE_ROOM = 3  # times what is kept: a copy, SQLite's log, and as much again for other workspaces
 MOST_SHIPPED_BYTES = 16 << 20  # a rewrite cannot give way while a cluster takes it in
 _FAILURES = ComputerdError, sqlite3.Error, OSError
@@ -60,7 +65,7 @@ class Shrinker:
         self._is_under_way = False  # then it goes on to the end, even once the file is no longer wasteful
 
     def note(self, commits: int) -> None:
-        """The file is open, and has had so many commits."""
+        """Tell the shrinker that the file is open, and has had so many commits."""
         self._commits = commits
         if self._task is None and commits != self._commits_seen and not self._closing.is_set():
             self._task = asyncio.create_task(self._watch())
@@ -80,7 +85,7 @@ class Shrinker:
                 await self._sleep(PAUSE_SECONDS)
                 if self._commits == self._commits_seen:
                     break
-            with contextlib.suppress(*_FAILURES):  # it stays under way
+            with contextlib.suppress(*_FAILURES):  # `_is_under_way` stays set, so it is tried again
                 await self._shrink()
             if self._closing.is_set() or self._database.is_damaged or self._database.ended:
                 return
@@ -168,7 +173,7 @@ def _is_sound(path: Path, must_stop: Callable[[], bool]) -> bool:
 
 
 def _step(pages: int, db: sqlite3.Connection) -> float:
-    """Returns the processor's seconds."""
+    """Returns the processor time that the step took."""
     _fold_log(db)  # so that this step can write over it
     started = time.thread_time()
     db.executescript(f"PRAGMA incremental_vacuum({pages})")  # `execute` would stop after one page
@@ -186,7 +191,7 @@ def _has_room(path: Path, space: Space) -> bool:
 
 
 def _rewrite(path: Path, must_give_way: Callable[[float], bool], db: sqlite3.Connection) -> None:
-    """As VACUUM does, which would keep its copy in memory, and could not be stopped while it copies back."""
+    """Like VACUUM. But that would keep its copy in memory, and could not be stopped while it copies back."""
     started = time.monotonic()
 
     def between_pages(_status: int, remaining: int, _total: int) -> None:
@@ -206,7 +211,7 @@ def _rewrite(path: Path, must_give_way: Callable[[float], bool], db: sqlite3.Con
 
 
 def _empty_log(db: sqlite3.Connection) -> bool:
-    """False if an export still reads it. The workspace must not wait for that."""
+    """Truncate SQLite's log. Returns False at once if an export is still reading it."""
     [(patience,)] = db.execute("PRAGMA busy_timeout")
     db.execute("PRAGMA busy_timeout = 0")
     try:

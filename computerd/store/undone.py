@@ -20,10 +20,10 @@ def cancel_in_fork(db: sqlite3.Connection, fork: str, origin: int, at: Point) ->
 
 
 def cancel_in_backup(db: sqlite3.Connection, backup: str, other: str) -> None:
-    """Both are backups of one session.
+    """In `backup`, cancel the timers that fired in `other` after the two logs parted.
 
-    A cancellation that `other` has only from a third log is left out. That log is either `backup` itself, in
-    which the timer may go on, or is compared with `backup` too.
+    Both are backups of one session. A cancellation that `other` only inherited from a third log is left out.
+    That log is either `backup` itself, in which the timer may go on, or is compared with `backup` too.
     """
     ours, theirs = branches.of_session(db, backup), branches.of_session(db, other)
     shared = _shared_cells(db, ours, theirs)
@@ -56,9 +56,10 @@ def _cancel(
 
 
 def _shared_cells(db: sqlite3.Connection, one: int, other: int) -> int:
-    """An upgrade copies cells, and so did the forks of format 2, so the branches alone cannot tell.
+    """How many first cells two logs have in common.
 
-    Copies of a cell started at the same moment, and logs that share a cell share all before it.
+    The branches alone cannot tell, since an upgrade copies cells, as the forks of format 2 did. But copies of
+    a cell have the same start time, and logs that share a cell share all before it.
     """
 
     def differs(position: int) -> bool:

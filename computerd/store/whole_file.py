@@ -50,7 +50,7 @@ class WholeFile:
             try:
                 await self._on_thread(lambda: database.replication.install(finished))
             except ComputerdError:
-                database.end()  # a new epoch keeps it from arriving late
+                database.end()  # the upload may still arrive, and only a new epoch makes it void
                 database.replication.give_up()
                 raise
             self.is_installed = True
@@ -65,5 +65,5 @@ class WholeFile:
             threads.shutdown(wait=False)
 
     async def _to_the_end(self, work: Coroutine[Any, Any, T]) -> T:
-        """A thread cannot be cancelled, and the database must not close under it."""
+        """Let the work outlive its caller's cancellation. A thread cannot be stopped, so `close` waits."""
         return await asyncio.shield(self._tasks.spawn(work))

@@ -39,7 +39,7 @@ def list_page(
 def _mounted_after(
     volume: Volume, mounts: Mounts, root: str, last: tuple[str, str], recursive: bool
 ) -> Iterator[Node]:
-    """What the mounts cover, in the order of the rows. It enters no directory that earlier pages finished."""
+    """The mounted nodes after `last`, ordered like rows. It skips directories that earlier pages finished."""
     pending = [root]
     while pending:
         directory = pending.pop()

@@ -46,7 +46,7 @@ def find_file(volume: Volume, identity: Identity) -> Node:
 
 
 def read(volume: Volume, file: Node, position: int, length: int) -> bytes:
-    """Whole chunks come as `chunks.Content`."""
+    """A read of whole chunks gives `chunks.Content`, which the log keeps by reference."""
     first, skipped = divmod(position, CHUNK_BYTES)
     data = content.read_for_log(volume, file, first, -(-(position + length) // CHUNK_BYTES))
     if file.is_mounted:
@@ -55,7 +55,7 @@ def read(volume: Volume, file: Node, position: int, length: int) -> bytes:
 
 
 def orphans_among(volume: Volume, identities: list[Identity]) -> list[int]:
-    """The places in the list of those that this call has made."""
+    """The indexes of those identities whose files this call has made orphans."""
     query = f"SELECT 1 FROM nodes WHERE id = ? AND created_ms = ? AND directory IS NULL AND name = '{ORPHAN}'"
     return [at for at, identity in enumerate(identities) if volume.db.execute(query, identity).fetchone()]
 
@@ -66,17 +66,17 @@ def discard_orphan(volume: Volume, identity: Identity) -> None:
 
 
 def adopt_orphans(volume: Volume, token: str) -> None:
-    """Give the new ones to the execution with this token."""
+    """Give the new orphans to the execution with this token."""
     statement = "UPDATE nodes SET name = ? WHERE directory IS NULL AND name = ?"
     volume.db.execute(statement, (ORPHAN + token, ORPHAN))
 
 
 def let_go(volume: Volume, token: str) -> None:
-    """Of the orphans and the chunks that an execution has kept."""
+    """Delete the orphans, and release the chunks, that the execution with this token has kept."""
     content.delete(volume, "directory IS NULL AND name IN (?, ?)", token, ORPHAN + token)
 
 
 def hold_content(volume: Volume, token: str, data: chunks.Content) -> None:
-    """Keep its chunks until `let_go` is given the token. Those of a mounted file are stored now."""
+    """Keep the content's chunks until `let_go` is given the token. A mounted file's are stored now."""
     holder = nodes.find(volume, None, token) or content.create(volume, None, token, 0, b"")
     content.append_chunks(volume, holder, chunks.retain(volume.db, data))

@@ -90,6 +90,7 @@ class Wildcard:
         return bool(self._sequence(self._tokens, 1) >> len(name) & 1)
 
     def _spend(self, effort: int) -> None:
+        """Charge the call's budget, so that a costly pattern ends in E2BIG instead of running for minutes."""
         self._effort += effort
         if self._effort >= 32:  # about what reading a row costs
             steps, self._effort = divmod(self._effort, 32)
@@ -106,6 +107,7 @@ class Wildcard:
         return [at for at in range(positions.bit_length()) if positions >> at & 1]
 
     def _sequence(self, tokens: list[Token], positions: int) -> int:
+        """The positions in the name at which these tokens can end, if they start at any of `positions`."""
         self._spend(1)
         for token in tokens:
             if not positions:
