@@ -184,9 +184,9 @@ def delete(volume: Volume, condition: str, *parameters: object) -> None:
         SELECT hash, count(*) AS uses FROM (
             SELECT hash FROM extents WHERE {in_nodes} UNION ALL SELECT tail FROM nodes WHERE {condition}
         ) GROUP BY hash"""
-    release = (
-        f"UPDATE chunks SET holders = holders - uses FROM ({held}) AS held WHERE chunks.hash = held.hash"
-    )
+    # See `chunks._HOLD` for why it says OR FAIL.
+    release = f"""UPDATE OR FAIL chunks SET holders = holders - uses FROM ({held}) AS held
+        WHERE chunks.hash = held.hash"""
     volume.db.execute(release, parameters * 2)
     volume.db.execute(f"DELETE FROM extents WHERE {in_nodes}", parameters)
     volume.db.execute(f"DELETE FROM nodes WHERE {condition}", parameters)
