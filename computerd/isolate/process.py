@@ -168,7 +168,7 @@ class Process(rpc.Server):
     def _fork(self, descriptors: list[int]) -> None:
         if len(descriptors) == 1:  # a checkpoint, which would keep all this free memory alive
             allocator.return_freed_memory()
-            self._runner.guest.region.tidy()
+            self._runner.guest.region.tidy(thoroughly=False)
         # Not os.fork: every isolate is the daemon's own child, which it reaps and takes down with it.
         if _syscall(CLONE, CLONE_PARENT | signal.SIGCHLD, 0, 0, 0, 0) != 0:
             for fd in descriptors:

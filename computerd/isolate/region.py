@@ -146,7 +146,7 @@ class Region:
         """Blocks are cut from one hole at a time: the smallest that has room, or else new memory."""
         self._close_hole()
         hole = self._holes.take(size)
-        if not hole and self.waiting_bytes() > max(MIN_MERGED_BYTES, self._top - self.base >> 4):
+        if not hole and self._is_worth_merging():
             self._merge()
             hole = self._holes.take(size)
         if hole:
@@ -166,6 +166,10 @@ class Region:
     def waiting_bytes(self) -> int:
         return sum([size * len(blocks) for size, blocks in self._waiting.items()])
 
+    def _is_worth_merging(self) -> bool:
+        """A merge visits every hole, so it waits until a sixteenth of the heap is to be gained."""
+        return self.waiting_bytes() > max(MIN_MERGED_BYTES, self._top - self.base >> 4)
+
     def _merge(self) -> None:
         ends = {start: start + size for size, start in self._holes.at_least(0)}
         for size, blocks in self._waiting.items():
@@ -181,10 +185,11 @@ class Region:
                 else:
                     self._holes.add(end - start, start)
 
-    def tidy(self) -> None:
+    def tidy(self, *, thoroughly: bool = True) -> None:
         """Give back to the system what is not in use."""
         self._close_hole()
-        self._merge()
+        if thoroughly or self._is_worth_merging():
+            self._merge()
         for hole in self._holes.at_least(STEP):
             _give_back(*hole)
         self._map_up_to(self._top)

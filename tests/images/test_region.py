@@ -43,7 +43,7 @@ def test_blocks_keep_their_content_and_all_memory_comes_back(seed):
         elif roll < 0.995:
             fill(region.malloc(0, size), size)
         else:
-            region.tidy()
+            region.tidy(thoroughly=step % 2 == 0)
             extents = region.extents()
             for block, content in blocks.items():
                 assert any(start < block and block + len(content) <= start + size for size, start in extents)
