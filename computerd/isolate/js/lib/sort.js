@@ -5,7 +5,7 @@
 // here. The engine's own is several times quicker, so a long list tries that first, and its result is checked.
 // A long list whose comparator calls `localeCompare` or a collator has a quicker way still, in sort/collated.js.
 
-const { countCollations } = require("sort/watch");
+const { countCollations, watch } = require("sort/watch");
 const { timsort } = require("sort/timsort");
 const { isConsistent } = require("sort/verify");
 const { engineSort, engineSortTyped } = require("core/corrections");
@@ -62,9 +62,12 @@ function collatesTies(items, compare) {
 // `items` is a copy that may be changed, and holds no undefined.
 function sorted(items, compare) {
   if (!mayTryEngine(items, compare)) return sortedByComparing(items, compare, false);
+  const { keysMade } = watch;
   let isInOrder;
   const collations = countCollations(() => (isInOrder = startsInOrder(items, compare)));
-  if (collations >= MIN_COLLATIONS || collatesTies(items, compare)) {
+  // A list that is sorted again after each push needs few comparisons, and the collator still has its keys.
+  const isSortedAgain = isInOrder && watch.keysMade === keysMade;
+  if (!isSortedAgain && (collations >= MIN_COLLATIONS || collatesTies(items, compare))) {
     const ranked = require("sort/collated").sortedByRank(items, compare, sortedByComparing);
     if (ranked !== undefined) return ranked;
   }

@@ -39,6 +39,7 @@ function comparator(spec) {
     if (keyBytes === 0) queueMicrotask(dropAllKeys); // a sort is synchronous, and the session lives long
     if (keyBytes > MAX_KEY_CACHE_BYTES) dropAllKeys();
     const key = host.native("intl.collation.sort_key", spec, text);
+    watch.keysMade++;
     keyHolders.add(dropKeys);
     keyBytes += BYTES_PER_ENTRY + text.length + key.length;
     return (keys[text] = key);

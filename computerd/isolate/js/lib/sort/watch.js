@@ -1,6 +1,6 @@
 // Lets a sort see which texts its comparator gives to `localeCompare` or to an Intl.Collator.
 
-const watch = { listener: undefined };
+const watch = { listener: undefined, keysMade: 0 }; // a key is made for each text that a collator has not cached
 
 // During `run`, collators first ask `listener(spec, left, right)`. It may return their answer, or undefined.
 function watchingCollators(listener, run) {
