@@ -163,7 +163,7 @@ def _show_checkout(checkout: str, pinned: list[str]) -> None:
 def _listen_for_links(plan: Plan) -> list[int]:
     """There is no listener if a container manager above the daemon has one: Linux allows only one."""
     code = plan["link_filter"]
-    program = struct.pack("HP", len(code) // 8, ctypes.cast(code, ctypes.c_void_p).value)
+    program = struct.pack("HP", len(code) // 8, ctypes.cast(ctypes.c_char_p(code), ctypes.c_void_p).value)
     listener: int = _libc.syscall(plan["syscalls"]["seccomp"], SET_FILTER, WITH_LISTENER, program)
     return [listener] if listener >= 0 else []
 
