@@ -8,6 +8,7 @@ import msgspec
 from computerd.calls.grants import InForce
 from computerd.calls.http_secrets import SecretHeaders
 from computerd.config import Config
+from computerd.hosts.settings import audience
 from computerd.store.grants_file import Granted, GrantStore
 
 CEILINGS = "max_heap_bytes", "max_source_bytes"  # isolates have room for what these were at the start
@@ -38,7 +39,9 @@ class Granting:
 
     def configure(self, config: Config) -> None:
         self._config = config
-        self._in_force: dict[str, InForce] = {}  # a cache, in which "" is every workspace that is not named
+        self._patterns = {key: audience([key]) for key in config.workspaces if "*" in key}
+        # A cache, by name. Workspaces without grants of their own share an entry, under their sections' keys.
+        self._in_force: dict[str | tuple[str, ...], InForce] = {}
 
     def workspaces(self) -> list[str]:
         return [name for name, granted in self._granted.items() if granted != NOTHING]
@@ -46,26 +49,30 @@ class Granting:
     def granted(self, name: str) -> Granted:
         return self._granted.get(name, NOTHING)
 
+    def _section_keys(self, name: str) -> tuple[str, ...]:
+        """Of the configuration's [workspaces.KEY] that apply to a workspace."""
+        matching = [key for key, pattern in self._patterns.items() if pattern.match(name)]
+        return (*matching, name) if name in self._config.workspaces else tuple(matching)
+
     def configured(self, name: str) -> Granted:
-        sections = [each for key in ("*", name) if (each := self._config.workspaces.get(key))]
+        sections = [self._config.workspaces[key] for key in self._section_keys(name)]
         egress = dict.fromkeys(origin for each in sections for origin in each.egress)
         return Granted(tuple(egress), any(each.container for each in sections))
 
     def in_force(self, name: str) -> InForce:
-        if name not in self._granted and name not in self._config.workspaces:
-            name = ""
-        if name not in self._in_force:
+        entry = name if name in self._granted else self._section_keys(name)
+        if entry not in self._in_force:
             own, configured = self.granted(name), self.configured(name)
             limits = dict(own.limits)
             for key in limits.keys() & CEILINGS:  # the daemon may have been restarted with a lower one
                 limits[key] = min(limits[key], getattr(self.ceilings, key))
-            self._in_force[name] = InForce(
+            self._in_force[entry] = InForce(
                 tuple(dict.fromkeys(configured.egress + own.egress)),
                 configured.container or own.container,
                 SecretHeaders(own.headers),
                 msgspec.structs.replace(self._config.limits, **limits),
             )
-        return self._in_force[name]
+        return self._in_force[entry]
 
     async def refresh(self) -> None:
         """Learn what other daemons have changed. A new owner does this before it runs anything."""
