@@ -20,7 +20,7 @@ from computerd.calls.grants import Grants
 from computerd.calls.journal import AttemptJournal
 from computerd.calls.operation import Outside
 from computerd.calls.routes import Routes
-from computerd.calls.waiting import WaitingCalls, host_function
+from computerd.calls.waiting import WaitingCalls, host_function, provider_note
 from computerd.config import Limits
 from computerd.errors import ComputerdError, GuestError
 from computerd.hosts.module import HostCall, Wait, guest_error
@@ -50,6 +50,7 @@ class Bridge(rpc.Server):
         waiting: WaitingCalls,
         read_output: Callable[[], None],
         stop: Callable[[CellError], None],
+        runtime: int = 0,
     ) -> None:
         """`stop` ends the execution: for an isolate that breaks the protocol, or a store that fails."""
         self._grants = grants
@@ -60,12 +61,13 @@ class Bridge(rpc.Server):
         self._stop = stop
         self._loop = asyncio.get_running_loop()
         self.budgets = Budgets(limits)
-        self._routes = Routes(grants, limits, journal)
+        self._routes = Routes(grants, limits, journal, runtime)
         self._open = True
         self.last_seq = -1
         self._unchecked: deque[tuple[int, list[Call]]] = deque()  # a large batch, and those behind it
         self._in_flight: dict[int, asyncio.Future[Any]] = {}
         self._deadlines = Deadlines()
+        self._commands: dict[int, asyncio.Task[None]] = {}
         self._replies: list[Reply] = []
         self._exchange: asyncio.Future[rpc.Fields] | None = None
         self._flushing = False
@@ -135,7 +137,7 @@ class Bridge(rpc.Server):
             budget.spend_on_request(target, result.size)
             self._journal.note_call(seq, result)
             if (function := host_function(self._grants, target)) and function.approve:
-                self._wait(call, result, None)
+                self._wait(call, result, provider_note(self._grants, target), needs_approval=True)
             else:
                 self._start(call, result)
         except Exception as error:
@@ -151,9 +153,9 @@ class Bridge(rpc.Server):
             self._in_flight[call.seq] = work
             work.add_done_callback(functools.partial(self._on_stored, call.seq, call.target))
 
-    def _wait(self, call: Call, checked: CheckedCall, reason: str | None) -> None:
+    def _wait(self, call: Call, checked: CheckedCall, reason: str, *, needs_approval: bool) -> None:
         try:
-            self._waiting.add(call, checked, reason)
+            self._waiting.add(call, checked, reason, needs_approval=needs_approval)
         except GuestError as error:
             self._fail(call.seq, call.target, error)
         else:
@@ -170,8 +172,11 @@ class Bridge(rpc.Server):
         timeout_ms = outside.timeout_ms or self._limits.call_timeout_ms
         call_id, seconds = f"{self._journal.attempt.token}:{seq}", timeout_ms / 1000
         host_call = HostCall(call_id, time.time() + seconds, self._grants.workspace)
-        self._in_flight[seq] = self.tasks.spawn(self._perform(call, checked, outside, host_call))
+        task = self._in_flight[seq] = self.tasks.spawn(self._perform(call, checked, outside, host_call))
         self._deadlines.add(seq, target, timeout_ms, self._time_out)
+        if outside.is_command:
+            self._commands[seq] = task
+            task.add_done_callback(lambda _: self._commands.pop(seq))
 
     async def _perform(self, call: Call, checked: CheckedCall, outside: Outside, host_call: HostCall) -> None:
         seq, target = call.seq, call.target
@@ -185,8 +190,10 @@ class Bridge(rpc.Server):
             value = await outside.perform(host_call)
         except Wait as wait:
             if self._deadlines.end(seq):
-                self._wait(call, checked, str(wait))
+                self._wait(call, checked, str(wait), needs_approval=False)
         except BaseException as raised:  # even SystemExit is only that function's failure
+            if outside.is_command and isinstance(raised, asyncio.CancelledError):
+                raise  # `_abort` answers
             if self._deadlines.end(seq):
                 self._fail(seq, target, raised)
         else:
@@ -197,7 +204,10 @@ class Bridge(rpc.Server):
         self._abort(seq, f"timed out after call_timeout_ms ({timeout_ms})", "ETIMEDOUT")
 
     def _abort(self, seq: int, why: str, code: str) -> None:
-        if aborted := self._deadlines.end(seq):
+        if task := self._commands.get(seq):
+            task.cancel()
+            task.add_done_callback(lambda _: self._abort(seq, why, code))  # unless it has answered by then
+        elif aborted := self._deadlines.end(seq):
             self._in_flight[seq].cancel()
             self._fail(seq, aborted.target, GuestError(f"{aborted.target} {why}", code=code))
 

@@ -108,6 +108,9 @@ class AttemptJournal:
         self.cancel_fired_timers()
         if self.database.is_replicated:  # only a commit can tell that this daemon is still the owner
             self._synced = None
+        self._flush_soon()
+
+    def _flush_soon(self) -> None:
         if self._flush is None:
             self._flush = asyncio.get_running_loop().call_later(FLUSH_SECONDS, self._flush_now)
 
@@ -143,6 +146,19 @@ class AttemptJournal:
             if self._may_have_orphans:
                 work = functools.partial(self._adopting_orphans, work)
         return self.database.run(work, writes=writes, durable=False, epoch=self.epoch, size=size)
+
+    async def write_with_actions(self, work: Work[T], actions: list[Action]) -> T:
+        """For a command: `work` changes files, and `actions` list those changes in the same transaction."""
+
+        def write(db: sqlite3.Connection) -> T:
+            answer = work(db)
+            attempts.save(db, self.attempt, records.encode(actions), {})
+            return answer
+
+        answer = await self.run(write, writes=True, size=None)
+        self.actions += actions
+        self._flush_soon()
+        return answer
 
     def _adopting_orphans(self, work: Work[T], db: sqlite3.Connection) -> T:
         answer = work(db)

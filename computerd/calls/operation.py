@@ -35,3 +35,4 @@ class Outside:
     perform: Callable[[HostCall], Awaitable[Any]]
     may_change_answer: bool = False  # see HostModule
     timeout_ms: int | None = None  # in place of call_timeout_ms
+    is_command: bool = False  # an abort waits until the command's changes to files are stored

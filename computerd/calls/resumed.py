@@ -7,7 +7,7 @@ from computerd.calls import checked
 from computerd.calls.bridge import Bridge
 from computerd.calls.checked import CheckedCall
 from computerd.calls.grants import Grants
-from computerd.calls.waiting import Answer, host_function
+from computerd.calls.waiting import Answer, host_function, provider_note
 from computerd.config import Limits
 from computerd.errors import ComputerdError, GuestError
 from computerd.protocol.records import Call
@@ -23,7 +23,7 @@ async def approved_call(call: WaitingCall, grants: Grants, limits: Limits) -> Ch
             "invalid", f"there is nothing to approve: {why}. Respond with a value, or deny it"
         )
     await _start_module(grants, call.target)
-    require_function(grants, call.target)
+    require_function(grants, call)
     batch = [Call(call.seq, call.target, call.args)]
     [result] = await fairness.run(len(call.args), checked.check_calls, batch, limits.max_payload_bytes)
     if not isinstance(result, CheckedCall):
@@ -41,10 +41,14 @@ async def _start_module(grants: Grants, target: str) -> None:
         raise ComputerdError("busy", f"the call still waits. {error.message}") from None
 
 
-def require_function(grants: Grants, target: str) -> None:
-    if host_function(grants, target) is None:
-        why = f"{target} is not available, so the call still waits"
+def require_function(grants: Grants, call: WaitingCall) -> None:
+    """While a provider is away, a workspace's token may take its module's name. It must not get the call."""
+    if host_function(grants, call.target) is None:
+        why = f"{call.target} is not available, so the call still waits"
         raise ComputerdError("busy", f"{why}: approve it again once its module is provided")
+    if provider_note(grants, call.target) not in call.reason:
+        why = f"{call.target} is now provided by another token, so the call still waits"
+        raise ComputerdError("busy", f"{why}: approve it again once its own provider is back, or deny it")
 
 
 class ResumedBridge(Bridge):

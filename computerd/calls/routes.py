@@ -27,10 +27,11 @@ NO_TIMEOUT_MS = 1 << 32
 
 
 class Routes:
-    def __init__(self, grants: Grants, limits: Limits, journal: AttemptJournal) -> None:
+    def __init__(self, grants: Grants, limits: Limits, journal: AttemptJournal, runtime: int) -> None:
         self._grants = grants
         self._limits = limits
         self._journal = journal
+        self._answers_killed_commands = not 0 < runtime <= 3  # their child_process expects ABORT_ERR
         self.streams = streams.Streams()
         self.module_starts = ModuleStarts(grants.host_modules)
 
@@ -87,9 +88,13 @@ class Routes:
         if target == container.EXEC and name not in grants.host_modules:
             container.require_grant(grants)
             command = container.parse(args)
-            context = container.Context(grants, self._limits, self._journal, call.seq)
+            context = container.Context(
+                grants, self._limits, self._journal, call.seq, None, self._answers_killed_commands
+            )
             # It has a timeout of its own, which gives a result.
-            return Outside(lambda _: grants.containers.run(command, context), timeout_ms=NO_TIMEOUT_MS)
+            return Outside(
+                lambda _: grants.containers.run(command, context), timeout_ms=NO_TIMEOUT_MS, is_command=True
+            )
         try:
             module = grants.host_modules[name]
         except KeyError:

@@ -9,6 +9,7 @@ from computerd.calls.grants import Grants
 from computerd.config import Limits
 from computerd.errors import GuestError
 from computerd.hosts.module import HostFunction
+from computerd.hosts.provided import providing_token
 from computerd.protocol import records
 from computerd.store.attempts import AttemptRecord
 from computerd.store.waits import Outline, WaitingCall
@@ -31,6 +32,12 @@ def host_function(grants: Grants, target: str) -> HostFunction | None:
     return module.functions.get(function) if module else None
 
 
+def provider_note(grants: Grants, target: str) -> str:
+    """The `reason` of a call that needs approval. It names the token that is to receive the call, if any."""
+    token = providing_token(grants.host_modules.get(target.partition("#")[0]))
+    return token and f"The module is provided by the workspace's token {token}."
+
+
 class WaitingCalls:
     def __init__(self, attempt: AttemptRecord, limits: Limits) -> None:
         self._attempt = attempt
@@ -42,16 +49,16 @@ class WaitingCalls:
     def size(self) -> int:
         return sum(each.size for each in self.calls.values())
 
-    def add(self, call: records.Call, checked: CheckedCall, reason: str | None) -> None:
-        """`reason` is None for a call that needs approval. Raises GuestError if it cannot wait."""
+    def add(self, call: records.Call, checked: CheckedCall, reason: str, *, needs_approval: bool) -> None:
+        """Raises GuestError if it cannot wait."""
         assert checked.action
         if obstacle := self._obstacle(call):
-            wanted = "needs approval, and was not called" if reason is None else "has no answer yet"
+            wanted = "needs approval, and was not called" if needs_approval else "has no answer yet"
             raise GuestError(f"{call.target} {wanted}: {obstacle}", code="ERR_CANNOT_WAIT")
         self.calls[call.seq] = Outline(call.target, checked.action.args, len(call.args))
-        why = records.well_formed((reason or "")[:MAX_REASON_CHARACTERS])
+        why = records.well_formed(reason[:MAX_REASON_CHARACTERS])
         which = f"{self._attempt.token}:{call.seq}", call.seq, call.target, checked.action.args
-        self.unsaved.append(WaitingCall(*which, reason is None, why, time.time(), call.args))
+        self.unsaved.append(WaitingCall(*which, needs_approval, why, time.time(), call.args))
 
     def _obstacle(self, call: records.Call) -> str:
         limit = self._limits.max_payload_bytes

@@ -70,6 +70,7 @@ class Attempt:
         self.state = State.QUEUED
         self.key: RequestKey | None = None
         self.token = ""  # of its latest execution
+        self.runtime = 0  # its session's, or 0 for the newest
         self.stopped: CellError | None = None
         self.on_stop: Callable[[CellError], None] | None = None  # ends whatever it is waiting for or running
         self.cells = 0  # in the log before it

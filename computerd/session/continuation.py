@@ -78,7 +78,7 @@ class Continuation(Execution):
         attempt, call = self._attempt, self._resumption.cell.call
         try:
             if self._resumption.approved:
-                resumed.require_function(attempt.request.grants, call.target)
+                resumed.require_function(attempt.request.grants, call)
         except ComputerdError as error:
             attempt.stop(CellError("busy", error.message))
         if attempt.stopped or not self._isolate.alive:

@@ -92,7 +92,13 @@ class Execution:
     def _bridge_of(self, kind: type[AnyBridge]) -> AnyBridge:
         attempt, limits = self._attempt, self._workspace.limits
         return kind(
-            attempt.request.grants, limits, self._journal, self._waiting, self._read_output, attempt.stop
+            attempt.request.grants,
+            limits,
+            self._journal,
+            self._waiting,
+            self._read_output,
+            attempt.stop,
+            attempt.runtime,
         )
 
     async def _conclude(self, report: Report, bridge: Bridge, *, began: bool) -> Next:

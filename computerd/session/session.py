@@ -132,6 +132,7 @@ class Session:
             while not attempt.stopped:
                 if isolate := self._heap.at(self._tip.point):
                     attempt.on_stop, has_run = self._heap.interrupt, True
+                    attempt.runtime = self._tip.runtime
                     where = self._workspace, attempt, isolate, epoch
                     if await self._run(Continuation(*where, resumption) if resumption else Execution(*where)):
                         return
