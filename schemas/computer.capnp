@@ -100,6 +100,8 @@ interface Workspace {
   # Runs bash in the workspace's container, in its turn among the evals. The outcome's value is
   # `{exitCode, stdout, stderr}`, and its calls list the files that changed. It is `denied` without the
   # container's grant. The last four parameters are those of `Repl.eval`.
+  # If `stdout` is shortened, `stdoutFile` names the file with the whole. If it was not UTF-8, `stdoutBytes`
+  # has its bytes. The same goes for `stderr`.
 
   grant @14 (grant :Grant, change :Grant.Change) -> (failure :Failure);
   # Durable, and in force at once. What `grant` leaves out stays as it was.
