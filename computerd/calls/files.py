@@ -51,9 +51,7 @@ def _sparing(handler: Handler) -> Handler:
     return handle
 
 
-def _operation(
-    name: str, *, grows: bool = False, small: bool = False, removes: bool = False
-) -> Callable[[Handler], Handler]:
+def _operation(name: str, *, grows: bool = False, removes: bool = False) -> Callable[[Handler], Handler]:
     """Registers a handler. The guest's arguments are checked against its annotations."""
 
     def register(handler: Handler) -> Handler:
@@ -71,7 +69,7 @@ def _operation(
             call = FileCall(context.db, context.now_ms, context.free_bytes, max_bytes=context.max_bytes)
             return mounts.run(call, context.mounts, _sparing(handler) if spares else handler, *checked)
 
-        OPERATIONS[name] = Operation(run, grows=grows, small=small)
+        OPERATIONS[name] = Operation(run, grows=grows, small=True)
         return handler
 
     return register
@@ -89,7 +87,7 @@ def _listing(call: FileCall, entries: Iterable[tuple[str, Node]], with_types: bo
     return listing
 
 
-@_operation("readFile", small=True)
+@_operation("readFile")
 def _read_file(call: FileCall, path: str) -> bytes:
     return io.read_file(call, path, call.max_bytes)
 
@@ -99,7 +97,7 @@ def _open_and_read(call: FileCall, path: str, flags: Bits) -> bytes:
     return io.open_and_read(call, path, flags, call.max_bytes)
 
 
-@_operation("writeFile", grows=True, small=True)
+@_operation("writeFile", grows=True)
 def _write_file(call: FileCall, path: str, data: bytes, flags: Bits, mode: Bits) -> None:
     io.write_file(call, path, data, flags, mode)
 
@@ -109,7 +107,7 @@ def _truncate(call: FileCall, path: str, size: Size) -> None:
     io.truncate(call, path, size)
 
 
-@_operation("stat", small=True)
+@_operation("stat")
 def _stat(call: FileCall, path: str, follow: bool) -> list[float]:
     with during("stat" if follow else "lstat", path):
         return _stats(paths.lookup(call, path, follow=follow))
@@ -127,13 +125,13 @@ def _stats(node: Node) -> list[float]:
     ]
 
 
-@_operation("exists", small=True)
+@_operation("exists")
 def _exists(call: FileCall, path: str) -> bool:
     with during("access", path):
         return paths.probe(call, path) is not None
 
 
-@_operation("access", small=True)
+@_operation("access")
 def _access(call: FileCall, path: str, mode: Bits) -> None:
     """Code runs as the superuser, who is refused only writing to a mount and running a file with no x bit."""
     with during("access", path):
@@ -156,13 +154,13 @@ def _utimes(call: FileCall, path: str, accessed_ms: Time, modified_ms: Time, fol
         nodes.set_times(call, paths.lookup(call, path, follow=follow), accessed_ms, modified_ms)
 
 
-@_operation("realpath", small=True)
+@_operation("realpath")
 def _realpath(call: FileCall, path: str) -> str:
     with during("realpath", path):
         return paths.lookup(call, path).path
 
 
-@_operation("readlink", small=True)
+@_operation("readlink")
 def _readlink(call: FileCall, path: str) -> str:
     return tree.read_link(call, path)
 
@@ -228,17 +226,17 @@ def _cp(call: FileCall, path: str, dest: str, options: copy.CopyOptions) -> None
     copy.copy_tree(call, path, dest, options)
 
 
-@_operation("open", small=True)
+@_operation("open")
 def _open(call: FileCall, path: str, flags: Bits) -> Identity:
     return descriptors.open_file(call, path, flags & (io.O_DIRECTORY | io.O_NOFOLLOW), 0)
 
 
-@_operation("openToWrite", small=True)
+@_operation("openToWrite")
 def _open_to_write(call: FileCall, path: str, flags: Bits, mode: Bits) -> Identity:
     return descriptors.open_file(call, path, flags, mode)
 
 
-@_operation("read", small=True)
+@_operation("read")
 def _read(call: FileCall, path: str, position: Size, length: Size, file: File) -> bytes:
     with during("read", path):
         return descriptors.read(
@@ -246,7 +244,7 @@ def _read(call: FileCall, path: str, position: Size, length: Size, file: File) -
         )
 
 
-@_operation("write", grows=True, small=True)
+@_operation("write", grows=True)
 def _write(call: FileCall, path: str, data: bytes, position: Size | None, file: File) -> int:
     """With no position, it appends. Returns where the data ends."""
     with during("write", path):
@@ -256,7 +254,7 @@ def _write(call: FileCall, path: str, data: bytes, position: Size | None, file: 
     return start + len(data)
 
 
-@_operation("fstat", small=True)
+@_operation("fstat")
 def _fstat(call: FileCall, path: str, file: File) -> list[float]:
     with during("fstat", path):
         return _stats(descriptors.find(call, file))
