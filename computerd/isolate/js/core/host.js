@@ -40,9 +40,10 @@ Object.assign(host, {
     log("error", `${prefix} ${text}`);
     host.onUncaught?.(error, prefix);
   },
-  // A library may set these two. The cell waits for the promise that finishWork returns.
+  // A library may set these three. The cell waits for the promise that finishWork returns, and fails if endWork throws.
   onUncaught: undefined,
   finishWork: undefined,
+  endWork: undefined,
   randomBytes: engine.randomBytes,
   performance: require("core/nondeterminism").performance,
   timers: require("core/timers").api,
