@@ -28,7 +28,8 @@ class Deferred(NamedTuple):
     """A struct that takes work to make, from about `size` bytes."""
 
     size: int
-    make: Callable[[], Fields]
+    make: Callable[[], Any]  # on a thread, if the size calls for one
+    to_struct: Callable[[Any], Any] = dict  # then on the loop. It gives fields, or one of pycapnp's readers
 
 
 class Shape:
@@ -114,7 +115,7 @@ class Filling:
         while self.left:
             builder, name, value = self.left.pop()
             if type(value) is Deferred:
-                self._struct(builder, {name: await fairness.run(*value)})
+                self._struct(builder, {name: value.to_struct(await fairness.run(value.size, value.make))})
                 continue
             source, convert = value if type(value) is Rows else (value, None)
             items = builder.init(name, len(source))

@@ -2,10 +2,10 @@
 
 import functools
 
-from computerd.errors import ComputerdError
-from computerd.protocol import control, describe, nodes, records
+from computerd.protocol import control, describe, records
 from computerd.rpc import Fields
 from computerd.rpc.structs import Deferred, Rows
+from computerd.rpc.value_nodes import as_nodes
 from computerd.store import history, waits
 
 
@@ -26,16 +26,7 @@ def outcome(answer: records.EvalAnswer, packed: bool) -> Fields:
 
 
 def _value(value: bytes, packed: bool) -> Fields | Deferred:
-    if packed:
-        return {"packed": value}
-    return Deferred(len(value), functools.partial(_as_nodes, value))
-
-
-def _as_nodes(packed: bytes) -> Fields:
-    try:
-        return nodes.to_field(packed)
-    except ValueError as problem:
-        raise ComputerdError("storage", f"the stored value is unreadable: {problem}") from None
+    return {"packed": value} if packed else as_nodes(value)
 
 
 def calls(actions: list[records.Action], packed: bool) -> Fields:
