@@ -25,6 +25,9 @@ interface Isolate {
 
   load @4 (seal :Data) -> (loaded :Bool);
   # Replaces the heap with the image that came on the control socket, if that is whole and has this seal.
+
+  prepare @5 (runtime :UInt32) -> (done :Bool);
+  # Compiles a few more of that runtime's libraries. The zygote is asked, so that its later forks need not.
 }
 
 interface Answers {

@@ -27,6 +27,7 @@ from computerd.rpc import Capability, Fields
 
 MAX_UNDONE_BYTES = 4 << 20  # a heap up to this size is copied while the daemon commits
 MAX_UNUSED_BYTES = 48 << 20
+PREPARING_SECONDS = 0.004
 OFFERS = (Path(__file__).parent / "diagnose" / "offers.js").read_text()
 _decode_page = msgspec.msgpack.Decoder(records.Page).decode
 
@@ -36,20 +37,14 @@ class Runner:
         self._loop = loop
         self._output = output
         self._boot = boot
+        typescript.prepare(runtimes.bundles()[typescript.BUNDLE], region.base)
         self.guest = guest = Guest(output, boot, region)
+        self._libraries = libraries = guest.libraries
         self._driver = Driver(guest)
-        sources = runtimes.all_sources()
-        bundles = runtimes.bundles()
-        typescript.prepare(bundles.pop(typescript.BUNDLE), region.base)
-        guest.compile({version: files | bundles for version, files in sources.items()})
-        self.runtimes = fingerprint.describe(sources, libm.fingerprint(guest.engine), boot.settings)
-        self._new_heaps: dict[int, image.Copy] = {}
-        for version in sources:
-            guest.boot(version)
-            region.tidy()
-            self._new_heaps[version] = image.Copy(guest).take()
-        self.image_keys = image.keys(guest, sources.values(), self.runtimes[0].math)
-        region.on_growth = guest.memory.before_growth
+        math = libm.fingerprint(guest.engine)
+        self.runtimes = fingerprint.describe(libraries.digests, math, boot.settings)
+        self.image_keys = image.keys(guest, libraries.digests.values(), math)
+        guest.boot(libraries.newest)
         self._undo = image.Copy(guest)
         self._can_undo = self._must_undo = self._has_changed = False
 
@@ -65,10 +60,20 @@ class Runner:
             if self._can_undo:
                 self._undo.take()
         self._must_undo = self._has_changed = False
+        self._libraries.rest()
         collect_python_garbage()
 
+    def prepare(self, runtime: int) -> Fields:
+        """Compile a few more of its libraries, and then leave the zygote free to fork."""
+        deadline = time.monotonic() + PREPARING_SECONDS
+        for name in self._libraries.uncompiled(runtime):
+            if time.monotonic() > deadline:
+                return {"done": False}
+            self._libraries.bytecode(runtime, name)
+        return {"done": True}
+
     def begin(self, runtime: int) -> Fields:
-        self._new_heaps[runtime].put_back()
+        self.guest.boot(runtime)
         self._can_undo = False
         return {"began": True}
 
@@ -173,7 +178,7 @@ class Runner:
             error.stack, error.message = error.stack.replace(error.message, advised, 1), advised
 
     def _offers(self, version: int, name: list[str]) -> bool:
-        self._new_heaps[version].put_back()
+        self.guest.boot(version)
         engine = self.guest.engine
         try:
             return bool(
