@@ -11,7 +11,9 @@ from blake3 import blake3
 
 CHUNK_BYTES = 64 * 1024
 HASH_BYTES = 32
-_HOLD = "UPDATE chunks SET holders = holders + ?1, logged = logged + ?1 * ?2 WHERE hash = ?3"
+# OR FAIL, because SQLite would otherwise journal each such statement so that it could undo it alone. Within a
+# savepoint, that takes time in proportion to all that was written before. Any failure undoes all work anyway.
+_HOLD = "UPDATE OR FAIL chunks SET holders = holders + ?1, logged = logged + ?1 * ?2 WHERE hash = ?3"
 
 
 class MissingChunk(sqlite3.DatabaseError):
