@@ -5,7 +5,6 @@ import re
 import sys
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from computerd.isolate import libm, runtimes
 from computerd.protocol import records
@@ -22,8 +21,7 @@ LIBRARIES = (
 )
 
 
-def describe(digests: dict[int, Any], math: str, settings: records.Settings) -> list[records.Runtime]:
-    digests = {key: each if isinstance(each, str) else runtimes.digest(each) for key, each in digests.items()}
+def describe(digests: dict[int, str], math: str, settings: records.Settings) -> list[records.Runtime]:
     folder = Path(__file__).parent
     natives = [path.read_bytes() for path in sorted((folder / "natives").rglob("*.py"))]
     versions = {name: metadata.version(name) for name in LIBRARIES}

@@ -86,9 +86,6 @@ class Guest:
         LargeValues(engine).check_layout()
         self.columns.check_layout()
 
-    def compile(self, _: object) -> None:
-        """Libraries are compiled on first use."""
-
     def boot(self, version: int) -> None:
         """Replace the heap with a new one of that runtime."""
         engine, self.version = self.engine, version

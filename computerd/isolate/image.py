@@ -42,12 +42,12 @@ class Contents(records.Record):
     clock_skew: float
 
 
-def keys(guest: Guest, runtime_digests: Iterable[object], math: str) -> list[bytes]:
+def keys(guest: Guest, runtime_digests: Iterable[str], math: str) -> list[bytes]:
     """For each runtime, a digest of all that must be the same in a process that maps one of its images."""
     digest = xxhash.xxh3_128(records.encode([PAGE, guest.region.base, guest.engine.addresses(), math]))
     for file in Path(ENGINE_FILE), *(Path(__file__).with_name(name) for name in _DEFINING_FILES):
         digest.update(file.read_bytes())
-    return [xxhash.xxh3_128_digest(digest.digest() + records.encode(each)) for each in runtime_digests]
+    return [xxhash.xxh3_128_digest(digest.digest() + each.encode()) for each in runtime_digests]
 
 
 def send(guest: Guest, seal: bytes, sink: socket.socket) -> None:

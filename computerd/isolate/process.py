@@ -130,6 +130,10 @@ class Process(rpc.Server):
         return self._defer(self._runner.begin, params)
 
     @rpc.method
+    def prepare_context(self, **params: Any) -> "asyncio.Future[rpc.Fields]":
+        return self._defer(self._runner.prepare, params)
+
+    @rpc.method
     def load_context(self, **params: Any) -> "asyncio.Future[rpc.Fields]":
         return self._defer(self._load, params)
 

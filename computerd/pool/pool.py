@@ -105,6 +105,8 @@ class IsolatePool:
             async with self._preparing:
                 zygote = self._zygote
                 assert zygote
+                while not await zygote.ask("prepare", "done", runtime=runtime):
+                    pass
                 await warm_up.zygote(zygote, self.runtime(), rounds=warm_up.SPECIALIZING_ROUNDS)
 
     def _adopt(self, pid: int, sock: socket.socket, gate: ForkGate) -> Isolate:
