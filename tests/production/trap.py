@@ -16,6 +16,8 @@ import sys
 import time
 from pathlib import Path
 
+from computerd.pool import warm_up
+from computerd.pool.image import digest
 from computerd.pool.pool import IsolatePool
 from computerd.session.heap import Heap
 
@@ -68,6 +70,11 @@ def killed(daemon):
     return json.loads((daemon.home / "killed").read_text())
 
 
+def has_checkpoint(daemon, workspace, cells):
+    """Whether the daemon has adopted one after that cell. From outside, an image's writer looks the same."""
+    return (daemon.home / f"checkpoint-{digest(workspace)}-{cells}").exists()
+
+
 class Trap:
     def __init__(self, file):
         self._file = file
@@ -92,6 +99,8 @@ class Trap:
                 return function(*args, **options)
 
         async def waiting(*args, **options):
+            if step == "ask" and (args[0] is self._pool._zygote or options.get("job") is warm_up.CELL):
+                return await function(*args, **options)  # the pool's own, which may come at any time
             with watched(args):
                 return await function(*args, **options)
 
@@ -106,6 +115,9 @@ class Trap:
             moment, victim, _ = self._read()
             if victim != "checkpoint" or moment.endswith(" fork"):
                 take(heap)
+                name = f"checkpoint-{heap._images._owner.workspace_digest}-{heap._checkpoint_at.point.cells}"
+                if heap._checkpoint:
+                    heap._checkpoint.add_done_callback(lambda _: self._file.with_name(name).touch())
 
         Heap._take_checkpoint = take_unless_hunted
 
