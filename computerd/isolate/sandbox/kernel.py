@@ -1,8 +1,7 @@
 """System calls that Python does not wrap."""
 
+import ctypes
 import os
-
-import cffi
 
 from computerd.confinement import NOTIFYING_CALLS, architecture
 
@@ -87,18 +86,12 @@ NUMBERS: dict[str, tuple[int | None, int | None]] = {
     "writev": (20, 66),
 }
 
-_ffi = cffi.FFI()
-_ffi.cdef("""
-    long syscall(long number, ...);
-    int prctl(int option, ...);
-    int capget(long header, long data);
-    int capset(long header, long data);
-""")
-_libc = _ffi.dlopen(None)
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def address_of(buffer: bytes | bytearray) -> int:
-    return int(_ffi.cast("long", _ffi.from_buffer(buffer)))
+    pointer = buffer if isinstance(buffer, bytes) else (ctypes.c_char * len(buffer)).from_buffer(buffer)
+    return ctypes.cast(pointer, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
 
 
 def column() -> int:
@@ -121,9 +114,9 @@ def syscall(name: str, *arguments: int | bytes | bytearray) -> int:
 
 
 def _call(name: str, function: str, arguments: tuple[int | bytes | bytearray, ...]) -> int:
-    words = [_ffi.cast("long", each if isinstance(each, int) else address_of(each)) for each in arguments]
+    words = [ctypes.c_long(each if isinstance(each, int) else address_of(each)) for each in arguments]
     result: int = getattr(_libc, function)(*words)
     if result < 0:
-        number = _ffi.errno
+        number = ctypes.get_errno()
         raise OSError(number, f"{name}: {os.strerror(number)}")
     return result
