@@ -86,6 +86,16 @@ globalThis.childProcessCases = function (require) {
       setTimeout(() => child.kill("SIGINT"), 50);
       return events(child);
     },
+    async killedAfterWriting() {
+      let seen;
+      // A cell cannot see how far a command is, so this allows more time until the kill comes late enough.
+      for (let delay = 50; delay < 10_000 && !fs.existsSync("work"); delay *= 2) {
+        const child = spawn("sh", ["-c", "echo out; : > work; exec sleep 20"]);
+        setTimeout(() => child.kill("SIGINT"), delay);
+        seen = await events(child);
+      }
+      return [seen, fs.existsSync("work")];
+    },
     killedAtOnce() {
       const child = spawn("sleep", ["20"]);
       const seen = events(child);
