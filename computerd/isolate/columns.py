@@ -73,7 +73,7 @@ class Columns:
         expected = [{"1": "x", "b": 1.5}, ExtType(values.DATE, b"\5"), a_map, [-1], values.bigint(-(9**30))]
         terms = "({ room: 999, isRecord: (value) => value.constructor === Object })"
         self.read(*(self._engine.evaluate(source, "", keep=True) for source in (sample, terms)))
-        if self.lists != [expected]:
+        if not self.lists or self.lists.pop() != expected:
             raise RuntimeError("this build of QuickJS lays out its values in an unknown way")
 
     def read(self, items: Handle, terms: Handle) -> list[int] | None:

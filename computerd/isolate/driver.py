@@ -3,9 +3,9 @@
 from typing import Any
 
 from computerd.isolate import engine as quickjs
-from computerd.isolate import runtimes
+from computerd.isolate import runtimes, typescript
 from computerd.isolate import values as prepared
-from computerd.isolate.compiler import Compiled, CompiledImport, file_name
+from computerd.isolate.compiler import Compiled, CompiledImport, file_name, is_typed_by_a_call
 from computerd.isolate.conversion import Handle, Thrown, undefined
 from computerd.isolate.guest import Guest, answer
 from computerd.isolate.recorder import refusal
@@ -71,6 +71,8 @@ class Driver:
 
     def run_script(self, source: str, argument: Any) -> bytes:
         self._engine.measure_stack_from_here()
+        if is_typed_by_a_call(self._guest, source):  # the loader would take it for JavaScript
+            source = typescript.blanked(source)
         value = self._value_of(self._engine.call(self._guest.js.runScript, source, argument))
         self._finish_work()
         return self._finish(value)
@@ -186,14 +188,15 @@ class Driver:
 
     def _pack(self, value: Any) -> bytes:
         limit = self._max_value_bytes()
-        encoded = [value]
+        encoded, lists = [value], self._guest.columns.lists
         if type(value) is Handle:
             is_large = self._engine.used_bytes() > LARGE_HEAP_BYTES
             encoded = self._engine.call(self._guest.js.encodeResult, value, limit, is_large)
-        if encoded and not (type(encoded[0]) is str and plain.text_bytes(encoded[0]) > limit):
-            packed = values.pack(prepared.read(encoded[0]))
-            if len(packed) <= limit + records.MAX_HEADER_BYTES:
-                return packed
+        has_value = encoded and not (type(encoded[0]) is str and plain.text_bytes(encoded[0]) > limit)
+        packed = values.pack(prepared.read(encoded[0], lists)) if has_value else b""
+        lists.clear()
+        if packed and len(packed) <= limit + records.MAX_HEADER_BYTES:
+            return packed
         most = runtimes.differences(self._guest.version).rendered_characters or MAX_RENDERED_CHARACTERS
         text = records.well_formed(self._engine.call(self._guest.js.render, value)[:most])
         self._guest.output.display(records.encode(records.Display(text, {"text/plain": text}, {})))

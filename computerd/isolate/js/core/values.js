@@ -1,8 +1,9 @@
 // Prepares values to leave the engine; isolate/values.py reads the result.
 //
 // A primitive or a Uint8Array goes as it is. Anything else is copied into a tree that JSON can hold,
-// and goes as [json, hasTags, ...bytes]. What JSON cannot hold is {"\0": [tag, content]}.
+// and goes as [json, hasTags, ...bytes and long strings]. What JSON cannot hold is {"\0": [tag, content]}.
 // A tree takes many times the memory of its text, so a large one is written out batch by batch.
+// A long list in a cell's value is first offered to isolate/columns.py, which is quicker.
 const { apply, getPrototypeOf, setPrototypeOf } = Reflect;
 const { keys } = Object;
 const { isArray } = Array;
@@ -23,6 +24,9 @@ const bigintToString = BigInt.prototype.toString;
 const TAG = "\0";
 const TAGS = [TAG];
 const MAX_DEPTH = 200;
+const MAX_LIST_DEPTH = MAX_DEPTH - 32; // columns.py goes down so many levels more
+const LONG_LIST = 100;
+const LONG_TEXT = 2048; // from here on, a string is quicker to pass as it is than to escape
 const BATCH = 1 << 16; // of `room`
 const HUGE_KEY_COUNT = 1 << 18; // driver.py knows which heaps are too small to hold such an object
 const MAX_SAFE = Number.MAX_SAFE_INTEGER;
@@ -56,6 +60,12 @@ const leastSize = (item) => (typeof item === "string" ? item.length || 1 : typeo
 const withoutBrackets = (tree) => apply(slice, stringify(tree), [1, -1]);
 const joined = (first, second) => (first === "" || second === "" ? first + second : first + "," + second);
 
+// For columns.py: whether `copyObject` would copy only its fields. That no prototype is a proxy has been checked.
+function isRecord(value) {
+  const prototype = getPrototypeOf(value);
+  return prototype === ObjectPrototype || prototype === null || !("toJSON" in value || toStringTag in value);
+}
+
 function asBytes(value) {
   if (value instanceof Uint8Array) return value;
   if (isView(value)) return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
@@ -70,6 +80,7 @@ function encode(root, mode, limit, checks) {
   // A lower bound of the size. It also bounds this walk, which shared parts could make exponential.
   let room = limit;
   let undefinedTag;
+  let offersLeft = mode === RESULT ? 8 : 0; // each list that columns.py declines has been read in vain
 
   function list(array) {
     if (arraysHaveToJson) setPrototypeOf(array, null);
@@ -82,11 +93,16 @@ function encode(root, mode, limit, checks) {
     return { __proto__: null, [TAG]: list([tag, content]) };
   }
 
+  function attached(tag, content) {
+    out[out.length] = content;
+    return tagged(tag, out.length - 1);
+  }
+
   function copy(value, depth) {
     switch (typeof value) {
       case "string":
         room -= value.length || 1;
-        return value;
+        return value.length < LONG_TEXT ? value : attached("text", value);
       case "number":
         room -= 8;
         if (value >= -MAX_SAFE && value <= MAX_SAFE && (value !== 0 || 1 / value > 0)) return value;
@@ -172,6 +188,14 @@ function encode(root, mode, limit, checks) {
   function copyItems(items, depth) {
     const { length } = items;
     if (length > room) throw new Refusal("", true);
+    if (length >= LONG_LIST && offersLeft > 0 && depth <= MAX_LIST_DEPTH) {
+      const read = engine.readList(items, { __proto__: null, room, isRecord });
+      if (read !== null) {
+        room = read[1];
+        return tagged("list", read[0]);
+      }
+      offersLeft--;
+    }
     let array = [];
     let text = "";
     let batchEnd = room - BATCH;
@@ -216,8 +240,7 @@ function encode(root, mode, limit, checks) {
         return copyItems(value, depth);
       }
       room -= bytes.length;
-      out[out.length] = bytes;
-      return tagged("bytes", out.length - 1);
+      return attached("bytes", bytes);
     }
     if (mode !== RESULT) throw new Refusal(`an instance of ${value.constructor?.name || "a class"}`);
     const kind = engine.classOf(value);
