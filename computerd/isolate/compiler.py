@@ -5,11 +5,12 @@ An edition is one way to read a cell. A cell is always read in the edition in wh
 
 import contextlib
 from collections.abc import Callable
+from typing import NamedTuple
 
 from computerd.isolate import engine as quickjs
-from computerd.isolate import typescript
+from computerd.isolate import runtimes, typescript
 from computerd.isolate.conversion import Thrown
-from computerd.isolate.diagnose.type_arguments import can_only_be_typed
+from computerd.isolate.diagnose.type_arguments import IsVariable, can_only_be_typed, has_generic_call
 from computerd.isolate.guest import Guest
 from computerd.isolate.transform import CellSyntaxError, endings, transform
 from computerd.isolate.transform.edits import apply, compose, moved_back, original_column
@@ -17,7 +18,7 @@ from computerd.isolate.transform.strides import LONG_CHARACTERS
 from computerd.protocol import records
 
 FLAGS = quickjs.STRICT | quickjs.ASYNC
-# One line, which stacks leave out. It calls `adopt` in js/core/scope.js once hoisting is done.
+# The first line of a cell that declares. Stacks leave it out. It calls `adopt` in js/core/scope.js.
 ANNOUNCE = 'void this["\\0"]();\n'
 
 
@@ -36,13 +37,27 @@ class Compiled(records.Record):
     shifts: list[tuple[int, int, int]] = []
 
 
+class _Edition(NamedTuple):
+    ending: endings.Ending
+    is_typed_by_a_call: Callable[[str, IsVariable], bool] | None  # None if it reads no TypeScript at all
+
+
+_EDITIONS = {
+    1: _Edition(endings.expressions, None),
+    2: _Edition(endings.expressions_and_branches, can_only_be_typed),
+    3: _Edition(endings.expressions_and_branches, has_generic_call),
+}
+
+
 def file_name(position: int) -> str:
     return f"cell-{position}" if position else "exec"
 
 
 def compile_cell(guest: Guest, source: str, position: int, edition: int) -> Compiled:
     """Raises CellSyntaxError, having run nothing."""
-    return _EDITIONS[edition](guest, source, position)
+    if _EDITIONS[edition].is_typed_by_a_call:
+        return _javascript_or_typescript(guest, source, position, edition)
+    return _javascript(guest, source, position, _EDITIONS[edition].ending)
 
 
 def script_error(guest: Guest, source: str) -> CellSyntaxError | None:
@@ -57,26 +72,24 @@ def script_error(guest: Guest, source: str) -> CellSyntaxError | None:
     return None
 
 
-def is_typed_by_a_call(guest: Guest, source: str) -> bool:
-    """For a cell that is also valid JavaScript, such as `new Set<string>(names)`."""
-    return can_only_be_typed(source, lambda name: guest.engine.call(guest.js.isVariable, name))
+def is_typed_by_a_call(guest: Guest, source: str, edition: int | None = None) -> bool:
+    """Whether code that is also valid JavaScript, such as `new Set<string>(names)`, is read as TypeScript."""
+    decide = _EDITIONS[edition or runtimes.differences(guest.version).transform].is_typed_by_a_call
+    return bool(decide and decide(source, lambda name: guest.engine.call(guest.js.isVariable, name)))
 
 
-def _first_edition(guest: Guest, source: str, position: int) -> Compiled:
-    return _javascript(guest, source, position, endings.expressions)
-
-
-def _second_edition(guest: Guest, source: str, position: int) -> Compiled:
+def _javascript_or_typescript(guest: Guest, source: str, position: int, edition: int) -> Compiled:
+    ending = _EDITIONS[edition].ending
     try:
-        compiled = _javascript(guest, source, position, endings.expressions_and_branches)
-        if not is_typed_by_a_call(guest, source):
+        compiled = _javascript(guest, source, position, ending)
+        if not is_typed_by_a_call(guest, source, edition):
             return compiled
         stripped = typescript.strip_cell(source)
     except CellSyntaxError as error:
         stripped = typescript.read_instead(source, error)
     script, shifts = apply(source, stripped.edits)
     try:
-        compiled = _javascript(guest, script, position, endings.expressions_and_branches)
+        compiled = _javascript(guest, script, position, ending)
     except CellSyntaxError as error:
         raise moved_back(error, shifts) from None
     for each in compiled.imports:
@@ -84,9 +97,6 @@ def _second_edition(guest: Guest, source: str, position: int) -> Compiled:
         each.maybe_types = [local for _, local in each.bindings if local not in stripped.value_names]
     compiled.shifts = compose(shifts, compiled.shifts)
     return compiled
-
-
-_EDITIONS: dict[int, Callable[[Guest, str, int], Compiled]] = {1: _first_edition, 2: _second_edition}
 
 
 def _javascript(guest: Guest, source: str, position: int, ending: endings.Ending) -> Compiled:
@@ -99,11 +109,16 @@ def _javascript(guest: Guest, source: str, position: int, ending: endings.Ending
 def _transformed(
     guest: Guest, source: str, position: int, ending: endings.Ending, *, hurry: bool
 ) -> Compiled:
+    compiled: dict[str, bytes] = {}  # what was checked is often what runs
+
     def to_bytecode(script: str, first_line: str = "\n") -> bytes:
-        try:
-            return guest.engine.compile(first_line + script, file_name(position), FLAGS)
-        except Thrown as error:
-            raise _parser_error(guest, error) from None
+        text = first_line + script
+        if text not in compiled:
+            try:
+                compiled[text] = guest.engine.compile(text, file_name(position), FLAGS)
+            except Thrown as error:
+                raise _parser_error(guest, error) from None
+        return compiled[text]
 
     def check(script: str) -> CellSyntaxError | None:
         try:

@@ -24,7 +24,7 @@ SourceOf = Callable[[str], str | None]
 
 
 def language_of(guest: Guest) -> languages.LanguageOf:
-    return languages.BY_EDITION[runtimes.differences(guest.version).transform]
+    return languages.in_edition(runtimes.differences(guest.version).transform)
 
 
 def syntax_error(

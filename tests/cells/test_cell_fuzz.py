@@ -7,7 +7,7 @@ import pytest
 
 from computerd.isolate.conversion import Thrown
 from computerd.isolate.diagnose import Failure, explain
-from computerd.isolate.diagnose.languages import BY_EDITION
+from computerd.isolate.diagnose.languages import in_edition
 from computerd.isolate.engine import ASYNC, COMPILE_ONLY, STRICT
 from computerd.isolate.transform import CellSyntaxError, transform
 from computerd.isolate.transform.endings import expressions_and_branches
@@ -80,7 +80,7 @@ def test_any_position_in_any_text_is_explained():
     for source in soups(PIECES, 3000):
         kind, message = rng.choice(["syntax", "exception"]), rng.choice(messages)
         failure = Failure(kind, "TypeError", message, "", "cell-1", rng.randint(0, 3), rng.randint(0, 20))
-        explained = explain(failure, {"cell-1": source}.get, BY_EDITION[1])
+        explained = explain(failure, {"cell-1": source}.get, in_edition(1))
         assert 1 <= explained.column <= len(re.split("\r\n|\r|\n", source)[explained.line - 1]) + 1
 
 

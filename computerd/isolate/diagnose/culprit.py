@@ -8,10 +8,9 @@ expression around that position in which nothing is noted later. In `a(b())` bot
 import re
 from collections.abc import Callable, Iterator
 
-import tree_sitter_javascript
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
-_PARSER = Parser(Language(tree_sitter_javascript.language()))
+from computerd.isolate.transform.statements import PARSER
 
 _MAX_SOURCE_BYTES = 262_144  # a better message is not worth a longer parse
 _MAX_ENCLOSING_NODES = 64
@@ -59,7 +58,7 @@ def find_culprit(
 
 
 def _parse(source: bytes) -> Node:
-    return _PARSER.parse(source).root_node
+    return PARSER.parse(source).root_node
 
 
 def _find_pattern(kind: str, program: Node, offset: int) -> Node | None:

@@ -29,7 +29,9 @@ _UNTYPED_FILE = Language(
 )
 
 LanguageOf = Callable[[str], Language]  # by the name of a file, a cell or a script
-BY_EDITION: dict[int, LanguageOf] = {
-    1: lambda _: _PLAIN,
-    2: lambda file: _UNTYPED_FILE if file.startswith("/") and not file.endswith(_TYPED_FILES) else _TYPED,
-}
+
+
+def in_edition(edition: int) -> LanguageOf:
+    if edition == 1:
+        return lambda _: _PLAIN
+    return lambda file: _UNTYPED_FILE if file.startswith("/") and not file.endswith(_TYPED_FILES) else _TYPED

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import tree_sitter_javascript
 from tree_sitter import Language, Node, Parser
 
-_PARSER = Parser(Language(tree_sitter_javascript.language()))
+PARSER = Parser(Language(tree_sitter_javascript.language()))
 
 _RESPELLINGS = [
     (re.compile(pattern), replacement)
@@ -46,7 +46,7 @@ def parse_statements(outline: bytes) -> list[Node] | None:
     """The top-level statements that are not empty, or None if tree-sitter does not accept the outline."""
     for pattern, replacement in _RESPELLINGS:
         outline = pattern.sub(replacement, outline)
-    program = _PARSER.parse(_end_declarations(outline)).root_node
+    program = PARSER.parse(_end_declarations(outline)).root_node
     if program.has_error:
         return None
     return [node for node in program.named_children if node.type != "empty_statement"]
@@ -62,7 +62,7 @@ def _end_declarations(outline: bytes) -> bytes:
         text[end] = ord(";")
     declared = {
         declarator.end_byte
-        for node in _walk(_PARSER.parse(bytes(text)).root_node)
+        for node in _walk(PARSER.parse(bytes(text)).root_node)
         if node.type in ("variable_declaration", "lexical_declaration")
         for declarator in node.named_children
         if declarator.child_count == 1
