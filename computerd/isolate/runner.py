@@ -163,7 +163,7 @@ class Runner:
     def _warn_of_misreading(self, job: records.Job) -> None:
         language = failures.language_of(self.guest)(file_name(job.position))
         advice = language.misread_call(job.source, "")
-        if advice and not (job.position and is_typed_by_a_call(self.guest, job.source)):
+        if advice and not is_typed_by_a_call(self.guest, job.source):
             self._output.log("warn", advice)
 
     def _advise_upgrade(self, error: records.CellError, *, may_use_heap: bool) -> None:
