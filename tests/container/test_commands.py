@@ -111,7 +111,7 @@ async def test_a_timeout_ends_every_process_and_keeps_the_writes_so_far(daemon, 
     assert not processes_of(daemon, "sleep")
 
 
-@pytest.mark.parametrize("ending", ["cancel"])
+@pytest.mark.parametrize("ending", ["cancel", "cell's timeout", "kill"])
 async def test_a_command_that_is_ended_loses_its_processes_and_keeps_its_writes(daemon, ws, repl, ending):
     await ws.fs.write_file("old", "old")
     command = "echo new > old; mkdir d; touch $(seq -f d/%g 300); echo begun; (setsid sleep 60 &); sleep 60"
@@ -134,6 +134,16 @@ async def test_a_command_that_is_ended_loses_its_processes_and_keeps_its_writes(
         assert (await task).value == 300
     assert not processes_of(daemon, "sleep")
     assert await ws.fs.read_file("old") == b"new\n" and len(await ws.fs.list("d")) == 300
+
+
+async def test_a_command_that_is_killed_before_its_turn_never_runs(js, ws):
+    cell = """const { exec } = require("child_process"), ends = [];
+        const children = ["sleep 0.3", "touch ran"].map((line) => exec(line));
+        for (const child of children) ends.push(new Promise((resolve) => child.on("close", resolve)));
+        setTimeout(() => children[1].kill(), 20);
+        await Promise.all(ends)"""
+    assert await js(cell) == [0, None]
+    assert await ws.fs.list() == []
 
 
 async def half_committed(daemon, ws):

@@ -22,7 +22,7 @@ from computerd.calls.container.supervisor import TIMED_OUT, TOO_MUCH_WRITTEN, No
 from computerd.config import Container
 from computerd.errors import ComputerdError, GuestError
 from computerd.protocol import records
-from computerd.store import attempts, reserve
+from computerd.store import reserve
 from computerd.store.files.nodes import Volume
 
 CHANGE_BYTES = 1000  # what one change weighs, for `fairness`
@@ -114,19 +114,15 @@ class Run:
 
         def work(db: sqlite3.Connection) -> list[tuple[Entry, int]]:
             volume = Volume(db, now, max(most - journal.database.used_bytes, 0), sys.maxsize)
-            stored = commit.commit(volume, self._checkout, changes)
-            attempts.save(db, journal.attempt, records.encode(actions), {})
-            return stored
+            return commit.commit(volume, self._checkout, changes)
 
         try:
-            stored = await journal.run(work, writes=True, size=None)
+            stored = await journal.write_with_actions(work, actions)
         except GuestError as error:
             full = f"the workspace is full: max_workspace_bytes is {most}"
             raise NotKept(full if error.code == "ENOSPC" else error.message, error.code) from None
         for entry, node in stored:
             entry.stored = node, now
-        journal.actions += actions
-        await journal.before_outside_call()  # which syncs
 
     def _result(self, exit_code: int) -> dict[str, Any]:
         result: dict[str, Any] = {"exitCode": exit_code}
