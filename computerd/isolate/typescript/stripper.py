@@ -6,10 +6,10 @@ nothing. This heap is only a cache. It is made on first use, and no image holds 
 
 import json
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from computerd.isolate.conversion import Handle
-from computerd.isolate.engine import Engine
+from computerd.isolate.engine import Engine, reraise
 from computerd.isolate.region import Region
 
 DISTANCE = 1 << 30  # below the session's heap, which grows upwards
@@ -23,10 +23,6 @@ _LINK = """(bodies) => {
 }"""
 
 
-def _raise(error: BaseException) -> NoReturn:
-    raise error
-
-
 class Stripper:
     def __init__(self, sucrase: str, session_heap_address: int) -> None:
         """The zygote makes it, while it can still read files and make callbacks."""
@@ -37,7 +33,7 @@ class Stripper:
         )
         self._script = f"({_LINK})({{{bodies}}})"
         self._region = Region(session_heap_address - DISTANCE)
-        self._engine = Engine(self._region, _raise)
+        self._engine = Engine(self._region, reraise)
         self._strip: Handle | None = None
 
     def run(self, source: str, *, keep_unused_imports: bool) -> dict[str, Any]:
@@ -50,6 +46,5 @@ class Stripper:
         answer: dict[str, Any] = json.loads(engine.call(self._strip, source, keep_unused_imports))
         if self._region.size > MAX_KEPT_BYTES:
             self._strip = None
-            engine.start()
-            self._region.tidy()
+            engine.stop()
         return answer
