@@ -153,6 +153,21 @@ HOT_LOOP = Program(
 )
 
 
+def sorted_by(comparison: str) -> Program:
+    """Sorts 100,000 rows by a `comparison` of `a` and `b`. Their names differ, and most have an accent."""
+    setup = """const rows = Array.from({ length: 1e5 }, (_, id) => {
+      const digits = [...String(100000 + ((id * 7919) % 1e5))];
+      return { id, name: digits.map((digit) => "aébcñöpqrß"[digit]).join("") };
+    });"""
+    return Program(setup, f"return rows.toSorted((a, b) => {comparison})[1].id;", 35_358)
+
+
+def drained(loop: str) -> Program:
+    """`loop` adds each of the 80,000 items of `queue` to `total`."""
+    body = f"const queue = new Array(8e4).fill(1); let total = 0; {loop}; return total;"
+    return Program("", f"return {called(body)};", 80_000)
+
+
 def sampled(call: str) -> Program:
     body = f"let valid = 0; for (let n = 0; n < 1e5; n++) valid += {call} >= 0; return valid;"
     return Program("", f"return {called(body)};", 100_000)

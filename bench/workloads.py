@@ -217,6 +217,21 @@ for _name, _title in {"cell_1mb": "A 1 MB cell of statements", "literal_1mb": "A
 for _name, _call in {"random": "Math.random()", "clock": "Date.now()"}.items():
     more(_name, f"100,000 calls of `{_call}`", _net(programs.sampled(_call)))
     more(f"{_name}_log", "Their size in the log", _with(load.log_size, programs.sampled(_call)), unit="KiB")
+more(
+    "sort_locale",
+    "Sorting 100,000 strings by `localeCompare`",
+    _net(programs.sorted_by("a.name.localeCompare(b.name)")),
+)
+more(
+    "queue_shift",
+    "A queue of 80,000 items, drained by `shift`",
+    _net(programs.drained("while (queue.length > 0) total += queue.shift()")),
+)
+more(
+    "queue_loop",
+    "The same by `for...of`",
+    _net(programs.drained("for (const item of queue) total += item")),
+)
 more("cli", "`computerd eval`, a process each time", interfaces.command_line)
 more("mcp", "Warm eval through `computerd mcp`", interfaces.mcp)
 more("mcp_start", "`computerd mcp` to its first answer", interfaces.mcp_start)
