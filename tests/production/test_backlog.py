@@ -216,9 +216,13 @@ async def test_reads_that_wait_for_a_place_do_not_silence_the_client_that_holds_
         assert await asyncio.gather(*requests) == [1_100_000, []] * 100
 
 
-@pytest.mark.parametrize("requests", [1, 500])
-async def test_a_client_that_dies_with_answers_unread_and_requests_unheard_is_let_go(start_daemon, requests):
+async def test_a_client_that_dies_with_answers_unread_and_requests_unheard_is_let_go(start_daemon):
     daemon = start_daemon()
+    for requests in 1, 500:
+        await die_unheard(daemon, requests)
+
+
+async def die_unheard(daemon, requests):
     process, loop = psutil.Process(daemon.pid), asyncio.get_running_loop()
     async with daemon.connect() as client:
         files = client.workspace().fs

@@ -35,7 +35,7 @@ class SmallDisk:
                 filler.write(bytes(1 << 16))
 
     def free(self):
-        (self._folder / "filler").unlink()
+        (self._folder / "filler").unlink(missing_ok=True)
 
     def close(self):
         subprocess.run(["umount", "--lazy", self._folder], check=True)
@@ -69,17 +69,31 @@ def can_mount():
     return True
 
 
+@pytest.fixture(scope="module")
+def rigs():
+    """A daemon for each kind of disk, started when a test first wants it."""
+    with contextlib.ExitStack() as cleanup:
+
+        @functools.cache
+        def rig_with(kind):
+            daemon = Daemon()
+            cleanup.callback(daemon.remove)
+            cleanup.callback((disk := kind(daemon)).close)
+            cleanup.callback(daemon.kill)
+            return daemon.start(), disk
+
+        yield rig_with
+
+
 @pytest.fixture(params=[SmallDisk, SizeLimit])
-def rig(request):
-    """Where nothing may be mounted, both runs use the limit."""
-    daemon = Daemon()
-    disk = (request.param if can_mount() else SizeLimit)(daemon)
-    try:
-        yield daemon.start(), disk
-    finally:
-        daemon.kill()
-        disk.close()
-        daemon.remove()
+async def rig(request, rigs):
+    """Where nothing may be mounted, both runs use the limit. Each test leaves the disk empty."""
+    daemon, disk = rigs(request.param if can_mount() else SizeLimit)
+    yield daemon, disk
+    disk.free()
+    async with daemon.connect() as client:
+        for each in await client.workspaces():
+            await client.workspace(each.name).delete()
 
 
 async def test_nothing_runs_ahead_of_the_log_and_it_recovers_when_room_returns(rig):

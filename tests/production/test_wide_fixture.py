@@ -66,11 +66,12 @@ async def test_a_wide_workspace_is_as_it_was_released(start_daemon, fixture, tmp
         assert [[each.name, each.cells, each.backup_of] for each in await ws.sessions()] == expected[
             "sessions"
         ]
-        for name, history in expected["histories"].items():
-            assert [entry_of(each) for each in await ws.repl(name).history()] == history, name
+        histories = {name: await ws.repl(name).history() for name in expected["histories"]}
+        for name, entries in histories.items():
+            assert [entry_of(each) for each in entries] == expected["histories"][name], name
 
         if fixture.name.startswith("format-"):
-            await assert_no_secret_is_shown(ws, expected)
+            await assert_no_secret_is_shown(ws, histories, expected["secrets"])
 
         await probe_heaps(ws, expected["probes"], calls)
         # After the probes, so that this release's cells replay on top of the old ones.
@@ -123,12 +124,11 @@ async def repeat_requests(ws, expected):
             assert refusal.code == "invalid"
 
 
-async def assert_no_secret_is_shown(ws, expected):
+async def assert_no_secret_is_shown(ws, histories, secrets):
     entries = await ws.read_only().history()
     shown = [entries, [call.arguments for entry in entries for call in await ws.calls(entry)]]
-    shown += [await ws.repl(name).history() for name in expected["histories"]]
-    text = repr(shown)
-    assert "[hidden]" in text and [secret for secret in expected["secrets"] if secret in text] == []
+    text = repr([shown, histories])
+    assert "[hidden]" in text and [secret for secret in secrets if secret in text] == []
 
 
 async def probe_heaps(ws, probes, calls):
