@@ -221,6 +221,7 @@ more(
     "sort_locale",
     "Sorting 100,000 strings by `localeCompare`",
     _net(programs.sorted_by("a.name.localeCompare(b.name)")),
+    limit=Limit("median", 320),
 )
 more(
     "queue_shift",
