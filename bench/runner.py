@@ -12,8 +12,9 @@ from pathlib import Path
 from bench import floor
 from bench.ours.daemon import Daemon
 from bench.peers import Peer
+from bench.row import Rival, Workload
 from bench.sampling import Sample, Samples
-from bench.workloads import WORKLOADS, Rival, Workload
+from bench.workloads import WORKLOADS
 
 TURNS, FEWEST_TURNS = 5, 3
 SLOW_SECONDS = 5  # a row whose samples have overrun its turns by this much makes do with the fewest

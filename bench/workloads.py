@@ -3,42 +3,13 @@
 import functools
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from bench import programs
 from bench.ours import cells, cluster, container, interfaces, load, over_http, sessions, waiting
-from bench.ours.daemon import Daemon
+from bench.row import Limit, Measurement, Rival, Workload
 from bench.sampling import Samples
 from tests.cluster.servers import are_installed
-
-Measurement = Callable[[Daemon], Samples]
-
-
-@dataclass(frozen=True)
-class Rival:
-    side: str  # a peer, "floor", or "computerd" for another workload
-    name: str
-    target: float | None = None  # the least that its time over ours should be
-
-
-@dataclass(frozen=True)
-class Limit:
-    """A target that needs no rival."""
-
-    figure: Literal["median", "p99"]
-    under: float
-
-
-@dataclass(frozen=True)
-class Workload:
-    group: str
-    title: str
-    measure: Measurement
-    rivals: tuple[Rival, ...]
-    unit: str
-    limit: Limit | None
-
 
 WORKLOADS: dict[str, Workload] = {}
 ONLY_A_RIVAL = ""  # the group of a workload that gets no row of its own
