@@ -142,6 +142,33 @@ async def test_a_token_replaces_only_the_modules_that_it_provided(served, ws, to
         assert await who("ws:own") == "the operator"
 
 
+async def test_an_approved_call_never_goes_to_a_token_that_took_its_modules_name(served, ws, token, tenant):
+    sent = []
+
+    async def provide(workspace, who):
+        await workspace.provide("ws:mail", {"send": lambda: sent.append(who)}, approve=["send"])
+
+    async def ask(session):
+        await tenant.repl(session).eval('await require("ws:mail").send()')
+        *_, call = await ws.pending()
+        return call
+
+    async with served.connect() as away:
+        await provide(away.workspace(ws.name), "operator")
+        operators = await ask("first")
+    while (await ws.describe()).host_modules:
+        await asyncio.sleep(0.01)
+    await provide(tenant, "tenant")
+    with pytest.raises(ComputerdError, match="now provided by another token"):
+        await ws.approve(operators.id)
+    own = await ask("second")
+    assert "provided by the workspace's token" in own.reason
+    await ws.approve(own.id)
+    await provide(ws, "operator")
+    await ws.approve(operators.id)
+    assert sent == ["tenant", "operator"]
+
+
 async def test_a_tenants_host_function_cannot_wait_for_its_own_cell(tenant):
     async def reenter():
         return (await tenant.repl("other").eval("1")).error.kind
