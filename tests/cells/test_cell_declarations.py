@@ -25,10 +25,11 @@ FORMS = [
 @pytest.mark.parametrize("first", FORMS)
 async def test_every_form_persists_and_yields_to_every_other(js, first):
     await js("const seen = () => item.id")
-    for index, second in enumerate(FORMS):
-        for number, form in enumerate((first, second), start=2 * index):
-            await js(form.replace("N", str(number)))
-            assert await js("[item.id, seen()]") == [number, number], (first, second)
+    # It comes before and after each later form. The earlier ones have their own turn.
+    turns = [first, *(form for second in FORMS[FORMS.index(first) :] for form in (second, first))]
+    for number, form in enumerate(turns):
+        await js(form.replace("N", str(number)))
+        assert await js("[item.id, seen()]") == [number, number], turns[number - 1 : number + 1]
 
 
 async def test_declarations_survive_a_kill(start_daemon):

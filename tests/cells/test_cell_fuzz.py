@@ -23,6 +23,31 @@ PIECES = [
     ),
 ]
 MODULE_PIECES = ["import", "export", "default", "from", "as", "with", "import a from 'm'", "export default"]
+STATEMENTS = [
+    *["import a1 from 'm'", "export\nlet w = 2", "export default {a: 1}", "const z = [1]", "let y = f(2)"],
+    *["f(1, 'a]', `x${y}`, /[/]/, {b: [2]})", "x = a / 2 / 3", "x = `a${`b${1}`}`", "a-->b", "é = 'ö?'"],
+    *[
+        "if (a) b; else c",
+        "do a; while (0)",
+        "if (a)",
+        "else",
+        "(a)",
+        "[a]",
+        "a.\nlet",
+        "a.return",
+        '{"a": 1}',
+    ],
+    *[
+        "function g() { return 1 }",
+        "class K { m() { return 1 }; x = 1 }",
+        "await using u = 1",
+        "/* ; */",
+        "// ;x\n",
+    ],
+    *["return", "return {a: 1}", "if (a) { b; c(1); c(2); return 1; d(1); e }"],
+    "switch (a) { case 1: b; c(1); case 2: d; e(1); return; f }",
+]
+ENDS = [";", ";\n", "\n", "\n", "\r\n", " ", ";" + " " * 80]
 
 
 @pytest.fixture(scope="module")
@@ -45,9 +70,9 @@ def soups(pieces, count):
         yield rng.choice([" ", " ", ""]).join(rng.choices(pieces, k=rng.randint(1, 7)))
 
 
-def script_of(source, check):
+def script_of(source, check, hurry=False):
     try:
-        return transform(source, check, expressions_and_branches).script
+        return transform(source, check, expressions_and_branches, hurry=hurry).script
     except CellSyntaxError:
         return None
 
@@ -72,6 +97,20 @@ def test_a_cell_is_valid_just_if_it_is_a_script_a_function_body_or_an_object(che
             readings.append(f"({source.replace(';', '')}\n)")
         is_valid = script is not None and check(script) is None
         assert is_valid == any(check(reading) is None for reading in readings), source
+
+
+def test_a_hurried_script_that_compiles_is_the_careful_one(check):
+    def valid_script(source, hurry):
+        script = script_of(source, check, hurry)
+        return script and not check(script) and re.sub(r"\$return[0-9a-f]+", "$return", script)
+
+    rng, hurried = random.Random(13), 0
+    for _ in range(1500):
+        source = "".join(each + rng.choice(ENDS) for each in rng.choices(STATEMENTS, k=rng.randint(1, 7)))
+        if script := valid_script(source, hurry=True):
+            hurried += 1
+            assert script == valid_script(source, hurry=False), source
+    assert hurried > 400
 
 
 def test_any_position_in_any_text_is_explained():

@@ -6,20 +6,20 @@ import pytest
 
 from tests.daemons import Daemon
 
-LIMITS = "[limits]\nmax_heap_bytes = 40_000_000\nmax_payload_bytes = 2_000_000\n"
-TEXT = "const text = 'x'.repeat(35e6);"
+LIMITS = "[limits]\nmax_heap_bytes = 25_000_000\nmax_payload_bytes = 2_000_000\n"
+TEXT = "const text = 'x'.repeat(19e6);"
 SUM = "let sum = 'x'.repeat(1e5); for (let i = 0; i < 12; i++) sum += sum;"  # 400 MB, were it joined
 
 # The code that makes `v`, and a part of its description.
 VALUES = {
-    "indices": ("const v = {}; for (let i = 0; i < 9e5; i++) v[i] = i", "more keys"),
-    "sparse": ("const v = []; for (let i = 0; i < 9e5; i++) v[i * 100] = i", "<99 empty items>"),
-    "extra keys": ("const v = [1]; for (let i = 0; i < 9e5; i++) v[i * 2 + 2] = i", "<1 empty item>"),
-    "holes": ("const v = new Array(19e5)", "<1900000 empty items>"),
-    "buffer": ("const v = Buffer.alloc(35e6, 65)", "34999950 more bytes"),
-    "string": (f"{TEXT} const v = text", "34990000 more characters"),
+    "indices": ("const v = {}; for (let i = 0; i < 45e4; i++) v[i] = i", "more keys"),
+    "sparse": ("const v = []; for (let i = 0; i < 45e4; i++) v[i * 100] = i", "<99 empty items>"),
+    "extra keys": ("const v = [1]; for (let i = 0; i < 45e4; i++) v[i * 2 + 2] = i", "<1 empty item>"),
+    "holes": ("const v = new Array(11e5)", "<1100000 empty items>"),
+    "buffer": ("const v = Buffer.alloc(19e6, 65)", "18999950 more bytes"),
+    "string": (f"{TEXT} const v = text", "18990000 more characters"),
     "sum": (f"{SUM} const v = sum", "409590000 more characters"),
-    "box": (f"{TEXT} const v = new String(text)", "34990000 more characters"),
+    "box": (f"{TEXT} const v = new String(text)", "18990000 more characters"),
     "error": (f"{TEXT} const v = new Error(text)", "more characters"),
     "cause": (f"{SUM} const v = new Error('a', {{ cause: sum }})", "409590000 more characters"),
 }
@@ -66,11 +66,11 @@ async def test_a_large_map_is_described(start_daemon):
 
 
 async def test_a_large_buffer_is_not_listed_for_json(js):
-    assert await js("require('util').format('%j', [Buffer.alloc(35e6)])") == "[Too large for JSON]"
+    assert await js("require('util').format('%j', [Buffer.alloc(19e6)])") == "[Too large for JSON]"
 
 
 async def test_a_value_within_the_limit_is_returned_whole(js):
-    await js("const kept = new Uint8Array(38e6); 0")
+    await js("const kept = new Uint8Array(23e6); 0")
     assert await js("Array(240_000).fill({})") == [{}] * 240_000
 
 
@@ -88,10 +88,10 @@ async def test_a_value_of_many_batches_keeps_its_form(js):
 
 
 async def test_the_keys_that_are_left_out_are_counted(js):
-    text = await js("const v = { a: 1 }; for (let i = 5e5; i--; ) v[i] = 0; require('util').inspect(v)")
+    text = await js("const v = { a: 1 }; for (let i = 3e5; i--; ) v[i] = 0; require('util').inspect(v)")
     *shown, rest, _ = text.splitlines()[1:]
     assert shown == [f"  '{i}': 0," for i in range(len(shown))]
-    assert rest == f"  ... {500_001 - len(shown)} more keys"
+    assert rest == f"  ... {300_001 - len(shown)} more keys"
 
 
 async def test_a_huge_bigint_has_nodes_digits(js, node):
