@@ -150,14 +150,15 @@ def _overlay(folder: str, path: str, mount_points: list[str]) -> None:
 def _show_checkout(checkout: str, pinned: list[str]) -> None:
     """A folder cannot be renamed or removed while anything is mounted on it, in any view of the checkout.
 
-    The pins go in a second view, which /run later covers. In the first they would break `rename` between
-    the folders.
+    The pins go in a second view, which the scratch space then covers. In the first view they would make
+    `rename` fail between the folders.
     """
     os.mkdir(FILES)
     for view in FILES, f"{FILES}/run":
         _mount(checkout, view, "", BIND)
     for folder in pinned:
         _mount(EMPTY, f"{FILES}/run{folder}", "", BIND)
+    _mount(SCRATCH, f"{FILES}/run", "", BIND)
 
 
 def _listen_for_links(plan: Plan) -> list[int]:

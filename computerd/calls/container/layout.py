@@ -56,7 +56,7 @@ class Layout:
         else:
             self._show_host()
         self.options += ["--proc", "/proc", "--dev", "/dev", "--bind", SCRATCH, "/dev/shm"]
-        self.options += ["--remount-ro", "/dev", "--bind", SCRATCH, "/run"]
+        self.options += ["--remount-ro", "/dev"]
         self._system = self.fixed.keys() - _WRITABLE
         self.mounts: dict[str, str] = {}
         for path, source in config.mounts.items():
