@@ -1,6 +1,5 @@
 """Host modules that a client provides through its connection."""
 
-import functools
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ from computerd.errors import GuestError
 from computerd.hosts.module import DONE, HostCall, HostFunction, HostModule, Wait
 from computerd.protocol import nodes, values
 from computerd.rpc.structs import Deferred
+from computerd.rpc.value_nodes import as_nodes
 
 # Returns once the client is reading. Calls wait for that, since one that is in the socket cannot be aborted.
 CaughtUp = Callable[[], Awaitable[None]]
@@ -88,11 +88,7 @@ class ProvidedModule(_Provided):
 
     def _as_field(self, args: list[Any]) -> rpc.Fields | Deferred:
         packed = values.pack(args)
-        return (
-            {"packed": packed}
-            if self._packed
-            else Deferred(len(packed), functools.partial(nodes.to_field, packed))
-        )
+        return {"packed": packed} if self._packed else as_nodes(packed)
 
 
 def providing_token(module: HostModule | None) -> str:
