@@ -2,9 +2,6 @@
 
 import pytest
 
-from tests.daemons import Daemon
-
-SMALL_HEAP = "[limits]\nmax_heap_bytes = 25_000_000\n"
 EDITS = 4
 EDITS_OF_TEXT = {"json": 8, "text": 8}  # their instances are smaller
 # Two of these fit in the heap, and three do not.
@@ -71,11 +68,9 @@ EDITED = {
 }
 
 
-@pytest.fixture(scope="module")
-def daemon():
-    small = Daemon(SMALL_HEAP).start()
-    yield small
-    small.remove()
+@pytest.fixture(autouse=True)
+async def small_heap(ws):
+    await ws.grant(limits={"max_heap_bytes": 25_000_000})
 
 
 @pytest.mark.parametrize("case", EDITED)

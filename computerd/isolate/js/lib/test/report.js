@@ -3,6 +3,8 @@
 // A full log drops what comes last, so a long run is cut short to leave room for its summary.
 const MAX_NAMED_FAILURES = 20;
 const MAX_LISTED_TESTS = 500;
+const UNHANDLED = "A promise was rejected that nothing awaited. Is an await missing?";
+const UNFINISHED = "A test was declared too late to finish. Await the code that declares it.";
 const MARKS = { passed: "✔", failed: "✖", skipped: "-", todo: "-" };
 
 const indented = (text, depth) => text.replace(/^/gm, "  ".repeat(Math.max(depth, 0)));
@@ -68,8 +70,8 @@ class Report {
     const summary = `${total} test${total === 1 ? "" : "s"}: ${tally}`;
     const problems = this.#failures.slice(0, MAX_NAMED_FAILURES).map((name) => `✖ ${name}`);
     if (this.#failures.length > problems.length) problems.push(`and ${this.#failures.length - problems.length} more`);
-    if (this.#hasUnhandledRejection) problems.push("✖ A promise was rejected that nothing awaited. Is an await missing?");
-    if (this.unfinished > 0) problems.push("✖ A test was declared too late to finish. Await the code that declares it.");
+    if (this.#hasUnhandledRejection) problems.push(`✖ ${UNHANDLED}`);
+    if (this.unfinished > 0) problems.push(`✖ ${UNFINISHED}`);
     if (problems.length === 0) return void host.log("log", summary);
     const message = [summary, ...problems].join("\n  ");
     host.log("error", `FAILED. ${message}`);
