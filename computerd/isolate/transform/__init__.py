@@ -50,7 +50,7 @@ def transform(source: str, check: Check, ending: Ending, *, hurry: bool = False)
     With `hurry` it skips most of a long cell. Then the plan is right if the engine accepts its script. If the
     engine does not, or an error is raised, the cause may be a `return` that was skipped: ask again without.
     """
-    if not hurry and not _MAY_HOLD_STATEMENT.search(source):
+    if not _MAY_HOLD_STATEMENT.search(source):
         return Plan(source, [], [], False)
     if source.startswith(("#!", "\ufeff#!")):
         source = source.replace("#!", "//", 1)
