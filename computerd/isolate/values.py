@@ -36,7 +36,9 @@ def read(prepared: Any, lists: Sequence[Any] = ()) -> Any:
                 return int(content, 16)
             case "bigint":
                 return ExtType(values.BIGINT, content.encode())
-            case "object":
+            case "fields":
+                return dict(zip(*content, strict=True))
+            case "object":  # up to runtime 3
                 return dict(content)
         return ExtType(_CONTAINERS[tag], values.pack(content))
 

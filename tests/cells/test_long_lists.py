@@ -68,10 +68,12 @@ async def test_a_long_list_is_packed_like_short_ones(packed):
 async def test_long_collections_and_typed_arrays(js):
     await js("const list = Array.from({ length: 5000 }, (_, i) => i / 2)")
     halves = [i / 2 for i in range(5000)]
-    code = (
-        "({ set: new Set(list), map: new Map(list.map((n) => [`${n}`, n])), floats: new Float32Array(list) })"
-    )
-    assert await js(code) == {"set": set(halves), "map": {f"{n:g}": n for n in halves}, "floats": halves}
+    code = """({ set: new Set(list), map: new Map(list.map((n) => [`${n}`, n])),
+        floats: new Float32Array(list),
+        keyed: Object.fromEntries(list.map((n) => [`k${n}`, { n }])) })"""
+    value = await js(code)
+    assert [*value.pop("keyed").items()] == [(f"k{n:g}", {"n": n}) for n in halves]
+    assert value == {"set": set(halves), "map": {f"{n:g}": n for n in halves}, "floats": halves}
 
 
 async def test_a_getter_runs_once_and_sees_its_turn(js):

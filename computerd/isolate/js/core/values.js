@@ -144,18 +144,23 @@ function encode(root, mode, limit, checks) {
       throw new Refusal("", true);
     }
     const names = keys(value);
-    return apply(includes, names, TAGS) ? copyPairs(value, names, depth) : copyFields(value, names, depth);
+    const asLists = (mode === RESULT && names.length >= LONG_LIST) || apply(includes, names, TAGS);
+    return asLists ? copyAsLists(value, names, depth) : copyFields(value, names, depth);
   }
 
-  // For an object that would be taken for a tag.
-  function copyPairs(value, names, depth) {
-    const pairs = [];
+  // As its keys and its values: for an object that would be taken for a tag, or whose lists columns.py may read.
+  function copyAsLists(value, names, depth) {
+    const items = [];
+    let count = 0;
     for (let i = 0; i < names.length; i++) {
       const item = value[names[i]];
-      if (item !== undefined || mode === RESULT) pairs[pairs.length] = [names[i], item];
+      if (item === undefined && mode !== RESULT) continue;
+      names[count] = names[i];
+      items[count++] = item;
     }
-    room += 8 * pairs.length; // the lists are ours
-    return tagged("object", copyItems(pairs, depth - 1));
+    names.length = count;
+    room += 16; // the two lists are ours
+    return tagged("fields", copyItems([names, items], depth - 1));
   }
 
   function copyFields(value, names, depth) {
