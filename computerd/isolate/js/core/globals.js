@@ -1,5 +1,6 @@
 // All that guest code can see beyond the language. Each library loads when it is first touched.
 const { defineProperty, getPrototypeOf } = Reflect;
+const words = (text) => text.trim().split(/\s+/);
 
 // Global name: [library, export]; without an export, the library itself.
 const LAZY_GLOBALS = {
@@ -36,78 +37,39 @@ const LAZY_GLOBALS = {
   fetch: ["http/fetch", "fetch"],
   CryptoKey: ["crypto/web-keys", "CryptoKey"],
 };
-for (const name of [
-  ...[
-    "ReadableStream",
-    "ReadableStreamDefaultReader",
-    "ReadableStreamBYOBReader",
-    "ReadableStreamBYOBRequest",
-  ],
-  ...["ReadableStreamDefaultController", "ReadableByteStreamController"],
-  ...["WritableStream", "WritableStreamDefaultWriter", "WritableStreamDefaultController"],
-  ...[
-    "TransformStream",
-    "TransformStreamDefaultController",
-    "ByteLengthQueuingStrategy",
-    "CountQueuingStrategy",
-  ],
-  ...["TextEncoderStream", "TextDecoderStream", "CompressionStream", "DecompressionStream"],
-]) {
+for (const name of words(`
+  ReadableStream ReadableStreamDefaultReader ReadableStreamBYOBReader ReadableStreamBYOBRequest
+  ReadableStreamDefaultController ReadableByteStreamController WritableStream WritableStreamDefaultWriter
+  WritableStreamDefaultController TransformStream TransformStreamDefaultController ByteLengthQueuingStrategy
+  CountQueuingStrategy TextEncoderStream TextDecoderStream CompressionStream DecompressionStream
+`)) {
   LAZY_GLOBALS[name] = ["stream/web", name];
 }
 
 // Node's name: library. Those that are enumerable are offered to a model as usable.
 host.builtinModules = { __proto__: null, "path/posix": "path", "node:test": "test" };
-for (const name of [
-  ...["assert", "assert/strict", "buffer", "console", "constants", "crypto", "diagnostics_channel", "events"],
-  ...["fs", "fs/promises", "http", "https", "module", "os", "path", "path/win32", "perf_hooks", "process"],
-  ...[
-    "punycode",
-    "querystring",
-    "readline",
-    "readline/promises",
-    "stream",
-    "stream/consumers",
-    "stream/promises",
-  ],
-  ...[
-    "stream/web",
-    "string_decoder",
-    "timers",
-    "timers/promises",
-    "tty",
-    "url",
-    "util",
-    "util/types",
-    "zlib",
-  ],
-]) {
+for (const name of words(`
+  assert assert/strict buffer console constants crypto diagnostics_channel events fs fs/promises http https module
+  os path path/win32 perf_hooks process punycode querystring readline readline/promises stream stream/consumers
+  stream/promises stream/web string_decoder timers timers/promises tty url util util/types zlib
+`)) {
   host.builtinModules[name] = name;
 }
 
 // These are there so that packages load. They lack what they are for, or are old names for something else.
 const UNLISTED_MODULES = { async_hooks: "async_hooks", net: "net", sys: "util" };
 UNLISTED_MODULES.child_process = "child_process"; // it works only where ws:container is granted
-for (const name of [
-  ...[
-    "cluster",
-    "dgram",
-    "dns",
-    "dns/promises",
-    "domain",
-    "http2",
-    "inspector",
-    "inspector/promises",
-  ],
-  ...["repl", "tls", "trace_events", "v8", "vm", "wasi", "worker_threads", "node:sea", "node:test/reporters"],
-  ...["_http_agent", "_http_client", "_http_common", "_http_incoming", "_http_outgoing", "_http_server"],
-  ...["_stream_duplex", "_stream_passthrough", "_stream_readable", "_stream_transform", "_stream_wrap"],
-  ...["_stream_writable", "_tls_common", "_tls_wrap"],
-]) {
+for (const name of words(`
+  cluster dgram dns dns/promises domain http2 inspector inspector/promises repl tls trace_events v8 vm wasi
+  worker_threads node:sea node:test/reporters _http_agent _http_client _http_common _http_incoming _http_outgoing
+  _http_server _stream_duplex _stream_passthrough _stream_readable _stream_transform _stream_wrap _stream_writable
+  _tls_common _tls_wrap
+`)) {
   UNLISTED_MODULES[name] = "lacking-modules";
 }
-for (const [name, value] of Object.entries(UNLISTED_MODULES))
+for (const [name, value] of Object.entries(UNLISTED_MODULES)) {
   defineProperty(host.builtinModules, name, { value });
+}
 
 // [holder, method, its length, export of intl/methods]
 const LOCALE_METHODS = [
