@@ -71,9 +71,9 @@ async def with_history(daemon, checkpoint=True):
 
 
 async def renew_checkpoint(daemon, account):
-    earlier = daemon.checkpoints()
-    assert (await account.run("costly")).error is None
-    await eventually(lambda: daemon.checkpoints() - earlier, 10)
+    result = await account.run("costly")
+    assert result.error is None
+    await eventually(lambda: trap.has_checkpoint(daemon, account.name, result.execution_count), 10)
 
 
 async def survive(daemon, account, kind, moment, victim, skip=0):
