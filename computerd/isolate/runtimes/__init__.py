@@ -22,7 +22,7 @@ RELEASED = {1: "e77418f96b15910a", 2: "2a940f2458caeb14", 3: "f2173fbbf03e57d2"}
 class Differences:
     """How Python treats one runtime."""
 
-    transform: int = 2  # the edition of compiler.py that reads new cells. Stored bytecode must match it
+    transform: int = 3  # the edition of compiler.py that reads new cells. Stored bytecode must match it
     keeps_replaced: bool = False  # it has no `forgetReplaced`, to drop what a cell's declarations hid
     rendered_characters: int | None = None  # where it cuts the description of an unclonable value
     # What a later runtime does better. A key is a pattern for the errors, message and stack, it explains.
@@ -49,7 +49,8 @@ DIFFERENCES = {
             **_CHILD_PROCESS,
         },
     ),
-    2: Differences(rendered_characters=104_857, mended=_CHILD_PROCESS),
+    2: Differences(transform=2, rendered_characters=104_857, mended=_CHILD_PROCESS),
+    3: Differences(transform=2),
 }
 _NONE = Differences()
 
