@@ -54,7 +54,7 @@ class Thrown(Exception):
 
 
 class Converter:
-    """`take` and `keep` consume a reference; `_copy` and `borrow` do not."""
+    """The engine counts references. `take` and `keep` use one up, and `_copy` and `borrow` do not."""
 
     _context: Any
     _bytes_class: int

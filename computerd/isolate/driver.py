@@ -12,8 +12,8 @@ from computerd.isolate.recorder import refusal
 from computerd.protocol import control, plain, records, values
 from computerd.protocol.records import Cancelled, Dropped, Fired, Leftover, Reply
 
-MAX_RENDERED_CHARACTERS = control.MAX_RENDERED_BYTES // 10  # it is sent twice, at up to 4 bytes each
-LARGE_HEAP_BYTES = 6 << 20  # a smaller one cannot hold the HUGE_KEY_COUNT of js/core/values.js
+MAX_RENDERED_CHARACTERS = control.MAX_RENDERED_BYTES // 10  # sent twice, at up to 4 bytes a character
+LARGE_HEAP_BYTES = 6 << 20  # a smaller heap cannot hold an object of HUGE_KEY_COUNT keys (js/core/values.js)
 
 
 class Stalled(Exception):
@@ -110,7 +110,7 @@ class Driver:
                 self._handle(event)
                 self._settle_calls()
                 if not guest.replaying:
-                    guest.memory.after_cell()  # now, so that the timer is blamed and not every later cell
+                    guest.memory.after_cell()  # so that this timer is blamed, and not the next cell
 
     def _max_value_bytes(self) -> int:
         return min(self._guest.settings.max_payload_bytes, control.MAX_VALUE_BYTES)

@@ -17,7 +17,7 @@ STALLED = records.CellError(
 )
 MIN_ERROR_BYTES = 1024  # an error stays readable under any max_payload_bytes
 _FRAME = re.compile(r"^    at (?:.*? \()?(.+):(\d+):(\d+)\)?$", re.MULTILINE)
-# See natives/typescript.py.
+# natives/typescript.py puts the position of a syntax error at the end of its message.
 _STRIPPERS_PLACE = re.compile(r"(?P<message>.{1,200}?) \((?P<place>(?P<file>exec|/.*\.[cm]?ts):\d+:\d+)\)")
 _LIMIT_CODE = re.compile(r"ERR_MAX_(?:(?:PAYLOAD|REQUEST|RESPONSE)_BYTES|(?:CONCURRENT_)?CALLS|STREAMS)")
 SourceOf = Callable[[str], str | None]

@@ -36,7 +36,7 @@ class LargeValues:
         return [self._engine.borrow(rope.left), self._engine.borrow(rope.right)]
 
     def most_keys(self, holder: Handle) -> int:
-        """At once. It counts hidden keys too, and the characters of a String object."""
+        """An upper bound, without listing them. It counts hidden keys, and a String object's characters."""
         found: Any = ffi.cast("JSObject *", holder.identity)
         items = 0
         if found.flags & HAS_ITEMS:
@@ -46,7 +46,7 @@ class LargeValues:
         return int(found.shape.slots - found.shape.deleted_slots + items)
 
     def first_keys(self, holder: Handle, wanted: Handle) -> list[Any]:
-        """[keys in their usual order, how many there are], for {limit, symbols, hidden}."""
+        """Its first keys, and how many it has in all. `wanted` is {limit, symbols, hidden}."""
         engine, context = self._engine, self._engine.context
         limit, symbols, hidden = (engine.get(wanted, name) for name in (b"limit", b"symbols", b"hidden"))
         flags = _STRINGS | (_SYMBOLS if symbols else 0) | (0 if hidden else _ONLY_ENUMERABLE)
@@ -71,7 +71,7 @@ class LargeValues:
 
     @contextlib.contextmanager
     def _key_table(self, holder: Handle, flags: int) -> Iterator[tuple[Any, int]]:
-        """It takes 8 bytes a key. Not of a proxy."""
+        """The engine's list of the keys, at 8 bytes each. Not for a proxy, whose traps would run."""
         context = self._engine.context
         table, count = ffi.new("JSPropertyEnum **"), ffi.new("uint32_t *")
         if _c.JS_GetOwnPropertyNames(context, table, count, holder.value, flags) < 0:

@@ -65,7 +65,7 @@ def reason(text: str) -> str:
 
 
 def actions_among(effects: list[records.Effect]) -> list[records.Action]:
-    """As much as effects tell of them, for an execution that has no better record."""
+    """The actions of an execution that has no record of them, as far as its effects show them."""
     calls = enumerate(effect for effect in effects if isinstance(effect, records.Called))
     actions = {}
     for seq, made in calls:
@@ -88,7 +88,9 @@ def call(target: str, args: bytes, most: int | None = None) -> str:
     """`args` may be only the start of a packed list. Then the arguments that are whole in it are shown."""
     arguments, whole = leading_arguments(args)
     if target == "fs.writeFile" and len(arguments) == 4 and type(flags := arguments[2]) is int:
-        arguments[2:] = [{"append": True}] if flags & O_APPEND else []  # what matters before a retry
+        arguments[2:] = (
+            [{"append": True}] if flags & O_APPEND else []
+        )  # a second append would add the text twice
     elif target in _ENDING_IN_FILES and whole and arguments and type(arguments[-1]) is list:
         arguments.pop()
     shown = [_show(each, _text_or_size) for each in credentials.hide(arguments)]

@@ -1,78 +1,13 @@
-"""Between packed values and the schema's `Value`."""
+"""Reads the schema's `Value`, as a client sent it. node_table.py writes one."""
 
-import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from computerd.protocol import values
+from computerd.protocol.node_table import NODE_BYTES
 from computerd.protocol.values import ExtType
 
-MAX_NODES = 500_000
-MAX_NODE_BYTES = 44 << 20
-NODE_BYTES = 24  # a node, and the padding of what it points to
 Fields = dict[str, Any]
-
-
-def to_field(packed: bytes) -> Fields:
-    """As nodes, unless those would be too many. Raises ValueError for what is not a value."""
-    most_nodes = min(MAX_NODES, (MAX_NODE_BYTES - len(packed)) // NODE_BYTES)
-    nodes: list[Fields] = []
-    stack: list[Iterator[Any]] = [iter((values.unpack(packed),))]
-    copied = 0  # each Map or Set around some content takes another copy of it to unpack
-    while stack:
-        for value in stack[-1]:
-            copied += len(value.data) if type(value) is ExtType else 0
-            if len(nodes) >= most_nodes or copied > 2 * MAX_NODE_BYTES:
-                return {"packed": packed}
-            kind, content, inner = _extension(value) if type(value) is ExtType else _node(value)
-            nodes.append({kind: content})
-            if inner:
-                stack.append(iter(inner))
-                break
-        else:
-            stack.pop()
-    return {"nodes": nodes}
-
-
-_Node = tuple[str, Any, Iterable[Any] | None]  # the union's field, its content, and the values that follow
-
-
-def _node(value: Any) -> _Node:
-    kind = type(value)
-    if kind is str:
-        try:
-            value.isascii() or value.encode()
-        except UnicodeEncodeError:
-            return "utf16", value.encode("utf-16-le", "surrogatepass"), None
-        return "text", value, None
-    if kind is int or kind is float:
-        return "number", float(value), None
-    if kind is dict:
-        return "object", len(value), itertools.chain.from_iterable(value.items())
-    if kind is list:
-        return "array", len(value), value
-    if kind is bool:
-        return "boolean", value, None
-    if kind is bytes:
-        return "bytes", value, None
-    if value is None:
-        return "null", None, None
-    raise ValueError("the value holds an unknown type")
-
-
-def _extension(value: Any) -> _Node:
-    if value.code > values.SET:
-        raise ValueError("the value holds an unknown type")
-    if value.code == values.UNDEFINED:
-        return "undefined", None, None
-    if value.code == values.BIGINT:
-        return "bigint", f"{int(value.data, 16):x}", None
-    content = values.unpack(value.data)
-    if value.code == values.DATE and isinstance(content, int | float):
-        return "date", float(content), None
-    if value.code == values.DATE or not isinstance(content, list):
-        raise ValueError("the value holds a malformed date, map or set")
-    return ("map", len(content) // 2, content) if value.code == values.MAP else ("set", len(content), content)
 
 
 def size_of(field: Fields | None) -> int:

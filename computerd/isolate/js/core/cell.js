@@ -17,7 +17,8 @@ const MEASURED_OBJECTS = 32; // each costs a call to Python
 const RETURN = "\0return"; // the transform throws {[RETURN]: value} for a top-level `return`
 const MAX_RENDERED_LENGTH = 4_000_000; // driver.py keeps a little more
 
-// For the value that `encodeResult` has just refused. It is 0 if that was for its size, which gets a summary.
+// How long `render` may describe the value that `encodeResult` has just refused. If the value was too large,
+// this is 0, and it gets only a summary.
 let roomToRender = 0;
 
 const roomFor = (limit) => (limit < 8 * MAX_RENDERED_LENGTH ? limit >>> 3 : MAX_RENDERED_LENGTH);

@@ -130,8 +130,8 @@ let lastThrownAt;
 // The engine calls this for every new error. An Error keeps its frames until `stack` is first read.
 // This is also our chance to see memory run out before a `catch` does.
 //
-// It is called for other thrown values only if no error was made since the last `catch` or compilation,
-// which differs in a replay, and for syntax errors, which are not in the log. So it runs no user code.
+// It must run none of the user's code, because a replay does not repeat every call of it: syntax errors are not
+// in the log, and whether the engine calls it for a value that is no Error depends on what it last compiled.
 function onThrow(error, sites) {
   if (error === probe) {
     probed = sites;

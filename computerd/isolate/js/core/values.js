@@ -27,7 +27,7 @@ const MAX_DEPTH = 200;
 const MAX_LIST_DEPTH = MAX_DEPTH - 32; // columns.py goes down so many levels more
 const LONG_LIST = 100;
 const LONG_TEXT = 2048; // from here on, a string is quicker to pass as it is than to escape
-const BATCH = 1 << 16; // of `room`
+const BATCH = 1 << 16; // bytes, as `room` counts them
 const HUGE_KEY_COUNT = 1 << 18; // driver.py knows which heaps are too small to hold such an object
 const MAX_SAFE = Number.MAX_SAFE_INTEGER;
 
@@ -44,7 +44,7 @@ class Refusal {
   }
 }
 
-// In place of a tree that took more than a batch: its JSON. So it ends its parent's batch too.
+// The JSON of a tree that was larger than one batch, in place of that tree. It also ends its parent's batch.
 class Written {
   #text;
 
@@ -72,7 +72,7 @@ function asBytes(value) {
   return value instanceof ArrayBuffer ? new Uint8Array(value) : undefined;
 }
 
-// The first `checks` objects are measured before their keys are listed, which for millions takes much memory.
+// Listing millions of keys takes much memory. So the first `checks` objects have their keys counted beforehand.
 function encode(root, mode, limit, checks) {
   const out = ["", false];
   const ancestors = [];
