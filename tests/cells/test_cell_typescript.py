@@ -127,28 +127,30 @@ async def test_a_caught_stack_has_the_users_columns(js):
     assert (await js(source)).endswith(f"at cell-1:{line}:{column}")
 
 
-async def test_a_generic_call_that_compares_is_warned_of(repl):
-    result = await repl.eval("class Box {}; const f = (x) => x; f<Box>(1)")
-    assert result.value is False and "leave out the <Box>" in result.logs.entries[0].text
-    for code in "'f<Box>(1)'", "f<Box>(1) as number":
+async def test_comparisons_that_look_like_a_generic_call_are_warned_of(repl):
+    result = await repl.eval("const a = 1, b = 2, c = 3; [a<b,c>(4)]")
+    assert result.value == [True, False] and "leave out the <b,c>" in result.logs.entries[0].text
+    for code in "'f<Box>(1)'", "[].at<b,c>(1) as number", "a<b&&c>(4)":
         assert (await repl.eval(code)).logs.entries == []
 
 
-async def test_a_generic_call_is_typescript_if_it_could_only_throw_as_javascript(ws, repl, js):
+async def test_a_generic_call_is_typescript_although_it_is_valid_javascript(ws, repl, js):
     await js("interface Row { id: number }; function first<T>(list: T[]) { return list[0] }")
     for code, value in {
         "const seen = new Set<string>(['a', 'b']); seen.size": 2,
         "first<Row>([{ id: 4 }]).id": 4,
         "first<number>([{ number: 'a number' }.number]) // number": "a number",
         "let ages; ages = new Map<string, number>([['a', 1]]); ages.size": 1,
-        "var n = 1; { const string = 5; n<string>(0) }": True,
-        "let number = 5": None,
-        "n<number>(0)": True,
+        "class Box {}; first<Box>([5])": 5,
+        "let number = 5; first<number | Box>([6])": 6,
+        "var n = 1; { const string = 5; [n<string,n>(2)][0] }": True,
+        "[n<number,n>(2)][0]": True,
     }.items():
         result = await repl.eval(code)
         assert (result.error, result.value, bool(result.logs.entries)) == (None, value, value is True), code
     assert [each.error for each in await ws.verify()] == [None]
-    assert "read as two comparisons" in (await ws.exec("const f = (x) => x; f<Row>(1)")).error.message
+    script = await ws.exec("class A {}; const f = (x) => x; export default [f<A>(1), f<Row>(2)]")
+    assert (script.value, script.logs.entries) == ([1, 2], [])
 
 
 async def test_patched_prototypes_do_not_reach_the_stripper(js):

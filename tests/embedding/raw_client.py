@@ -105,6 +105,21 @@ async def large_values(workspace):
 
 
 @check
+async def texts_of_every_length_repeat(workspace):
+    code = "Array.from({ length: 3000 }, (_, i) => ({ a: 'x'.repeat(i % 20), b: new Uint8Array(i % 20) }))"
+    expected = [("array", 3000)]
+    for size in [*range(20)] * 150:
+        expected += [
+            ("object", 2),
+            ("text", "a"),
+            ("text", "x" * size),
+            ("text", "b"),
+            ("bytes", bytes(size)),
+        ]
+    assert await evaluated(workspace, code) == expected
+
+
+@check
 async def history_has_nodes(workspace):
     await evaluated(workspace, PLAIN_SOURCE)
     [entry] = (await workspace.repl("main").repl.history()).page.entries
