@@ -16,9 +16,9 @@ MOST_SKIPPED = 1000
 
 
 class Polling:
-    def __init__(self) -> None:
+    def __init__(self, skip: int = 0) -> None:
         self._until = 0.0
-        self._to_skip = 0  # waits that are left before it polls again
+        self._to_skip = skip  # waits that are left before it polls again
         self._penalty = 0  # what `_to_skip` was last set to, less what polling has earned back since
 
     def begin(self) -> bool:
@@ -41,9 +41,10 @@ class Polling:
 class PollingWire(SocketWire):
     """It polls by keeping the event loop turning, so the loop's other work goes on meanwhile."""
 
-    def __init__(self, sock: socket.socket) -> None:
+    def __init__(self, sock: socket.socket, skip: int = 0) -> None:
+        """It does not poll for the first `skip` answers."""
         super().__init__(sock)
-        self._polling = Polling()
+        self._polling = Polling(skip)
         self._is_awaiting = self._is_turning = False
 
     def send(self, pieces: Iterable[Piece]) -> int:
