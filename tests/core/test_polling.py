@@ -18,14 +18,13 @@ def polled_waits(state, count, *, answered):
 def test_a_slow_peer_is_seldom_polled_for_and_a_quick_one_always(monkeypatch):
     monkeypatch.setattr(polling, "POLL_SECONDS", 0)
     state = polling.Polling()
-    assert polled_waits(state, 100, answered=True) == 100 - polling.FIRST_SKIPPED
+    assert polled_waits(state, 100, answered=True) == 100
     assert 10 <= polled_waits(state, 10_000, answered=False) <= 15
     polled_waits(state, polling.MOST_SKIPPED, answered=True)
     assert polled_waits(state, 100, answered=True) == 100
 
 
 async def test_the_loop_rests_once_the_answer_has_come_or_is_overdue(monkeypatch):
-    monkeypatch.setattr(polling, "FIRST_SKIPPED", 0)
     ours, theirs = socket.socketpair()
     wire, heard = polling.PollingWire(ours), asyncio.Queue()
     wire.when_readable(lambda: heard.put_nowait(wire.receive(16)))
