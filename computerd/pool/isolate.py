@@ -15,6 +15,7 @@ from computerd.protocol.records import CellError
 from computerd.rpc.polling import PollingWire
 
 MAX_FRAME_BYTES = control.MAX_DISPLAY_BYTES + control.MAX_RENDERED_BYTES
+SLOW_ANSWERS = 8  # a new fork is slow at first, and polling for it would only take its processor
 READ_BYTES = 1 << 14
 MAX_READS = 128  # more than the socket holds, so only an isolate that never stops writing is cut short
 CRASHED = CellError("crashed", f"The isolate died. {records.HEAP_IS_UNTOUCHED}")
@@ -50,8 +51,9 @@ class Isolate:
         self._loop.add_reader(sock.fileno(), self.read_output)
 
     def connect(self, sock: socket.socket, max_message_bytes: int) -> None:
+        wire = PollingWire(sock, skip=SLOW_ANSWERS)
         self._connection = rpc.Connection(
-            PollingWire(sock), max_message_bytes=max_message_bytes, max_backlog=max_message_bytes
+            wire, max_message_bytes=max_message_bytes, max_backlog=max_message_bytes
         )
         self.remote = self._connection.remote("isolate.Isolate")
 
