@@ -20,6 +20,7 @@ from computerd.calls.grants import Grants
 from computerd.calls.journal import AttemptJournal
 from computerd.calls.operation import Outside
 from computerd.calls.routes import Routes
+from computerd.calls.storage_failure import storage_failure
 from computerd.calls.waiting import WaitingCalls, host_function, provider_note
 from computerd.config import Limits
 from computerd.errors import ComputerdError, GuestError
@@ -27,7 +28,6 @@ from computerd.hosts.module import HostCall, Wait, guest_error
 from computerd.protocol import plain, records
 from computerd.protocol.records import Call, CellError, Reply
 from computerd.store import log
-from computerd.store.replication import Ended
 
 ABORT_GRACE_SECONDS = 1.0  # for a host function that is slow to honour its cancellation
 MAX_TARGET_CHARACTERS = 1000
@@ -300,15 +300,3 @@ class Bridge(rpc.Server):
         await self.tasks.wait(ABORT_GRACE_SECONDS)
         self.tasks.cancel()
         self._journal.close()
-
-
-def storage_failure(error: ComputerdError, *, has_begun: bool = True) -> CellError:
-    """The error for a cell whose work could not be saved."""
-    if error.code == "unknown" or isinstance(error, Ended):
-        advice = "Once saving works, ask again with the same request id, or look at the history."
-        return CellError(
-            "crashed", f"The cell's outcome is unknown: {error.message}. {advice}", code="unknown"
-        )
-    message = f"Nothing more could be saved: {error.message}. The cell's latest file writes may be lost."
-    message = message if has_begun else f"The cell was not run: {error.message}."
-    return CellError("limit" if error.code == "full" else "crashed", message, code=error.code)

@@ -5,9 +5,9 @@ import os
 from typing import TYPE_CHECKING
 
 from computerd.calls import checked
-from computerd.calls.bridge import storage_failure
 from computerd.calls.container import request
 from computerd.calls.journal import AttemptJournal
+from computerd.calls.storage_failure import storage_failure
 from computerd.errors import ComputerdError, GuestError
 from computerd.protocol import records
 from computerd.protocol.records import CellError, Outcome

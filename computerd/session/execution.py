@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from computerd import rpc
-from computerd.calls.bridge import Bridge, storage_failure
+from computerd.calls.bridge import Bridge
 from computerd.calls.journal import AttemptJournal
+from computerd.calls.storage_failure import storage_failure
 from computerd.calls.waiting import WaitingCalls
 from computerd.errors import ComputerdError
 from computerd.pool.isolate import GARBAGE, Isolate, IsolateGone

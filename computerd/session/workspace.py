@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from computerd import rpc
-from computerd.calls.bridge import storage_failure
+from computerd.calls.storage_failure import storage_failure
 from computerd.config import Limits
 from computerd.errors import ComputerdError
 from computerd.ownership import Lease, NotHere
