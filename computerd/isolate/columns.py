@@ -76,14 +76,14 @@ class Columns:
         if not self.lists or self.lists.pop() != expected:
             raise RuntimeError("this build of QuickJS lays out its values in an unknown way")
 
-    def read(self, items: Handle, terms: Handle) -> list[int] | None:
-        """Adds `items` to `lists`, unless it declines. Returns its index and what is left of `terms.room`."""
+    def read(self, items: Handle, terms: Handle) -> list[int | None]:
+        """Adds `items` to `lists`. Returns its index, or None if it declines, and the bytes that it read."""
         reading = _Reading(self._engine, terms)
         try:
             self.lists += reading.objects([items.identity >> 3])
         except _Declined:
-            return None
-        return [len(self.lists) - 1, reading.room]
+            return [None, reading.size]
+        return [len(self.lists) - 1, reading.size]
 
 
 class _Reading:
@@ -91,12 +91,12 @@ class _Reading:
         self._engine = engine
         self._large_values = LargeValues(engine)
         self._asks_is_record = engine.get(terms, b"isRecord")
-        self.room: int = engine.get(terms, b"room")
-        self._columns = self._parts = self._depth = 0
+        self._room: int = engine.get(terms, b"room")
+        self.size = self._columns = self._parts = self._depth = 0
 
     def _spend(self, size: int) -> None:
-        self.room -= size
-        if self.room < 0:
+        self.size += size
+        if self.size > self._room:
             raise _Declined
 
     def _values(self, places: Places, offset: int = 0) -> list[Any]:

@@ -13,6 +13,11 @@ const long = 'é'.repeat(3000);
 const texts = ['', 'a\\0b', 'é', '€😀', '\\ud800', 'a\\udc00\\ud800'];
 texts.push(long + long, long.slice(5), `€${long}`.slice(1));
 const without = (object, key) => (delete object[key], object);
+function resized(Type, size, ...range) {
+  const view = new Type(new ArrayBuffer(8, { maxByteLength: 16 }), ...range).fill(7);
+  if (size) view.buffer.resize(size); else view.buffer.transfer();
+  return view;
+}
 const pick = (list, i) => list[i % list.length];
 """
 # Item number `i` of each list.
@@ -31,6 +36,7 @@ READ = [
     "((map) => (map.delete(-1), map))(new Map([[-1, 0], [i, new Set([i, 'a', new Date(i)])], [{}, 1]]))",
     "pick([Buffer.from('text'), new Uint8Array([1, 2, i]).subarray(1), new Uint8Array], i)",
     "new (pick([Int8Array, Uint8ClampedArray, Uint32Array, Float32Array, Float64Array], i))(numbers)",
+    "resized(pick([Uint8Array, Int16Array], i), pick([0, 4, 16], i), ...pick([[], [2], [0, 3], [], []], i))",
 ]
 DECLINED = [
     "({ get a() { return i } })",
@@ -74,6 +80,12 @@ async def test_long_collections_and_typed_arrays(js):
     value = await js(code)
     assert [*value.pop("keyed").items()] == [(f"k{n:g}", {"n": n}) for n in halves]
     assert value == {"set": set(halves), "map": {f"{n:g}": n for n in halves}, "floats": halves}
+
+
+async def test_bytes_have_the_length_that_their_buffer_has_now(packed, js):
+    assert await js("resized(Uint8Array, 2)") == b"\7\7"
+    await js("require('fs').writeFileSync('grown', resized(Uint8Array, 10, 6))")
+    assert await js("require('fs').readFileSync('grown')") == b"\7\7\0\0"
 
 
 async def test_a_getter_runs_once_and_sees_its_turn(js):

@@ -26,6 +26,7 @@ const TAGS = [TAG];
 const MAX_DEPTH = 200;
 const MAX_LIST_DEPTH = MAX_DEPTH - 32; // columns.py goes down so many levels more
 const LONG_LIST = 100;
+const MAX_DECLINED_LISTS = 8;
 const LONG_TEXT = 2048; // from here on, a string is quicker to pass as it is than to escape
 const BATCH = 1 << 16; // bytes, as `room` counts them
 const HUGE_KEY_COUNT = 1 << 18; // driver.py knows which heaps are too small to hold such an object
@@ -66,10 +67,13 @@ function isRecord(value) {
   return prototype === ObjectPrototype || prototype === null || !("toJSON" in value || toStringTag in value);
 }
 
+// The engine tells Python the length that a view was made with, although its buffer may since have been resized.
 function asBytes(value) {
-  if (value instanceof Uint8Array) return value;
-  if (isView(value)) return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
-  return value instanceof ArrayBuffer ? new Uint8Array(value) : undefined;
+  if (!isView(value)) return value instanceof ArrayBuffer ? new Uint8Array(value) : undefined;
+  const { buffer, byteLength } = value;
+  if (byteLength === 0) return new Uint8Array(0); // it may be detached
+  const isFixed = value instanceof Uint8Array && !buffer.resizable && !buffer.growable;
+  return isFixed ? value : new Uint8Array(buffer, value.byteOffset, byteLength);
 }
 
 // Listing millions of keys takes much memory. So the first `checks` objects have their keys counted beforehand.
@@ -80,7 +84,7 @@ function encode(root, mode, limit, checks) {
   // A lower bound of the size. It also bounds this walk, which shared parts could make exponential.
   let room = limit;
   let undefinedTag;
-  let offersLeft = mode === RESULT ? 8 : 0; // each list that columns.py declines has been read in vain
+  let patience = mode === RESULT ? limit : 0; // how much more columns.py may read in vain, of lists that it declines
 
   function list(array) {
     if (arraysHaveToJson) setPrototypeOf(array, null);
@@ -193,13 +197,13 @@ function encode(root, mode, limit, checks) {
   function copyItems(items, depth) {
     const { length } = items;
     if (length > room) throw new Refusal("", true);
-    if (length >= LONG_LIST && offersLeft > 0 && depth <= MAX_LIST_DEPTH) {
-      const read = engine.readList(items, { __proto__: null, room, isRecord });
-      if (read !== null) {
-        room = read[1];
-        return tagged("list", read[0]);
+    if (length >= LONG_LIST && patience > 0 && depth <= MAX_LIST_DEPTH) {
+      const { 0: index, 1: size } = engine.readList(items, { __proto__: null, room, isRecord });
+      if (index !== null) {
+        room -= size;
+        return tagged("list", index);
       }
-      offersLeft--;
+      patience -= size + limit / MAX_DECLINED_LISTS;
     }
     let array = [];
     let text = "";
@@ -240,7 +244,7 @@ function encode(root, mode, limit, checks) {
   function copySpecial(value, depth, mayConvert) {
     const bytes = asBytes(value);
     if (bytes !== undefined) {
-      if (mode === RESULT && bytes !== value && value.length !== undefined) {
+      if (mode === RESULT && !(value instanceof Uint8Array) && value.length !== undefined) {
         if (value.length * leastSize(value[0]) > room) throw new Refusal("", true);
         return copyItems(value, depth);
       }
@@ -282,7 +286,8 @@ function prepare(value, mode, limit, checks = 0) {
       if (mode !== CALL) return value;
       return value - value === 0 ? value + 0 : null;
     case "object":
-      if (value === null || (isView(value) && value instanceof Uint8Array)) return value;
+      if (value === null) return value;
+      if (isView(value) && value instanceof Uint8Array) return asBytes(value);
       break;
     case "undefined":
       if (mode !== RESULT) return null;
