@@ -11,6 +11,8 @@ const { isConsistent } = require("sort/verify");
 const { watchingCollators } = require("sort/watch");
 
 const { stringify } = JSON;
+const { min } = Math;
+const sourceOf = Function.prototype.call.bind(Function.prototype.toString);
 
 const BATCH_TEXTS = 4096;
 const MAX_COLUMNS = 4;
@@ -18,23 +20,35 @@ const MIN_RANKED_GROUP = 8;
 // These bound the memory that ranking takes. Past them, the collator's own cache of keys serves.
 const MAX_ITEMS = 2_000_000;
 const MAX_CHARACTERS = 64_000_000;
+const MAX_AVERAGE_CHARACTERS = 1000; // a key takes the whole text, where a comparison stops at the first difference
+
+const DECLARED = /(?<=(?:const|let|var)\s+|,\s*)[\w$]+/g;
+const CHANGED = /[\w$.]+(?:\[[^\]]*\])?(?=\s*(?:\+\+|--|[-+*|&?]*=[^=>]))|(?<=\+\+|--)[\w$.]+/g;
+const STORES_OR_LOGS = /\.(?:push|add|set)\(|console\./;
+
+// Some comparators note their ties, to find duplicates. An item paired with itself would give them a false one.
+function takesNotes(compare) {
+  const source = sourceOf(compare);
+  const locals = new Set(source.match(DECLARED));
+  return STORES_OR_LOGS.test(source) || !locals.isSupersetOf(new Set(source.match(CHANGED)));
+}
 
 // One {spec, texts} for each collation that the comparator makes of an item, such as its surname and then its name.
 function readColumns(items, compare) {
   const columns = [];
   let position = 0;
   let level = 0;
-  let characters = 0;
+  let room = min(MAX_CHARACTERS, MAX_AVERAGE_CHARACTERS * items.length);
   function note(spec, left, right) {
     if (left !== right || level === MAX_COLUMNS) return undefined;
     const column = (columns[level++] ??= { spec, texts: new Array(items.length).fill(""), ranks: undefined });
     if (column.spec === spec) column.texts[position] = left;
-    characters += left.length;
+    room -= left.length;
     return 0;
   }
   try {
     watchingCollators(note, () => {
-      for (const { length } = items; position < length && characters <= MAX_CHARACTERS; position++) {
+      for (const { length } = items; position < length && room >= 0; position++) {
         level = 0;
         compare(items[position], items[position]);
       }
@@ -42,7 +56,7 @@ function readColumns(items, compare) {
   } catch {
     return []; // It may refuse equal items. If the error has another cause, the usual sort meets it again.
   }
-  return characters <= MAX_CHARACTERS ? columns : [];
+  return room >= 0 ? columns : [];
 }
 
 function rank({ spec, texts }) {
@@ -81,7 +95,7 @@ function guessOrder(positions, columns, compareAt, sort) {
 
 // Undefined if the texts cannot be ranked. `sort(list, compare)` is the usual way to sort, and may change `list`.
 function sortedByRank(items, compare, sort) {
-  if (items.length > MAX_ITEMS) return undefined;
+  if (items.length > MAX_ITEMS || takesNotes(compare)) return undefined;
   const columns = readColumns(items, compare);
   if (columns.length === 0) return undefined;
   for (const column of columns) column.ranks = rank(column);

@@ -11,7 +11,7 @@ function isConsistent(sorted, compare, arePositions = false) {
   let previous = first;
   for (let i = 1, checked = -1; i < length; i++) {
     const item = sorted[i];
-    const order = compare(previous, item);
+    const order = +compare(previous, item);
     if (order < 0) {
       if (!(compare(item, previous) > 0)) return false;
     } else {
