@@ -130,6 +130,7 @@ async def test_a_caught_stack_has_the_users_columns(js):
 async def test_comparisons_that_look_like_a_generic_call_are_warned_of(repl):
     result = await repl.eval("const a = 1, b = 2, c = 3; [a<b,c>(4)]")
     assert result.value == [True, False] and "leave out the <b,c>" in result.logs.entries[0].text
+    assert (await repl.eval("a<b|c>(4)")).value == 1
     for code in "'f<Box>(1)'", "[].at<b,c>(1) as number", "a<b&&c>(4)":
         assert (await repl.eval(code)).logs.entries == []
 

@@ -6,6 +6,7 @@ from tests.cells.test_cell_errors import marked
 TURNS = LONG_CHARACTERS // 20
 STEPS = "total += [{ n: 1 }][0].n; // it's }\n" * TURNS
 ROWS = '{ "name": "row ]", "half": 1 / 2 },\n' * TURNS
+CLASS = "class A extends Intl.Locale\n{ a; b = [1]; c; m()\n{ return 1 } }"  # its body looks like a block
 
 VALUES = {
     f"{STEPS} return total": TURNS,
@@ -19,6 +20,7 @@ VALUES = {
     f"return [{ROWS}].length": TURNS,
     f'{{ "count": [{ROWS}].length }}': {"count": TURNS},
     f"const text = `{STEPS};\nreturn 1;\n`; text.slice(-10)": "return 1;\n",
+    f"{STEPS} {CLASS} while (total--) 1": None,
     f"{STEPS} const typed: number = total; typed": TURNS,
 }
 ERRORS = {

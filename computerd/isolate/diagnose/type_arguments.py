@@ -1,6 +1,6 @@
 """Finds generic calls in valid JavaScript, where `f<T>(x)` means `(f < T) > x`.
 
-Nobody writes such comparisons without spaces, except a minifier, as in `g(a<b,c>(d))`.
+Nobody writes such comparisons without spaces, except a minifier, as in `g(a<b,c>(d))` or `a<b|c>(d)`.
 """
 
 import re
@@ -12,9 +12,9 @@ IsVariable = Callable[[str], bool]
 
 _MAX_SEARCHED_CHARACTERS = 262_144  # for the uses of a name
 _CALL = re.compile(rb"<(?<=[\w$]<)(?P<type>[A-Za-z_$\"'{\[][^\n;<>()]{0,80})>\((?!\))")
-_TYPE_PART = rb"""[\w$.\[\] ] | [|&](?![|&]) | "[^"]*" | '[^']*' | \{[^{}]*\}"""
-_ONE_TYPE = re.compile(rb"(?:%b)+" % _TYPE_PART, re.VERBOSE)
-_TYPES = re.compile(rb"(?:%b|,)+" % _TYPE_PART, re.VERBOSE)
+_TYPE_PART = rb"""[\w$.\[\] ] | "[^"]*" | '[^']*' | \{[^{}]*\}"""
+_ONE_TYPE = re.compile(rb"""(?: %b | [|&](?=[ "']|null|undefined) )+""" % _TYPE_PART, re.VERBOSE)
+_TYPES = re.compile(rb"(?: %b | [|&](?![|&]) | , )+" % _TYPE_PART, re.VERBOSE)
 _FIRST_NAME = re.compile(rb"\A[A-Za-z_$][\w$]*")
 _VARIABLES = "identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern"
 _LITERALS = {b"null", b"true", b"false", b"this", b"typeof", b"void", b"new", b"await", b"arguments"}

@@ -73,6 +73,8 @@ def transform(source: str, check: Check, ending: Ending, *, hurry: bool = False)
             _check_nested_returns(source, outline, statements, returns, check)
         edits += outline.placed(rewrite_returns(text, statements))
         last = statements[-1]
+    elif hurry:  # what was skipped may have been the members of a class, which are no statements
+        return transform(source, check, ending)
 
     for_value: list[Edit] | None = []
     if last:
