@@ -62,7 +62,7 @@ class HostModuleServer(rpc.Server):
         serve = (
             functools.partial(StreamServer, workspace) if self._module.functions[function].yields else None
         )
-        return self.tasks.spawn(_reply(work, serve))
+        return self.tasks.spawn(_reply(function, work, serve))
 
 
 class StreamServer(rpc.Server):
@@ -75,7 +75,7 @@ class StreamServer(rpc.Server):
     @rpc.method
     def next_context(self, callId: str, deadline: float) -> "asyncio.Task[Fields]":
         return self.tasks.spawn(
-            _reply(lambda: self._stream.next(HostCall(callId, deadline, self._workspace)))
+            _reply("stream.next", lambda: self._stream.next(HostCall(callId, deadline, self._workspace)))
         )
 
     @rpc.method
@@ -84,7 +84,9 @@ class StreamServer(rpc.Server):
 
 
 async def _reply(
-    work: Callable[[], Awaitable[Any]], serve_stream: Callable[[Stream], StreamServer] | None = None
+    target: str,
+    work: Callable[[], Awaitable[Any]],
+    serve_stream: Callable[[Stream], StreamServer] | None = None,
 ) -> Fields:
     """A host function's answer. This runs as a task, which is cancelled if the daemon aborts the call."""
     try:
@@ -95,8 +97,11 @@ async def _reply(
             return {"done": None}
         return {"value": {"packed": plain.pack(value, MAX_REPLY_BYTES)}}
     except plain.TooLarge:
-        message = "the response is larger than max_payload_bytes"
+        message = f"{target}: the response is larger than max_payload_bytes"
         return {"error": {"message": message, "code": "ERR_MAX_PAYLOAD_BYTES"}}
+    except plain.NotPlain as problem:
+        message = f"{target}: in the response, {problem}"
+        return {"error": {"message": message, "code": "ERR_NOT_PLAIN_DATA", "name": "TypeError"}}
     except Wait as wait:
         return {"wait": records.well_formed(str(wait)[: MAX_REPLY_BYTES // 16])}
     except Exception as raised:

@@ -254,6 +254,6 @@ def _ancestors(directory: str) -> Iterator[str]:
 
 def _how_to_install(name: str) -> str:
     return (
-        f"To install it, run `npm install {name}` on the host, "
-        "then `computerd fs put -w WORKSPACE node_modules /workspace`."
+        f"To install it, run `npm install {name}` as a command, if this workspace may run commands. "
+        "Otherwise run that on the host, then `computerd fs put -w WORKSPACE node_modules /workspace`."
     )
