@@ -8,6 +8,7 @@ from importlib.resources import files as package_files
 
 import pytest
 
+from computerd.calls.container.watch import StoreWatch
 from computerd.calls.files import OPERATIONS
 from computerd.calls.operation import OperationContext
 from computerd.errors import GuestError
@@ -293,3 +294,22 @@ def test_arguments_are_not_trusted(store, name):
         except GuestError:
             refused += 1
     assert refused > 200
+
+
+def test_a_watched_change_to_a_node_needs_no_statement_journal(store):
+    """Such journals make a large write quadratic. SQLite keeps one for a statement that may abort."""
+    watch, statements = StoreWatch(), set()
+    watch.take(store, 0, store.db)
+    store.db.set_trace_callback(statements.add)
+    for data in b"old", b"new":
+        store.write("/tmp/a", data)
+        store("cp", "/tmp", "b", {"recursive": True, "preserveTimestamps": True})
+    store("rename", "b/a", "c")
+    store("chmod", "c", 0o600)
+    store.db.set_trace_callback(None)
+    changed = {"/": {"tmp", "workspace"}, "/tmp/": {"a"}, "/workspace/": {"b", "c"}, "/workspace/b/": {"a"}}
+    assert watch.take(store, 0, store.db) == changed
+    store.db.text_factory = lambda text: text.decode("latin-1")  # a plan quotes its blobs as text
+    for statement in (each for each in statements if " nodes " in each and not each.startswith("SELECT")):
+        for _, opcode, _, on_error, *_ in store.db.execute(f"EXPLAIN {statement}"):
+            assert opcode != "Function" and not (opcode.startswith("Halt") and on_error == 2), statement

@@ -55,7 +55,7 @@ class _Commit:
     def detach_if_moved(self, change: Change) -> None:
         """A moved file keeps its node, so that a cell's open descriptors follow it."""
         if change.moved_from and (node := self._unchanged(change.moved_from)):
-            self._volume.db.execute("UPDATE nodes SET directory = NULL WHERE id = ?", (node.id,))
+            self._volume.db.execute("UPDATE OR FAIL nodes SET directory = NULL WHERE id = ?", (node.id,))
             nodes.touch_directory(self._volume, node.directory)
             self._moving[change.path] = node
 

@@ -29,7 +29,11 @@ class Seen:
 
 
 class StoreWatch:
-    """Triggers, which last as long as the connection, name each node that changes."""
+    """Triggers, which last as long as the connection, name each node that changes.
+
+    They call Python through a collation. SQLite expects that a function may fail, and would journal each
+    statement, which makes a large write quadratic: see `chunks._HOLD`.
+    """
 
     def __init__(self) -> None:
         self._watched: tuple[weakref.ref[Database], int] | None = None
@@ -39,12 +43,16 @@ class StoreWatch:
     def is_quiet(self, database: Database) -> bool:
         return self._names == {} and self._watched == (weakref.ref(database), database.epoch)
 
-    def suspect(self, prefix: str | None, name: str) -> None:
+    def suspect(self, prefix: str, name: str) -> None:
         if prefix and self._names is not None:
             self._names.setdefault(prefix, set()).add(name)
             self._count += 1
             if self._count > MAX_NAMES:
                 self._names = None
+
+    def _collate(self, prefix: str, name: str) -> int:
+        self.suspect(prefix, name)
+        return 0
 
     def take(self, database: Database, epoch: int, db: sqlite3.Connection) -> Names | None:
         """The names since the last call. In a new epoch they are unknown: a rollback fires no trigger."""
@@ -52,9 +60,9 @@ class StoreWatch:
         if self._watched == (weakref.ref(database), epoch):
             return names
         self._watched = weakref.ref(database), epoch
-        db.create_function("suspect", 2, self.suspect)
+        db.create_collation("suspect", self._collate)
         for event, rows in _TRIGGERS.items():
-            body = "SELECT " + ", ".join(f"suspect({row}.directory, {row}.name)" for row in rows)
+            body = "SELECT " + ", ".join(f"{row}.directory = {row}.name COLLATE suspect" for row in rows)
             db.execute(
                 f"CREATE TEMP TRIGGER IF NOT EXISTS on_{event} AFTER {event} ON nodes BEGIN {body}; END"
             )

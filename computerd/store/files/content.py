@@ -184,7 +184,6 @@ def delete(volume: Volume, condition: str, *parameters: object) -> None:
         SELECT hash, count(*) AS uses FROM (
             SELECT hash FROM extents WHERE {in_nodes} UNION ALL SELECT tail FROM nodes WHERE {condition}
         ) GROUP BY hash"""
-    # See `chunks._HOLD` for why it says OR FAIL.
     release = f"""UPDATE OR FAIL chunks SET holders = holders - uses FROM ({held}) AS held
         WHERE chunks.hash = held.hash"""
     volume.db.execute(release, parameters * 2)
@@ -216,6 +215,6 @@ def _splice(volume: Volume, file: Node, first: int, ref: bytes, size: int) -> No
 
 def _set_end(volume: Volume, file: Node, size: int, tail: bytes) -> Node:
     now = volume.now_ms
-    statement = "UPDATE nodes SET size = ?, tail = ?, modified_ms = ?, changed_ms = ? WHERE id = ?"
+    statement = "UPDATE OR FAIL nodes SET size = ?, tail = ?, modified_ms = ?, changed_ms = ? WHERE id = ?"
     volume.db.execute(statement, (size, tail, now, now, file.id))
     return file._replace(size=size, tail=tail, modified_ms=now, changed_ms=now)

@@ -67,7 +67,7 @@ def discard_orphan(volume: Volume, identity: Identity) -> None:
 
 def adopt_orphans(volume: Volume, token: str) -> None:
     """Give the new orphans to the execution with this token."""
-    statement = "UPDATE nodes SET name = ? WHERE directory IS NULL AND name = ?"
+    statement = "UPDATE OR FAIL nodes SET name = ? WHERE directory IS NULL AND name = ?"
     volume.db.execute(statement, (ORPHAN + token, ORPHAN))
 
 

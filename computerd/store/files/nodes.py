@@ -1,4 +1,7 @@
-"""Rows of the `nodes` table, with the mounts laid over them, and the budgets of one call."""
+"""Rows of the `nodes` table, with the mounts laid over them, and the budgets of one call.
+
+Statements that write to `nodes` say OR FAIL, as `chunks._HOLD` does, since a trigger may be watching them.
+"""
 
 import sqlite3
 import stat
@@ -27,7 +30,7 @@ FIRST_MOUNTED_ID = 1 << 52  # far above every row's, and still exact in JavaScri
 Identity = tuple[int, float | str]
 _FIND = f"SELECT {COLUMNS} FROM nodes WHERE directory IS ? AND name = ?"
 _CHILDREN = f"SELECT {COLUMNS} FROM nodes WHERE directory = ? ORDER BY name LIMIT ?"
-_INSERT = f"INSERT INTO nodes ({COLUMNS}) VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_INSERT = f"INSERT OR FAIL INTO nodes ({COLUMNS}) VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
 
 @dataclass(slots=True)
@@ -207,21 +210,23 @@ def insert(
 def orphan_if_within(volume: Volume, identity: Identity, root: Node) -> None:
     """Detach the node with this identity, if it is `root` or lies below `root`."""
     volume.work()
-    statement = f"""UPDATE nodes SET directory = NULL, name = ?
+    statement = f"""UPDATE OR FAIL nodes SET directory = NULL, name = ?
         WHERE id = ? AND created_ms = ? AND (id = ? OR {BELOW})"""
     volume.db.execute(statement, (ORPHAN, *identity, root.id, *root.subtree))
 
 
 def touch_directory(volume: Volume, prefix: str) -> None:
-    statement = "UPDATE nodes SET modified_ms = ?1, changed_ms = ?1 WHERE directory = ?2 AND name = ?3"
+    statement = (
+        "UPDATE OR FAIL nodes SET modified_ms = ?1, changed_ms = ?1 WHERE directory = ?2 AND name = ?3"
+    )
     volume.db.execute(statement, (volume.now_ms, *key_of(prefix)))
 
 
 def set_permissions(volume: Volume, node: Node, mode: int) -> None:
     change = (stat.S_IFMT(node.mode) | mode & 0o7777, volume.now_ms, changeable(volume, node).id)
-    volume.db.execute("UPDATE nodes SET mode = ?, changed_ms = ? WHERE id = ?", change)
+    volume.db.execute("UPDATE OR FAIL nodes SET mode = ?, changed_ms = ? WHERE id = ?", change)
 
 
 def set_times(volume: Volume, node: Node, accessed_ms: float, modified_ms: float) -> None:
-    statement = "UPDATE nodes SET accessed_ms = ?, modified_ms = ?, changed_ms = ? WHERE id = ?"
+    statement = "UPDATE OR FAIL nodes SET accessed_ms = ?, modified_ms = ?, changed_ms = ? WHERE id = ?"
     volume.db.execute(statement, (accessed_ms, modified_ms, volume.now_ms, changeable(volume, node).id))

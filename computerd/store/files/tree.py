@@ -197,9 +197,9 @@ def move(volume: Volume, node: Node, directory: str, name: str) -> None:
         raise Errno("ENAMETOOLONG")
     if count:
         volume.grow(2 * count * (new_bytes - old_bytes))
-        statement = f"UPDATE nodes SET directory = ? || substr(directory, ?) WHERE {BELOW}"
+        statement = f"UPDATE OR FAIL nodes SET directory = ? || substr(directory, ?) WHERE {BELOW}"
         volume.db.execute(statement, (path, len(node.prefix), *node.subtree))
-    statement = "UPDATE nodes SET directory = ?, name = ?, changed_ms = ? WHERE id = ?"
+    statement = "UPDATE OR FAIL nodes SET directory = ?, name = ?, changed_ms = ? WHERE id = ?"
     volume.db.execute(statement, (directory, name, volume.now_ms, node.id))
     nodes.touch_directory(volume, directory)
 
