@@ -5,11 +5,13 @@ import os
 import random
 import stat
 import subprocess
+import tempfile
 
 import pytest
 
 from computerd import ComputerdError
 from tests.container.helpers import GRANTED, IMPORT, needs, out, started
+from tests.daemons import Daemon
 
 NAMES = ["a", "b", "d", "d/a", "d/e", "d/e/f", "e", "é 'x"]
 STEPS = [
@@ -108,6 +110,19 @@ async def test_a_hard_link_becomes_a_copy_and_a_write_through_one_is_kept(ws):
     await out(ws, "mkdir /tmp/d; ln x/a /tmp/d/c; echo 4 >> /tmp/d/c; rm -r /tmp/d")
     assert [await ws.fs.read_file(each) for each in ("x/a", "y/b")] == [b"1\n2\n4\n", b"1\n2\n3\n"]
     assert await out(ws, "ls") == "x\ny\n"
+
+
+@needs("python3")
+async def test_a_write_through_mmap_is_kept_where_it_changes_no_time(monkeypatch, request):
+    monkeypatch.setattr(tempfile, "tempdir", "/dev/shm")
+    request.addfinalizer((daemon := Daemon(GRANTED)).remove)
+    write = "import mmap; f = open('a/f', 'r+b'); m = mmap.mmap(f.fileno(), 0); m[0] += 1"
+    async with daemon.start().connect() as client:
+        ws = client.workspace("w")
+        await ws.fs.write_file("a/f", "1", parents=True)
+        await out(ws, "sleep 0.02")
+        await out(ws, f'python3 -Sc "{write}"; mv a b')
+        assert await ws.fs.read_file("b/f") == b"2"
 
 
 async def test_times_and_paths_outside_the_working_folder_are_kept(ws, js):

@@ -153,7 +153,8 @@ class _Scan:
             assert change.new
             if (removal := gone.pop(marks(change.new), None)) and removal.old:
                 # A file that moved with its directory keeps even the time of its last change.
-                if not self._checkout.is_untouched(removal.old, change.new.changed_ns, change.new.inode):
+                is_same = self._checkout.is_untouched(removal.old, change.new.changed_ns, change.new.inode)
+                if not is_same or removal.path in self._written:
                     with self._checkout.directory(change.prefix) as directory:
                         if _reference(change.name, directory) != removal.old.content:
                             continue
