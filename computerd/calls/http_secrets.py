@@ -43,7 +43,9 @@ class SecretHeaders:
         }
         self._known = header_secrets.to_hide(value for each in secret.values() for value in each.values())
         self._ordinary = {
-            origin: {name: found for name in each if (found := header_secrets.to_refuse([each[name]]))}
+            origin: {
+                name: found for name in each if (found := header_secrets.to_refuse([(name, each[name])]))
+            }
             for origin, each in secret.items()
         }
 

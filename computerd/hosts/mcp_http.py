@@ -42,7 +42,8 @@ class RemoteServer:
 
     def __init__(self, headers: Mapping[str, str]) -> None:
         secrets = list(_secrets_in(headers))
-        self._secrets, self._ordinary = header_secrets.to_hide(secrets), header_secrets.to_refuse(secrets)
+        self._secrets = header_secrets.to_hide(text for _, text in secrets)
+        self._ordinary = header_secrets.to_refuse(secrets)
         self._to_session, self.incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
         self.ending: str | None = None
         self.ended = asyncio.Event()
@@ -126,13 +127,13 @@ class _Transport(httpx2.AsyncHTTPTransport):
             raise failure from None
 
 
-def _secrets_in(headers: Mapping[str, str]) -> Iterator[str]:
+def _secrets_in(headers: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """A setting such as `X-Toolsets: pull_requests` is none: hiding it would spoil the names of tools."""
     for name, value in headers.items():
         if header_secrets.CREDENTIAL_NAME.search(name):
-            yield value
+            yield name, value
         elif not header_secrets.is_setting(name, value):
-            yield from filter(_LIKE_A_KEY.match, re.findall(r'[^\s;,="]+', value))
+            yield from ((name, word) for word in re.findall(r'[^\s;,="]+', value) if _LIKE_A_KEY.match(word))
 
 
 @functools.cache

@@ -16,6 +16,11 @@ CREDENTIAL_NAME = re.compile(
 )
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _WORD = re.compile(r"[A-Za-z][a-z]{,10}|[A-Z]{,11}")
+_SWITCH = re.compile(r"true|false|yes|no|on|off|0|1", re.IGNORECASE)
+_LOGIN = re.compile(r"(basic|bearer|token) ", re.IGNORECASE)
+_CREDENTIAL_PAIR = re.compile(
+    r"""(?i)(?:key|token|secret|pass|password|auth|session|session_?id|sid|\bpin)=(?!=)"?([^\s;,"]+)"""
+)
 _SCHEME = re.compile(r"\A[A-Za-z-]{1,20} +")
 _PART = re.compile(r"""(?:[\w.-]+=(?=[^=\s;,]))?"?([^\s;,"]+)""")  # a word, or the value of a pair
 
@@ -31,10 +36,19 @@ def to_hide(values: Iterable[str]) -> KnownSecrets:
     return KnownSecrets(text for text in texts if not _is_ordinary(text))
 
 
-def to_refuse(values: Iterable[str]) -> KnownSecrets:
-    """Beside a real key, as in `session=f3a9c1d2; lang=en`, ordinary parts are no secret."""
-    keyless = (parts for parts in map(_parts, values) if parts and all(map(_is_ordinary, parts)))
-    return KnownSecrets(filter(None, (max(parts, key=len) for parts in keyless)), whole_words=True)
+def to_refuse(headers: Iterable[tuple[str, str]]) -> KnownSecrets:
+    texts = (text for name, value in headers for text in _likely_secrets(name, value))
+    return KnownSecrets(
+        (text for text in texts if text and _is_ordinary(text) and not _SWITCH.fullmatch(text)),
+        whole_words=True,
+    )
+
+
+def _likely_secrets(name: str, value: str) -> list[str]:
+    """Not `en` in `Cookie: id=f3a9c1d2; lang=en`, which has a real key, and no word of `X-Title: My App`."""
+    parts = _parts(value) if CREDENTIAL_NAME.search(name) or _LOGIN.match(value) else [value]
+    named: list[str] = _CREDENTIAL_PAIR.findall(value)
+    return [*named, max(parts, key=len, default="")] if all(map(_is_ordinary, parts)) else named
 
 
 def _is_ordinary(text: str) -> bool:

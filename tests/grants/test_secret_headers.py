@@ -104,6 +104,8 @@ async def test_an_echo_in_a_redirect_goes_no_further(granted, api, other):
         ("Cookie", "id=abcdefg1; theme=default", "default abcdefg1", "default *"),
         ("Authorization", "Bearer abc", "Bearer abc, abcd", "*, abcd"),
         ("X-Api-Key", "123456", "[91234567]", "[91234567]"),
+        ("X-Title", "My App", "an app named My App", "an app named *"),
+        ("X-Set-Bypass-Cookie", "true", '{"ok": true}', '{"ok": true}'),
     ],
 )
 async def test_the_secret_part_of_a_value_is_hidden(ws, api, name, value, said, seen):
@@ -117,6 +119,9 @@ async def test_the_secret_part_of_a_value_is_hidden(ws, api, name, value, said, 
     [
         ("X-Api-Key", "123456", '{"key": 123456}'),
         ("Authorization", "Bearer k3y", "key%3Dk3y"),
+        ("X-Upstream", "Bearer k3y", "bad k3y"),
+        ("Cookie", "sid=1234567890; theme=dark-mode", "no session 1234567890"),
+        ("X-Login", "user=administrator, password=hunter", "hunter is wrong"),
         ("Authorization", "Basic " + base64.b64encode(b"robert:pw1").decode(), "wrong:\\nPW1"),
         ("X-Env", "production", base64.b64encode(b"in production now").decode()),
     ],
