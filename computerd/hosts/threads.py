@@ -62,7 +62,7 @@ class _Threads:
     def __init__(self) -> None:
         self._calls: collections.deque[_Call] = collections.deque()
         self._idle: list[queue.SimpleQueue[None]] = []  # each thread sleeps on a queue of its own
-        self._places = threading.Semaphore(MAX_THREADS)
+        self._count = 0
         self._impatient_loop: asyncio.AbstractEventLoop | None = None  # on which `_wake_all` is due
 
     def submit(self, call: _Call) -> None:
@@ -82,8 +82,9 @@ class _Threads:
         try:
             self._idle.pop().put(None)
         except IndexError:
-            if self._places.acquire(blocking=False):
+            if self._count < MAX_THREADS:
                 threading.Thread(target=self._work, name="computerd-host", daemon=True).start()
+                self._count += 1
 
     def _work(self) -> None:
         alarm: queue.SimpleQueue[None] = queue.SimpleQueue()
@@ -105,10 +106,10 @@ os.register_at_fork(after_in_child=_threads.__init__)  # type: ignore[misc]  # a
 async def in_thread(body: Callable[..., Any], *args: Any) -> Any:
     """If this is cancelled, the function stops at its next line of Python."""
     call = _Call(body, args)
-    _threads.submit(call)
     try:
+        _threads.submit(call)
         value, error = await call.outcome
-    except asyncio.CancelledError:
+    except BaseException:  # also if no thread could be started: a call that has failed must not run later
         call.abort()
         raise
     if error is not None:
