@@ -44,8 +44,9 @@ class _JsonLines(logging.Handler):
 
 
 def start(level_name: str) -> None:
-    """Call it again to change the level."""
+    """Call it again to change the level, or after loading a host module, which may configure `logging`."""
     level = logging.getLevelNamesMapping()[level_name.upper()]
-    log.setLevel(level)
+    log.logger = logging.Logger(__name__, level)  # not from `getLogger`, so `dictConfig` cannot disable it
+    log.logger.addHandler(_JsonLines())
     # Libraries stay above DEBUG, where aiosqlite prints bound values.
     logging.basicConfig(handlers=[_JsonLines()], level=max(level, logging.WARNING), force=True)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from computerd import paths
+from computerd import logs, paths
 from computerd.config import Config
 from computerd.hosts.configured import ConfiguredModules
 from computerd.logs import log
@@ -98,6 +98,7 @@ async def running(
         modules = ConfiguredModules()
         cleanup.push_async_callback(modules.close)
         await modules.load(config)
+        logs.start(config.telemetry.log_level)
         ownership = member.ownership if member else SoleOwner(folder)
         replica = member.replicas.replica if member else attrgetter("path")
         grants = member.grants if member else GrantsFile(folder.grants_path)

@@ -106,3 +106,8 @@ def test_the_command_reports_the_result(daemon):
     assert "No such file" in cli.bare("reload", *cli.socket, status=1).output
     daemon.config_file.write_text("")
     cli.bare("reload", *cli.socket)
+
+
+async def test_a_host_module_that_configures_logging_does_not_silence_the_daemon(daemon):
+    said = await hang_up(daemon, 'modules."ws:own".python = "tests.grants.own_logging:functions"')
+    assert said["event"] == "reloaded the configuration"
