@@ -64,3 +64,13 @@ async def test_a_comparator_that_looks_for_duplicates_finds_none(repl, js):
             words.toSorted((a, b) => {{ const order = a.localeCompare(b); if (!order) {note}; return order }})
             n + seen.length""")
         assert (result.value, result.logs.entries) == (0, []), note
+
+
+async def test_a_library_may_give_arrays_a_tojson(js):
+    assert await js("""
+        Array.prototype.toJSON = () => 1;
+        const words = Array.from({ length: 300 }, (_, i) => `é${(i * 7919) % 300}`);
+        words.sort((a, b) => b.localeCompare(a));
+        const halves = ["de", "en"].map((tag) => (0.5).toLocaleString([tag]));
+        [words[0], ...halves, new Date(0).toLocaleDateString()]
+    """) == ["é99", "0,5", "0.5", "1/1/1970"]

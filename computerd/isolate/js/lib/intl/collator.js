@@ -1,7 +1,7 @@
 // Intl.Collator. A sort compares each string many times, so short ones are compared by cached sort keys.
 // A long sort answers for the collator itself: see sort/collated.js.
 
-const { Options, remembered } = require("intl/options");
+const { Options, listAsJson, remembered } = require("intl/options");
 const { callableService } = require("intl/service");
 const { ResolvedLocale, typeOption } = require("intl/tags");
 const { watch } = require("sort/watch");
@@ -75,7 +75,7 @@ function build(locales, given) {
     CASE_ORDERS.includes(v),
   );
   const sensitivity = options.choice("sensitivity", ["base", "accent", "case", "variant"], "variant");
-  const spec = JSON.stringify([
+  const spec = listAsJson([
     locale.with({ co: usage === "search" ? "search" : collation }),
     sensitivity,
     numeric && numeric === "true",

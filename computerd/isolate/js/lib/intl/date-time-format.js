@@ -1,7 +1,7 @@
 // Intl.DateTimeFormat.
 
 const { unsupported } = require("errors");
-const { Options, remembered, withoutUndefined } = require("intl/options");
+const { Options, listAsJson, remembered, withoutUndefined } = require("intl/options");
 const { expectRange, isSide, toParts, toRangeParts } = require("intl/parts");
 const { callableService } = require("intl/service");
 const { ResolvedLocale } = require("intl/tags");
@@ -136,7 +136,7 @@ function build(locales, given, required, defaults) {
     : host.native("intl.date_patterns.for_skeleton", tag, skeleton.join(""), hourCycle);
   const tagWithCycle = locale.with({ ca: calendar, nu: numberingSystem, hc: hourCycle });
   return {
-    spec: JSON.stringify([tagWithCycle, pattern, dateStyle, zone]),
+    spec: listAsJson([tagWithCycle, pattern, dateStyle, zone]),
     resolved: {
       locale: locale.tag,
       calendar,

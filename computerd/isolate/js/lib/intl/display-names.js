@@ -1,6 +1,6 @@
 // Intl.DisplayNames.
 
-const { Options, withoutUndefined } = require("intl/options");
+const { Options, listAsJson, withoutUndefined } = require("intl/options");
 const { service } = require("intl/service");
 const { ResolvedLocale, canonicalTag, isSubtag, parseTag } = require("intl/tags");
 
@@ -67,7 +67,7 @@ class DisplayNames {
       return host.native("intl.names.date_field", locale, style, DATE_FIELDS[code]);
     return host.native(
       "intl.names.subtag",
-      JSON.stringify([locale, style, languageDisplay === "dialect"]),
+      listAsJson([locale, style, languageDisplay === "dialect"]),
       type,
       code,
     );

@@ -1,6 +1,6 @@
 // Intl.ListFormat.
 
-const { Options, remembered } = require("intl/options");
+const { Options, listAsJson, remembered } = require("intl/options");
 const { service } = require("intl/service");
 const { ResolvedLocale } = require("intl/tags");
 
@@ -11,7 +11,7 @@ const listFormatFor = remembered(["localeMatcher", "type", "style"], (locales, g
     type: options.choice("type", ["conjunction", "disjunction", "unit"], "conjunction"),
     style: options.choice("style", ["long", "short", "narrow"], "long"),
   };
-  return { resolved, spec: JSON.stringify(Object.values(resolved)) };
+  return { resolved, spec: listAsJson(Object.values(resolved)) };
 });
 
 class ListFormat {

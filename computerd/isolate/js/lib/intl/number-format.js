@@ -2,7 +2,7 @@
 
 const { unsupported } = require("errors");
 const { DIGIT_OPTIONS, digitsSkeleton, readDigits } = require("intl/digits");
-const { Options, remembered, withoutUndefined } = require("intl/options");
+const { Options, listAsJson, remembered, withoutUndefined } = require("intl/options");
 const { expectRange, toParts } = require("intl/parts");
 const { callableService } = require("intl/service");
 const { ResolvedLocale } = require("intl/tags");
@@ -101,7 +101,7 @@ function build(locales, given) {
     `sign-${SIGNS[signDisplay][style.currencySign ?? "standard"]}`,
   ].join(" ");
   return {
-    spec: JSON.stringify([locale.with({ nu: numberingSystem }), skeleton]),
+    spec: listAsJson([locale.with({ nu: numberingSystem }), skeleton]),
     resolved: {
       locale: locale.tag,
       numberingSystem,

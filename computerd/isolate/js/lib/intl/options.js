@@ -46,6 +46,9 @@ class Options {
   }
 }
 
+// Unlike `JSON.stringify`, it is not misled by a `toJSON` that some library has given to all arrays.
+const listAsJson = (list) => JSON.stringify(Object.setPrototypeOf([...list], null));
+
 function withoutUndefined(object) {
   return Object.fromEntries(Object.entries(object).filter(([, value]) => value !== undefined));
 }
@@ -53,7 +56,7 @@ function withoutUndefined(object) {
 // Equal for equal arguments. Undefined if one is an object, which may read differently next time.
 function cacheKey(locales, options, names) {
   if (Array.isArray(locales) && locales.every((tag) => typeof tag === "string")) {
-    locales = JSON.stringify(locales);
+    locales = listAsJson(locales);
   } else if (typeof locales === "string") {
     locales = `${locales.length}:${locales}`;
   } else if (locales !== undefined) {
@@ -88,4 +91,4 @@ function remembered(names, build) {
   };
 }
 
-module.exports = { Options, remembered, withoutUndefined };
+module.exports = { Options, listAsJson, remembered, withoutUndefined };

@@ -2,7 +2,7 @@
 
 const { unsupported } = require("errors");
 const { DIGIT_OPTIONS, digitsSkeleton, readDigits } = require("intl/digits");
-const { Options, remembered } = require("intl/options");
+const { Options, listAsJson, remembered } = require("intl/options");
 const { expectRange } = require("intl/parts");
 const { service } = require("intl/service");
 const { ResolvedLocale } = require("intl/tags");
@@ -17,8 +17,8 @@ const pluralRulesFor = remembered(
     if (notation !== "standard") throw unsupported(`The Intl.PluralRules notation "${notation}"`);
     const precision = readDigits(options, 0, 3, false);
     return {
-      rules: JSON.stringify([tag, type === "ordinal"]),
-      spec: JSON.stringify([tag, digitsSkeleton(precision)]),
+      rules: listAsJson([tag, type === "ordinal"]),
+      spec: listAsJson([tag, digitsSkeleton(precision)]),
       locale: tag,
       type,
       precision,

@@ -1,6 +1,6 @@
 // Intl.RelativeTimeFormat.
 
-const { Options, remembered } = require("intl/options");
+const { Options, listAsJson, remembered } = require("intl/options");
 const { toParts } = require("intl/parts");
 const { service } = require("intl/service");
 const { ResolvedLocale } = require("intl/tags");
@@ -14,7 +14,7 @@ const formatFor = remembered(["localeMatcher", "numberingSystem", "style", "nume
   const style = options.choice("style", ["long", "short", "narrow"], "long");
   const numeric = options.choice("numeric", ["always", "auto"], "always");
   return {
-    spec: JSON.stringify([locale.with({ nu: numberingSystem }), style]),
+    spec: listAsJson([locale.with({ nu: numberingSystem }), style]),
     resolved: { locale: locale.tag, style, numeric, numberingSystem },
   };
 });

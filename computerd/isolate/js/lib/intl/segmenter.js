@@ -1,6 +1,6 @@
 // Intl.Segmenter.
 
-const { Options } = require("intl/options");
+const { Options, listAsJson } = require("intl/options");
 const { service } = require("intl/service");
 const { ResolvedLocale } = require("intl/tags");
 
@@ -10,7 +10,7 @@ class Segments {
   #ends; // for each segment, its end times two, plus one if it is like a word
 
   constructor(input, { locale, granularity }) {
-    const bytes = host.native("intl.text.segment_ends", JSON.stringify([locale, granularity]), input);
+    const bytes = host.native("intl.text.segment_ends", listAsJson([locale, granularity]), input);
     this.#input = input;
     this.#byWord = granularity === "word";
     this.#ends = new Uint32Array(bytes.buffer, bytes.byteOffset, bytes.length / 4);

@@ -7,10 +7,10 @@
 //
 // A "position" is an item's index in the unsorted list.
 
+const { listAsJson } = require("intl/options");
 const { isConsistent } = require("sort/verify");
 const { watchingCollators } = require("sort/watch");
 
-const { stringify } = JSON;
 const { min } = Math;
 const sourceOf = Function.prototype.call.bind(Function.prototype.toString);
 
@@ -61,7 +61,7 @@ function readColumns(items, compare) {
 
 function rank({ spec, texts }) {
   const batches = []; // one large text would be copied several times on its way out
-  for (let i = 0; i < texts.length; i += BATCH_TEXTS) batches.push(stringify(texts.slice(i, i + BATCH_TEXTS)));
+  for (let i = 0; i < texts.length; i += BATCH_TEXTS) batches.push(listAsJson(texts.slice(i, i + BATCH_TEXTS)));
   return new Int32Array(host.native("intl.collation.ranks", spec, ...batches).buffer);
 }
 
