@@ -76,6 +76,7 @@ class ProvidedModule(_Provided):
         self.functions: Mapping[str, HostFunction] = {function.name: function for function in functions}
         self._packed = packed
         self.token = ""  # the id of the workspace's token that provides it, if one does
+        self.token_may_approve = False
 
     async def call(self, function: str, args: list[Any], call: HostCall) -> Any:
         whose = {"callId": call.id, "deadline": call.deadline, "workspace": call.workspace}

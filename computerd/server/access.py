@@ -61,7 +61,7 @@ class WorkspaceAccess:
                 raise ComputerdError(
                     "exists", f"{name} is provided by another client, whose calls are its own"
                 )
-            module.token = peer.token.id
+            module.token, module.token_may_approve = peer.token.id, peer.token.may_approve
         peer.on_close[self.name, name] = self.workspaces.provide(self.name, name, module)
 
     def in_turn(self, work: Callable[[Workspace], Awaitable[T]], *sessions: str) -> "asyncio.Future[T]":
