@@ -9,7 +9,7 @@ from computerd.calls.grants import Grants
 from computerd.config import Limits
 from computerd.errors import GuestError
 from computerd.hosts.module import HostFunction
-from computerd.hosts.provided import providing_token
+from computerd.hosts.provided import ProvidedModule
 from computerd.protocol import records
 from computerd.store.attempts import AttemptRecord
 from computerd.store.waits import Outline, WaitingCall
@@ -33,9 +33,14 @@ def host_function(grants: Grants, target: str) -> HostFunction | None:
 
 
 def provider_note(grants: Grants, target: str) -> str:
-    """The `reason` of a call that needs approval. It names the token that is to receive the call, if any."""
-    token = providing_token(grants.host_modules.get(target.partition("#")[0]))
-    return token and f"The module is provided by the workspace's token {token}."
+    """The `reason` of a call that needs approval. It names the token that is to receive the call.
+
+    A provider that may approve is not named. It could give the call any answer anyway.
+    """
+    module = grants.host_modules.get(target.partition("#")[0])
+    if isinstance(module, ProvidedModule) and module.token and not module.token_may_approve:
+        return f"The module is provided by the workspace's token {module.token}."
+    return ""
 
 
 class WaitingCalls:
