@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from computerd import ComputerdError
-from computerd.calls.container import links, syscalls
+from computerd.calls.container import syscalls
 from tests.container.helpers import GRANTED, needs, out, processes_of, started, until
 from tests.deploy.test_service import numbers_of
 from tests.deploy.units import CONTAINER, permitted_calls
@@ -117,7 +117,7 @@ socket.socket(socket.AF_UNIX).connect("/tmp/own")"""
 
 def test_the_filter_has_the_true_numbers():
     column = ("x86_64", "aarch64").index(platform.machine())
-    for call, numbers in (syscalls._NUMBERS | links._CALLS).items():
+    for call, numbers in syscalls._NUMBERS.items():
         assert numbers_of([call]) in ([str(numbers[column])], [])
 
 

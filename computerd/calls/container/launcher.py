@@ -30,7 +30,7 @@ MAX_DESCRIPTORS = 250  # in one message
 NEW_MOUNTS, NEW_IPC, NEW_USER, NEW_PIDS, NEW_NETWORK = 0x20000, 1 << 27, 1 << 28, 1 << 29, 1 << 30
 SIBLING = 0x8000  # so the fork is the daemon's own child
 NO_SUID_OR_DEVICES, NO_EXEC, BIND, RECURSIVE, PRIVATE = 0x6, 0x8, 0x1000, 0x4000, 0x40000
-PIDFD_OPEN, SET_FILTER, WITH_LISTENER = 434, 1, 0x8
+PIDFD_OPEN = 434
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE = 1, 4
 SET_INTERFACE_FLAGS, INTERFACE_UP = 0x8914, 1
 
@@ -45,8 +45,7 @@ class Plan(TypedDict):
     pinned: list[str]  # folders of the checkout that a command cannot rename or remove, the deepest first
     scratch_bytes: int
     user: tuple[int, int]
-    link_filter: bytes  # see links.py
-    syscalls: dict[str, int]  # the numbers of `clone` and `seccomp`
+    clone: int  # that system call's number
 
 
 class Order(TypedDict):
@@ -161,14 +160,6 @@ def _show_checkout(checkout: str, pinned: list[str]) -> None:
     _mount(SCRATCH, f"{FILES}/run", "", BIND)
 
 
-def _listen_for_links(plan: Plan) -> list[int]:
-    """There is no listener if a container manager above the daemon has one: Linux allows only one."""
-    code = plan["link_filter"]
-    program = struct.pack("HP", len(code) // 8, ctypes.cast(ctypes.c_char_p(code), ctypes.c_void_p).value)
-    listener: int = _libc.syscall(plan["syscalls"]["seccomp"], SET_FILTER, WITH_LISTENER, program)
-    return [listener] if listener >= 0 else []
-
-
 def _stage(plan: Plan) -> None:
     _mount("none", "/", "", RECURSIVE | PRIVATE)
     _mount("proc", "/proc", "proc", NO_SUID_OR_DEVICES | NO_EXEC)
@@ -201,7 +192,7 @@ def _receive(channel: socket.socket) -> tuple[Any, list[int]]:
 def _become_sandbox(plan: Plan, channel: socket.socket) -> None:
     """Sends the daemon two messages, "forked" and "ready", each with descriptors: see `Sandbox._hear`."""
     own_pidfd = _check("pidfd_open", _libc.syscall(PIDFD_OPEN, 1, 0))
-    socket.send_fds(channel, [b"forked"], [own_pidfd, *_listen_for_links(plan)])
+    socket.send_fds(channel, [b"forked"], [own_pidfd])
     is_root = os.geteuid() == 0
     if not is_root:
         _map_user(plan["user"])
@@ -234,7 +225,7 @@ def _become_sandbox(plan: Plan, channel: socket.socket) -> None:
 
 def _launch(plan: Plan, channel: socket.socket) -> None:
     namespaces = NEW_MOUNTS | NEW_PIDS | NEW_NETWORK | NEW_IPC | (NEW_USER if os.geteuid() else 0)
-    clone, flags = plan["syscalls"]["clone"], SIBLING | namespaces | signal.SIGCHLD
+    clone, flags = plan["clone"], SIBLING | namespaces | signal.SIGCHLD
     pid = -1
     try:
         pid = _check("making namespaces", _libc.syscall(*map(ctypes.c_long, (clone, flags, 0, 0, 0, 0))))

@@ -6,7 +6,7 @@ import pwd
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
-from computerd.calls.container import links, syscalls
+from computerd.calls.container import syscalls
 from computerd.calls.container.launcher import FILES, SCRATCH, STAGE, Plan
 from computerd.config import Config
 from computerd.store.files.paths import CWD
@@ -75,8 +75,7 @@ class Layout:
             pinned=sorted(self.fixed.keys() - self._system, reverse=True),
             scratch_bytes=settings.max_memory_bytes // 2,
             user=self.user,
-            link_filter=links.seccomp_filter(),
-            syscalls=syscalls.for_the_launcher(),
+            clone=syscalls.number_of("clone"),
         )
         proxy = "http://{}:{}".format(*PROXY)
         proxies = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "localhost,127.0.0.1,::1"}

@@ -96,7 +96,7 @@ class Run:
         changes = []
         if checkout.shut or not checkout.disk_watch.is_quiet():
             with self._changing_manifest(NotKept):
-                changes = await asyncio.to_thread(scan, checkout, supervisor.links.may_have_links)
+                changes = await asyncio.to_thread(scan, checkout)
         with supervisor.storing_output():
             await supervisor.add_notes()
             changes += [*supervisor.stdout.as_change(), *supervisor.stderr.as_change()]

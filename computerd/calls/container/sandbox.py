@@ -60,7 +60,6 @@ class Sandbox:
         self.outputs: list[int] = []
         self.processes = self.scratch = -1  # its /proc and its /run
         self.listeners: list[int] = []  # for the proxy
-        self.link_listener: int | None = None
 
     def _hold(self, descriptor: int) -> int:
         self._held.callback(os.close, descriptor)
@@ -116,7 +115,7 @@ class Sandbox:
                 self.processes, self.scratch, *self.listeners = received
             if said != b"forked":
                 return said
-            self._pidfd, self.link_listener = [*received, None][:2]
+            [self._pidfd] = received
 
     def kill(self) -> None:
         if self._pidfd is not None:

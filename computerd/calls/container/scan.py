@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from computerd.calls.container.checkout import Checkout, Entry, pieces
-from computerd.calls.container.watch import Names
 from computerd.store import chunks
 from computerd.store.files.errors import FileError
 from computerd.store.files.nodes import MAX_PATH_BYTES
@@ -38,15 +37,17 @@ class Change:
         return self.prefix + self.name
 
 
-def scan(checkout: Checkout, may_have_links: bool) -> list[Change]:
+def scan(checkout: Checkout) -> list[Change]:
     """Removals, deepest first, and then the rest from the top down. Raises FileError."""
     os.chmod(checkout.path, 0o755)
     seen = checkout.disk_watch.take()
     found = _Scan(checkout, seen.written)
-    if seen.names is None or may_have_links or checkout.shut:
-        found.look_at_tree("/", seen.trees)
-    else:
-        found.look_at_names(seen.names, seen.trees)
+    knows_names = seen.names is not None and not checkout.shut
+    if knows_names:
+        for prefix, names in (seen.names or {}).items():
+            found.look_at(prefix, names)
+    if not knows_names or any(change.is_shared for change in found.arrivals):
+        found.look_at_all(seen.trees)
     found.match_moves()
     return [each for each in (*found.removals, *found.arrivals) if each.path not in checkout.fixed]
 
@@ -55,32 +56,22 @@ class _Scan:
     def __init__(self, checkout: Checkout, written: set[str]) -> None:
         self._checkout = checkout
         self._written = written
-        self._looked_at: set[str] = set()  # a second look would see the modes that the first one opened
         self._named_bytes = 0
         self.removals: list[Change] = []
         self.arrivals: list[Change] = []
 
-    def look_at_names(self, names: Names, trees: set[str]) -> None:
-        """Upper directories come first, so the manifest knows whether a lower one still exists."""
-        for prefix in sorted(names):
-            if prefix in self._checkout.entries and prefix not in self._looked_at:
-                for below in self._look_at(prefix, names[prefix]):
-                    if below in trees:
-                        self.look_at_tree(below, trees)
-
-    def look_at_tree(self, top: str, new_trees: set[str]) -> None:
+    def look_at_all(self, new_trees: set[str]) -> None:
         """The directories in `new_trees`, and all that are below them, have yet to be watched."""
-        pending = [(top, top in new_trees)]
+        pending = [("/", False)]
         while pending:
             prefix, is_new = pending.pop()
             if is_new:
                 self._checkout.disk_watch.add_later(prefix)
-            pending += [(each, is_new or each in new_trees) for each in self._look_at(prefix, None)]
+            pending += [(each, is_new or each in new_trees) for each in self.look_at(prefix, None)]
 
-    def _look_at(self, prefix: str, names: set[str] | None) -> list[str]:
+    def look_at(self, prefix: str, names: set[str] | None) -> list[str]:
         """At some of a directory's names, or all. Returns the prefixes of the directories among them."""
         directories = []
-        self._looked_at.add(prefix)
         listing, written = self._checkout.entries[prefix], self._written
         with self._checkout.directory(prefix) as directory:
             for name in sorted(listing.keys() | os.listdir(directory) if names is None else names):

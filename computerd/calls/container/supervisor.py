@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from computerd.calls.container import usage
 from computerd.calls.container.checkout import Checkout
 from computerd.calls.container.layout import Layout
-from computerd.calls.container.links import LinkWatch
 from computerd.calls.container.output import MAX_TEXT_BYTES, Output
 from computerd.calls.container.proxy import Proxy
 from computerd.calls.container.request import Command, Context
@@ -43,7 +42,6 @@ class Supervisor:
         self.killed_with: int | None = None  # the exit code of a command that the daemon ended
         self.is_cancelled = False
         self.not_kept: NotKept | None = None
-        self.links = LinkWatch()
         payload, name = context.limits.max_payload_bytes, os.urandom(6).hex()
         in_memory = payload if command.wants_bytes else min(MAX_TEXT_BYTES, payload // 8)
         self.stdout, self.stderr = self.outputs = [
@@ -108,8 +106,7 @@ class Supervisor:
                 self._tasks.spawn(usage.repeat(functools.partial(check, sandbox, disk), ended))
         else:
             sandbox.kill()
-        with self.links.listening(sandbox.link_listener):
-            await sandbox.ended()
+        await sandbox.ended()
         alarm.cancel()
         ended.set()
         await self._tasks.wait(self._timeout_ms / 1000)  # a client may never take the rest of the output

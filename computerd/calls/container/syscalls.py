@@ -50,15 +50,14 @@ _NUMBERS = {
     **_ABSENT,
     "clone": confinement.NOTIFYING_CALLS["clone"],
     "fallocate": (285, 47),
-    "seccomp": (317, 277),
     "socket": (41, 198),
     "unshare": (272, 97),
 }
 _FAMILIES = socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK  # a vsock leads to the host
 
 
-def for_the_launcher() -> dict[str, int]:
-    return {call: _NUMBERS[call][confinement.architecture() or 0] or 0 for call in ("clone", "seccomp")}
+def number_of(call: str) -> int:
+    return _NUMBERS[call][confinement.architecture() or 0] or 0
 
 
 @functools.cache

@@ -94,12 +94,17 @@ class DiskWatch:
         self._prefixes[self._inotify.add_watch(f"/proc/self/fd/{directory}", _EVENTS)] = prefix
 
     def take(self) -> Seen:
-        """What has happened since the last call."""
+        """What has happened since the last call.
+
+        A write through a hard link changes a file in another directory, and inotify does not tell that
+        directory. So if a command could have made a link and removed it again, the names are unknown.
+        """
         if not self._inotify:
             return Seen()
         names: Names = {}
-        seen = Seen(names)
+        seen, kinds = Seen(names), 0
         for event in self._inotify.read(timeout=0):
+            kinds |= event.mask
             if event.mask & flags.Q_OVERFLOW:
                 seen.names = self.unwatched = None
             elif event.mask & flags.IGNORED:  # its directory has gone
@@ -110,6 +115,8 @@ class DiskWatch:
                     seen.written.add(prefix + event.name)
                 elif event.mask & flags.ISDIR and event.mask & _ARRIVALS:
                     seen.trees.add(f"{prefix}{event.name}/")
+        if kinds & flags.ISDIR or (kinds & flags.CREATE and kinds & (flags.DELETE | flags.MOVED_TO)):
+            seen.names = None
         return seen
 
     def add_later(self, prefix: str) -> None:
