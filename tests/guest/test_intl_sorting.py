@@ -47,9 +47,9 @@ async def test_the_comparator_is_called_a_few_times_for_each_item(js):
     assert await js("""
         const words = Array.from({ length: 5000 }, (_, i) => `é${(i * 7919) % 5000}`);
         let calls = 0;
-        const counted = (text) => (calls++, text);
+        const counter = { get nothing() { calls++; return "" } };
         words.sort((a, b) => {
-          let left = counted(b), right = a, order = 0;
+          let left = b + counter.nothing, right = a, order = 0;
           if (order === 0) order = left.localeCompare(right, "fr", { numeric: true });
           return order;
         });
@@ -59,8 +59,8 @@ async def test_the_comparator_is_called_a_few_times_for_each_item(js):
 
 async def test_a_comparator_that_looks_for_duplicates_finds_none(repl, js):
     await js("const words = Array.from({ length: 300 }, (_, i) => `é${(i * 7919) % 300}`)")
-    for note in "n = 1", "n++", "++n", "n ||= 1", "seen[0] = a", "seen.push(a)", "console.log(a)":
-        result = await repl.eval(f"""var n = 0, seen = [];
+    for note in "n = 1", "n++", "++n", "n ||= 1", "seen[0] = a", "seen.push(a)", "console.log(a)", "mark(a)":
+        result = await repl.eval(f"""var n = 0, seen = [], mark = () => n++;
             words.toSorted((a, b) => {{ const order = a.localeCompare(b); if (!order) {note}; return order }})
             n + seen.length""")
         assert (result.value, result.logs.entries) == (0, []), note

@@ -4,7 +4,7 @@
 const { Options, listAsJson, remembered } = require("intl/options");
 const { callableService } = require("intl/service");
 const { ResolvedLocale, typeOption } = require("intl/tags");
-const { watch } = require("sort/watch");
+const { collators, watch } = require("sort/watch");
 
 const CASE_ORDERS = ["upper", "lower", "false"];
 const OPTION_NAMES = [
@@ -30,6 +30,11 @@ function dropAllKeys() {
   keyBytes = 0;
 }
 
+function registered(compare) {
+  collators.add(compare);
+  return compare;
+}
+
 function comparator(spec) {
   // Not a Map, which would hash the text anew at each look-up.
   let keys = Object.create(null);
@@ -45,7 +50,7 @@ function comparator(spec) {
     return (keys[text] = key);
   }
 
-  return (left, right) => {
+  return registered((left, right) => {
     if (typeof left !== "string") left = `${left}`;
     if (typeof right !== "string") right = `${right}`;
     const known = watch.listener?.(spec, left, right);
@@ -56,7 +61,7 @@ function comparator(spec) {
     const leftKey = keys[left] ?? addKey(left);
     const rightKey = keys[right] ?? addKey(right);
     return leftKey < rightKey ? -1 : leftKey === rightKey ? 0 : 1;
-  };
+  });
 }
 
 function build(locales, given) {

@@ -9,7 +9,7 @@
 
 const { listAsJson } = require("intl/options");
 const { isConsistent } = require("sort/verify");
-const { watchingCollators } = require("sort/watch");
+const { collators, watchingCollators } = require("sort/watch");
 
 const { min } = Math;
 const sourceOf = Function.prototype.call.bind(Function.prototype.toString);
@@ -24,13 +24,23 @@ const MAX_AVERAGE_CHARACTERS = 1000; // a key takes the whole text, where a comp
 
 const DECLARED = /(?<=(?:const|let|var)\s+|,\s*)[\w$]+/g;
 const CHANGED = /[\w$.]+(?:\[[^\]]*\])?(?=\s*(?:\+\+|--|[-+*|&?]*=[^=>]))|(?<=\+\+|--)[\w$.]+/g;
-const STORES_OR_LOGS = /\.(?:push|add|set)\(|console\./;
+const CALLED = /[\w$]+(?=\s*(?:\?\.)?\()|[)\]](?=\s*(?:\?\.)?\()/g;
+const HARMLESS = new Set([
+  "if", "return", "localeCompare", "compare", "Collator", "String", "Number", "Date", "getTime", "sign",
+  "toString", "toLowerCase", "toUpperCase", "toLocaleLowerCase", "toLocaleUpperCase", "normalize", "trim",
+  "slice", "split", "at", "join", "replace", "replaceAll", "startsWith", "endsWith", "includes",
+]);
 
-// Some comparators note their ties, to find duplicates. An item paired with itself would give them a false one.
-function takesNotes(compare) {
+// Some comparators note their ties, to find duplicates, and an item paired with itself would give them a false one.
+// So this asks whether the source shows that it changes only its own variables, and calls only harmless functions.
+function isPlain(compare) {
+  if (collators.has(compare)) return true;
   const source = sourceOf(compare);
+  if (source.includes("[native code]")) return false; // a bound function or a proxy
+  const body = source.slice(source.indexOf("(") + 1); // so that its own name is not taken for a call
   const locals = new Set(source.match(DECLARED));
-  return STORES_OR_LOGS.test(source) || !locals.isSupersetOf(new Set(source.match(CHANGED)));
+  const called = new Set((source.includes("=>") ? source : body).match(CALLED));
+  return HARMLESS.isSupersetOf(called) && locals.isSupersetOf(new Set(source.match(CHANGED)));
 }
 
 // One {spec, texts} for each collation that the comparator makes of an item, such as its surname and then its name.
@@ -95,7 +105,7 @@ function guessOrder(positions, columns, compareAt, sort) {
 
 // Undefined if the texts cannot be ranked. `sort(list, compare)` is the usual way to sort, and may change `list`.
 function sortedByRank(items, compare, sort) {
-  if (items.length > MAX_ITEMS || takesNotes(compare)) return undefined;
+  if (items.length > MAX_ITEMS || !isPlain(compare)) return undefined;
   const columns = readColumns(items, compare);
   if (columns.length === 0) return undefined;
   for (const column of columns) column.ranks = rank(column);

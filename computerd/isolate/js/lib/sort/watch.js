@@ -1,6 +1,7 @@
 // Lets a sort see which texts its comparator gives to `localeCompare` or to an Intl.Collator.
 
 const watch = { listener: undefined, keysMade: 0 }; // a key is made for each text that a collator has not cached
+const collators = new WeakSet(); // their `compare` functions
 
 // During `run`, collators first ask `listener(spec, left, right)`. It may return their answer, or undefined.
 function watchingCollators(listener, run) {
@@ -19,4 +20,4 @@ function countCollations(run) {
   return count;
 }
 
-module.exports = { countCollations, watch, watchingCollators };
+module.exports = { collators, countCollations, watch, watchingCollators };
