@@ -10,6 +10,7 @@ def freeze(version):
     with zipfile.ZipFile(runtimes.FOLDER / f"{version}.zip", "w") as archive:
         for name, text in runtimes.working_sources().items():
             archive.writestr(zipfile.ZipInfo(name), text, zipfile.ZIP_DEFLATED, 9)
+    print(f'For RELEASED: {version}: "{runtimes.digest(runtimes.released_sources(version))}"')
 
 
 if __name__ == "__main__":

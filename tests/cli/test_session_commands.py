@@ -7,7 +7,7 @@ import pytest
 from computerd.isolate import runtimes
 
 PNG = "new Uint8Array([0x89, 0x50, 0x4e, 0x47, 0x0d, 0x0a, 0x1a, 0x0a])"
-NEWEST = max(runtimes.all_sources())
+NEWEST = max(runtimes.digests(runtimes.working_sources()))
 
 
 @pytest.fixture

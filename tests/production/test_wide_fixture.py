@@ -24,7 +24,7 @@ each_fixture = pytest.mark.parametrize(
 
 def test_every_format_and_every_runtime_has_a_fixture():
     assert sum(each.name.startswith("format-") for each in FIXTURES) == format.version()
-    assert stored_runtimes() == set(runtimes.frozen_sources())
+    assert stored_runtimes() == set(runtimes.RELEASED)
 
 
 @each_fixture

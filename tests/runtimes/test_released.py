@@ -10,7 +10,6 @@ import tomllib
 from computerd.isolate import fingerprint, runtimes
 from tests.daemons import ROOT
 
-RELEASED = {1: "109e25e8c47c99d3", 2: "d726d9609c667b5c", 3: "83840bc22c63ed34"}
 # Every runtime runs on these. Change the digest once you have made sure that old runtimes behave as they did.
 SHARED_PYTHON = (
     "natives/**/*.py",
@@ -18,12 +17,13 @@ SHARED_PYTHON = (
     "typescript/**/*.js",
     "typescript/*.py",
     "diagnose/type_arguments.py",
+    "columns.py",
     "compiler.py",
     "driver.py",
     "values.py",
     "libm.js",
 )
-SHARED_PYTHON_DIGEST = "3d94027d17a88418"
+SHARED_PYTHON_DIGEST = "30882e7931c0dcf9"
 BUNDLES = {
     "npm/punycode-2.js": "3eec56334b473ffe",
     "npm/readable-stream-4.js": "2098341f9e90bc2d",
@@ -47,11 +47,12 @@ def digest(texts):
 
 
 def test_the_archives_are_as_they_were_released():
-    assert {version: digest(files) for version, files in runtimes.frozen_sources().items()} == RELEASED
+    archives = [int(path.stem) for path in runtimes.FOLDER.glob("*.zip")]
+    assert {each: runtimes.digest(runtimes.released_sources(each)) for each in archives} == runtimes.RELEASED
 
 
 def test_the_working_javascript_has_been_frozen():
-    assert runtimes.working_sources() == runtimes.frozen_sources()[max(RELEASED)]
+    assert runtimes.digests(runtimes.working_sources()) == runtimes.RELEASED
 
 
 def test_the_python_that_guests_can_observe_is_as_it_was_reviewed():

@@ -64,11 +64,6 @@ async def run_and_move(daemon, release, cells):
     return daemon.start()
 
 
-def test_the_listed_digests_are_those_of_the_archives():
-    versions = [int(file.stem) for file in runtimes.FOLDER.glob("*.zip")]
-    assert {each: runtimes.digest(runtimes.released_sources(each)) for each in versions} == runtimes.RELEASED
-
-
 STORING = "const stored = [require('os').EOL, typeof Fresh];"
 
 

@@ -15,7 +15,7 @@ FOLDER = Path(__file__).parent
 JS = FOLDER.parent / "js"
 Sources = dict[str, str]  # by path within `js`
 # The `digest` of each archive, so that a start need not unpack them.
-RELEASED = {1: "e77418f96b15910a", 2: "2a940f2458caeb14", 3: "f2173fbbf03e57d2"}
+RELEASED = {1: "e77418f96b15910a", 2: "2a940f2458caeb14", 3: "f2173fbbf03e57d2", 4: "c04d1edd3fd69609"}
 
 
 @dataclass(frozen=True)
@@ -84,12 +84,3 @@ def digests(working: Sources) -> dict[int, str]:
     """Of every runtime, oldest first. The working sources are the last one's."""
     last, current = max(RELEASED), digest(working)
     return RELEASED if current == RELEASED[last] else RELEASED | {last + 1: current}
-
-
-def frozen_sources() -> dict[int, Sources]:
-    return {version: released_sources(version) for version in RELEASED}
-
-
-def all_sources() -> dict[int, Sources]:
-    working = working_sources()
-    return frozen_sources() | {max(digests(working)): working}
