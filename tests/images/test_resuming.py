@@ -7,6 +7,7 @@ import os
 import random
 import shutil
 import sqlite3
+import time
 
 import pytest
 
@@ -60,6 +61,18 @@ async def test_only_the_cells_since_are_replayed(start_daemon):
         await repl.eval("n += 1")
     async with daemon.restart().connect() as client:
         assert await resumed(client.workspace("w").repl(), "n") == (11, 1)
+
+
+async def test_a_busy_client_hears_of_a_replay_that_has_already_ended(start_daemon):
+    daemon = start_daemon("[isolates]\nidle_seconds = 0")
+    async with daemon.connect() as client:
+        repl = client.workspace("w").repl()
+        await repl.eval("let n = 1")
+        resuming = asyncio.ensure_future(resumed(repl, "n"))
+        while not resuming.done():
+            await asyncio.sleep(0)
+            time.sleep(0.05)  # the report and the outcome then arrive in one read
+        assert resuming.result() == (1, 0)
 
 
 async def test_a_divergence_after_an_image_is_not_blamed_on_it(start_daemon):

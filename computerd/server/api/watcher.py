@@ -11,6 +11,8 @@ from computerd.server.api import fields
 from computerd.server.routing import Fence
 from computerd.tasks import Tasks
 
+LAST_REPORT_SECONDS = 5
+
 
 class Watcher:
     def __init__(self, capability: rpc.Capability, tasks: Tasks, fence: Fence | None) -> None:
@@ -20,6 +22,7 @@ class Watcher:
         self._unsent: list[LogEntry] = []
         self._progress: tuple[int, int] | None = None
         self._sending: asyncio.Task[None] | None = None
+        self._is_reporting = False
         self._closed = False
 
     def log(self, entry: LogEntry) -> None:
@@ -31,8 +34,11 @@ class Watcher:
         self._wake()
 
     def close(self) -> None:
-        self._closed = True
-        if self._sending:
+        """The outcome repeats the logs but not a replay, so a busy client gets time to take that report."""
+        self._closed, self._unsent, self._progress = True, [], None
+        if self._sending and self._is_reporting:
+            asyncio.get_running_loop().call_later(LAST_REPORT_SECONDS, self._sending.cancel)
+        elif self._sending:
             self._sending.cancel()
 
     def _wake(self) -> None:
@@ -48,6 +54,7 @@ class Watcher:
                     self._closed = True
                     return
             with contextlib.suppress(rpc.RpcError):
+                self._is_reporting = self._progress is not None
                 if self._progress:
                     (done, total), self._progress = self._progress, None
                     await self._capability.replaying(done=done, total=total)
