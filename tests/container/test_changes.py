@@ -1,6 +1,7 @@
 """What a command does to files is what the workspace has afterwards, and the other way round."""
 
 import asyncio
+import contextlib
 import os
 import random
 import stat
@@ -10,6 +11,9 @@ import tempfile
 import pytest
 
 from computerd import ComputerdError
+from computerd.calls.container import refresh
+from computerd.calls.container.checkout import Checkout
+from computerd.calls.container.scan import scan
 from tests.container.helpers import GRANTED, IMPORT, needs, out, started
 from tests.daemons import Daemon
 
@@ -243,3 +247,25 @@ async def test_paths_that_are_too_long_together_are_dropped(ws):
     with pytest.raises(ComputerdError, match="none of its changes") as refusal:
         await ws.sh(f"{deep}; seq 17000 | xargs touch")
     assert refusal.value.code == "E2BIG"
+
+
+def test_a_plain_write_is_found_without_a_look_at_every_file(tmp_path, monkeypatch):
+    checkout = Checkout(tmp_path, (os.getuid(), os.getgid()), {})
+    checkout.entries["/"] = {}
+    listings, listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda directory: listings.append(directory) or listdir(directory))
+
+    def changed_by(command):
+        """The paths, and whether any directory was listed."""
+        refresh.make_ready(checkout)
+        checkout.begin_command()
+        subprocess.run(command, shell=True, cwd=tmp_path, check=True)
+        listings.clear()
+        return [change.path for change in scan(checkout)], bool(listings)
+
+    with contextlib.closing(checkout.disk_watch):
+        assert changed_by("mkdir d") == (["/d"], True)
+        assert changed_by("echo 1 > d/f") == (["/d/f"], False)
+        assert changed_by("echo 22 > d/f; echo 3 > g") == (["/d/f", "/g"], False)
+        assert changed_by("rm g") == (["/g"], False)
+        assert refresh.is_ready(checkout)

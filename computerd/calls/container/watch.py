@@ -104,7 +104,8 @@ class DiskWatch:
         names: Names = {}
         seen, kinds = Seen(names), 0
         for event in self._inotify.read(timeout=0):
-            kinds |= event.mask
+            if event.name:  # the rest are about a watched directory itself, as when a scan opens the top one
+                kinds |= event.mask
             if event.mask & flags.Q_OVERFLOW:
                 seen.names = self.unwatched = None
             elif event.mask & flags.IGNORED:  # its directory has gone
