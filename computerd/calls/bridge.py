@@ -8,7 +8,7 @@ import asyncio
 import functools
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from computerd import fairness, rpc
@@ -128,6 +128,10 @@ class Bridge(rpc.Server):
         if seq <= self.last_seq or len(target) > MAX_TARGET_CHARACTERS:
             self._protocol_error()
             return
+        self._admit(call, result)
+
+    def _admit(self, call: Call, result: CheckedCall | Exception) -> None:
+        seq, target = call.seq, call.target
         self.last_seq = seq
         try:
             budget = self.budgets.of(target)
@@ -283,8 +287,11 @@ class Bridge(rpc.Server):
         replies, self._replies = self._replies, []
         return {"replies": records.encode(replies)}
 
-    async def drain(self) -> None:
-        """Refuse new calls, abort those that can be, and wait for all. No write lands after this."""
+    async def drain(self, gathered: Iterable[Call]) -> None:
+        """Refuse new calls, abort those that can be, and wait for all. No write lands after this.
+
+        Those of the `gathered` writes that the isolate did not live to send are made here.
+        """
         self._open = False
         if self.last_seq < 0:
             return
@@ -292,11 +299,20 @@ class Bridge(rpc.Server):
         self._routes.module_starts.abort()
         for seq in self._deadlines.running():
             self._abort(seq, "was aborted as its cell ended", "ABORT_ERR")
-        while self._in_flight:  # a long answer from the file goes on to be packed by a task of its own
-            await asyncio.wait(self._in_flight.values())
+        await self._wait_for_calls()
+        for call in gathered:
+            if call.seq > self.last_seq:
+                [result] = checked.check_calls([call], self._limits.max_payload_bytes)
+                assert result
+                self._admit(call, result)
+                await self._wait_for_calls()
         await self.tasks.wait(ABORT_GRACE_SECONDS)
         for closing in self._routes.streams.close_all():
             self.tasks.spawn(closing)
         await self.tasks.wait(ABORT_GRACE_SECONDS)
         self.tasks.cancel()
         self._journal.close()
+
+    async def _wait_for_calls(self) -> None:
+        while self._in_flight:  # a long answer from the file goes on to be packed by a task of its own
+            await asyncio.wait(self._in_flight.values())

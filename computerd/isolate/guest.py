@@ -132,6 +132,7 @@ class Guest:
             "call": self._call,
             "callSync": self._call_sync,
             "cancel": lambda seq: self.tape.cancel(seq),
+            "notePiece": self._note_piece,
             "startRun": self._start_run,
             "runValue": lambda kind: self.tape.runs[kind].value,
             "seed": lambda kind: self.tape.open_run(kind, None).value,
@@ -225,6 +226,9 @@ class Guest:
         if reply.error:
             raise refusal(reply.error)
         return answer(reply)
+
+    def _note_piece(self, index: int, data: bytes, destination: Any = None) -> None:
+        self.tape.note_piece(index, data, values.pack(prepared.read(destination)) if destination else b"")
 
     def _start_run(self, kind: int, reads: int, value: float | None) -> Any:
         if reads:

@@ -11,7 +11,7 @@ from computerd.isolate.loop import PumpedLoop
 from computerd.isolate.output import Output
 from computerd.isolate.tape import END_SEQ, INNER_CALLS, RUN_KINDS, Run, answer_inner, ask_inner
 from computerd.isolate.timers import Timers
-from computerd.protocol import records
+from computerd.protocol import control, records
 from computerd.protocol.records import Call, CallError, Dropped, Effect, Fired, Leftover, Reply
 
 MAX_TICK_EFFECTS = 1000  # then it ends, so that a timer which records much is the one that fails
@@ -101,6 +101,9 @@ class Recorder:
         elif seq not in self._arrived and seq not in self._waiting:
             self._queued = deque(call for call in self._queued if call.seq != seq)
             self._arrived[seq] = Reply(seq, error=CallError("The call was aborted", code="ABORT_ERR"))
+
+    def note_piece(self, index: int, data: bytes, destination: bytes) -> None:
+        self._output.send(control.PIECE, records.encode(records.Piece(self._calls, index, data, destination)))
 
     def reply_to(self, seq: int) -> Reply:
         while seq not in self._arrived:

@@ -37,6 +37,8 @@ class Tape(Protocol):
 
     def cancel(self, seq: int) -> None: ...
 
+    def note_piece(self, index: int, data: bytes, destination: bytes) -> None: ...
+
     def reply_to(self, seq: int) -> Reply:
         """Wait for this one reply."""
 
@@ -151,6 +153,9 @@ class Player:
 
     def cancel(self, seq: int) -> None:
         """What came of it is in the recorded reply."""
+
+    def note_piece(self, index: int, data: bytes, destination: bytes) -> None:
+        """The write that it is part of has been made."""
 
     def reply_to(self, seq: int) -> Reply:
         return self._reply({seq}, f"a wait for call {seq + 1}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from computerd.pool.gathered_writes import GatheredWrites
 from computerd.protocol import control, records
 
 LogEntry = tuple[int, str]
@@ -16,6 +17,7 @@ class Transcript:
         self.dropped = 0
         self.results: list[records.Display] = []
         self.timers: list[int] = []  # older than the execution, in the order that they first fired
+        self.gathered_writes = GatheredWrites()
         self._log_room = log_room
         self._on_log = on_log
 
@@ -28,6 +30,8 @@ class Transcript:
             self.logs.append(entry := (kind, payload.decode()))
             if self._on_log:
                 self._on_log(entry)
+        elif kind == control.PIECE:
+            self.gathered_writes.add(payload)
         elif kind == control.DISPLAY:
             self.display_bytes += max(len(payload), control.MIN_DISPLAY_BYTES)
             if self.display_bytes > DISPLAY_BYTES:

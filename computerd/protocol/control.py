@@ -20,6 +20,7 @@ DISPLAY = 7  # a Display
 TIMER = 8  # NUMBER: a timer from before this execution is about to fire
 ABORT = 9  # a CellError; the isolate exits
 READY = 10  # a Ready, from the zygote
+PIECE = 11  # a Piece
 
 MIN_ENTRY_BYTES = 16  # what a log entry counts for at least, so that empty lines are bounded too
 MIN_DISPLAY_BYTES = 1024

@@ -68,6 +68,15 @@ class Call(Record):
     after_timer: bool = False  # an older timer has fired in this execution: the control socket names it
 
 
+class Piece(Record):
+    """A small write that the guest has gathered. It will be part of the call `first_seq + index`."""
+
+    first_seq: Count
+    index: Count
+    data: bytes
+    destination: bytes  # with a call's first piece: its path, start and file, packed
+
+
 class Reply(Record, tag="reply"):
     """The answer to call `seq`. As an effect, it marks when the guest was given it.
 
@@ -275,6 +284,7 @@ decode_effects = msgspec.msgpack.Decoder(list[Effect]).decode
 decode_actions = msgspec.msgpack.Decoder(list[Action]).decode
 decode_calls = msgspec.msgpack.Decoder(list[Call]).decode
 decode_replies = msgspec.msgpack.Decoder(list[Reply]).decode
+decode_piece = msgspec.msgpack.Decoder(Piece).decode
 decode_job = msgspec.msgpack.Decoder(Job).decode
 decode_report = msgspec.msgpack.Decoder(Report).decode
 decode = msgspec.msgpack.decode

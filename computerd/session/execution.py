@@ -77,14 +77,15 @@ class Execution:
         )
 
     async def run(self) -> Next:
-        bridge, began = self._new_bridge(), True
+        bridge, began, gathered = self._new_bridge(), True, []
         self._started = self._workspace.clock.steady()
         try:
             report = await self._ask(bridge)
         except IsolateGone as gone:
             report, began = Report(gone.error), not gone.unread or bridge.last_seq >= 0
+            gathered = self._transcript.gathered_writes.calls()
         self._record.duration_ms += (self._workspace.clock.steady() - self._started) * 1000
-        await bridge.drain()
+        await bridge.drain(gathered)
         return await self._conclude(report, bridge, began=began)
 
     def _new_bridge(self) -> Bridge:

@@ -140,7 +140,7 @@ async def bare_bridge(path, stops):
         return records.decode_replies(answer["replies"])
 
     yield exchange, bridge
-    await bridge.drain()
+    await bridge.drain([])
     client.close()
     server.close()
     await database.close()
@@ -154,7 +154,7 @@ async def test_the_bridge_trusts_nothing(tmp_path):
         assert [reply.error.name for reply in replies] == ["TypeError"] * 5
         [refused] = await exchange([records.Call(seq, "ws:t#late", slow) for seq in (5, 6, 7)])
         assert (refused.seq, refused.error.code) == (7, "ERR_MAX_CONCURRENT_CALLS")
-        await bridge.drain()
+        await bridge.drain([])
         await exchange([records.Call(8, "fs.mkdir", values.pack(["late"]))])
         assert bridge.last_seq == 7 and not stops
     for garbage in b"\xff", [records.Call(0, "fs.stat", slow)] * 2:

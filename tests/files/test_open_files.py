@@ -1,5 +1,6 @@
 """Descriptors and streams where Node has no counterpart: restarts, other writers, limits and the log."""
 
+import asyncio
 import contextlib
 import random
 import sqlite3
@@ -103,6 +104,47 @@ async def test_gathered_writes_outlast_a_cell_that_throws(repl, ws):
         for (let i = 0; i < 5000; i++) fs.writeSync(fd, i === 32 ? 'x'.repeat(1e5) : 'y'); throw 1""")
     assert len(result.calls) < 40
     assert await ws.fs.read_file("f") == b"y" * 32 + b"x" * 100_000 + b"y" * 4967
+
+
+@pytest.mark.parametrize("kind", ["timeout", "limit", "cancelled", "crashed"])
+async def test_gathered_writes_outlast_an_isolate_that_is_killed(start_daemon, kind):
+    daemon = start_daemon("[limits]\nmax_heap_bytes = 30_000_000\nmax_concurrent_calls = 2")
+    end = "for (const kept = []; ; ) kept.push(new Uint8Array(1e6));" if kind == "limit" else "for (;;);"
+    code = f"""{SETUP} const fds = ['a', 'w', 'w', 'w'].map((flags, n) => fs.openSync(`f${{n}}`, flags));
+        for (let i = 0; i < 400; i++) fs.writeSync(fds[i % 4], `${{i}},`.repeat(250));
+        fs.writeSync(fds[3], '!', 0);
+        for (const fd of fds) fs.writeSync(fd, 'end');
+        console.log('written'); {end}"""
+    async with daemon.connect() as client:
+        ws, written = client.workspace("w"), asyncio.Event()
+        timeout_ms = 1000 if kind == "timeout" else None
+        running = asyncio.ensure_future(ws.repl().eval(code, timeout_ms, on_log=lambda _: written.set()))
+        await written.wait()
+        if kind == "cancelled":
+            await ws.repl().cancel()
+        elif kind == "crashed":
+            for child in daemon.isolates():
+                child.kill()
+        result = await running
+        assert result.error.kind == kind and len(result.calls) < 60
+    async with daemon.restart().connect() as client:
+        wanted = ["".join(f"{i}," * 250 for i in range(n, 400, 4)) + "end" for n in range(4)]
+        wanted[3] = "!" + wanted[3][1:]
+        assert [(await client.workspace("w").fs.read_file(f"f{n}")).decode() for n in range(4)] == wanted
+
+
+async def test_gathered_writes_are_made_once_wherever_the_kill_falls(repl, ws):
+    append = f"{SETUP} const fd = fs.openSync('f', 'a');"
+    flushed = "for (let i = 0; i < 50; i++) fs.writeSync(fd, 'x'); fs.fsyncSync(fd); await 0; for (;;);"
+    assert (await repl.eval(append + flushed, timeout_ms=500)).error.kind == "timeout"
+    assert await ws.fs.read_file("f") == b"x" * 50
+    for timeout_ms in range(40, 80, 7):
+        await ws.fs.write_file("f", "")
+        endless = "for (let i = 0; ; i++) { fs.writeSync(fd, `${i} `.padEnd(30_000)); console.log(i); }"
+        result = await repl.eval(append + endless, timeout_ms=timeout_ms)
+        numbers = [int(each) for each in (await ws.fs.read_file("f")).split()]
+        assert numbers == list(range(len(numbers)))
+        assert len(numbers) - len(result.logs.entries) in (0, 1)
 
 
 async def test_leaving_a_loop_stops_the_reading(js, ws):

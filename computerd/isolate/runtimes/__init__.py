@@ -15,7 +15,7 @@ FOLDER = Path(__file__).parent
 JS = FOLDER.parent / "js"
 Sources = dict[str, str]  # by path within `js`
 # The `digest` of each archive, so that a start need not unpack them.
-RELEASED = {1: "e77418f96b15910a", 2: "2a940f2458caeb14", 3: "f2173fbbf03e57d2", 4: "c04d1edd3fd69609"}
+RELEASED = {1: "e77418f96b15910a", 2: "2a940f2458caeb14", 3: "f2173fbbf03e57d2", 4: "a5ca5e7dcd4b8976"}
 
 
 @dataclass(frozen=True)

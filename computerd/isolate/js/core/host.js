@@ -27,6 +27,7 @@ Object.assign(host, {
   callSync,
   callsMade,
   cancel,
+  notePiece: (index, bytes, ...destination) => engine.notePiece(index, bytes, ...prepareAll(destination)),
   native: (...args) => apply(engine.native, undefined, prepareAll(args)),
   log,
   display: (...args) => apply(engine.display, undefined, prepareAll(args)),

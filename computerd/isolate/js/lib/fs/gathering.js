@@ -3,6 +3,8 @@
 // The gathered writes are made before any other call and before the next `await` resumes, so no read can miss them.
 // If one fails, its `writeSync` has already returned. The descriptor's next write, sync or close then throws the
 // error. If none of those comes, the error fails the cell.
+//
+// The daemon is told of each piece at once, which needs no answer. It makes the writes if the isolate is killed.
 
 const { concat } = require("buffer/bytes");
 const { atEnd, beforeNextCall } = require("core/calls");
@@ -11,7 +13,7 @@ const { fail } = require("fs/forms");
 const RUN_LENGTH = 32;
 const MAX_GATHERED_BYTES = 256 * 1024;
 
-const gathered = new Map(); // by the file's id: { file, start, positionBefore, pieces, size }
+const gathered = new Map(); // by the file's id: { index, file, start, positionBefore, pieces, size }
 const failures = new Map(); // by descriptor's file: the error that nobody has been told of
 let gatheredBytes = 0;
 let endOfTurnFlushes = false;
@@ -87,12 +89,15 @@ function gather(file, start, bytes, positionBefore) {
   const follows = last?.file === file && (start === null || last.start + last.size === start);
   if (gatheredBytes >= most || (last && !follows)) flush();
   if (failures.has(file)) return false;
-  if (!gathered.has(id)) {
-    gathered.set(id, { file, start, positionBefore, pieces: [], size: 0 });
+  const piece = new Uint8Array(bytes);
+  let write = gathered.get(id);
+  if (write) host.notePiece(write.index, piece);
+  else {
+    gathered.set(id, (write = { index: gathered.size, file, start, positionBefore, pieces: [], size: 0 }));
     beforeNextCall(flush);
+    host.notePiece(write.index, piece, [file.path, start, file.identity]);
   }
-  const write = gathered.get(id);
-  write.pieces.push(new Uint8Array(bytes));
+  write.pieces.push(piece);
   write.size += bytes.length;
   gatheredBytes += bytes.length;
   return true;
