@@ -53,6 +53,17 @@ FS_SMALL = Program(
     200,
 )
 
+WRITE_SYNC = Program(
+    'import fs from "node:fs";',
+    """
+    const fd = fs.openSync("lines.txt", "w");
+    for (let n = 0; n < 1e5; n++) fs.writeSync(fd, `line ${100000 + n}\\n`);
+    fs.closeSync(fd);
+    return fs.statSync("lines.txt").size;
+    """,
+    1_200_000,
+)
+
 FS_BYTES = Program(
     FS,
     """

@@ -204,6 +204,7 @@ more(
     "The same by `for...of`",
     _net(programs.drained("for (const item of queue) total += item")),
 )
+more("write_sync", "100,000 lines, each by `writeSync`", _net(programs.WRITE_SYNC))
 more("cli", "`computerd eval`, a process each time", interfaces.command_line)
 more("mcp", "Warm eval through `computerd mcp`", interfaces.mcp)
 more("mcp_start", "`computerd mcp` to its first answer", interfaces.mcp_start)
