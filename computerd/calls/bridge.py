@@ -8,7 +8,7 @@ import asyncio
 import functools
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from computerd import fairness, rpc
@@ -287,13 +287,13 @@ class Bridge(rpc.Server):
         replies, self._replies = self._replies, []
         return {"replies": records.encode(replies)}
 
-    async def drain(self, gathered: Iterable[Call]) -> None:
+    async def drain(self, gathered: list[Call]) -> None:
         """Refuse new calls, abort those that can be, and wait for all. No write lands after this.
 
         Those of the `gathered` writes that the isolate did not live to send are made here.
         """
         self._open = False
-        if self.last_seq < 0:
+        if self.last_seq < 0 and not gathered:
             return
         self._deadlines.stop()
         self._routes.module_starts.abort()
@@ -302,6 +302,7 @@ class Bridge(rpc.Server):
         await self._wait_for_calls()
         for call in gathered:
             if call.seq > self.last_seq:
+                self.budgets = Budgets(self._limits)  # no code is left to be told of a refusal
                 [result] = checked.check_calls([call], self._limits.max_payload_bytes)
                 assert result
                 self._admit(call, result)

@@ -1,6 +1,6 @@
 """The bridge of a cell that is being continued. It takes no call until the isolate has caught up."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from computerd import fairness, rpc
 from computerd.calls import checked
@@ -91,6 +91,6 @@ class ResumedBridge(Bridge):
             message = f"{call.target} was denied" + (f": {answer.reason}" if answer.reason else "")
             self._fail(call.seq, call.target, GuestError(message, code="ERR_DENIED"))
 
-    async def drain(self, gathered: Iterable[Call]) -> None:
+    async def drain(self, gathered: list[Call]) -> None:
         self._resumption = None
         await super().drain(gathered)

@@ -147,6 +147,26 @@ async def test_gathered_writes_are_made_once_wherever_the_kill_falls(repl, ws):
         assert len(numbers) - len(result.logs.entries) in (0, 1)
 
 
+async def test_gathered_writes_are_made_for_a_cell_that_made_no_call(repl, ws):
+    await value(repl, f"{SETUP} const fd = fs.openSync('f', 'a'), add = () => fs.writeSync(fd, 'x');")
+    await value(repl, "for (let i = 0; i < 32; i++) add();")  # so the very next one is gathered
+    result = await repl.eval("for (let i = 0; i < 100; i++) add(); for (;;);", timeout_ms=500)
+    assert [call.target for call in result.calls] == ["fs.write"]
+    assert await ws.fs.read_file("f") == b"x" * 132
+    await value(repl, "void setTimeout(() => { add(); for (;;); }, 20)")
+    await asyncio.sleep(0.05)
+    for _ in range(2):  # the timer has acted, so it must not fire again
+        await repl.eval("1", timeout_ms=500)
+    assert await ws.fs.read_file("f") == b"x" * 133
+
+
+async def test_gathered_writes_are_made_for_a_cell_that_used_up_its_calls(ws, repl):
+    await ws.grant(limits={"max_calls": 33})
+    code = f"{SETUP} const fd = fs.openSync('f', 'w'); for (let i = 0; i < 100; i++) fs.writeSync(fd, 'x');"
+    assert (await repl.eval(f"{code} for (;;);", timeout_ms=500)).error.kind == "timeout"
+    assert await ws.fs.read_file("f") == b"x" * 100
+
+
 async def test_leaving_a_loop_stops_the_reading(js, ws):
     await ws.fs.write_file("big", rows(5000))
     await js(f"""{SETUP} const input = fs.createReadStream('big');
