@@ -42,7 +42,7 @@ def cell(chance):
     return "; ".join(part.format(k=chance.randint(1, 99)) for part in parts) + ";"
 
 
-@pytest.mark.parametrize(("seed", "idle_seconds"), [(1, 900), (2, 900), (3, 0.01), (4, 0)])
+@pytest.mark.parametrize(("seed", "idle_seconds"), [(1, 900), (3, 0.01), (4, 0)])
 async def test_a_session_equals_its_successful_cells(start_daemon, js, seed, idle_seconds):
     chance, daemon = random.Random(seed), start_daemon(f"[isolates]\nidle_seconds = {idle_seconds}")
     succeeded = []

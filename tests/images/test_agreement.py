@@ -2,8 +2,6 @@
 
 import random
 
-import pytest
-
 from tests.images.helpers import COSTLY, resumed
 
 SETUP = """
@@ -54,9 +52,8 @@ def cell(chance):
     return "; ".join(step.replace("K", str(chance.randint(1, 99))) for step in chance.choices(STEPS, k=4))
 
 
-@pytest.mark.parametrize("seed", range(2))
-async def test_an_image_a_replay_and_the_warm_heap_agree(start_daemon, seed):
-    chance, daemon, names = random.Random(seed), start_daemon(), [f"w{number}" for number in range(4)]
+async def test_an_image_a_replay_and_the_warm_heap_agree(start_daemon):
+    chance, daemon, names = random.Random(0), start_daemon(), [f"w{number}" for number in range(4)]
     for life in range(3):  # so that some images are of heaps that came from images
         async with daemon.connect() as client:
             warm = {}

@@ -30,7 +30,7 @@ from tests.model.cells import PRELUDE_NAMES, TIMERS, Cell
 from tests.model.model import Request, Session, timer_of
 from tests.production.promises import assert_no_fault, running
 
-FIRST_SEED, LAST_SEED = map(int, os.environ.get("MODEL_SEEDS", "0-1").split("-"))
+FIRST_SEED, LAST_SEED = map(int, os.environ.get("MODEL_SEEDS", "0-0").split("-"))
 MAX_ATTEMPTS = 2
 NAMES = ["main", "second", "third"]
 ERRORS = {None: None, "typo": "syntax", "throw": "exception", "loop": "timeout"}

@@ -53,7 +53,8 @@ async def test_a_wide_workspace_is_as_it_was_released(start_daemon, fixture, tmp
     expected = json.loads(
         lzma.decompress(fixture.with_name(fixture.name.replace(".db", ".json")).read_bytes())
     )
-    daemon = start_daemon()  # its own, for so many isolates
+    # Hundreds of sessions are each used once, so their processes and images are not worth keeping.
+    daemon = start_daemon("[isolates]\nidle_seconds = 0.2\nmax_image_bytes = 0")
     async with daemon.connect() as client:
         ws = client.workspace("wide")
         daemon.file_of(ws.name).parent.mkdir(exist_ok=True)
