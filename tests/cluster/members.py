@@ -107,12 +107,12 @@ class Cluster:
         return owner, next(each for each in self.members if each is not owner and each.alive)
 
     def objects(self):
-        """The size of everything in the storage, by its key."""
+        """The keys of everything in the storage."""
         if self.s3:
-            listed = self.s3.client(self.storage.rpartition("/")[2]).list().collect()
-            return {each["path"]: each["size"] for each in listed}
-        files = (each for each in self.folder.rglob("*") if each.is_file())
-        return {str(each.relative_to(self.folder)): each.stat().st_size for each in files}
+            return [each["path"] for each in self.s3.client(self.storage.rpartition("/")[2]).list().collect()]
+        # Unlike rglob, os.walk passes over a folder that a daemon has just deleted.
+        files = (Path(folder, name) for folder, _, names in os.walk(self.folder) for name in names)
+        return [str(each.relative_to(self.folder)) for each in files]
 
     def remove(self):
         for each in self.members:
