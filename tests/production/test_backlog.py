@@ -43,12 +43,23 @@ async def deaf_client(daemon):
 
 
 async def settled_memory(daemon):
-    """Once the daemon has nothing left that it can do."""
-    process, worked = psutil.Process(daemon.pid), -1
-    while (now := sum(process.cpu_times()[:2])) - worked > 0.03:
-        worked = now
-        await asyncio.sleep(0.4)
+    """Once the daemon and its isolates have nothing left that they can do.
+
+    It counts looks, since a stretch of time without work may be a busy machine, or a pause of the relay.
+    """
+    process, quiet_looks = psutil.Process(daemon.pid), 0
+    while quiet_looks < 10:
+        await asyncio.sleep(0.01)
+        quiet_looks = 0 if has_work(process) else quiet_looks + 1
     return process.memory_info().rss
+
+
+def has_work(process):
+    try:
+        tasks = [*(psutil.Process(thread.id) for thread in process.threads()), *process.children()]
+        return any(each.status() != psutil.STATUS_SLEEPING for each in tasks)
+    except psutil.NoSuchProcess:
+        return True
 
 
 async def length_of(request):
