@@ -21,25 +21,25 @@ run: .venv/.has-run
 	@$(BIN)/computerd repl $(ARGS)
 
 # Many tests wait for a timeout, a lease or the disk, so there are more workers than a small machine has cores.
-test: .venv/.has-test
+test: .venv/.has-dev
 	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
 
-bench: .venv/.has-test
+bench: .venv/.has-dev
 	@$(BIN)/python -m bench $(ARGS)
 
-soak: .venv/.has-test
+soak: .venv/.has-dev
 	@$(BIN)/python -m tests.soak $(ARGS)
 
-cluster: .venv/.has-test
+cluster: .venv/.has-dev
 	@command -v weed >/dev/null || $(MAKE) seaweedfs
 	@$(BIN)/python -m tests.cluster.demo $(ARGS)
 
 seaweedfs: .venv/seaweedfs/bin/weed
 
-packages: .venv/.has-test
+packages: .venv/.has-dev
 	@$(BIN)/python -m tests.packages $(ARGS)
 
-lint: .venv/.has-lint $(ESLINT)/node_modules/.installed
+lint: .venv/.has-dev $(ESLINT)/node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(ESLINT)/node_modules/.bin/eslint --config $(ESLINT)/config.mjs --max-warnings 0 .
@@ -58,17 +58,14 @@ $(BIN)/pip:
 	@echo "Creating .venv" >&2
 	@"$(NEED_PYTHON)" -m venv .venv $(ASIDE)
 
-# Isolates cannot write bytecode, so each would compile anew what it imports on first use.
-.venv/.has-run: pyproject.toml $(wildcard npm/*/package.json) | $(BIN)/pip
-	@echo "Installing computerd into .venv" >&2
-	@$(BIN)/python $(PIP_INSTALL) --editable . $(ASIDE)
-	@$(BIN)/python -m compileall -q computerd $(ASIDE)
-	@touch $@
-
-.venv/.has-%: .venv/.has-run
-	@echo "Installing the $* tools into .venv" >&2
-	@$(BIN)/python $(PIP_INSTALL) --editable '.[$*]' $(ASIDE)
-	@touch $@
+# Isolates cannot write bytecode, so it is compiled here, on every core, where pip would use one.
+# As with pip, a dependency's file that does not compile is no error.
+.venv/.has-dev: EXTRAS = [lint,test]
+.venv/.has-run .venv/.has-dev: pyproject.toml $(wildcard npm/*/package.json) | $(BIN)/pip
+	@echo "Installing computerd$(EXTRAS) into .venv" >&2
+	@$(BIN)/python $(PIP_INSTALL) --no-compile --editable '.$(EXTRAS)' $(ASIDE)
+	@$(BIN)/python -m compileall -qq -j 0 computerd .venv/lib $(ASIDE) || true
+	@touch .venv/.has-run $@
 
 $(ESLINT)/node_modules/.installed: $(ESLINT)/package.json
 	cd $(ESLINT) && npm install --no-package-lock --no-audit --no-fund --ignore-scripts --loglevel=error

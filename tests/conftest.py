@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -22,6 +23,10 @@ def pytest_collection_modifyitems(items):
     """Modules that use the S3 store go first. One worker takes them all, so only it starts a store."""
     using = {item.path for item in items if "s3" in item.fixturenames}
     items.sort(key=lambda item: item.path not in using)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # scanning every test module would stop a worker for a quarter of a second at a time
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import io
 import json
 import lzma
 import platform
+import re
 import sqlite3
 
 import pytest
@@ -16,6 +17,9 @@ import computerd
 from computerd.isolate import runtimes
 from computerd.store import format
 from tests.fixtures.wide.expected import FIXTURES, answer_all, entry_of, files_of, outcome_of, stored_runtimes
+
+# These are stored without bytecode, so their probes replay them. `verify` repeats only the first ten.
+REPLAYED_FROM_SOURCE = re.compile(r"generated-(?!00)\d+(-fork)?")
 
 each_fixture = pytest.mark.parametrize(
     "fixture", FIXTURES, ids=lambda file: file.name.removesuffix("-wide.db.xz")
@@ -75,10 +79,15 @@ async def test_a_wide_workspace_is_as_it_was_released(start_daemon, fixture, tmp
             await assert_no_secret_is_shown(ws, histories, expected["secrets"])
 
         await probe_heaps(ws, expected["probes"], calls)
+        added = {name: len(it["cells"]) + it.get("waited", 0) for name, it in expected["probes"].items()}
+        lengths = {name: cells + added[name] for name, cells, _ in expected["sessions"]}
+        assert {each.name: each.cells for each in await ws.sessions()} == lengths
+        for name in filter(REPLAYED_FROM_SOURCE.fullmatch, lengths):
+            await ws.repl(name).delete()
         # After the probes, so that this release's cells replay on top of the old ones.
         verdicts = [(each.session, each.cells, each.error) for each in await ws.verify()]
-        added = {name: len(it["cells"]) + it.get("waited", 0) for name, it in expected["probes"].items()}
-        assert verdicts == [(name, cells + added[name], None) for name, cells, _ in expected["sessions"]]
+        kept = [name for name in lengths if not REPLAYED_FROM_SOURCE.match(name)]
+        assert verdicts == [(name, lengths[name], None) for name in kept]
         assert calls == []
         assert await files_of(ws) == expected["files"]
     assert '"level": "error"' not in daemon.log, daemon.log
