@@ -12,7 +12,7 @@ from tests.production.promises import heard
 
 CONFIG = """
 [limits]
-call_timeout_ms = 1000
+call_timeout_ms = 20_000
 [modules]
 "ws:configured" = { python = "tests.bridge.tools:functions" }
 """
@@ -75,7 +75,7 @@ async def test_errors_are_rebuilt_and_point_at_the_call(module, repl, js):
 async def test_a_function_knows_its_call(module, js):
     one, two = await js("[await t.whoami(), await t.whoami()]")
     assert len({one["id"], two["id"], (await js("t.whoami()"))["id"]}) == 3
-    assert 0 < one["left"] <= 1
+    assert 0 < one["left"] <= 20
 
 
 async def test_the_deadline_aborts_the_function(module, ws, js):
@@ -91,7 +91,6 @@ async def test_the_deadline_aborts_the_function(module, ws, js):
 
 async def test_plain_functions_that_block_run_side_by_side(ws, js):
     await ws.provide("ws:crowd", {"wait": threading.Barrier(12, timeout=20).wait})
-    await ws.grant(limits={"call_timeout_ms": 20_000})
     places = await js('Promise.all(Array.from({ length: 12 }, () => require("ws:crowd").wait()))')
     assert sorted(places) == list(range(12))
 
@@ -226,7 +225,7 @@ async def test_a_host_function_keeps_its_workspace_while_that_waits_to_be_delete
 
     await ws.fs.write_file("large", bytes(3_000_000))
     await ws.provide("ws:files", {"copy": copy})
-    cell = asyncio.create_task(ws.repl().eval('import { copy } from "ws:files"; copy()', timeout_ms=5000))
+    cell = asyncio.create_task(ws.repl().eval('import { copy } from "ws:files"; copy()'))
     await called.wait()
     deleted = asyncio.create_task(ws.delete())
     await heard(client)

@@ -16,7 +16,6 @@ from tests.cluster.soak.order import NEVER, Event, check_order
 from tests.daemons import ROOT
 
 
-@pytest.mark.timeout(300)  # on a crowded machine, each start of a daemon takes many seconds
 def test_every_promise_holds_through_each_kind_of_fault():
     try:
         unshare_command()

@@ -291,7 +291,9 @@ async def test_a_frozen_owner_leaves_a_call_unknown_and_a_retry_settles_it(clust
 
 
 async def test_probes_need_no_token(cluster):
-    async with httpx2.AsyncClient(base_url=cluster[1].url, headers={"Host": "pod"}, trust_env=False) as http:
+    async with httpx2.AsyncClient(
+        base_url=cluster[1].url, headers={"Host": "pod"}, trust_env=False, timeout=30
+    ) as http:
         assert [(await http.get(path)).status_code for path in ("/healthz", "/readyz", "/rpc")] == [
             200,
             200,

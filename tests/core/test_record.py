@@ -76,9 +76,9 @@ async def test_arguments_are_whole(ws, repl, echo, size, ending):
 
 async def test_every_call_of_many_is_on_record(ws, repl, echo):
     result = await repl.eval(
-        "await Promise.all(Array.from({ length: 2500 }, (_, i) => require('ws:t').echo(i))); 0"
+        "import { echo } from 'ws:t'; await Promise.all(Array.from({ length: 2500 }, (_, i) => echo(i))); 0"
     )
-    assert (len(result.calls), result.calls_dropped) == (1000, 1500)
+    assert (result.error, len(result.calls), result.calls_dropped) == (None, 1000, 1500)
     assert [each.arguments for each in await ws.calls((await ws.history())[0])] == [[n] for n in range(2500)]
 
 

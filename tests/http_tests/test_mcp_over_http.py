@@ -26,7 +26,7 @@ both_eras = pytest.mark.parametrize("mode", ["legacy", "auto"])
 async def model_of(served, token, mode="auto", query="", **options):
     async with (
         httpx2.AsyncClient(
-            headers={"Authorization": f"Bearer {token}"}, verify=False, trust_env=False
+            headers={"Authorization": f"Bearer {token}"}, verify=False, trust_env=False, timeout=30
         ) as http,
         mcp.Client(
             streamable_http_client(f"{served.url}/mcp{query}", http_client=http), mode=mode, **options
