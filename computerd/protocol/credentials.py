@@ -25,12 +25,12 @@ _SECRET_HEADER = re.compile(f"(proxy-)?({'|'.join(_HEADERS)})", re.IGNORECASE)
 _SECRET_KEY = re.compile(f"(?:{'|'.join((*_HEADERS, *_FIELDS))}|^(?:set-)?cookie|^pass)$", re.IGNORECASE)
 
 _SCHEME = r"(?:bearer|basic|token) "
-_LITERAL = r"""(?P<secret>(?:(?!\$\{)[^"'`\\\n])++)["'`\\]"""  # not a template
+_LITERAL = r"""(?P<secret>(?>(?!\$\{)[^"'`\\\n])++)["'`\\]"""  # not a template
 # A word to look for in the text in lower case, and what follows it where it introduces a secret.
 _IN_CODE = [
     ("://", r"""[^\s/:?#"`]*+:(?!\d+[,;])(?P<secret>(?:(?!\$\{|',)[^\s/?#"`])+)@"""),
     ("authorization:", rf" *+{_SCHEME}(?P<secret>[\w.~+/=-]+)"),
-    *((name, rf"""\\?["']?\s*+:\s*+\\?["'`](?:{_SCHEME})?+{_LITERAL}""") for name in _HEADERS),
+    *((name, rf"""\\?["']?\s*+:\s*+\\?["'`](?>{_SCHEME})?+{_LITERAL}""") for name in _HEADERS),
     # What follows a comma may be only the next name of a list, so there it must look like a key.
     *(
         (name, rf"""["'](?:,|\]\s*+=)\s*+["'`](?:{_SCHEME}|(?=[^"'`\d]*+\d))(?!{_SCHEME}){_LITERAL}""")
@@ -40,7 +40,7 @@ _IN_CODE = [
 _IN_DATA = [
     *_IN_CODE,
     ("://", r"(?P<secret>[\w.-]{16,}+)@"),  # a token in place of a user's name
-    *((name, r"""(\\?["'])\s*+:\s*+\1(?P<secret>(?:(?!\1)(?:\\.|[^\\]))++)""") for name in _FIELDS),
+    *((name, r"""(\\?["'])\s*+:\s*+\1(?P<secret>(?>(?!\1)(?:\\.|[^\\]))++)""") for name in _FIELDS),
     *((name, r"""=(?!=)["']?(?P<secret>[^\s&"']+)""") for name in _FIELDS),
     *((name, r"""=(?P<secret>[^\s&"']+)""") for name in ("?key", "&key", "?sig", "&sig", "signature")),
 ]

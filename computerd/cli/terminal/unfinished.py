@@ -4,13 +4,13 @@ import re
 
 _TOKEN = re.compile(
     r"""(?P<skipped> \s+ | //[^\n]* | /\*.*?\*/ )
-      | (?P<open> /\* | "(?:[^"\\\n]|\\.)*+\\\Z | '(?:[^'\\\n]|\\.)*+\\\Z )
-      | "(?:[^"\\\n]|\\.)*+"? | '(?:[^'\\\n]|\\.)*+'?
+      | (?P<open> /\* | "(?>[^"\\\n]|\\.)*+\\\Z | '(?>[^'\\\n]|\\.)*+\\\Z )
+      | "(?>[^"\\\n]|\\.)*+"? | '(?>[^'\\\n]|\\.)*+'?
       | \d[\w.]* | [\w$#]+ | \+\+ | -- | \.\.\. | .""",
     re.VERBOSE | re.DOTALL,
 )
-_REGEX = re.compile(r"/(?:[^/\\\[\n]|\\.|\[(?:[^\]\\\n]|\\.)*+\])++/\w*")
-_TEMPLATE_TEXT = re.compile(r"(?:[^`\\$]|\\.|\$(?!\{))*+(`|\$\{)", re.DOTALL)
+_REGEX = re.compile(r"/(?>[^/\\\[\n]|\\.|\[(?>[^\]\\\n]|\\.)*+\])++/\w*")
+_TEMPLATE_TEXT = re.compile(r"(?>[^`\\$]|\\.|\$(?!\{))*+(`|\$\{)", re.DOTALL)
 _CLOSING = {"(": ")", "[": "]", "{": "}", "${": "}"}
 _HEADED = {"if", "for", "while", "catch", "switch", "function"}  # their parenthesis is followed by a body
 _WANTING_MORE = re.compile(

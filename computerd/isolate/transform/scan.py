@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from .strides import strides
 
 _TOKEN = re.compile(rb"""[][(){}"'`/\\]|<!--|-->""")
-_STRING = re.compile(rb""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'""", re.DOTALL)
-_TEMPLATE_PART = re.compile(rb"(?:[^`\\$]++|\\.|\$(?!\{))*+(`|\$\{)", re.DOTALL)
-_REGEX = re.compile(rb"/(?:[^/\\[\r\n]++|\\.|\[(?:[^]\\\r\n]++|\\.)*+\])++/[\w$]*")
+_STRING = re.compile(rb""""(?>[^"\\]++|\\.)*+"|'(?>[^'\\]++|\\.)*+'""", re.DOTALL)
+_TEMPLATE_PART = re.compile(rb"(?>[^`\\$]++|\\.|\$(?!\{))*+(`|\$\{)", re.DOTALL)
+_REGEX = re.compile(rb"/(?>[^/\\[\r\n]++|\\.|\[(?>[^]\\\r\n]++|\\.)*+\])++/[\w$]*")
 _LINE = re.compile(rb"[^\r\n]*")
 _NAME_ESCAPE = re.compile(rb"\\(?:u\{\w*\})?")
 _WORD_OR_PUNCTUATOR = re.compile(rb"(?:[\w$#]+|\.\.\.|\+\+|--|>=|.)", re.DOTALL)  # matched on reversed text

@@ -11,9 +11,9 @@ LONG_CHARACTERS = 16 << 10  # a shorter cell is read sooner than these patterns 
 _DEPTH = 6  # of the brackets that one match can enter
 _SPECIAL = r"""\]\[(){}"'`/\\<\-"""
 _LITERAL_OR_COMMENT = r"""
-    "[^"\\]*+(?:\\.[^"\\]*+)*+" | '[^'\\]*+(?:\\.[^'\\]*+)*+'
-  | `[^`\\$]*+(?: (?: \\. | \$(?!\{) | \$\{[^{}"'`/<\-]*+\} ) [^`\\$]*+ )*+`
-  | //[^\r\n]*+[\r\n] | /\*[^*]*+\*++(?:[^/][^*]*+\*++)*+/
+    "[^"\\]*+(?>\\.[^"\\]*+)*+" | '[^'\\]*+(?>\\.[^'\\]*+)*+'
+  | `[^`\\$]*+(?> (?: \\. | \$(?!\{) | \$\{[^{}"'`/<\-]*+\} ) [^`\\$]*+ )*+`
+  | //[^\r\n]*+[\r\n] | /\*[^*]*+\*++(?>[^/][^*]*+\*++)*+/
   | -(?!->) | <(?!!--)
 """
 # Among statements, one statement surely ends here, and another one follows.
@@ -37,14 +37,14 @@ def strides() -> Strides:
     token = _LITERAL_OR_COMMENT
     for _ in range(_DEPTH):
         token = rf"[(\[{{] {_run_of(token)} [)\]}}] | {_LITERAL_OR_COMMENT}"
-    items = rf"(?: {_run_of(token, ',;')} (?: [,;] | (?=[)\]}}]) ) )*+"
+    items = rf"(?> {_run_of(token, ',;')} (?: [,;] | (?=[)\]}}]) ) )*+"
     in_a_statement = rf"{token} | {_HARMLESS_LETTER} | (?!{_BOUNDARY})[;\r\n]"
     statement = _run_of(in_a_statement, r"up;\r\n") + _BOUNDARY
-    patterns = items, _BOUNDARY, f"(?:{statement})*+"
+    patterns = items, _BOUNDARY, f"(?>{statement})*+"
     return Strides(*(re.compile(pattern.encode(), re.VERBOSE | re.DOTALL) for pattern in patterns))
 
 
 def _run_of(token: str, stop_at: str = "") -> str:
     """Such tokens, and the ordinary characters around them."""
     ordinary = f"[^{_SPECIAL}{stop_at}]*+"
-    return f"{ordinary} (?: (?:{token}) {ordinary} )*+"
+    return f"{ordinary} (?> (?:{token}) {ordinary} )*+"

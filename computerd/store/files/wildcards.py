@@ -28,7 +28,7 @@ _NAMED_CLASSES: dict[str, Callable[[str], bool]] = {
     "xdigit": lambda char: char in "0123456789abcdefABCDEF",
 }
 _NAMED = rf"\[:(?:{'|'.join(_NAMED_CLASSES)}):\]"
-_TOKEN = re.compile(rf"[?*+@!]\(|\[[!^]?+\]?+(?:{_NAMED}|[^\]])*+\]|.", re.DOTALL)
+_TOKEN = re.compile(rf"[?*+@!]\(|\[[!^]?+\]?+(?>{_NAMED}|[^\]])*+\]|.", re.DOTALL)
 _MEMBER = re.compile(rf"({_NAMED})|(.)(?:-(.))?", re.DOTALL)
 
 
