@@ -23,7 +23,7 @@ SHARED_PYTHON = (
     "values.py",
     "libm.js",
 )
-SHARED_PYTHON_DIGEST = "30882e7931c0dcf9"
+SHARED_PYTHON_DIGEST = "50b2dc139fb72e81"
 BUNDLES = {
     "npm/punycode-2.js": "3eec56334b473ffe",
     "npm/readable-stream-4.js": "2098341f9e90bc2d",
