@@ -18,6 +18,7 @@ import msgpack
 import resvg_py
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from computerd import memfd
 from computerd.confinement import readable_paths
 from computerd.isolate.sandbox import landlock, privileges
 
@@ -161,8 +162,7 @@ def _pillows_font() -> tuple[list[str], str]:
 
     font = ImageFont.load_default(10)
     assert isinstance(font, ImageFont.FreeTypeFont)
-    descriptor = os.memfd_create("font")
-    os.write(descriptor, font.font_bytes)
+    descriptor = memfd.holding(font.font_bytes)
     return [f"/proc/self/fd/{descriptor}"], str(font.getname()[0])
 
 

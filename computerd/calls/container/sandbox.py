@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import marshal
 import os
 import resource
@@ -14,7 +13,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from computerd import pidfd
+from computerd import memfd, pidfd
 from computerd.calls.container import launcher
 from computerd.calls.container.layout import LONG_COMMAND, USER_ID, Layout
 from computerd.calls.container.request import MAX_WORD_BYTES, Command
@@ -27,7 +26,6 @@ MAX_OPEN_FILES = 16_384
 SPARE_SECONDS = 10  # an older one may show programs that the host has since replaced
 # The descriptors that bubblewrap gets after the standard three.
 OPTIONS_FD, FILTER_FD, STATUS_FD, COMMAND_FD = "3", "4", "5", "6"
-_SEALS = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_GROW
 NO_BUBBLEWRAP = (
     "bubblewrap is not on the daemon's PATH. Install it: `apt install bubblewrap` or `dnf install bubblewrap`"
 )
@@ -56,7 +54,7 @@ class Sandbox:
         self._held = contextlib.ExitStack()
         self._channel = self._held.enter_context(channel)
         self._pidfd: int | None = None
-        self._status = self._hold(os.memfd_create("status"))
+        self._status = self._hold(memfd.create())
         self.outputs: list[int] = []
         self.processes = self.scratch = -1  # its /proc and its /run
         self.listeners: list[int] = []  # for the proxy
@@ -83,15 +81,15 @@ class Sandbox:
             listen=listen,
             limits={resource.RLIMIT_NOFILE: MAX_OPEN_FILES, resource.RLIMIT_CORE: 0} | limits,
         )
-        given = [_holding(command.stdin)]
+        given = [memfd.holding(command.stdin)]
         try:
             for _ in "stdout", "stderr":
                 reading, writing = os.pipe()
                 self.outputs.append(self._hold(reading))
                 given.append(writing)
                 os.fchmod(writing, 0o666)  # or another user could not open /dev/stdout
-            given += [_holding("\0".join(options).encode() + b"\0"), _holding(seccomp_filter())]
-            given += [os.dup(self._status), *([_holding(long_command)] if long_command else [])]
+            given += [memfd.holding("\0".join(options).encode() + b"\0"), memfd.holding(seccomp_filter())]
+            given += [os.dup(self._status), *([memfd.holding(long_command)] if long_command else [])]
             with contextlib.suppress(BrokenPipeError):  # the fork has failed, and `_hear` gets the reason
                 _send(self._channel, order, given)
         finally:
@@ -197,7 +195,7 @@ class Launcher:
 
 
 def _send(channel: socket.socket, value: Any, descriptors: list[int]) -> None:
-    with open(_holding(marshal.dumps(value)), "rb") as file:
+    with open(memfd.holding(marshal.dumps(value)), "rb") as file:
         socket.send_fds(channel, [b"!"], [file.fileno(), *descriptors])
 
 
@@ -215,11 +213,3 @@ def _arguments(command: Command, layout: Layout) -> tuple[list[str], list[str], 
     if len(script := command.words.encode()) <= MAX_WORD_BYTES:
         return options, ["/bin/bash", "-c", "--", command.words, "bash"], b""
     return [*options, "--file", COMMAND_FD, LONG_COMMAND], ["/bin/bash", LONG_COMMAND], script
-
-
-def _holding(data: bytes) -> int:
-    """A file in memory that nobody can change."""
-    descriptor = os.memfd_create("computerd", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-    os.pwrite(descriptor, data, 0)
-    fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, _SEALS)
-    return descriptor
