@@ -11,7 +11,7 @@ import importlib
 import os
 import signal
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import uvloop
 
@@ -51,7 +51,7 @@ async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpA
     stop, reload = asyncio.Event(), asyncio.Event()
     for number, event in (signal.SIGHUP, reload), (signal.SIGTERM, stop), (signal.SIGINT, stop):
         loop.add_signal_handler(number, event.set)
-    loop.set_exception_handler(rpc.on_loop_error)
+    loop.set_exception_handler(_on_loop_error)
 
     async with rpc.running(), _membership(config.cluster, folder) as member:
         pool = IsolatePool(config, folder.path, member.images if member else None)
@@ -64,6 +64,13 @@ async def _serve(folder: StateFolder, places: Places, config: Config, mcp: "McpA
                 await daemon.serve_until(stop, reload)
         finally:
             await pool.close()
+
+
+def _on_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Python 3.14 reports every failure of shielded work whose waiter has left. A refusal is no fault."""
+    is_refusal = isinstance(context.get("exception"), IsolateGone | ComputerdError)
+    if not (is_refusal and context["message"].endswith("in shielded future")):
+        rpc.on_loop_error(loop, context)
 
 
 async def _start_zygote(pool: IsolatePool) -> None:

@@ -10,14 +10,14 @@
 #include <unistd.h>
 
 static volatile struct { long clock_offset, failing_syncs; } none, *faults = &none;
-static int (*real_clock_gettime)(clockid_t, struct timespec *), (*real_fdatasync)(int);
+static int (*real_clock_gettime)(clockid_t, struct timespec *), (*real_fsync)(int);
 
 __attribute__((constructor)) static void start(void) {
     int file = open(getenv("COMPUTERD_TEST_FAULTS"), O_RDWR);
     faults = mmap(NULL, sizeof none, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     close(file);
     real_clock_gettime = dlsym(RTLD_NEXT, "clock_gettime");
-    real_fdatasync = dlsym(RTLD_NEXT, "fdatasync");
+    real_fsync = dlsym(RTLD_NEXT, "fsync");
 }
 
 int clock_gettime(clockid_t clock, struct timespec *now) {
@@ -33,9 +33,12 @@ int gettimeofday(struct timeval *now, void *zone) {
     return result;
 }
 
-int fdatasync(int file) {
-    if (faults->failing_syncs <= 0) return real_fdatasync(file);
+int fsync(int file) {
+    if (faults->failing_syncs <= 0) return real_fsync(file);
     faults->failing_syncs--;
     errno = EIO;
     return -1;
 }
+
+// Which of the two SQLite calls depends on how it was built.
+int fdatasync(int file) { return fsync(file); }
