@@ -14,7 +14,7 @@ from computerd import ComputerdError
 from computerd.calls.container import refresh
 from computerd.calls.container.checkout import Checkout
 from computerd.calls.container.scan import scan
-from tests.container.helpers import GRANTED, IMPORT, needs, out, started
+from tests.container.helpers import GRANTED, IMPORT, needs, out, processes_of, started, until
 from tests.daemons import Daemon
 
 NAMES = ["a", "b", "d", "d/a", "d/e", "d/e/f", "e", "é 'x"]
@@ -162,12 +162,14 @@ async def test_later_commands_are_seen_in_folders_that_were_made_or_moved(tight)
     }
 
 
-async def test_a_clients_writes_meanwhile_are_not_lost(ws):
+async def test_a_clients_writes_meanwhile_are_not_lost(daemon, ws):
     await out(ws, "mkdir d gone; echo old | tee d/a theirs moved mode")
-    task = await started(ws, "echo begun; sleep 0.4; rm -r d; mv moved m; chmod +x mode; echo mine > gone/f")
+    task = await started(ws, "echo begun; sleep 60; rm -r d; mv moved m; chmod +x mode; echo mine > gone/f")
+    [sleeping] = await until(lambda: processes_of(daemon, "sleep"))
     for path in "d/new", "theirs", "other", "moved", "mode":
         await ws.fs.write_file(path, "client\n")
     await ws.fs.remove("gone", recursive=True)
+    sleeping.kill()
     await task
     expected = "d/new:client gone/f:mine m:old mode:client moved:client other:client theirs:client"
     assert (await out(ws, "grep -r . | sort")).split() == expected.split()

@@ -65,7 +65,8 @@ async def test_random_operations_agree_with_a_read_only_bind_mount(daemon, js, t
             .then((outcomes) => console.log(JSON.stringify(outcomes)));"""
     command = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", folder, root / "a", "--chdir", root, "node", "-"]
     expected = json.loads(subprocess.run(command, input=script, capture_output=True, text=True).stdout)
-    actual = await js(f"{PERFORM}; perform(require('fs'), ...{json.dumps(['promise', '/workspace', steps])})")
+    cell = f"{PERFORM}; perform(require('fs'), ...{json.dumps(['promise', '/workspace', steps])})"
+    actual = await js(cell, timeout_ms=120_000)
     assert {"EROFS", "EXDEV", "EBUSY"} <= {each.get("code") for each in expected}
     for step, ours, nodes in zip(steps, actual, expected, strict=True):
         if step[0] == "rm":  # Node names the entry at which it stopped

@@ -135,8 +135,13 @@ async def test_gathered_writes_outlast_an_isolate_that_is_killed(start_daemon, k
 
 async def test_gathered_writes_are_made_once_wherever_the_kill_falls(repl, ws):
     append = f"{SETUP} const fd = fs.openSync('f', 'a');"
-    flushed = "for (let i = 0; i < 50; i++) fs.writeSync(fd, 'x'); fs.fsyncSync(fd); await 0; for (;;);"
-    assert (await repl.eval(append + flushed, timeout_ms=500)).error.kind == "timeout"
+    flushed = "for (let i = 0; i < 50; i++) fs.writeSync(fd, 'x'); fs.fsyncSync(fd); await 0;"
+    spinning = asyncio.Event()
+    cell = repl.eval(f"{append} {flushed} console.log(); for (;;);", on_log=lambda _: spinning.set())
+    running = asyncio.create_task(cell)
+    await spinning.wait()
+    await repl.cancel()
+    assert (await running).error.kind == "cancelled"
     assert await ws.fs.read_file("f") == b"x" * 50
     for timeout_ms in range(40, 80, 7):
         await ws.fs.write_file("f", "")

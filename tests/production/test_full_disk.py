@@ -10,6 +10,7 @@ import resource
 import shutil
 import subprocess
 import tempfile
+import time
 
 import pytest
 
@@ -30,7 +31,13 @@ class SmallDisk:
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", self._folder], check=True)
 
     def fill(self):
-        with contextlib.suppress(OSError), (self._folder / "filler").open("wb", buffering=0) as filler:
+        self._take_free_room()
+        while any(self._folder.glob("images/*.part")):  # a half-written image fails, and gives its room back
+            time.sleep(0.05)
+        self._take_free_room()
+
+    def _take_free_room(self):
+        with contextlib.suppress(OSError), (self._folder / "filler").open("ab", buffering=0) as filler:
             while True:
                 filler.write(bytes(1 << 16))
 
